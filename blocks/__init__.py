@@ -1,0 +1,1 @@
+"""Prefect blocks: the configuration that operators edit in the UI."""

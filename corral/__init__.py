@@ -1,0 +1,1 @@
+"""The library behind every flow and command. It never imports Prefect."""

@@ -1,0 +1,1 @@
+"""Battles, ratings and the rules for retiring models."""

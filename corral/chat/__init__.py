@@ -1,0 +1,1 @@
+"""From a conversation to a reply: formatting, truncation and best-of."""

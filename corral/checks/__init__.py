@@ -1,0 +1,1 @@
+"""What a model must pass: the stress check and the family-friendly evaluation."""

@@ -1,0 +1,34 @@
+"""Every limit that an operator may change."""
+
+from pydantic import Field
+
+from corral.arena.settings import ArenaPolicy
+from corral.chat.settings import RewardPolicy
+from corral.checks.settings import FamilyFriendlyPolicy, StressPolicy
+from corral.serving.settings import PreflightPolicy
+from corral.values import Value
+
+
+class Deadlines(Value):
+    """How long each stage may take, retries included."""
+
+    preflight_seconds: float = Field(300, gt=0)
+    upload_seconds: float = Field(2 * 3600, gt=0)
+    template_seconds: float = Field(60, gt=0)
+    deploy_seconds: float = Field(3600, gt=0)
+    stress_seconds: float = Field(1800, gt=0)
+    family_friendly_seconds: float = Field(3600, gt=0)
+    cleanup_seconds: float = Field(900, gt=0)
+
+
+class Policy(Value):
+    deadlines: Deadlines = Deadlines()
+    retry_delay_seconds: float = Field(5, ge=0)
+    """The wait before a stage's first retry. It doubles with each further one."""
+    internal_developers: tuple[str, ...] = ()
+    """The developer_uids whose records say `is_internal_developer`."""
+    preflight: PreflightPolicy = PreflightPolicy()
+    reward: RewardPolicy = RewardPolicy()
+    stress: StressPolicy = StressPolicy()
+    family_friendly: FamilyFriendlyPolicy = FamilyFriendlyPolicy()
+    arena: ArenaPolicy = ArenaPolicy()

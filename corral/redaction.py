@@ -1,0 +1,33 @@
+"""The last line of defence against a secret in a log line or an error.
+
+Adapters keep secrets out of their messages; this catches what a dependency or a child prints.
+"""
+
+import os
+import re
+
+_SECRET_VARIABLE = re.compile(r"(TOKEN|SECRET|SECRET_ACCESS_KEY|PASSWORD|API_KEY|AUTH_STRING)$")
+_SHORTEST_SECRET = 8  # Masking anything shorter would garble ordinary words.
+_SHAPES = (
+    re.compile(r"(://[^/\s:@]*:)[^/\s]+(?=@)"),
+    re.compile(r"(?i)([?&](?:x-amz-(?:signature|credential|security-token)|signature)=)[^&\s]+"),
+    re.compile(r"(?i)(\b(?:authorization|cookie)['\"]?: ?)[^\n]+"),
+    re.compile(r"(\bhf_)[A-Za-z0-9]{30,}"),
+)
+_known: set[str] = set()
+
+
+def conceal(secret: str) -> str:
+    """Mask `secret` from now on, and return it for use."""
+    _known.add(secret)
+    return secret
+
+
+def redact(text: str) -> str:
+    in_environment = {os.environ[name] for name in os.environ if _SECRET_VARIABLE.search(name)}
+    for secret in sorted(_known | in_environment, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "***")
+    for shape in _SHAPES:
+        text = shape.sub(r"\1***", text)
+    return text

@@ -1,0 +1,1 @@
+"""Running a model server and talking to it."""

@@ -1,0 +1,1 @@
+"""The production back end: Kubernetes Jobs, KServe and vLLM."""

@@ -1,0 +1,1 @@
+"""The default back end: processes on this machine."""

@@ -1,0 +1,14 @@
+"""The settings of a `local` cluster."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from corral.values import Value
+
+
+class LocalSettings(Value):
+    dtype: Literal["float32", "bfloat16", "float16", "auto"] = "float32"
+    """On a CPU, float32 answers about three times as fast as a checkpoint's usual bfloat16."""
+    threads: int = Field(1, ge=1)
+    """Threads for each model server. More than there are idle cores makes it far slower."""

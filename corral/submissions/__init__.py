@@ -1,0 +1,1 @@
+"""What developers submit, and the registry that records what became of it."""

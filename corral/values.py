@@ -1,0 +1,19 @@
+"""The base of every setting, plan and report."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Value(BaseModel):
+    """Immutable, and strict about its keys, so that a misspelt one is never ignored.
+
+    A docstring under a field becomes its description in Prefect's forms and in OpenAPI.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        hide_input_in_errors=True,
+        protected_namespaces=(),
+    )

@@ -1,0 +1,1 @@
+"""Finding, inspecting, moving and storing model weights."""

@@ -1,0 +1,48 @@
+"""The `corral` command. It exits 0 when done, 1 when the work failed, 2 when input was refused."""
+
+import importlib
+import logging
+import os
+import pkgutil
+import sys
+
+from cyclopts import CycloptsError
+
+from corral.errors import CorralError, Failure
+from corral_app import commands
+from corral_app.terminal import ProgressLines, app, err, print_json, printable
+
+
+def main() -> None:
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}")
+    logger = logging.getLogger("corral")
+    logger.addHandler(ProgressLines())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    sys.exit(_run(sys.argv[1:]))
+
+
+def _run(arguments: list[str]) -> int:
+    """A command returns nothing, or an exit status if it has already reported its failure."""
+    try:
+        return int(app(arguments, exit_on_error=False, print_error=False) or 0)
+    except BrokenPipeError:  # As in `corral list | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except CycloptsError as error:
+        failure = Failure(kind="refused", message=str(error), remedy="Run it with --help.")
+    except KeyboardInterrupt:
+        failure = Failure(kind="transient", message="Interrupted.")
+    except Exception as error:
+        if os.environ.get("CORRAL_DEBUG") and not isinstance(error, CorralError):
+            raise
+        failure = Failure.of(error)
+    err.print(printable(str(failure)), style="red", soft_wrap=True)
+    if "--json" in arguments:
+        print_json({"error": failure})
+    return 2 if failure.kind == "refused" else 1
+
+
+if __name__ == "__main__":
+    main()

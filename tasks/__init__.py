@@ -1,0 +1,1 @@
+"""Prefect tasks, one pipeline stage to a file."""

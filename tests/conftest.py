@@ -1,0 +1,47 @@
+"""Isolates every test from the machine and loads the fixtures in tests/fixtures/."""
+
+import os
+import pkgutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+for name in list(os.environ):
+    if name.startswith(("PREFECT_", "AWS_", "CORRAL_")) and not name.startswith("CORRAL_TEST_"):
+        del os.environ[name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    KUBECONFIG=os.devnull,
+    DO_NOT_TRACK="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    PREFECT_SERVER_ANALYTICS_ENABLED="false",
+    PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
+    OMP_NUM_THREADS="1",
+    COLUMNS="160",
+)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+pytest_plugins = [
+    f"tests.fixtures.{module.name}"
+    for module in pkgutil.iter_modules([str(Path(__file__).parent / "fixtures")])
+]
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("CORRAL_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"In CI a skipped test is a failure: {report.longrepr}"
+    return report

@@ -1,0 +1,33 @@
+"""Real servers and peers for tests and benchmarks, installed from conda-forge on first use."""
+
+import asyncio
+import os
+import socket
+from pathlib import Path
+
+import rattler
+from filelock import FileLock
+
+FOLDER = Path(os.environ.get("CORRAL_TEST_PROGRAMS") or Path(__file__).parent.parent / ".programs")
+
+
+def program(name, package):
+    """The path of `name`, from a conda-forge `package` such as "etcd" or "postgresql=17"."""
+    prefix = FOLDER / package.replace("=", "-")
+    FOLDER.mkdir(exist_ok=True)
+    with FileLock(FOLDER / f"{prefix.name}.lock"):
+        if not (prefix / ".installed").exists():
+            asyncio.run(_install(package, prefix))
+            (prefix / ".installed").touch()
+    return prefix / "bin" / name
+
+
+async def _install(package, prefix):
+    virtual_packages = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], [package], virtual_packages=virtual_packages)
+    await rattler.install(records, target_prefix=prefix, show_progress=False)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
