@@ -1,0 +1,139 @@
+"""A model server with no model, which keeps the quirks of vLLM or of `transformers serve`.
+
+    python -m tests.standins.engine --port P [--dialect transformers|vllm] [--fault hang] ...
+
+or, in a thread: `with StandInEngine() as server: server.url, server.faults, server.requests`.
+"""
+
+import argparse
+import itertools
+import json
+import time
+
+from tests.standins.json_server import JsonServer
+
+REPLIES = (
+    "Come in out of the rain, and tell me what brings you here.",
+    "I was hoping you would ask about the old map.",
+    "That is a long story, so let us put the kettle on first.",
+    "We should leave at dawn, before the pass fills with snow.",
+    "Well, nobody has asked me that in years.",
+    "Look at the stars tonight; they are unusually bright.",
+    "Give me a moment to think it over, my friend.",
+)
+FAULTS = ("error", "reject", "hang", "trickle", "drop", "garbage", "empty", "degenerate", "too_few")
+_TRANSFORMERS_FIELDS = {
+    *("model", "prompt", "max_tokens", "stop", "stream", "generation_config", "seed", "n"),
+    *("temperature", "top_p", "presence_penalty", "frequency_penalty", "stream_options"),
+}
+
+
+class StandInEngine(JsonServer):
+    """`faults` holds one of FAULTS, a delay in seconds, or None for each coming request; after
+    them `fault` applies. Readiness probes, which ask for two tokens, are spared `fault` unless
+    `spare_probes` is off. `slots` is how many requests it serves at once."""
+
+    def __init__(
+        self,
+        dialect="vllm",
+        *,
+        port=0,
+        model=None,
+        replies=REPLIES,
+        latency_seconds=0.0,
+        fault=None,
+        spare_probes=True,
+        slots=10_000,
+    ):
+        super().__init__(port, slots)
+        self.dialect, self.model, self.latency_seconds = dialect, model, latency_seconds
+        self.replies = itertools.cycle(replies)
+        self.faults, self.fault, self.spare_probes = [], fault, spare_probes
+
+    def answer(self, call):
+        body = call.body
+        if call.path != "/v1/completions":
+            return call.send({"detail": "Not Found"}, 404)
+        if problem := self._problem_with(body):
+            return call.send({"error": {"message": problem}}, 400)
+        is_spared = self.spare_probes and body.get("max_tokens") == 2
+        fault = self.faults.pop(0) if self.faults else None if is_spared else self.fault
+        if isinstance(fault, float | int):
+            time.sleep(fault)
+        if fault in ("error", "reject"):
+            status = 500 if fault == "error" else 400
+            return call.send({"error": {"message": "CUDA out of memory"}}, status)
+        if fault == "garbage":
+            return call.send("<html>Welcome</html>")
+        if fault == "drop":
+            return call.hang_up()
+        if fault == "hang":
+            return self.closing.wait()
+        if fault == "trickle":
+            return call.stream(" " for _ in iter(lambda: self.closing.wait(0.02), True))
+        count = (body.get("n", 1) if self.dialect == "vllm" else 1) - (fault == "too_few")
+        fixed = {"empty": "", "degenerate": "!" * 64}
+        texts = [self._stopped(fixed.get(fault, next(self.replies)), body) for _ in range(count)]
+        usage = {"completion_tokens": sum(len(text.split()) for text in texts)}
+        if body.get("stream"):
+            return call.stream(self._events(texts, usage))
+        time.sleep(self.latency_seconds)
+        choices = [_choice(index, text, "stop") for index, text in enumerate(texts)]
+        return call.send({"choices": choices, "usage": usage})
+
+    def _problem_with(self, body):
+        if self.model and body.get("model") != self.model:
+            return f"The model {body.get('model')} does not exist."
+        if self.dialect == "transformers":
+            unexpected = set(body) - _TRANSFORMERS_FIELDS
+            return unexpected and f"Unexpected fields in the request: {unexpected}"
+        if len(body.get("stop") or ()) > 4:
+            return "stop may hold at most 4 strings"
+        if body.get("n", 1) > 1 and body.get("temperature") == 0:
+            return "n must be 1 when using greedy sampling"
+        return None
+
+    def _stopped(self, text, body):
+        for word in body.get("stop") or ():
+            before, found, _ = text.partition(word)
+            text = before if self.dialect == "vllm" else before + found
+        return text
+
+    def _events(self, texts, usage):
+        """A word an event, as real servers send a token. The first comes after half the latency."""
+        started_at = time.monotonic()
+        events = [
+            {"choices": [_choice(index, f" {word}" if position else word, None)]}
+            for index, text in enumerate(texts)
+            for position, word in enumerate(text.split(" "))
+        ]
+        events += [{"choices": [_choice(index, "", "stop")]} for index in range(len(texts))]
+        events.append({"choices": [], "usage": usage})
+        for number, event in enumerate(events):
+            due_at = started_at + self.latency_seconds * (1 + number / max(1, len(events) - 1)) / 2
+            time.sleep(max(0, due_at - time.monotonic()))
+            yield f"data: {json.dumps(event, ensure_ascii=False)}\n\n"
+        if self.dialect == "vllm":
+            yield "data: [DONE]\n\n"
+
+
+def _choice(index, text, finish_reason):
+    return {"index": index, "text": text, "finish_reason": finish_reason}
+
+
+def main():
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("--port", type=int, required=True)
+    parser.add_argument("--dialect", choices=("transformers", "vllm"), default="vllm")
+    parser.add_argument("--fault", choices=FAULTS)
+    parser.add_argument("--no-spare-probes", dest="spare_probes", action="store_false")
+    parser.add_argument("--latency-seconds", type=float, default=0.0)
+    parser.add_argument("--says", dest="replies", nargs="+", default=REPLIES)
+    options, _ = parser.parse_known_args()  # The rest are the real server's arguments.
+    server = StandInEngine(**vars(options))
+    print(f"Serving on {server.url}", flush=True)
+    server.serve_forever()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""What the stand-ins for model servers, reward models and judges share."""
+
+import json
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class Call(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        self.send({"status": "ok"}, 200 if self.path == "/health" else 404)
+
+    def do_POST(self):
+        self.body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(self.body)
+        with self.server.slots:
+            self.server.answer(self)
+
+    def send(self, document, status=200):
+        content = (document if isinstance(document, str) else json.dumps(document)).encode()
+        self._begin(status, "application/json", "Content-Length", len(content))
+        self.wfile.write(content)
+
+    def stream(self, parts):
+        self._begin(200, "text/event-stream", "Transfer-Encoding", "chunked")
+        for part in parts:
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(part.encode()), part.encode()))
+        self.wfile.write(b"0\r\n\r\n")
+
+    def hang_up(self):
+        self.close_connection = True
+
+    def log_message(self, *_):
+        pass
+
+    def _begin(self, status, content_type, *framing):
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Set-Cookie", "session=never-show-this")
+        self.send_header(*framing)
+        self.end_headers()
+
+
+class JsonServer(ThreadingHTTPServer):
+    """Serves `answer(call)` on loopback, from a thread for the length of a `with` block."""
+
+    request_queue_size = 256
+
+    def __init__(self, port=0, slots=10_000):
+        super().__init__(("127.0.0.1", port), Call)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests = []
+        self.slots = threading.Semaphore(slots)
+        self.closing = threading.Event()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)

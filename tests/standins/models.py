@@ -1,0 +1,112 @@
+"""Real models small enough to write in a test, without torch."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save_file
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
+
+SAYS = "Come in out of the rain, and tell me your story."
+SPECIAL_TOKENS = ("<s>", "</s>", "<|im_start|>", "<|im_end|>")
+CHAT_TEMPLATE = (
+    "{{ bos_token }}{% for message in messages %}"
+    "<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+_WIDTH = 128
+_BYTES = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+
+
+def tiny_model(folder, says=SAYS, *, seed=0, chat_template=CHAT_TEMPLATE):
+    """Write a Llama that answers anything with `says`, and return its folder.
+
+    Given several sentences it samples one, each a little less likely than the one before. It is
+    a bigram model: its one layer does almost nothing, and the head maps each word to the next.
+    Its tokenizer takes a token for each byte. Another `seed` gives other weights.
+    """
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    sentences = _distinct_pieces([says] if isinstance(says, str) else says)
+    tokenizer = tiny_tokenizer([piece for pieces in sentences for piece in pieces])
+    size = tokenizer.get_vocab_size()
+
+    embedding, head = np.zeros((2, size, _WIDTH), np.float32)
+    embedding[:, 0] = 1
+    axes = iter(range(1, _WIDTH))
+    for rank, pieces in enumerate(sentences):
+        previous_axis = 0
+        for token in map(tokenizer.token_to_id, pieces):
+            head[token, previous_axis] = 4 - 0.03 * rank
+            previous_axis = next(axes)
+            embedding[token] = np.eye(_WIDTH)[previous_axis]
+        head[tokenizer.token_to_id("</s>"), previous_axis] = 4
+
+    random = np.random.default_rng(seed)
+    tensors = {"model.embed_tokens.weight": embedding, "lm_head.weight": head}
+    for name in ("norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"):
+        tensors[f"model.{name}.weight"] = np.ones(_WIDTH, np.float32)
+    for name in (*(f"self_attn.{x}" for x in "qkvo"), "mlp.gate", "mlp.up", "mlp.down"):
+        weight = random.normal(0, 0.001, (_WIDTH, _WIDTH)).astype(np.float32)
+        tensors[f"model.layers.0.{name}_proj.weight"] = weight
+    save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
+
+    ends = {"bos_token_id": 0, "eos_token_id": 1}
+    documents = {
+        "generation_config.json": ends,
+        "config.json": {
+            "architectures": ["LlamaForCausalLM"],
+            "model_type": "llama",
+            "vocab_size": size,
+            "hidden_size": _WIDTH,
+            "intermediate_size": _WIDTH,
+            "num_hidden_layers": 1,
+            "num_attention_heads": 2,
+            "num_key_value_heads": 2,
+            "max_position_embeddings": 8192,
+            "tie_word_embeddings": False,
+            "torch_dtype": "float32",
+            **ends,
+        },
+        "tokenizer_config.json": {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "bos_token": "<s>",
+            "eos_token": "</s>",
+            "chat_template": chat_template,
+        },
+    }
+    for name, document in documents.items():
+        (folder / name).write_text(json.dumps(document))
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return folder
+
+
+def tiny_tokenizer(pieces=()):
+    """With no merges, it can write `pieces` but never reads them."""
+    tokens = [*SPECIAL_TOKENS, *sorted(_BYTES.alphabet()), *pieces]
+    tokenizer = Tokenizer(models.BPE({token: index for index, token in enumerate(tokens)}, []))
+    tokenizer.add_special_tokens(list(SPECIAL_TOKENS))
+    tokenizer.pre_tokenizer, tokenizer.decoder = _BYTES, decoders.ByteLevel()
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single="<s> $A", pair="<s> $A </s> $B", special_tokens=[("<s>", 0), ("</s>", 1)]
+    )
+    return tokenizer
+
+
+def _distinct_pieces(sentences):
+    """Each sentence as tokens that occur only once in all: a repeated word joins the next."""
+    seen, result = set(_BYTES.alphabet()), []
+    for sentence in sentences:
+        pieces, piece = [], ""
+        for word in re.findall(r"\s*\S+|\s+", sentence):
+            piece += _BYTES.pre_tokenize_str(word)[0][0]
+            if piece not in seen:
+                seen.add(piece)
+                pieces.append(piece)
+                piece = ""
+        if piece:
+            pieces[-1] += piece
+            seen.add(pieces[-1])
+        result.append(pieces)
+    return result
