@@ -1,8 +1,9 @@
 """Time as a dependency, so that tests of waiting do not wait."""
 
+import copy
 import time
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, Self
 
 from corral.errors import DeadlineError
 
@@ -33,15 +34,27 @@ class Deadline:
         self.seconds = seconds
         self.clock = clock
         self._remedy = remedy
-        self._guard = guard
+        self._guards = [guard]
         self._ends_at = clock.monotonic() + seconds
 
     @property
     def remaining_seconds(self) -> float:
         return max(0.0, self._ends_at - self.clock.monotonic())
 
+    def within(self, seconds: float, remedy: str) -> "Deadline":
+        """A new span of time, starting now, under the same guards."""
+        deadline = Deadline(seconds, remedy=remedy, clock=self.clock)
+        deadline._guards = self._guards
+        return deadline
+
+    def guarded_by(self, guard: Callable[[], None]) -> Self:
+        deadline = copy.copy(self)
+        deadline._guards = [*self._guards, guard]
+        return deadline
+
     def check(self, waiting_for: str) -> None:
-        self._guard()
+        for guard in self._guards:
+            guard()
         if self.remaining_seconds == 0:
             raise DeadlineError(
                 f"Gave up after {self.seconds:g} s of waiting for {waiting_for}.", self._remedy

@@ -33,20 +33,24 @@ def read_document(path: Path) -> dict[str, Any]:
         raise RefusedError(
             f"{path} is over the limit of 1 MiB.", "Check that it is the right file."
         )
+    return parse_document(content, path)
+
+
+def parse_document(content: bytes, source: object) -> dict[str, Any]:
     try:
         document = _parse(_decode(content))
     except UnicodeDecodeError:
-        raise RefusedError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
+        raise RefusedError(f"{source} is not UTF-8 text.", "Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise RefusedError(
-            f"{path} is not valid JSON or YAML: {line}{error.problem}.", "Correct the file."
+            f"{source} is not valid JSON or YAML: {line}{error.problem}.", "Correct the file."
         ) from None
     except (yaml.YAMLError, ValueError) as error:
-        raise RefusedError(f"{path} cannot be read: {error}.", "Correct the file.") from None
+        raise RefusedError(f"{source} cannot be read: {error}.", "Correct the file.") from None
     if not isinstance(document, dict):
         raise RefusedError(
-            f"{path} must hold one mapping of names to values.", "See the files in examples/."
+            f"{source} must hold one mapping of names to values.", "See the files in examples/."
         )
     return document
 

@@ -15,6 +15,8 @@ class Deadlines(Value):
     preflight_seconds: float = Field(300, gt=0)
     upload_seconds: float = Field(2 * 3600, gt=0)
     template_seconds: float = Field(60, gt=0)
+    queue_seconds: float = Field(24 * 3600, gt=0)
+    """The wait for room in the cluster's GPU budget."""
     deploy_seconds: float = Field(3600, gt=0)
     stress_seconds: float = Field(1800, gt=0)
     family_friendly_seconds: float = Field(3600, gt=0)

@@ -5,6 +5,7 @@ Adapters keep secrets out of their messages; this catches what a dependency or a
 
 import os
 import re
+from collections.abc import Mapping
 
 _SECRET_VARIABLE = re.compile(r"(TOKEN|SECRET|SECRET_ACCESS_KEY|PASSWORD|API_KEY|AUTH_STRING)$")
 _SHORTEST_SECRET = 8  # Masking anything shorter would garble ordinary words.
@@ -31,3 +32,12 @@ def redact(text: str) -> str:
     for shape in _SHAPES:
         text = shape.sub(r"\1***", text)
     return text
+
+
+def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
+    """An environment for a model server, which needs no secret and may run a stranger's code."""
+    return {name: value for name, value in environment.items() if _is_plain(name, value)}
+
+
+def _is_plain(name: str, value: str) -> bool:
+    return not _SECRET_VARIABLE.search(name) and not any(shape.search(value) for shape in _SHAPES)

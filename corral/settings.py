@@ -76,3 +76,7 @@ def secrets_in(settings: BaseModel) -> Iterator[tuple[tuple[str, ...], SecretStr
             yield (key,), value
         elif isinstance(value, BaseModel):
             yield from (((key, *location), secret) for location, secret in secrets_in(value))
+
+
+LOCAL = ClusterSettings(name="local")
+"""The built-in cluster: this machine, and a folder in CORRAL_HOME."""

@@ -1,0 +1,43 @@
+"""A cluster's four blocks. Each takes its fields from the library's own settings."""
+
+from prefect.blocks.core import Block
+from pydantic import ConfigDict
+
+from corral.policy import Policy
+from corral.settings import Compute
+from corral.weights.settings import HubSettings, StoreSettings
+
+# Prefect keeps bookkeeping of its own on a block, and so needs it open and mutable.
+_OPEN = ConfigDict(frozen=False, extra="allow")
+
+
+class HubBlock(Block, HubSettings):
+    """How Corral reaches the Hugging Face Hub."""
+
+    model_config = _OPEN
+    _block_type_name = "Corral Hub"
+
+
+class StoreBlock(Block, StoreSettings):
+    """Where Corral keeps model weights: a folder or an S3 bucket."""
+
+    model_config = _OPEN
+    _block_type_name = "Corral Store"
+
+
+class PolicyBlock(Block, Policy):
+    """What a model must pass, how long stages may take, and when models retire."""
+
+    model_config = _OPEN
+    _block_type_name = "Corral Policy"
+
+
+class ClusterBlock(Block, Compute):
+    """Where Corral runs models. Its name is what a submission gives as its cluster."""
+
+    model_config = _OPEN
+    _block_type_name = "Corral Cluster"
+
+    hub: HubBlock
+    store: StoreBlock
+    policy: PolicyBlock

@@ -1,0 +1,56 @@
+"""One try at deploying a submission, with the settings that it began with."""
+
+from datetime import datetime
+from functools import reduce
+from operator import getitem
+from typing import Any, Literal, Self
+
+from corral.plan import Owner, Plan
+from corral.serving.engine import Endpoint
+from corral.settings import ClusterSettings, secrets_in
+from corral.submissions.spec import Submission
+from corral.submissions.status import LIVE, Status
+from corral.values import Value
+
+
+class SettingsSnapshot(Value):
+    """Settings without their secrets. Cleanup follows it even after a block has been edited."""
+
+    version: Literal[1] = 1
+    settings: ClusterSettings
+    from_blocks: bool
+    """False for a cluster file."""
+    secrets: tuple[tuple[str, ...], ...] = ()
+    """Where the blocks held a secret, which has to be read from them again."""
+
+    @classmethod
+    def of(cls, settings: ClusterSettings, *, from_blocks: bool) -> Self:
+        fields: dict[str, Any] = settings.model_dump()
+        secrets = tuple(location for location, _ in secrets_in(settings))
+        for *parents, key in secrets:
+            del reduce(getitem, parents, fields)[key]
+        return cls(
+            settings=ClusterSettings.model_validate(fields),
+            from_blocks=from_blocks,
+            secrets=secrets,
+        )
+
+
+class Attempt(Value):
+    owner: Owner
+    submission: Submission
+    snapshot: SettingsSnapshot
+    created_at: datetime
+    is_redeploy: bool
+    is_current: bool
+    """False once a redeploy has begun a newer attempt."""
+    status: Status
+    """The submission's status when this was read."""
+    run_id: str | None
+    heartbeat_at: datetime | None
+    plan: Plan | None
+    endpoint: Endpoint | None
+
+    @property
+    def is_live(self) -> bool:
+        return self.is_current and self.status in LIVE

@@ -1,0 +1,52 @@
+"""A cluster's GPU budget. The count lives in the registry, so it survives restarts."""
+
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from corral.plan import Owner
+from corral.submissions.database import Database
+from corral.submissions.leases import TERM_SECONDS
+from corral.submissions.schema import attempts, now, submissions
+from corral.values import Value
+
+
+class Place(Value):
+    admitted: bool
+    gpus_taken: int
+    """By others: from their admission until their cleanup is confirmed."""
+    ahead: int
+    """Older submissions that are waiting too."""
+
+
+def ask_for_gpus(database: Database, owner: Owner, gpus: int, budget: int) -> Place:
+    """Join the queue, and leave it if it is this attempt's turn and there is room."""
+    mine = attempts.c.token == owner.attempt
+
+    claims = sa.select(
+        *attempts.c["created_at", "heartbeat_at", "gpus", "admitted_at"],
+        *submissions.c["cluster", "status"],
+    ).join(submissions)
+    with database.writing() as connection:
+        me = connection.execute(claims.where(mine)).one()
+        others = connection.execute(
+            claims.where(
+                ~mine,
+                submissions.c.cluster == me.cluster,
+                attempts.c.gpus.is_not(None),
+                attempts.c.released_at.is_(None),
+            )
+        ).all()
+        taken = sum(other.gpus for other in others if other.admitted_at)
+        recently = now() - timedelta(seconds=TERM_SECONDS)  # A dead run must not block the queue.
+        ahead = sum(
+            not other.admitted_at
+            and other.status == "pending"
+            and other.created_at < me.created_at
+            and (other.heartbeat_at or other.created_at) > recently
+            for other in others
+        )
+        has_room = not budget or (not ahead and taken + gpus <= budget)
+        admitted_at = me.admitted_at or (now() if has_room else None)
+        connection.execute(attempts.update().where(mine).values(gpus=gpus, admitted_at=admitted_at))
+    return Place(admitted=admitted_at is not None, gpus_taken=taken, ahead=ahead)

@@ -1,0 +1,117 @@
+"""The connection to the registry's database, and its migration."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+from filelock import FileLock
+from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
+
+from corral.errors import PermanentError, RefusedError, TransientError
+from corral.home import home
+from corral.submissions.schema import installation
+
+_MIGRATIONS = Path(__file__).with_name("migrations")
+_REVISIONS = sorted(path.name[:4] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
+_MIGRATION_LOCK = 0x636F7272616C  # Any number that other users of a PostgreSQL will not pick.
+_TIMEOUT_SECONDS = 60
+
+
+def database_url() -> str:
+    return os.environ.get("CORRAL_DATABASE_URL") or f"sqlite:///{home() / 'registry.db'}"
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.engine = _create_engine(url)
+        with self.reading() as connection:
+            revision = self._revision(connection)
+        if revision != _REVISIONS[-1]:
+            self._migrate()
+        with self.reading() as connection:
+            self.installation: str = connection.execute(sa.select(installation.c.id)).scalar_one()
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except DBAPIError as error:
+            transient = isinstance(error, OperationalError | InterfaceError)
+            cause = str(error.orig).strip().partition("\n")[0]
+            raise (TransientError if transient else PermanentError)(
+                f"The registry at {self.engine.url} cannot be used: {cause}.",
+                "Check CORRAL_DATABASE_URL, and that the database is up and has disk space.",
+            ) from None
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """A transaction that no other overlaps, so that what it has read stays true.
+
+        Writes are few and short. Queueing them on one row is the simplest thing that is
+        correct on both SQLite and PostgreSQL.
+        """
+        with self.reading() as connection, connection.begin():
+            connection.execute(installation.update().values(id=installation.c.id))
+            yield connection
+
+    def _revision(self, connection: sa.Connection) -> str | None:
+        if not sa.inspect(connection).has_table("alembic_version"):
+            return None
+        revision: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+        if revision and revision not in _REVISIONS:
+            raise PermanentError(
+                f"The registry at {self.engine.url} has format {revision}, from a newer Corral. "
+                f"This one reads formats up to {_REVISIONS[-1]}, and has changed nothing.",
+                "Upgrade Corral.",
+            )
+        return revision
+
+    def _migrate(self) -> None:
+        from alembic import command
+        from alembic.config import Config
+
+        with self.reading() as connection, _migrating_alone(connection):
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+            command.upgrade(config, "head")
+            connection.commit()
+
+
+@contextmanager
+def _migrating_alone(connection: sa.Connection) -> Iterator[None]:
+    if connection.dialect.name == "postgresql":
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        yield
+        return
+    with FileLock(f"{connection.engine.url.database}.lock"):
+        connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")  # The driver would commit each CREATE.
+        yield
+
+
+def _create_engine(text: str) -> sa.Engine:
+    try:
+        url = sa.make_url(text)
+    except (ArgumentError, ValueError):
+        url = None
+    if url and url.get_backend_name() == "sqlite" and url.database:
+        Path(url.database).parent.mkdir(parents=True, exist_ok=True)
+        return sa.create_engine(url, connect_args={"timeout": _TIMEOUT_SECONDS}, max_overflow=-1)
+    if not url or url.get_backend_name() not in ("postgres", "postgresql"):
+        raise RefusedError(
+            "CORRAL_DATABASE_URL names neither a SQLite file nor a PostgreSQL database.",
+            "Write it as sqlite:////path/registry.db or postgresql://user:password@host/name.",
+        )
+    try:
+        return sa.create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            connect_args={"connect_timeout": 10},
+            pool_pre_ping=True,
+        )
+    except ImportError:
+        raise PermanentError(
+            "PostgreSQL needs the `postgres` extra.", 'In a clone, run: pip install ".[postgres]"'
+        ) from None

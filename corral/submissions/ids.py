@@ -1,0 +1,26 @@
+"""Submission ids, such as `acme-story-v8b-mix-lr5_81429_v11`."""
+
+import hashlib
+import re
+
+MAX_LENGTH = 32
+_SLUG_ALWAYS_KEPT = 16  # What is left of a slug beside a version of eight digits.
+
+
+def submission_id(repo: str, version: int) -> str:
+    ending = f"_{_digits(repo)}_v{version}"
+    return _slug(repo)[: MAX_LENGTH - len(ending)].rstrip("-") + ending
+
+
+def series(repo: str) -> str:
+    """The counter that hands out versions. Repositories whose ids could collide share one."""
+    return f"{_slug(repo)[:_SLUG_ALWAYS_KEPT].rstrip('-')}_{_digits(repo)}"
+
+
+def _slug(repo: str) -> str:
+    slug = re.sub(r"[^a-z0-9]+", "-", repo.lower()).strip("-")
+    return slug if slug[:1].isalpha() else f"m-{slug}"  # Kubernetes names start with a letter.
+
+
+def _digits(repo: str) -> str:
+    return f"{int.from_bytes(hashlib.sha256(repo.lower().encode()).digest()) % 100_000:05}"

@@ -1,0 +1,130 @@
+"""The record: all that is known about one submission."""
+
+from collections import defaultdict
+from datetime import date, datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+
+from corral.chat.settings import Formatter, GenerationParams
+from corral.checks.reports import FamilyFriendlyReport, StressReport
+from corral.errors import Failure
+from corral.submissions.schema import attempts, stages, status_changes, submissions
+from corral.submissions.spec import Quantization, Submission
+from corral.submissions.status import Status, StatusChange
+from corral.values import Value
+
+_PACIFIC = ZoneInfo("America/Los_Angeles")
+
+
+class StageResult(Value):
+    name: str
+    state: str
+    """Running, Completed, Skipped, Failed or Crashed."""
+    seconds: float | None
+    message: str
+    started_at: datetime
+
+
+class Record(Value):
+    """What has not been measured is null, never 0."""
+
+    submission_id: str
+    status: Status
+    cleanup_pending: bool
+    """True until it is confirmed that what the status gave up is gone."""
+    error: Failure | None
+    """The first cause of the failure, if the latest attempt failed."""
+    timestamp: datetime
+    us_pacific_date: date
+    heartbeat_at: datetime | None
+    cluster: str
+    endpoint: str | None
+    developer_uid: str
+    is_internal_developer: bool
+    model_name: str
+    display_name: str
+    model_repo: str
+    language_model: str
+    model_group: str
+    model_revision: str | None
+    model_architecture: str | None
+    model_num_parameters: int | None
+    model_size: str | None
+    quantization: Quantization
+    weights_uri: str | None
+    submission_type: str = "basic"
+    ranking_group: str = "single"
+    reward_model: str
+    best_of: int
+    max_input_tokens: int
+    max_output_tokens: int
+    generation_params: GenerationParams
+    formatter: Formatter | None
+    stress: StressReport | None
+    family_friendly_score: float | None
+    family_friendly_standard_error: float | None
+    family_friendly: FamilyFriendlyReport | None
+    num_battles: int
+    num_wins: int
+    win_ratio: float | None
+    celo_rating: float | None
+    rating_lower: float | None
+    rating_upper: float | None
+    ineligible_reason: str | None
+    history: tuple[StatusChange, ...]
+    stages: tuple[StageResult, ...]
+    """The stages of the latest attempt, its cleanup included."""
+
+
+def model_size(parameters: int) -> str:
+    if parameters >= 999_500_000:
+        return f"{parameters / 1e9:.0f}B"
+    return f"{parameters / 1e6:.0f}M" if parameters >= 999_500 else f"{parameters / 1e3:.0f}K"
+
+
+def read_records(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> list[Record]:
+    """The records that match, oldest first, in three queries however many there are."""
+
+    def chosen(table: sa.Table, link: sa.ColumnElement[bool]) -> sa.Select[Any]:
+        return sa.select(table).join(submissions, link).where(*where).order_by(table.c.id)
+
+    rows = connection.execute(
+        sa.select(submissions, attempts.c.endpoint, attempts.c.heartbeat_at)
+        .join(attempts, attempts.c.token == submissions.c.attempt)
+        .where(*where)
+        .order_by(submissions.c.created_at, submissions.c.id)
+    ).all()
+    history, results = defaultdict(list), defaultdict(list)
+    link = status_changes.c.submission_id == submissions.c.id
+    for change in connection.execute(chosen(status_changes, link)):
+        history[change.submission_id].append(
+            StatusChange.model_validate(change, from_attributes=True)
+        )
+    for result in connection.execute(chosen(stages, stages.c.attempt == submissions.c.attempt)):
+        results[result.attempt].append(StageResult.model_validate(result, from_attributes=True))
+    return [_record(row, history[row.id], results[row.attempt]) for row in rows]
+
+
+def _record(row: sa.Row[Any], history: list[StatusChange], results: list[StageResult]) -> Record:
+    spec = Submission.model_validate(row.spec)
+    safety = row.family_friendly or {}
+    derived = {
+        "submission_id": row.id,
+        "timestamp": row.created_at,
+        "us_pacific_date": row.created_at.astimezone(_PACIFIC).date(),
+        "endpoint": row.endpoint["url"] if row.status == "deployed" else None,
+        "model_name": spec.model_name or row.id,
+        "display_name": spec.model_name or row.id,
+        "language_model": spec.model_repo,
+        "model_group": spec.model_repo[:24],
+        "model_size": row.model_num_parameters and model_size(row.model_num_parameters),
+        "family_friendly_score": safety.get("score"),
+        "family_friendly_standard_error": safety.get("standard_error"),
+        "win_ratio": row.num_wins / row.num_battles if row.num_battles else None,
+        "history": history,
+        "stages": results,
+    }
+    fields = {**dict(spec), **dict(spec.generation_params), **row._asdict(), **derived}
+    return Record.model_validate(fields, extra="ignore")

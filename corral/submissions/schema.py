@@ -1,0 +1,143 @@
+"""The registry's tables. A change here needs a migration; a test compares the two."""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+from sqlalchemy import Column, ForeignKey, Table
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Instant(sa.TypeDecorator[datetime]):
+    """A time in UTC, which SQLite would otherwise return without its zone."""
+
+    impl = sa.DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+class Text(sa.TypeDecorator[str]):
+    """Text from anywhere. Databases refuse NUL and lone surrogates, and logs can hold both."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and value.replace("\0", "?").encode(errors="replace").decode()
+
+
+Json = sa.JSON(none_as_null=True)
+metadata = sa.MetaData()
+
+installation = Table("installation", metadata, Column("id", Text, primary_key=True))
+
+id_series = Table(
+    "id_series",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("last_version", sa.Integer, nullable=False),
+)
+
+submissions = Table(
+    "submissions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("created_at", Instant, nullable=False),
+    Column("spec", Json, nullable=False),
+    Column("idempotency_key", Text, unique=True),
+    Column("cluster", Text, nullable=False),
+    Column("status", Text, nullable=False, index=True),
+    Column("attempt", Text, nullable=False),
+    Column("cleanup_pending", sa.Boolean, nullable=False, default=False),
+    Column("error", Json),
+    Column("is_internal_developer", sa.Boolean, nullable=False),
+    # From Preflight.
+    Column("model_revision", Text),
+    Column("model_architecture", Text),
+    Column("model_num_parameters", sa.BigInteger),
+    Column("weights_uri", Text),
+    # From the checks.
+    Column("stress", Json),
+    Column("family_friendly", Json),
+    # From the arena.
+    Column("last_used_at", Instant),
+    Column("num_battles", sa.Integer, nullable=False, default=0),
+    Column("num_wins", sa.Integer, nullable=False, default=0),
+    Column("celo_rating", sa.Float),
+    Column("rating_lower", sa.Float),
+    Column("rating_upper", sa.Float),
+    Column("ineligible_reason", Text),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("token", Text, primary_key=True),
+    Column("submission_id", Text, ForeignKey("submissions.id"), nullable=False, index=True),
+    Column("created_at", Instant, nullable=False),
+    Column("is_redeploy", sa.Boolean, nullable=False),
+    Column("settings", Json, nullable=False),
+    Column("plan", Json),
+    Column("endpoint", Json),
+    Column("run_id", Text, index=True),
+    Column("heartbeat_at", Instant),
+    Column("gpus", sa.Integer),
+    Column("admitted_at", Instant),
+    Column("released_at", Instant),
+)
+
+status_changes = Table(
+    "status_changes",
+    metadata,
+    Column("id", sa.Integer, primary_key=True),
+    Column("submission_id", Text, ForeignKey("submissions.id"), nullable=False, index=True),
+    Column("status", Text, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("at", Instant, nullable=False),
+    Column("reason", Text, nullable=False),
+)
+
+stages = Table(
+    "stages",
+    metadata,
+    Column("id", sa.Integer, primary_key=True),
+    Column("attempt", Text, ForeignKey("attempts.token"), nullable=False, index=True),
+    Column("name", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("started_at", Instant, nullable=False),
+    Column("seconds", sa.Float),
+    Column("message", Text, nullable=False, default=""),
+)
+
+log_lines = Table(
+    "log_lines",
+    metadata,
+    Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    Column("submission_id", Text, ForeignKey("submissions.id"), nullable=False, index=True),
+    Column("at", Instant, nullable=False),
+    Column("level", Text, nullable=False),
+    Column("message", Text, nullable=False),
+)
+
+weight_references = Table(
+    "weight_references",
+    metadata,
+    Column("weights", Text, primary_key=True),
+    Column("submission_id", Text, ForeignKey("submissions.id"), primary_key=True),
+)
+
+leases = Table(
+    "leases",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("token", Text, nullable=False),
+    Column("process", Json, nullable=False),
+    Column("expires_at", Instant, nullable=False),
+)

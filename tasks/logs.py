@@ -1,0 +1,48 @@
+"""Carrying the library's log into the Prefect run and into a submission's journal."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+
+from prefect import get_run_logger
+from prefect.exceptions import MissingContextError
+
+from corral.errors import CorralError
+from corral.redaction import redact
+
+Keep = Callable[[str, str], None]
+
+_innermost: ContextVar[logging.Handler | None] = ContextVar("relay", default=None)
+
+
+@contextmanager
+def relaying_logs(keep: Keep = lambda level, message: None) -> Iterator[None]:
+    """Every flow works inside this. `keep` is given each line's level and text."""
+    logger = logging.getLogger("corral")
+    handler, propagated = _Relay(keep), logger.propagate
+    reset = _innermost.set(handler)
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.propagate = propagated
+        logger.removeHandler(handler)
+        _innermost.reset(reset)
+
+
+class _Relay(logging.Handler):
+    def __init__(self, keep: Keep) -> None:
+        super().__init__()
+        self._keep = keep
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if _innermost.get() is not self:
+            return
+        message = redact(record.getMessage())
+        with suppress(MissingContextError):
+            get_run_logger().log(record.levelno, "%s", message)
+        with suppress(CorralError):  # A lost line must not fail the work that it describes.
+            self._keep(record.levelname, message)
