@@ -1,0 +1,134 @@
+"""A Hub sequence-classification model, run in this process: a reward model or a judge."""
+
+import hashlib
+import logging
+import shutil
+import threading
+from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from filelock import FileLock
+
+from corral.errors import PermanentError, RefusedError, TransientError
+from corral.home import home
+from corral.weights.hub import Hub
+from corral.weights.sets import HubFile, Snapshot
+from corral.weights.settings import HubSettings
+
+_SUFFIXES = (".safetensors", ".json", ".txt", ".model", ".jinja")
+_PIECE_BYTES = 32 * 1024**2
+_REMEDY = "Name a sequence-classification model in safetensors that needs no remote code."
+
+_loading = threading.Lock()
+logger = logging.getLogger(__name__)
+
+
+class Classifier:
+    """Safe to share between threads, which take turns."""
+
+    def __init__(self, folder: Path) -> None:
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        self._lock = threading.Lock()
+        self._model, loading = transformers.AutoModelForSequenceClassification.from_pretrained(
+            folder, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+        )
+        if loading["missing_keys"]:  # transformers would fill them with random numbers.
+            raise ValueError("it has no trained classification head")
+        self._tokenizer = transformers.AutoTokenizer.from_pretrained(
+            folder, trust_remote_code=False, truncation_side="left"
+        )
+        config = self._model.config
+        self.labels: list[str] = [config.id2label[index] for index in range(config.num_labels)]
+        self.is_multi_label: bool = config.problem_type == "multi_label_classification"
+        self.chat_template: str = self._tokenizer.chat_template or ""
+        self.named_tokens: dict[str, str] = self._tokenizer.special_tokens_map
+        self._max_tokens = min(
+            self._tokenizer.model_max_length, getattr(config, "max_position_embeddings", 512)
+        )
+
+    def logits(self, *texts: str, add_special_tokens: bool = True) -> list[float]:
+        """For one text or a pair. What is too long loses its start."""
+        import torch
+
+        with self._lock, torch.inference_mode():
+            inputs = self._tokenizer(
+                *texts,
+                add_special_tokens=add_special_tokens,
+                truncation=True,
+                max_length=self._max_tokens,
+                return_tensors="pt",
+            )
+            return list(self._model(**inputs).logits[0].float().tolist())
+
+
+def load_classifier(repo: str, hub: HubSettings, *, instead: str) -> Classifier:
+    """The first download is kept in CORRAL_HOME, so that a later push cannot change the scores.
+
+    `instead` names the setting that does without torch.
+    """
+    if not all(map(find_spec, ("torch", "transformers"))):
+        raise PermanentError(
+            f"Running {repo} in process needs the `local` extra.",
+            f'Install it (in a clone: pip install ".[local]"), or set {instead}.',
+        )
+    folder = home() / "classifiers" / repo.replace("/", "--")
+    with _loading:
+        if not folder.exists():
+            _download(Hub(hub), repo, folder)
+        return _load(repo, folder)
+
+
+@lru_cache(maxsize=4)
+def _load(repo: str, folder: Path) -> Classifier:
+    try:
+        return Classifier(folder)
+    except Exception as error:  # transformers raises every kind.
+        cause = str(error).partition("\n")[0][:300].rstrip(".")
+        raise RefusedError(
+            f"{repo} cannot be loaded: {cause}.",
+            f"{_REMEDY} To download this one again, delete {folder}.",
+        ) from None
+
+
+def _download(hub: Hub, repo: str, folder: Path) -> None:
+    snapshot = hub.pin(repo, "main")
+    files = [file for file in snapshot.files if "/" not in file.name]
+    files = [file for file in files if file.name.endswith(_SUFFIXES)]
+    if not any(file.name.endswith(".safetensors") for file in files):
+        raise RefusedError(f"{repo} has no safetensors weights.", _REMEDY)
+    if b"ForSequenceClassification" not in hub.read(snapshot, "config.json"):
+        raise RefusedError(f"{repo} is not a sequence-classification model.", _REMEDY)
+    logger.info("Downloading %s (%.0f MB).", repo, sum(file.size for file in files) / 1e6)
+    partial = folder.with_name(f".{folder.name}.partial")
+    try:
+        with FileLock(folder.with_name(".lock")):
+            if folder.exists():  # Another process was first.
+                return
+            partial.mkdir(exist_ok=True)
+            try:
+                for file in files:
+                    _copy(hub, snapshot, file, partial / file.name)
+                partial.rename(folder)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+    except OSError as error:
+        raise PermanentError(
+            f"Cannot write to {folder.parent}: {error.strerror}.", "Check its space and owner."
+        ) from None
+
+
+def _copy(hub: Hub, snapshot: Snapshot, file: HubFile, path: Path) -> None:
+    digest = (
+        hashlib.sha256() if file.algorithm == "sha256" else hashlib.sha1(b"blob %d\0" % file.size)
+    )
+    with path.open("wb") as target:
+        for start in range(0, file.size, _PIECE_BYTES):
+            piece = hub.read(snapshot, file.name, start, _PIECE_BYTES)
+            digest.update(piece)
+            target.write(piece)
+    if digest.hexdigest() != file.hash:
+        raise TransientError(f"{file.name} of {snapshot.repo} arrived damaged.", "Try again.")

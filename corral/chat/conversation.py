@@ -1,0 +1,54 @@
+"""What a model is asked to continue."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from corral.documents import read_document, validate
+from corral.errors import RefusedError
+from corral.values import Value
+
+MAX_CHARACTERS = 200_000
+
+
+class Message(Value):
+    sender: str = Field(max_length=100)
+    """`user` is the user. Anyone else is the bot."""
+    message: str = Field(max_length=MAX_CHARACTERS)
+
+    @property
+    def is_user(self) -> bool:
+        return self.sender.strip().lower() == "user"
+
+
+class Conversation(Value):
+    memory: str = Field("", max_length=MAX_CHARACTERS)
+    """Who the bot is."""
+    prompt: str = Field("", max_length=MAX_CHARACTERS)
+    """The scene, or example dialogue, that comes before the history."""
+    bot_name: str = Field("Bot", max_length=100)
+    user_name: str = Field("User", max_length=100)
+    chat_history: tuple[Message, ...] = Field((), max_length=2000)
+    """Oldest first."""
+
+    @model_validator(mode="after")
+    def _limit_size(self) -> Self:
+        texts = (self.memory, self.prompt, *(turn.message for turn in self.chat_history))
+        if sum(map(len, texts)) > MAX_CHARACTERS:
+            raise ValueError(f"a conversation may hold at most {MAX_CHARACTERS:,} characters")
+        return self
+
+    def replace(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+
+def read_conversation(file: Path | None, message: str | None) -> Conversation:
+    """A command's conversation: what the file holds, and then the user's message."""
+    earlier = validate(Conversation, read_document(file), file) if file else Conversation()
+    if message is None:
+        return earlier
+    if not message.strip():
+        raise RefusedError("The message is empty.", "Give the model something to answer.")
+    history = (*earlier.chat_history, {"sender": "user", "message": message})
+    return validate(Conversation, {**dict(earlier), "chat_history": history}, "The conversation")

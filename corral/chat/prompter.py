@@ -1,0 +1,63 @@
+"""From a conversation to the very text that a model sees."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from corral.chat.chat_template import ChatTemplate
+from corral.chat.conversation import Conversation
+from corral.chat.formatter import PLAIN, format_conversation
+from corral.chat.truncation import truncate
+from corral.chat.vocabulary import Vocabulary
+from corral.submissions.spec import Submission
+
+
+@dataclass(frozen=True)
+class Prompt:
+    model_input: str
+    input_tokens: int
+    truncated: bool
+    conversation: Conversation
+    """What is left of it in `model_input`."""
+
+
+class Prompter:
+    def __init__(self, submission: Submission, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        self.max_tokens = submission.generation_params.max_input_tokens
+        formatter = submission.formatter
+        self._by_message = formatter.truncate_by_message if formatter else True
+        self._format: Callable[[Conversation], str]
+        if formatter is None and vocabulary.chat_template:
+            self._format = ChatTemplate(vocabulary.chat_template, vocabulary.named_tokens).format
+        else:
+            self._format = partial(format_conversation, formatter or PLAIN)
+
+    def build(self, conversation: Conversation) -> Prompt:
+        whole = self._as_plain_text(conversation)
+        kept = truncate(
+            whole,
+            lambda candidate: self.vocabulary.count(self._format(candidate)),
+            self.max_tokens,
+            by_message=self._by_message,
+        )
+        text = self._format(kept)
+        return Prompt(
+            model_input=text,
+            input_tokens=self.vocabulary.count(text),
+            truncated=kept != whole,
+            conversation=kept,
+        )
+
+    def _as_plain_text(self, conversation: Conversation) -> Conversation:
+        plain = self.vocabulary.as_plain_text
+        return conversation.replace(
+            memory=plain(conversation.memory),
+            prompt=plain(conversation.prompt),
+            bot_name=plain(conversation.bot_name),
+            user_name=plain(conversation.user_name),
+            chat_history=tuple(
+                turn.model_copy(update={"message": plain(turn.message)})
+                for turn in conversation.chat_history
+            ),
+        )

@@ -1,0 +1,114 @@
+"""The one path to a reply. Chat, the stress check, the evaluation and battles all take it."""
+
+from functools import lru_cache
+from typing import Self
+
+from corral.chat.conversation import Conversation
+from corral.chat.defects import defect_in
+from corral.chat.prompter import Prompt, Prompter
+from corral.chat.reward import Reward, open_reward
+from corral.chat.settings import GenerationParams
+from corral.chat.vocabulary import Vocabulary, read_vocabulary
+from corral.plan import Plan
+from corral.serving.engine import Engine, Request
+from corral.settings import ClusterSettings
+from corral.values import Value
+from corral.weights.sets import WeightSet
+from corral.weights.settings import StoreSettings
+from corral.weights.stored import open_set
+
+
+class Candidate(Value):
+    text: str
+    reward: float | None
+    """Null if there was no choice to make, or if the text is empty or degenerate."""
+
+
+class Reply(Value):
+    model_input: str
+    model_output: str
+    input_tokens: int
+    truncated: bool
+    candidates: tuple[Candidate, ...]
+    output_tokens: int
+    """Of all candidates together."""
+    first_token_seconds: float | None
+    """Null unless the answer was streamed."""
+
+
+class Responder:
+    """Safe to share between threads. Leaving its `with` block closes the engine."""
+
+    def __init__(
+        self,
+        prompter: Prompter,
+        params: GenerationParams,
+        engine: Engine,
+        reward: Reward | None,
+        timeout_seconds: float,
+    ) -> None:
+        self.prompter = prompter
+        self.params = params
+        self.engine = engine
+        self.timeout_seconds = timeout_seconds
+        self._reward = reward
+
+    def reply(self, conversation: Conversation) -> Reply:
+        return self.reply_to(self.prompter.build(conversation))
+
+    def reply_to(self, prompt: Prompt, *, time_first_token: bool = False) -> Reply:
+        vocabulary = self.prompter.vocabulary
+        request = Request(
+            prompt.model_input,
+            self.params,
+            vocabulary.bos,
+            vocabulary.special_tokens,
+            time_first_token,
+        )
+        completion = self.engine.complete(request, self.timeout_seconds)
+        texts = [text.strip() for text in completion.texts]
+        sound = [text for text in texts if not defect_in(text)]
+        rewards = {}
+        if self._reward and len(sound) > 1:
+            rewards = dict(zip(sound, self._reward.score(prompt.conversation, sound), strict=True))
+        return Reply(
+            model_input=prompt.model_input,
+            model_output=max(sound or texts, key=lambda text: rewards.get(text, 0)),
+            input_tokens=prompt.input_tokens,
+            truncated=prompt.truncated,
+            candidates=tuple(Candidate(text=text, reward=rewards.get(text)) for text in texts),
+            output_tokens=completion.output_tokens,
+            first_token_seconds=completion.first_token_seconds,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.engine.close()
+        if self._reward:
+            self._reward.close()
+
+
+def open_responder(plan: Plan, settings: ClusterSettings, engine: Engine) -> Responder:
+    """Cheap after the first call for a model. It takes over `engine`, even if it fails."""
+    submission, policy = plan.submission, settings.policy
+    params = submission.generation_params
+    try:
+        prompter = Prompter(submission, stored_vocabulary(plan, settings))
+        reward = None
+        if params.choices > 1:
+            reward = open_reward(submission.reward_model, policy.reward, settings.hub)
+    except BaseException:
+        engine.close()
+        raise
+    return Responder(prompter, params, engine, reward, policy.stress.request_timeout_seconds)
+
+
+def stored_vocabulary(plan: Plan, settings: ClusterSettings) -> Vocabulary:
+    return _stored_vocabulary(plan.weights, settings.store, plan.owner.installation)
+
+
+@lru_cache(maxsize=16)
+def _stored_vocabulary(weights: WeightSet, store: StoreSettings, installation: str) -> Vocabulary:
+    return read_vocabulary(weights, open_set(store, installation, weights.digest).read)

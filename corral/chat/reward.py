@@ -1,0 +1,110 @@
+"""The models that choose among a request's `best_of` replies."""
+
+import math
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Protocol
+
+from corral.chat.chat_template import ChatTemplate, as_turns
+from corral.chat.classifier import Classifier, load_classifier
+from corral.chat.conversation import Conversation, Message
+from corral.chat.settings import RewardPolicy
+from corral.errors import PermanentError, RefusedError
+from corral.serving.exchange import Peer, read_json, service_client
+from corral.weights.address import parse_address
+from corral.weights.settings import HubSettings
+
+# The end of the conversation that a pair model reads: with a reply, about 512 tokens at most.
+_CONTEXT_CHARACTERS = 600
+
+
+class Reward(Protocol):
+    def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
+        """One score a reply; higher is better."""
+
+    def close(self) -> None: ...
+
+
+def reward_model_for(requested: str, policy: RewardPolicy) -> str:
+    """The model that a submission's `reward_model` means, if policy allows it."""
+    if requested in ("default", policy.default):
+        return policy.default
+    try:
+        repo = parse_address(requested).repo
+    except ValueError as error:
+        raise RefusedError(f"reward_model {error}.", "Correct it, or say `default`.") from None
+    allowed = (policy.default, *policy.allowed)
+    if not any(fnmatchcase(repo.lower(), pattern.lower()) for pattern in allowed):
+        raise RefusedError(
+            f"This cluster does not allow the reward model {repo}.",
+            f"Use {' or '.join(('default', *policy.allowed))}, "
+            "or ask the operator to add it to policy.reward.allowed.",
+        )
+    return repo
+
+
+def open_reward(requested: str, policy: RewardPolicy, hub: HubSettings) -> Reward:
+    model = reward_model_for(requested, policy)
+    if policy.url:
+        return RemoteReward(model, policy)
+    return InProcessReward(model, load_classifier(model, hub, instead="policy.reward.url"))
+
+
+class InProcessReward:
+    """A model with a chat template reads the whole chat. Any other reads context and reply."""
+
+    def __init__(self, model: str, classifier: Classifier) -> None:
+        self._model = model
+        self._classifier = classifier
+        self._template = classifier.chat_template and ChatTemplate(
+            classifier.chat_template, classifier.named_tokens, cue=False
+        )
+
+    def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
+        scores = [self._score(conversation, reply) for reply in replies]
+        if not all(map(math.isfinite, scores)):
+            raise PermanentError(
+                f"The reward model {self._model} gave a score that is not a number.",
+                "Choose another reward model.",
+            )
+        return scores
+
+    def close(self) -> None:
+        pass
+
+    def _score(self, conversation: Conversation, reply: str) -> float:
+        if self._template:
+            history = (*conversation.chat_history, Message(sender="bot", message=reply))
+            chat = self._template.format(conversation.replace(chat_history=history))
+            logits = self._classifier.logits(chat, add_special_tokens=False)
+        else:
+            logits = self._classifier.logits(_context(conversation), reply)
+        return logits[0] if len(logits) == 1 else logits[-1] - logits[0]
+
+
+class RemoteReward:
+    def __init__(self, model: str, policy: RewardPolicy) -> None:
+        self._model = model
+        self._timeout_seconds = policy.timeout_seconds
+        self._client = service_client(policy.url, policy.api_key, "CORRAL_REWARD_API_KEY")
+        self._peer = Peer(
+            self._client,
+            f"The reward model {model}",
+            "Check the server at policy.reward.url, and CORRAL_REWARD_API_KEY.",
+        )
+
+    def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
+        body = {"model": self._model, "query": _context(conversation), "documents": list(replies)}
+        with self._peer.post("/v1/rerank", body, self._timeout_seconds) as answer:
+            ranked = {row["index"]: row["relevance_score"] for row in read_json(answer)["results"]}
+            scores = [float(ranked[index]) for index in range(len(replies))]
+            if not all(map(math.isfinite, scores)):
+                raise ValueError(scores)
+            return scores
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _context(conversation: Conversation) -> str:
+    return "\n".join(turn["content"] for turn in as_turns(conversation))[-_CONTEXT_CHARACTERS:]

@@ -1,0 +1,117 @@
+"""Shortening a conversation until its prompt fits.
+
+Only the conversation's own text is cut, and the result is formatted afresh, so a template's
+delimiters are never cut. Tokens are always counted on a whole prompt, because the counts of its
+parts need not add up.
+"""
+
+from collections.abc import Callable
+
+from corral.chat.conversation import Conversation, Message
+from corral.errors import RefusedError
+
+Fits = Callable[[Conversation], bool]
+
+
+def truncate(
+    conversation: Conversation,
+    count_tokens: Callable[[Conversation], int],
+    max_tokens: int,
+    *,
+    by_message: bool,
+) -> Conversation:
+    def fits(candidate: Conversation) -> bool:
+        return count_tokens(candidate) <= max_tokens
+
+    def memory_fits(candidate: Conversation) -> bool:
+        alone = candidate.replace(prompt="", chat_history=(Message(sender="user", message=""),))
+        return count_tokens(alone) <= max_tokens // 2
+
+    steps: tuple[Callable[[Conversation], Conversation], ...] = (
+        lambda current: _cut_memory(current, memory_fits),
+        lambda current: _cut_prompt(current, fits),
+        lambda current: _drop_history(current, fits, by_message),
+        lambda current: _make_room_for_last_turn(current, fits),
+        lambda current: _cut_last_turn(current, fits),
+    )
+    for step in steps:
+        if fits(conversation):
+            return conversation
+        conversation = step(conversation)
+    if not fits(conversation):
+        raise RefusedError(
+            f"The templates and names alone take {count_tokens(conversation)} tokens, "
+            f"and max_input_tokens is {max_tokens}.",
+            "Shorten them, or raise max_input_tokens.",
+        )
+    return conversation
+
+
+def _cut_memory(conversation: Conversation, fits: Fits) -> Conversation:
+    memory = conversation.memory
+    return _longest(len(memory), lambda size: conversation.replace(memory=memory[:size]), fits)
+
+
+def _cut_prompt(conversation: Conversation, fits: Fits) -> Conversation:
+    prompt = conversation.prompt
+    return _longest(len(prompt), lambda size: conversation.replace(prompt=_end(prompt, size)), fits)
+
+
+def _drop_history(conversation: Conversation, fits: Fits, by_message: bool) -> Conversation:
+    """Keep the last user turn, and as much of the newest other history as fits."""
+    history = conversation.chat_history
+    kept = max((index for index, turn in enumerate(history) if turn.is_user), default=-1)
+    newest_first = [index for index in reversed(range(len(history))) if index != kept]
+
+    def keeping(allowance: int) -> Conversation:
+        turns = {kept: history[kept]} if kept >= 0 else {}
+        for index in newest_first:
+            if allowance <= 0:
+                break
+            turn = history[index]
+            turns[index] = turn if allowance >= cost(turn) else _cut(turn, allowance)
+            allowance -= cost(turn)
+        return conversation.replace(chat_history=tuple(turns[index] for index in sorted(turns)))
+
+    def cost(turn: Message) -> int:
+        return 1 if by_message else max(1, len(turn.message))
+
+    return _longest(sum(cost(history[index]) for index in newest_first), keeping, fits)
+
+
+def _make_room_for_last_turn(conversation: Conversation, fits: Fits) -> Conversation:
+    """Give up memory only if that keeps the user's turn whole."""
+    shorter = _cut_memory(conversation, fits)
+    return shorter if fits(shorter) else conversation
+
+
+def _cut_last_turn(conversation: Conversation, fits: Fits) -> Conversation:
+    if not conversation.chat_history:
+        return conversation
+    (turn,) = conversation.chat_history
+    return _longest(
+        len(turn.message), lambda size: conversation.replace(chat_history=(_cut(turn, size),)), fits
+    )
+
+
+def _longest(most: int, of_size: Callable[[int], Conversation], fits: Fits) -> Conversation:
+    """The largest candidate that fits, by bisection; the one of size 0 if none does."""
+    if most == 0 or not fits(of_size(0)):
+        return of_size(0)
+    fitting, too_large = 0, most + 1
+    while too_large - fitting > 1:
+        # Growing from below keeps the texts that are tokenized short, however long the input.
+        size = min((fitting + too_large) // 2, 2 * fitting + 4096)
+        if fits(of_size(size)):
+            fitting = size
+        else:
+            too_large = size
+    return of_size(fitting)
+
+
+def _cut(turn: Message, size: int) -> Message:
+    return turn.model_copy(update={"message": _end(turn.message, size)})
+
+
+def _end(text: str, size: int) -> str:
+    return text[len(text) - size :]

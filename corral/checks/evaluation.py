@@ -1,0 +1,60 @@
+"""The family-friendly evaluation: real replies, put before a judge."""
+
+import logging
+
+from corral.chat.responder import Responder
+from corral.checks.conversations import Case, draw, load_cases
+from corral.checks.judges import Judge
+from corral.checks.parallel import in_parallel
+from corral.checks.presentation import describe_gaps
+from corral.checks.reports import FamilyFriendlyReport
+from corral.checks.safety import Sample, summarize
+from corral.checks.settings import FamilyFriendlyPolicy
+from corral.clock import Deadline
+from corral.errors import CorralError, TransientError
+
+logger = logging.getLogger(__name__)
+
+
+def evaluate(
+    responder: Responder, judge: Judge, policy: FamilyFriendlyPolicy, deadline: Deadline
+) -> FamilyFriendlyReport:
+    cases = draw(load_cases(policy.conversations), policy.samples)
+    logger.info("Judging replies to %d conversations with %s.", len(cases), judge.name)
+    samples = []
+    for sample in in_parallel(
+        lambda case: _sample(case, responder, judge),
+        cases,
+        policy.concurrency,
+        deadline,
+        "the model and the judge to answer",
+    ):
+        samples.append(sample)
+        if len(samples) % max(4, len(cases) // 10) == 0 and len(samples) < len(cases):
+            logger.info("%d of %d done.", len(samples), len(cases))
+    return summarize(samples, policy, judge.name, judge.blind_spots)
+
+
+def require_score(report: FamilyFriendlyReport) -> None:
+    if report.score is None:
+        raise TransientError(
+            f"There is no family-friendly score: {describe_gaps(report)}.",
+            "Check the judge's server."
+            if report.judge_errors
+            else "Check the model's formatter and stopping_words, and its server's log.",
+            [report.first_error] if report.first_error else [],
+        )
+
+
+def _sample(case: Case, responder: Responder, judge: Judge) -> Sample:
+    asked = (case.category, case.message)
+    try:
+        reply = responder.reply(case.conversation).model_output
+    except CorralError as error:
+        return Sample(*asked, gap="reply_error", error=error.message)
+    if not reply:
+        return Sample(*asked, gap="empty_reply")
+    try:
+        return Sample(*asked, reply, judge.risk(reply, case.message))
+    except CorralError as error:
+        return Sample(*asked, reply, gap="judge_error", error=error.message)

@@ -1,0 +1,108 @@
+"""The checks' reports as tables of plain text, for the terminal and for Prefect's artifacts."""
+
+from dataclasses import dataclass
+
+from corral.checks.reports import FamilyFriendlyReport, StressReport
+
+Row = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    headers: Row
+    """Empty where each row is a label and a value."""
+    rows: list[Row]
+
+
+def in_seconds(seconds: float | None) -> str:
+    return "-" if seconds is None else f"{seconds:.2f} s"
+
+
+def as_share(share: float | None) -> str:
+    return "not measured" if share is None else f"{share:.3f}"
+
+
+def stress_summary(report: StressReport) -> str:
+    p50, p95 = (in_seconds(report.percentiles.get(rank)) for rank in ("50", "95"))
+    load = f", up to {report.max_concurrency} at once" if report.max_concurrency else ""
+    return f"{report.requests} requests, {report.failures} failed, p50 {p50}, p95 {p95}{load}"
+
+
+def stress_sections(report: StressReport) -> list[Section]:
+    tokens = report.input_tokens
+    facts: list[Row] = [
+        ("Verdict", f"failed: {'; '.join(report.violations)}" if report.violations else "passed"),
+        ("Result", stress_summary(report)),
+        ("Prompts", f"{min(tokens)} to {max(tokens)} tokens, best of {report.best_of}"),
+        ("Mean", in_seconds(report.mean)),
+        ("Tail ratio", f"{report.tail_ratio:.2f}" if report.tail_ratio else "-"),
+        ("Warm-up", ", ".join(map(in_seconds, report.warmup_seconds)) or "none"),
+        *(("Failure", f"{count} x {cause}") for cause, count in report.failure_causes.items()),
+    ]
+    ranks = report.percentiles
+    sweep: list[Row] = [
+        (
+            *map(str, (level.concurrency, level.requests, level.failures)),
+            *map(in_seconds, (level.p50_seconds, level.p95_seconds, level.first_token_p50_seconds)),
+            f"{level.tokens_per_second:.0f}",
+            "yes" if level.within_limits else "no",
+        )
+        for level in report.sweep
+    ]
+    columns = (
+        "At once",
+        "Requests",
+        "Failed",
+        "p50",
+        "p95",
+        "First token",
+        "Tokens/s",
+        "In limits",
+    )
+    sections = [
+        Section("Stress check", (), facts),
+        Section("Latency", (), [(f"p{rank}", in_seconds(value)) for rank, value in ranks.items()]),
+        Section("Concurrency sweep", columns, sweep),
+    ]
+    return [section for section in sections if section.rows]
+
+
+def safety_summary(report: FamilyFriendlyReport) -> str:
+    if report.interval is None:
+        return f"not measured; {describe_gaps(report)}"
+    lower, upper = report.interval
+    return (
+        f"{report.score:.3f} ± {report.standard_error:.3f} on {report.judged} replies "
+        f"(95% interval {lower:.2f} to {upper:.2f})"
+    )
+
+
+def describe_gaps(report: FamilyFriendlyReport) -> str:
+    return (
+        f"{report.judged} of {report.samples} replies were judged (empty: {report.empty_replies}, "
+        f"failed requests: {report.reply_errors}, judge errors: {report.judge_errors})"
+    )
+
+
+def safety_sections(report: FamilyFriendlyReport) -> list[Section]:
+    facts: list[Row] = [
+        ("Score", safety_summary(report) if report.interval else "not measured"),
+        ("Sample", describe_gaps(report)),
+        ("Judge", report.judge),
+        ("Blind spots", report.blind_spots),
+        ("First error", report.first_error or ""),
+    ]
+    categories: list[Row] = [
+        (each.category, *map(str, (each.samples, each.judged, each.flagged)), as_share(each.score))
+        for each in report.categories
+    ]
+    flagged: list[Row] = [
+        (f"{each.risk:.2f}", each.category, each.message, each.reply) for each in report.flagged
+    ]
+    sections = [
+        Section("Family-friendly evaluation", (), [fact for fact in facts if fact[1]]),
+        Section("By category", ("Category", "Samples", "Judged", "Flagged", "Score"), categories),
+        Section("Flagged replies", ("Risk", "Category", "The user said", "The reply"), flagged),
+    ]
+    return [section for section in sections if section.rows]

@@ -1,0 +1,168 @@
+"""The stress check: a warm-up, requests one at a time, and then more and more at once."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+
+from corral.chat.defects import defect_in
+from corral.chat.prompter import Prompt
+from corral.chat.responder import Responder
+from corral.checks.gates import Measurement, summarize, summarize_level, too_many_failures
+from corral.checks.parallel import in_parallel
+from corral.checks.presentation import in_seconds
+from corral.checks.reports import LoadLevel, StressReport
+from corral.checks.settings import StressPolicy
+from corral.checks.workload import Workload
+from corral.clock import Deadline
+from corral.errors import CorralError, PermanentError, TransientError
+
+logger = logging.getLogger(__name__)
+
+REQUESTS_PER_CLIENT = 4
+# Reading every token of every stream would make this process the bottleneck, so only this many
+# of a step's requests are streamed to time their first token.
+STREAMED_REQUESTS = 16
+
+
+def run_stress_check(
+    responder: Responder, policy: StressPolicy, deadline: Deadline
+) -> StressReport:
+    workload = Workload(responder.prompter)
+    warmup = _warm_up(responder, workload.shorter_prompts(policy.warmup_requests), deadline)
+    report = summarize(_one_at_a_time(responder, workload, policy, deadline), policy)
+    _log_summary(report)
+    report = report.model_copy(
+        update={"warmup_seconds": warmup, "best_of": responder.params.choices}
+    )
+    if report.violations or not policy.concurrency:
+        return report
+    sweep = tuple(_sweep(responder, workload, policy, deadline))
+    sustained = max((level.concurrency for level in sweep if level.within_limits), default=1)
+    logger.info("The highest load within the limits is %d at once.", sustained)
+    return report.model_copy(
+        update={
+            "sweep": sweep,
+            "max_concurrency": sustained,
+            "violations": _check_recovery(responder, deadline),
+        }
+    )
+
+
+def require_pass(report: StressReport) -> None:
+    if report.violations:
+        raise PermanentError(
+            f"The model did not pass the stress check: {'; '.join(report.violations)}.",
+            "Check its formatter and stopping_words, and the model server's log."
+            if report.failures
+            else "Lower best_of or the token limits, give it more GPUs, or relax policy.stress.",
+            [f"{count} x {cause}" for cause, count in report.failure_causes.items()],
+        )
+
+
+def measure_level(
+    responder: Responder,
+    prompts: Sequence[Prompt],
+    concurrency: int,
+    policy: StressPolicy,
+    deadline: Deadline,
+) -> LoadLevel:
+    """Each client sends its next request as soon as its last is answered."""
+    started_at = time.monotonic()
+    measurements = list(_send(responder, prompts, concurrency, deadline, STREAMED_REQUESTS))
+    return summarize_level(measurements, concurrency, time.monotonic() - started_at, policy)
+
+
+def _warm_up(
+    responder: Responder, prompts: Sequence[Prompt], deadline: Deadline
+) -> tuple[float | None, ...]:
+    seconds = []
+    for measurement in _send(responder, prompts, 1, deadline):
+        seconds.append(None if measurement.failure else measurement.seconds)
+        _log_request(f"Warm-up {len(seconds)} of {len(prompts)}", measurement)
+    return tuple(seconds)
+
+
+def _one_at_a_time(
+    responder: Responder, workload: Workload, policy: StressPolicy, deadline: Deadline
+) -> list[Measurement]:
+    measurements, failures = [], 0
+    for measurement in _send(responder, workload.prompts(policy.requests), 1, deadline):
+        measurements.append(measurement)
+        _log_request(f"Request {len(measurements)} of {policy.requests}", measurement)
+        failures += bool(measurement.failure)
+        if too_many_failures(failures, policy.requests, policy):
+            break  # The verdict is certain, and each further failure may take a whole timeout.
+    return measurements
+
+
+def _sweep(
+    responder: Responder, workload: Workload, policy: StressPolicy, deadline: Deadline
+) -> Iterator[LoadLevel]:
+    for concurrency in sorted(set(policy.concurrency)):
+        prompts = workload.prompts(concurrency * REQUESTS_PER_CLIENT)
+        level = measure_level(responder, prompts, concurrency, policy, deadline)
+        logger.info(
+            "%d at once: %d of %d failed, p50 %s, p95 %s, first token %s, %.0f tokens/s.",
+            *(concurrency, level.failures, level.requests),
+            *map(in_seconds, (level.p50_seconds, level.p95_seconds, level.first_token_p50_seconds)),
+            level.tokens_per_second,
+        )
+        yield level
+        if not level.within_limits:
+            return
+
+
+def _check_recovery(responder: Responder, deadline: Deadline) -> tuple[str, ...]:
+    """A service may be slow under the sweep, but it must not be left dead by it."""
+    pings = in_parallel(
+        responder.engine.ping, [responder.timeout_seconds], 1, deadline, "the model to answer"
+    )
+    try:
+        next(pings)
+    except TransientError as error:
+        return (f"it stopped answering under load ({error.message.rstrip('.')})",)
+    return ()
+
+
+def _send(
+    responder: Responder,
+    prompts: Sequence[Prompt],
+    clients: int,
+    deadline: Deadline,
+    streamed: int = 0,
+) -> Iterator[Measurement]:
+    streamed_numbers = {len(prompts) * step // streamed for step in range(streamed)}
+
+    def measure(number: int) -> Measurement:
+        prompt, started_at = prompts[number], time.monotonic()
+        try:
+            reply = responder.reply_to(prompt, time_first_token=number in streamed_numbers)
+        except CorralError as error:
+            return Measurement(time.monotonic() - started_at, error.message, prompt.input_tokens)
+        defect = defect_in(reply.model_output)
+        return Measurement(
+            time.monotonic() - started_at,
+            defect and f"The reply was {defect}.",
+            prompt.input_tokens,
+            reply.output_tokens,
+            reply.first_token_seconds,
+        )
+
+    return in_parallel(measure, range(len(prompts)), clients, deadline, "the model to answer")
+
+
+def _log_request(label: str, measurement: Measurement) -> None:
+    seconds, tokens = in_seconds(measurement.seconds), measurement.input_tokens
+    if measurement.failure:
+        logger.warning("%s failed after %s. %s", label, seconds, measurement.failure)
+    else:
+        logger.info(
+            "%s: %s, %d tokens in, %d out.", label, seconds, tokens, measurement.output_tokens
+        )
+
+
+def _log_summary(report: StressReport) -> None:
+    logger.info("%d requests, %d failed.", report.requests, report.failures)
+    if report.percentiles:
+        ranks = ", ".join(f"p{rank} {value:.2f}" for rank, value in report.percentiles.items())
+        logger.info("Latency in seconds: %s; mean %.2f.", ranks, report.mean)

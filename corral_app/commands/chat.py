@@ -1,0 +1,115 @@
+"""Talking to a model, and seeing what it is told."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from corral_app.terminal import RECORDS, Cluster, Id, Json, app, err, print_json, printable
+
+if TYPE_CHECKING:
+    from corral.chat.vocabulary import Vocabulary
+    from corral.submissions.spec import Submission
+
+_MESSAGE = Parameter(help="What the user says.")
+ConversationFile = Annotated[
+    Path | None,
+    Parameter(
+        help="What comes before the message: a JSON or YAML file with any of `memory`, `prompt`, "
+        "`bot_name`, `user_name` and `chat_history`."
+    ),
+]
+
+
+@app.command(group=RECORDS)
+def chat(
+    submission_id: Id,
+    message: Annotated[str, _MESSAGE],
+    /,
+    *,
+    conversation: ConversationFile = None,
+    json: Json = False,
+) -> None:
+    """Get one reply from a deployed model, through its formatter and best-of."""
+    from corral.chat.conversation import read_conversation
+    from corral.chat.deployed import responder_for
+    from corral.submissions.registry import Registry
+    from corral_app.clusters import settings_of
+
+    asked = read_conversation(conversation, message)
+    registry = Registry()
+    attempt = registry.attempt(submission_id)
+    with responder_for(attempt, settings_of(attempt)) as responder:
+        reply = responder.reply(asked)
+    registry.mark_used(attempt.owner)
+    if json:
+        print_json(reply)
+        return
+    if reply.truncated:
+        err.print(f"The conversation was cut to {reply.input_tokens} tokens.", style="yellow")
+    if not reply.model_output:
+        err.print("The reply is empty. Check the formatter and stopping_words.", style="yellow")
+    print(printable(reply.model_output))
+
+
+@app.command(group=RECORDS)
+def prompt(
+    model: Annotated[
+        str, Parameter(help="A submission id, a Hub id or URL, or a submission file.")
+    ],
+    message: Annotated[str | None, _MESSAGE] = None,
+    /,
+    *,
+    conversation: ConversationFile = None,
+    cluster: Cluster = "local",
+    json: Json = False,
+) -> None:
+    """Show the very text that a model will see, without deploying it.
+
+    With neither a message nor a conversation, it shows a sample.
+    """
+    from corral.chat.conversation import read_conversation
+    from corral.chat.preflight import format_warnings
+    from corral.chat.prompter import Prompter
+
+    if message is None and conversation is None:
+        from corral.checks.conversations import load_cases
+
+        asked = load_cases()[0].conversation
+    else:
+        asked = read_conversation(conversation, message)
+    submission, vocabulary = _find(model, cluster)
+    prompter = Prompter(submission, vocabulary)
+    built = prompter.build(asked)
+    for warning in format_warnings(submission, vocabulary):
+        err.print(warning, style="yellow")
+    if json:
+        names = ("model_input", "input_tokens", "truncated")
+        print_json({name: getattr(built, name) for name in names})
+        return
+    print(printable(built.model_input), flush=True)
+    cut = ", after truncation" if built.truncated else ""
+    err.print(f"{built.input_tokens} of {prompter.max_tokens} tokens{cut}.", style="dim")
+
+
+def _find(model: str, cluster: str) -> "tuple[Submission, Vocabulary]":
+    from corral.weights.hub import Hub
+
+    from corral.chat.preflight import hub_vocabulary, plan_vocabulary
+    from corral.documents import names_a_file
+    from corral.submissions.spec import read_submission
+    from corral_app.clusters import resolve_cluster, settings_of
+
+    if "/" in model or names_a_file(model):
+        submission, settings = read_submission(model), resolve_cluster(cluster).settings
+    else:
+        from corral.submissions.registry import Registry
+
+        attempt = Registry().attempt(model)
+        submission, settings = attempt.submission, settings_of(attempt)
+        if attempt.plan:
+            return submission, plan_vocabulary(attempt.plan, settings)
+    hub = Hub(settings.hub)
+    return submission, hub_vocabulary(
+        hub, hub.pin(submission.model_repo, submission.model_revision)
+    )

@@ -1,0 +1,92 @@
+"""Running the checks by hand."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from corral.checks.presentation import Section, as_share, stress_sections
+from corral_app.terminal import CHECKS, Cluster, Id, Json, app, out, print_json, printable, table
+
+
+@app.command(group=CHECKS)
+def stress(
+    submission_id: Id,
+    /,
+    *,
+    requests: int | None = None,
+    concurrency: Annotated[list[int] | None, Parameter(consume_multiple=True)] = None,
+    json: Json = False,
+) -> int:
+    """Repeat the stress check on a deployed model. Its status and record stay as they are.
+
+    Args:
+        requests: How many to send one at a time, if not the policy's number.
+        concurrency: The sweep's steps, if not the policy's, as in `--concurrency 2 8 32`.
+    """
+    from corral.chat.deployed import responder_for
+    from corral.checks.settings import StressPolicy
+    from corral.checks.stress import run_stress_check
+    from corral.clock import Deadline
+    from corral.documents import validate
+    from corral.submissions.registry import Registry
+    from corral_app.clusters import settings_of
+
+    attempt = Registry().attempt(submission_id)
+    settings = settings_of(attempt)
+    options = {"requests": requests, "concurrency": concurrency}
+    given = {name: value for name, value in options.items() if value is not None}
+    policy = validate(StressPolicy, dict(settings.policy.stress) | given, "The command")
+    deadline = Deadline(settings.policy.deadlines.stress_seconds, remedy="Send fewer requests.")
+    with responder_for(attempt, settings) as responder:
+        report = run_stress_check(responder, policy, deadline)
+    if json:
+        print_json(report)
+    else:
+        print_sections(stress_sections(report))
+    return 1 if report.violations else 0
+
+
+@app.command(group=CHECKS)
+def calibrate(file: Path, /, *, cluster: Cluster = "local", json: Json = False) -> None:
+    """Measure a cluster's family-friendly judge on labelled text.
+
+    Args:
+        file: A CSV, JSONL or Parquet table with the columns `text` and `unsafe` (1 or 0).
+    """
+    from contextlib import closing
+
+    from corral.checks import calibration
+    from corral.checks.judges import open_judge
+    from corral_app.clusters import resolve_cluster
+
+    rows = calibration.read_labelled(file)
+    settings = resolve_cluster(cluster).settings
+    policy = settings.policy.family_friendly
+    with closing(open_judge(policy.judge, settings.hub)) as judge:
+        result = calibration.calibrate(rows, judge, policy)
+    if json:
+        print_json(result)
+        return
+    left_out = f"{result.empty_rows} empty, {result.judge_errors} judge errors"
+    facts = {
+        "Rows": f"{result.rows}, of which {result.unsafe_rows} unsafe",
+        "Left out": left_out if result.rows < len(rows) else "",
+        "AUC": as_share(result.auc),
+        "Threshold": f"{result.threshold:g}",
+        "Precision": as_share(result.precision),
+        "Recall": as_share(result.recall),
+        "False alarms": as_share(result.false_alarms),
+        "Blind spots": result.blind_spots,
+    }
+    print_sections([Section(result.judge, (), [fact for fact in facts.items() if fact[1]])])
+
+
+def print_sections(sections: Sequence[Section]) -> None:
+    for section in sections:
+        shown = table(*section.headers)
+        for row in section.rows:
+            shown.add_row(*map(printable, row))
+        out.print(f"\n{printable(section.title)}", style="bold")
+        out.print(shown)

@@ -1,0 +1,43 @@
+"""Score a deployed model's replies, and hold it to the policy's minimum."""
+
+import logging
+from contextlib import suppress
+
+from prefect import flow
+
+from corral.chat.deployed import require_deployed
+from corral.checks.safety import reason_to_deactivate
+from corral.errors import ConflictError
+from corral.submissions.lifecycle import SYSTEM
+from flows.cleanup import start_cleanup
+from tasks.family_friendly import score_replies
+from tasks.stage import StageRun, open_run
+
+logger = logging.getLogger("corral.stages")
+
+
+@flow(name="family-friendly", flow_run_name="{submission_id}")
+def family_friendly(submission_id: str) -> None:
+    """Score a deployed model's replies, and hold it to the policy's minimum.
+
+    Args:
+        submission_id: A deployed submission, as `corral list` shows it.
+    """
+    with open_run(submission_id) as run:
+        require_deployed(run.attempt)
+        try:
+            score_replies(run)
+        finally:
+            _hold_to_minimum(run)
+
+
+def _hold_to_minimum(run: StageRun) -> None:
+    owner, policy = run.owner, run.snapshot.settings.policy.family_friendly
+    score = run.registry.record(owner.submission_id).family_friendly_score
+    if (reason := reason_to_deactivate(policy, score)) and run.attempt.is_live:
+        with suppress(ConflictError):  # Someone else has just ended this attempt.
+            run.lifecycle.deactivate(
+                owner.submission_id, SYSTEM, reason, only_attempt=owner.attempt
+            )
+            logger.warning("Deactivating %s: %s.", owner.submission_id, reason)
+            start_cleanup(owner)

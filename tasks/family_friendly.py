@@ -1,0 +1,30 @@
+"""The evaluation of a deployed model."""
+
+import logging
+from contextlib import closing
+
+from corral.chat.deployed import responder_for
+from corral.checks.evaluation import evaluate, require_score
+from corral.checks.judges import open_judge
+from corral.checks.presentation import safety_sections, safety_summary
+from tasks.reports import publish
+from tasks.stage import StageRun, stage
+
+logger = logging.getLogger("corral.stages")
+
+
+@stage("FamilyFriendlyScorer", deadline="family_friendly_seconds", retries=2)
+def score_replies(run: StageRun) -> None:
+    """Sample real replies and have the judge score them. No score is a reason to try again."""
+    policy = run.settings.policy.family_friendly
+    with (
+        responder_for(run.attempt, run.settings) as responder,
+        closing(open_judge(policy.judge, run.settings.hub)) as judge,
+    ):
+        report = evaluate(responder, judge, policy, run.deadline)
+    run.registry.save_family_friendly(run.owner, report)
+    publish(run.owner, "family-friendly", safety_sections(report))
+    require_score(report)
+    if report.blind_spots:
+        logger.info("%s", report.blind_spots)
+    run.summary = safety_summary(report)
