@@ -1,7 +1,10 @@
 """How to reach the Hub and the store. An empty secret means: use the environment's."""
 
+import os
 import re
+from pathlib import Path
 from typing import Annotated, Literal, Self
+from urllib.parse import unquote
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
@@ -55,6 +58,9 @@ class StoreSettings(Value):
                 "must be a folder or s3://bucket/prefix, with a bucket of 3 to 63 lower-case "
                 "letters, digits, dots or hyphens, and a prefix without spaces"
             )
+        if url and is_folder:  # Settings are stored, and outlive the working directory.
+            path = unquote(url.removeprefix("file://")) if url.startswith("file:///") else url
+            return str(Path(os.path.expanduser(path)).resolve())  # noqa: PTH111 (it may raise)
         return url
 
     @model_validator(mode="after")

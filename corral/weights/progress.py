@@ -1,0 +1,55 @@
+"""How far staging has come, as a line that people and the pipeline can both read."""
+
+import re
+import threading
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+_LINE = re.compile(r"Staged [\d.]+ \w+ of [\d.]+ \w+ \((\d+)%\)")
+
+
+class Progress(NamedTuple):
+    bytes_done: int
+    bytes_total: int
+    bytes_per_second: float
+
+    def __str__(self) -> str:
+        percent = 100 * self.bytes_done // max(self.bytes_total, 1)
+        done = f"Staged {format_bytes(self.bytes_done)} of {format_bytes(self.bytes_total)}"
+        if self.bytes_per_second < 1:
+            return f"{done} ({percent}%)."
+        seconds = round((self.bytes_total - self.bytes_done) / self.bytes_per_second)
+        left = f"{seconds} s" if seconds < 120 else f"{round(seconds / 60)} min"
+        return f"{done} ({percent}%) at {format_bytes(self.bytes_per_second)}/s, {left} left."
+
+
+class Meter:
+    """Adds up the bytes that many threads report."""
+
+    def __init__(self, bytes_total: int, on_progress: Callable[[Progress], None]) -> None:
+        self._bytes_total = bytes_total
+        self._on_progress = on_progress
+        self._bytes_done = 0
+        self._started_at = time.monotonic()
+        self._lock = threading.Lock()
+
+    def add(self, byte_count: int) -> None:
+        with self._lock:
+            self._bytes_done += byte_count
+            rate = self._bytes_done / max(time.monotonic() - self._started_at, 0.001)
+            self._on_progress(Progress(self._bytes_done, self._bytes_total, rate))
+
+
+def percent_in(line: str) -> int | None:
+    """None unless `line` is a line of progress."""
+    match = _LINE.search(line)
+    return int(match[1]) if match else None
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if count < 1024:
+            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1024
+    return f"{count:.1f} TiB"

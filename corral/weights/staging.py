@@ -1,0 +1,272 @@
+"""Getting a set of weights into a store, moving as little from the Hub as it can."""
+
+import contextvars
+import hashlib
+import logging
+import math
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from corral.clock import Deadline
+from corral.errors import CorralError, PermanentError, TransientError
+from corral.submissions.spec import Submission
+from corral.values import Value
+from corral.weights.hub import Hub
+from corral.weights.progress import Meter, Progress, format_bytes
+from corral.weights.quantize import quantize, require_quantizer
+from corral.weights.selection import choose_weights
+from corral.weights.sets import (
+    HubFile,
+    Manifest,
+    Recipe,
+    WeightSet,
+    refuse_unsafe_names,
+)
+from corral.weights.settings import HubSettings, StoreSettings
+from corral.weights.stored import StoredSet, digest_in, sets_prefix
+from corral.weights.stores.folder import FolderStore
+from corral.weights.transfer import MIB, Source, StoredReader, source_in, transfer
+from corral.weights.workers import Job, download
+
+THREADS = 16
+
+logger = logging.getLogger(__name__)
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+OnProgress = Callable[[Progress], None]
+
+
+class Staged(Value):
+    uri: str
+    digest: str
+    files: int
+    bytes_total: int
+    bytes_from_hub: int
+    bytes_copied: int
+    """Taken from other sets in the same store."""
+
+
+def stage_model(
+    submission: Submission,
+    store: StoreSettings,
+    installation: str,
+    planned_digest: str,
+    on_progress: OnProgress,
+) -> Staged:
+    """All of `corral stage`. `planned_digest` is empty unless Preflight chose the weights."""
+    planned = StoredSet(store, installation, planned_digest) if planned_digest else None
+    if planned and (staged := already_staged(planned)):
+        return staged
+    hub = Hub(HubSettings())
+    snapshot = hub.pin(submission.model_repo, submission.model_revision)
+    weights = choose_weights(hub, snapshot, submission.quantization)
+    if planned and planned.digest != weights.digest:
+        raise PermanentError(
+            f"The uploader chose other files of {weights.repo} than Preflight did.",
+            "Run the same version of Corral in the uploader's image as on the workers.",
+        )
+    return stage(
+        weights, planned or StoredSet(store, installation, weights.digest), hub, on_progress
+    )
+
+
+def already_staged(stored: StoredSet) -> Staged | None:
+    """Asks only the store, whose copy may be the last one."""
+    if (manifest := stored.manifest()) is None:
+        return None
+    if problems := stored.verify(manifest):
+        logger.warning("The stored weights are incomplete: %s.", ", ".join(problems))
+        return None
+    logger.info("These weights are already in the store.")
+    stored.store.abort_unfinished(stored.prefix)  # Of a run that was killed as it published.
+    return _staged(stored, manifest, bytes_from_hub=0, bytes_copied=0)
+
+
+def stage(
+    weights: WeightSet, stored: StoredSet, hub: Hub, on_progress: OnProgress = lambda _: None
+) -> Staged:
+    """Safe to repeat, and to run twice at once: both write the same bytes to the same keys."""
+    refuse_unsafe_names(weights.repo, weights.files)
+    if staged := already_staged(stored):
+        return staged
+    if weights.recipe:
+        files, from_hub, copied = _quantize_into(stored, weights, weights.recipe, hub, on_progress)
+    else:
+        files = weights.files
+        from_hub, copied = _mirror_into(stored, weights, hub, on_progress)
+    manifest = Manifest(**{**dict(weights), "files": files}, digest=stored.digest)
+    if problems := stored.verify(manifest):
+        raise TransientError(
+            f"Something changed {stored.uri} while it was being staged:",
+            "Try again.",
+            [f"{name}: {problem}" for name, problem in problems.items()],
+        )
+    stored.publish(manifest)
+    # Only now, when another process that loses its upload will find the file finished.
+    stored.store.abort_unfinished(stored.prefix)
+    return _staged(stored, manifest, bytes_from_hub=from_hub, bytes_copied=copied)
+
+
+def _mirror_into(
+    stored: StoredSet, weights: WeightSet, hub: Hub, on_progress: OnProgress
+) -> tuple[int, int]:
+    """Returns the bytes that came from the Hub, and those copied inside the store."""
+    missing = _not_yet_in(stored, weights.files)
+    twins = _find_twins(stored, missing)
+
+    def copy(file: HubFile) -> bool:
+        key = stored.prefix + file.name
+        return file.hash in twins and stored.store.copy(twins[file.hash], key, file)
+
+    copied, wanted = _split(missing, copy)
+    if copied:
+        logger.info("Copied %s from other weights in the store.", _describe(copied))
+    stored.store.prepare(_size(wanted))
+    _download(weights, wanted, stored, hub, on_progress)
+    return _size(wanted), _size(copied)
+
+
+def _quantize_into(
+    stored: StoredSet, weights: WeightSet, recipe: Recipe, hub: Hub, on_progress: OnProgress
+) -> tuple[tuple[HubFile, ...], int, int]:
+    """The quantizer needs files, so this is the one path that goes through a disk."""
+    require_quantizer(recipe.tool_version)
+    stored.store.prepare(0)
+    FolderStore(stored.scratch).prepare(_size(weights.files) * 8 // 5)  # FP8 adds over a half.
+    try:
+        with tempfile.TemporaryDirectory(dir=stored.scratch) as folder:
+            original = StoredSet(
+                stored.settings.model_copy(update={"url": folder}), "original", stored.digest
+            )
+            copied = _fetch_twins(stored, weights.files, original)
+            wanted = [file for file in weights.files if file not in copied]
+            _download(weights, wanted, original, hub, on_progress)
+            target = Path(folder, "quantized")
+            quantize(original.local_path, target, recipe)
+            paths = sorted(path for path in target.rglob("*") if path.is_file())
+            files = tuple(_in_parallel(lambda path: _described(path, target), paths))
+            missing = _not_yet_in(stored, files)
+            stored.store.prepare(_size(missing))
+            logger.info("Storing %s.", _describe(missing))
+            _move(missing, source_in(FolderStore(target), ""), stored, on_progress)
+    finally:
+        with suppress(OSError):  # Another process may be working in it.
+            stored.scratch.rmdir()
+    return files, _size(wanted), _size(copied)
+
+
+def _fetch_twins(stored: StoredSet, files: Sequence[HubFile], target: StoredSet) -> list[HubFile]:
+    """Bring to `target` those of `files` that the store has. None, if any of them is damaged."""
+    twins = _find_twins(stored, files)
+    found = [file for file in files if file.hash in twins]
+    if found:
+        logger.info("Reading %s from other weights in the store.", _describe(found))
+    try:
+        _move(found, lambda file: StoredReader(stored.store, twins[file.hash]), target)
+    except CorralError as error:
+        logger.warning("%s Using the Hub instead.", error.message)
+        return []
+    return found
+
+
+def _download(
+    weights: WeightSet, files: list[HubFile], target: StoredSet, hub: Hub, on_progress: OnProgress
+) -> None:
+    if files:
+        logger.info("Streaming %s from %s at %.8s.", _describe(files), weights.repo, weights.commit)
+        weights = weights.model_copy(update={"files": tuple(files)})
+        job = Job(hub=hub.settings, store=target.settings, prefix=target.prefix, weights=weights)
+        download(job, hub, target.store, Meter(_size(files), on_progress).add)
+
+
+def _move(
+    files: Sequence[HubFile],
+    source: Source,
+    target: StoredSet,
+    on_progress: OnProgress = lambda _: None,
+) -> None:
+    transfer(
+        files,
+        source,
+        target.store,
+        target.prefix,
+        buffer_bytes=target.settings.buffer_mib * MIB,
+        deadline=Deadline(math.inf),
+        on_bytes=Meter(_size(files), on_progress).add,
+    )
+
+
+def _not_yet_in(stored: StoredSet, files: Sequence[HubFile]) -> list[HubFile]:
+    present = {entry.key for entry in stored.store.entries(stored.prefix)}
+
+    def is_kept(file: HubFile) -> bool:
+        key = stored.prefix + file.name
+        return key in present and stored.store.holds(key, file)
+
+    kept, missing = _split(files, is_kept)
+    if kept:
+        logger.info("Kept %s from an earlier run.", _describe(kept))
+    return missing
+
+
+def _find_twins(stored: StoredSet, files: Sequence[HubFile]) -> dict[str, str]:
+    """By hash, a key in another of the installation's sets that may hold the same content."""
+    sizes = {file.size for file in files}
+    entries = stored.store.entries(sets_prefix(stored.installation))
+    digests = {digest_in(entry.key) for entry in entries if entry.size in sizes}
+
+    def keys_in(digest: str) -> dict[str, str]:
+        other = stored.sibling(digest)
+        with suppress(PermanentError):  # A damaged neighbour is no reason to fail.
+            if manifest := other.manifest():
+                return {file.hash: other.prefix + file.name for file in manifest.files}
+        return {}
+
+    others = sorted(digest for digest in digests if digest and digest != stored.digest)
+    return {hash: key for keys in _in_parallel(keys_in, others) for hash, key in keys.items()}
+
+
+def _split(
+    files: Sequence[HubFile], test: Callable[[HubFile], bool]
+) -> tuple[list[HubFile], list[HubFile]]:
+    """The files that pass a slow test, and those that do not."""
+    results = list(zip(files, _in_parallel(test, files), strict=True))
+    return [file for file, ok in results if ok], [file for file, ok in results if not ok]
+
+
+def _in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    context = contextvars.copy_context()
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(lambda item: context.copy().run(work, item), items))
+
+
+def _described(path: Path, folder: Path) -> HubFile:
+    with path.open("rb") as content:
+        digest = hashlib.file_digest(content, "sha256").hexdigest()
+    name = path.relative_to(folder).as_posix()
+    return HubFile(name=name, size=path.stat().st_size, algorithm="sha256", hash=digest)
+
+
+def _staged(
+    stored: StoredSet, manifest: Manifest, bytes_from_hub: int, bytes_copied: int
+) -> Staged:
+    return Staged(
+        uri=stored.uri,
+        digest=stored.digest,
+        files=len(manifest.files),
+        bytes_total=manifest.bytes_total,
+        bytes_from_hub=bytes_from_hub,
+        bytes_copied=bytes_copied,
+    )
+
+
+def _size(files: Sequence[HubFile]) -> int:
+    return sum(file.size for file in files)
+
+
+def _describe(files: Sequence[HubFile]) -> str:
+    return f"{len(files)} {'file' if len(files) == 1 else 'files'} ({format_bytes(_size(files))})"

@@ -1,0 +1,186 @@
+"""One set of weights in a store: finding, checking, fetching and deleting it."""
+
+import json
+import logging
+import math
+import re
+import shutil
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+from corral.clock import Deadline
+from corral.errors import PermanentError, RefusedError
+from corral.home import home
+from corral.weights.progress import format_bytes
+from corral.weights.sets import MANIFEST_NAME, HubFile, Manifest, is_safe_name
+from corral.weights.settings import StoreSettings
+from corral.weights.stores.store import Store, endpoint_of, folder_of, open_store
+from corral.weights.transfer import MIB, source_in, transfer
+
+STANDALONE = "standalone"
+"""Stands for the installation in the sets that `corral stage` makes on its own."""
+
+_INSTALLATION = re.compile(r"[\w-]{1,64}", re.ASCII)
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+
+logger = logging.getLogger(__name__)
+
+
+class StoredSet:
+    def __init__(self, settings: StoreSettings, installation: str, digest: str) -> None:
+        if not _DIGEST.fullmatch(digest):
+            raise RefusedError(f"{digest!r} is not a digest.", "Give 64 hexadecimal digits.")
+        self.settings = settings
+        self.installation = installation
+        self.digest = digest
+        self.prefix = f"{sets_prefix(installation)}{digest}/"
+        self.scratch = home() / "scratch" / f"{installation}-{digest}"
+        """Where the set is quantized. `clear_cache` removes what a killed uploader left there."""
+        self._folder = folder_of(settings)
+        self._cache = StoreSettings(url=str(home() / "cache"))
+
+    @cached_property
+    def store(self) -> Store:
+        return open_store(self.settings, Deadline(math.inf))
+
+    @property
+    def uri(self) -> str:
+        root = self._folder.as_uri() if self._folder else self.settings.url
+        return f"{root.removesuffix('/')}/{self.prefix}"
+
+    @property
+    def identity(self) -> str:
+        """Tells apart the buckets of one name in two stores."""
+        return self.uri if self._folder else f"{endpoint_of(self.settings)} {self.uri}".strip()
+
+    @property
+    def local_path(self) -> Path:
+        return (self._folder or Path(self._cache.url)) / self.prefix
+
+    def sibling(self, digest: str) -> "StoredSet":
+        """Another of the installation's sets, on the same connections."""
+        other = StoredSet(self.settings, self.installation, digest)
+        other.store = self.store
+        return other
+
+    def manifest(self) -> Manifest | None:
+        """None unless the set has been published."""
+        content = self.store.read(self.prefix + MANIFEST_NAME)
+        return None if content is None else self._parse(content)
+
+    def publish(self, manifest: Manifest) -> None:
+        content = manifest.model_dump_json(indent=1).encode()
+        self.store.put(self.prefix + MANIFEST_NAME, memoryview(content))
+
+    def read(self, name: str) -> bytes:
+        content = self.store.read(self.prefix + name) if is_safe_name(name) else None
+        if content is None:
+            raise PermanentError(f"{self.uri} has no {name}.", "Stage the weights again.")
+        return content
+
+    def verify(self, manifest: Manifest, *, full: bool = False) -> dict[str, str]:
+        """What is wrong with each file that is wrong. `full` reads and hashes every byte."""
+        sizes = {entry.key: entry.size for entry in self.store.entries(self.prefix)}
+        problems = {}
+        for file in manifest.files:
+            size = sizes.get(self.prefix + file.name)
+            if size is None:
+                problems[file.name] = "missing"
+            elif size != file.size:
+                problems[file.name] = f"{size:,} bytes instead of {file.size:,}"
+            elif full and self._hash(file) != file.hash:
+                problems[file.name] = "content does not match its hash"
+        return problems
+
+    def fetch(self, deadline: Deadline) -> None:
+        """Make the set readable at `local_path`."""
+        if (manifest := self.manifest()) is None:
+            raise PermanentError(f"There are no weights at {self.uri}.", "Submit the model again.")
+        cached = self if self._folder else self._cached()
+        if cached is self or (cached.manifest() == manifest and not cached.verify(manifest)):
+            return
+        files = [f for f in manifest.files if not cached.store.holds(self.prefix + f.name, f)]
+        size = sum(file.size for file in files)
+        logger.info("Fetching %s from %s into the model cache.", format_bytes(size), self.uri)
+        cached.store.prepare(size)
+        transfer(
+            files,
+            source_in(open_store(self.settings, deadline), self.prefix),
+            cached.store,
+            self.prefix,
+            buffer_bytes=self.settings.buffer_mib * MIB,
+            deadline=deadline,
+        )
+        cached.publish(manifest)
+        cached.store.abort_unfinished(self.prefix)
+
+    def delete(self, deadline: Deadline) -> int:
+        """Returns the number of objects. The caller makes sure that nothing uses the set."""
+        store = open_store(self.settings, deadline)
+        manifest_key = self.prefix + MANIFEST_NAME
+        keys = [entry.key for entry in store.entries(self.prefix)]
+        if manifest_key in keys:  # First, so that half a set never passes for a whole one.
+            store.delete([manifest_key])
+        store.delete([key for key in keys if key != manifest_key])
+        store.abort_unfinished(self.prefix)
+        return len(keys)
+
+    def clear_cache(self) -> None:
+        """Remove this machine's working copies of the set. The store keeps its own."""
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        if not self._folder:
+            self._cached().delete(Deadline(math.inf))
+
+    def _cached(self) -> "StoredSet":
+        return StoredSet(self._cache, self.installation, self.digest)
+
+    def _hash(self, file: HubFile) -> str:
+        hasher, buffer = file.hasher(), memoryview(bytearray(min(file.size, 64 * MIB)))
+        for start in range(0, file.size, 64 * MIB):
+            chunk = buffer[: file.size - start]
+            self.store.read_into(self.prefix + file.name, chunk, start)
+            hasher.update(chunk)
+        return hasher.hexdigest()
+
+    def _parse(self, content: bytes) -> Manifest:
+        where = self.uri + MANIFEST_NAME
+        try:
+            document = json.loads(content)
+            if document["version"] > 1:
+                raise PermanentError(f"A newer Corral wrote {where}.", "Upgrade Corral.")
+            manifest = Manifest.model_validate(document)
+            if manifest.digest == self.digest and all(is_safe_name(f.name) for f in manifest.files):
+                return manifest
+        except (KeyError, TypeError, ValueError, RecursionError):
+            pass
+        raise PermanentError(f"{where} is damaged.", "Delete that file, and stage the set again.")
+
+
+def open_set(settings: StoreSettings, installation: str, digest: str) -> StoredSet:
+    return StoredSet(settings, installation, digest)
+
+
+def stored_digests(settings: StoreSettings, installation: str) -> dict[str, datetime]:
+    """When each of an installation's sets was last written to, whether it is whole or not."""
+    store, prefix = open_store(settings, Deadline(math.inf)), sets_prefix(installation)
+    entries = store.entries(prefix) + store.unfinished(prefix)
+    return {
+        digest: entry.written_at
+        for entry in sorted(entries, key=lambda entry: entry.written_at)
+        if (digest := digest_in(entry.key))
+    }
+
+
+def sets_prefix(installation: str) -> str:
+    if not _INSTALLATION.fullmatch(installation):
+        raise RefusedError(
+            f"{installation!r} is not an installation's id.", "Use letters, digits and hyphens."
+        )
+    return f"{installation}/weights/"
+
+
+def digest_in(key: str) -> str | None:
+    """The set that a key belongs to. None for something that Corral did not put there."""
+    parts = key.split("/")
+    return parts[2] if len(parts) > 3 and _DIGEST.fullmatch(parts[2]) else None

@@ -1,0 +1,174 @@
+"""A store in a folder. A file is written under a temporary name, and renamed when it is whole."""
+
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from corral.errors import PermanentError, TransientError
+from corral.weights.progress import format_bytes
+from corral.weights.sets import PARTIAL_PREFIX, HubFile
+from corral.weights.stores.store import Entry
+
+_MAKE_ROOM = "Free some space, or use a store on a larger disk."
+
+
+class FolderStore:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def prepare(self, bytes_needed: int) -> None:
+        with _translating(self.root):
+            self.root.mkdir(parents=True, exist_ok=True)
+            free_bytes = shutil.disk_usage(self.root).free
+        if bytes_needed > free_bytes:
+            raise PermanentError(
+                f"The disk of {self.root} is too full: the weights need "
+                f"{format_bytes(bytes_needed)}, and {format_bytes(free_bytes)} is free.",
+                _MAKE_ROOM,
+            )
+
+    def entries(self, prefix: str) -> list[Entry]:
+        return [entry for entry in self._walk(prefix) if not _is_partial(entry)]
+
+    def unfinished(self, prefix: str) -> list[Entry]:
+        return [entry for entry in self._walk(prefix) if _is_partial(entry)]
+
+    def holds(self, key: str, file: HubFile) -> bool:
+        with _translating(self.root), suppress(FileNotFoundError):
+            return file.matches(self.root / key)
+        return False
+
+    def read(self, key: str) -> bytes | None:
+        with _translating(self.root), suppress(FileNotFoundError):
+            return (self.root / key).read_bytes()
+        return None
+
+    def read_into(self, key: str, buffer: memoryview, start: int) -> None:
+        with _translating(self.root), (self.root / key).open("rb") as content:
+            content.seek(start)
+            if content.readinto(buffer) < len(buffer):
+                raise PermanentError(f"{self.root / key} is cut short.", "Stage it again.")
+
+    def put(self, key: str, content: memoryview, file: HubFile | None = None) -> None:
+        upload = _Upload(self.root, self.root / key)
+        try:
+            upload.write(1, 0, content)
+            upload.complete()
+        except BaseException:
+            upload.abort()
+            raise
+
+    def begin(self, key: str, file: HubFile) -> "_Upload":
+        return _Upload(self.root, self.root / key)
+
+    def copy(self, source_key: str, key: str, file: HubFile) -> bool:
+        """A hard link where the disk has them, so that shared files take their space once."""
+        upload = _Upload(self.root, self.root / key)
+        try:
+            upload.partial.unlink()
+            try:
+                os.link(self.root / source_key, upload.partial)
+            except OSError:
+                shutil.copyfile(self.root / source_key, upload.partial)
+            if not file.matches(upload.partial):
+                return False
+            upload.complete()
+        except (OSError, TransientError):
+            return False
+        finally:
+            upload.abort()
+        return True
+
+    def delete(self, keys: Sequence[str]) -> None:
+        with _translating(self.root):
+            for key in keys:
+                _remove(self.root, self.root / key)
+
+    def abort_unfinished(self, prefix: str) -> None:
+        self.delete([entry.key for entry in self.unfinished(prefix)])
+        # A killed writer may have made a folder and no file.
+        for folder, _, _ in os.walk(self.root / prefix, topdown=False):
+            _prune(self.root, Path(folder))
+
+    def _walk(self, prefix: str) -> list[Entry]:
+        def raise_unless_gone(error: OSError) -> None:
+            if not isinstance(error, FileNotFoundError):
+                raise error
+
+        entries = []
+        with _translating(self.root):
+            for folder, _, names in os.walk(self.root / prefix, onerror=raise_unless_gone):
+                for path in (Path(folder, name) for name in names):
+                    with suppress(FileNotFoundError):
+                        status = path.lstat()
+                        written_at = datetime.fromtimestamp(status.st_ctime, UTC)
+                        key = path.relative_to(self.root).as_posix()
+                        entries.append(Entry(key, status.st_size, written_at))
+        return sorted(entries)
+
+
+class _Upload:
+    def __init__(self, root: Path, path: Path) -> None:
+        self._root = root
+        self._path = path
+        self.partial = path.with_name(PARTIAL_PREFIX + secrets.token_hex(8))
+        with _translating(root):
+            for _ in range(3):  # Another process may prune the empty folder under us.
+                with suppress(FileNotFoundError):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    self.partial.touch(exist_ok=False)
+                    break
+
+    def write(self, number: int, start: int, part: memoryview) -> None:
+        with _translating(self._root), self.partial.open("r+b") as content:
+            content.seek(start)
+            content.write(part)
+
+    def complete(self) -> None:
+        with _translating(self._root), self.partial.open("rb") as content:
+            os.fsync(content.fileno())  # Or a power cut could leave a manifest over empty files.
+            self.partial.replace(self._path)
+
+    def abort(self) -> None:
+        with _translating(self._root):
+            _remove(self._root, self.partial)
+
+
+def _is_partial(entry: Entry) -> bool:
+    return entry.key.rpartition("/")[2].startswith(PARTIAL_PREFIX)
+
+
+def _remove(root: Path, path: Path) -> None:
+    path.unlink(missing_ok=True)
+    _prune(root, path.parent)
+
+
+def _prune(root: Path, folder: Path) -> None:
+    with suppress(OSError):  # The first folder that is not empty ends it.
+        while folder != root:
+            folder.rmdir()
+            folder = folder.parent
+
+
+@contextmanager
+def _translating(root: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise TransientError(
+            f"Something removed a file from {root} while it was in use.", "Try again."
+        ) from None
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise PermanentError(
+                f"The disk of {root} is full: {error.strerror}.", _MAKE_ROOM
+            ) from None
+        raise PermanentError(
+            f"Cannot use {root} as a store: {error.strerror}.",
+            "Check the path and its permissions.",
+        ) from None

@@ -1,0 +1,231 @@
+"""A store in an S3 bucket.
+
+An object carries the hash that it was checked against as metadata. Since it is completed only
+after that check, the metadata proves its content without a download.
+"""
+
+import io
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from corral.clock import Deadline
+from corral.errors import CorralError, PermanentError, TransientError
+from corral.weights.download import CHUNK_BYTES
+from corral.weights.sets import HubFile
+from corral.weights.settings import StoreSettings
+from corral.weights.stores.s3_client import MissingError, S3Session
+from corral.weights.stores.store import Entry
+
+DELETE_BATCH_KEYS = 1000
+COPY_PART_BYTES = 512 * 2**20  # One request copies at most 5 GB, and must end within its timeout.
+COPY_THREADS = 4
+
+logger = logging.getLogger(__name__)
+
+
+class S3Store:
+    def __init__(
+        self, settings: StoreSettings, deadline: Deadline, timeout_seconds: float = 120
+    ) -> None:
+        self._bucket, _, root = settings.url.removeprefix("s3://").partition("/")
+        self._root = f"{root.rstrip('/')}/" if root else ""
+        self._session = S3Session(settings, deadline, timeout_seconds)
+        self._s3, self._call = self._session.client, self._session.call
+
+    def prepare(self, bytes_needed: int) -> None:
+        # Look first, because creating a bucket again can reset its ACLs. A listing works for a
+        # key that is confined to its prefix, and explains a refusal; HeadBucket does neither.
+        try:
+            self._call(
+                lambda: self._s3.list_objects_v2(Bucket=self._bucket, Prefix=self._root, MaxKeys=1)
+            )
+        except MissingError:
+            self._call(self._create_bucket)
+
+    def entries(self, prefix: str) -> list[Entry]:
+        return [
+            Entry(item["Key"].removeprefix(self._root), item["Size"], item["LastModified"])
+            for item in self._list("list_objects_v2", "Contents", Prefix=self._root + prefix)
+        ]
+
+    def unfinished(self, prefix: str) -> list[Entry]:
+        return [
+            Entry(upload["Key"].removeprefix(self._root), 0, upload["Initiated"])
+            for upload in self._uploads(prefix)
+        ]
+
+    def holds(self, key: str, file: HubFile) -> bool:
+        return self._etag_if_held(key, file) is not None
+
+    def read(self, key: str) -> bytes | None:
+        with suppress(MissingError):
+            return self._call(lambda: self._s3.get_object(**self._at(key))["Body"].read())
+        return None
+
+    def read_into(self, key: str, buffer: memoryview, start: int) -> None:
+        def request() -> None:
+            span = f"bytes={start}-{start + len(buffer) - 1}"
+            filled = 0
+            with self._s3.get_object(**self._at(key), Range=span)["Body"] as body:
+                while chunk := body.read(min(CHUNK_BYTES, len(buffer) - filled)):
+                    buffer[filled : filled + len(chunk)] = chunk
+                    filled += len(chunk)
+            if filled < len(buffer):
+                raise PermanentError(f"{key} in the store is cut short.", "Stage it again.")
+
+        if buffer:
+            self._call(request)
+
+    def put(self, key: str, content: memoryview, file: HubFile | None = None) -> None:
+        proof = _proof(file) if file else {}
+        self._call(
+            lambda: self._s3.put_object(**self._at(key), Body=_body(content), Metadata=proof)
+        )
+
+    def begin(self, key: str, file: HubFile) -> "_Upload":
+        at = self._at(key)
+        created = self._call(lambda: self._s3.create_multipart_upload(**at, Metadata=_proof(file)))
+        return _Upload(self._session, {**at, "UploadId": created["UploadId"]})
+
+    def copy(self, source_key: str, key: str, file: HubFile) -> bool:
+        if (etag := self._etag_if_held(source_key, file)) is None:
+            return False
+        source: dict[str, Any] = {"CopySource": self._at(source_key), "CopySourceIfMatch": etag}
+        try:
+            if file.size <= COPY_PART_BYTES:
+                self._call(lambda: self._s3.copy_object(**self._at(key), **source))
+            else:
+                self.begin(key, file).copy_from(source, file.size)
+        except CorralError as error:
+            logger.warning("Cannot copy %s inside the store. %s", file.name, error.message)
+            return False
+        return True
+
+    def delete(self, keys: Sequence[str]) -> None:
+        failures: list[Any] = []
+        for start in range(0, len(keys), DELETE_BATCH_KEYS):
+            failures += self._delete_batch(keys[start : start + DELETE_BATCH_KEYS])
+        if failures := [failure for failure in failures if failure["Code"] != "NoSuchKey"]:
+            denied = any(failure["Code"] == "AccessDenied" for failure in failures)
+            raise (PermanentError if denied else TransientError)(
+                f"The store did not delete {len(failures)} of {len(keys)} objects:",
+                "Let this key delete them, and lift any lock on them." if denied else "Try again.",
+                [f"{failure['Key']}: {failure['Code']}" for failure in failures[:5]],
+            )
+
+    def abort_unfinished(self, prefix: str) -> None:
+        for upload in self._uploads(prefix):
+            at = {"Bucket": self._bucket, "Key": upload["Key"], "UploadId": upload["UploadId"]}
+            _Upload(self._session, at).abort()
+
+    def _at(self, key: str) -> Any:
+        return {"Bucket": self._bucket, "Key": self._root + key}
+
+    def _create_bucket(self) -> None:
+        options: dict[str, Any] = {}
+        if (region := self._s3.meta.region_name) != "us-east-1":  # S3 rejects its own default.
+            options["CreateBucketConfiguration"] = {"LocationConstraint": region}
+        with suppress(self._s3.exceptions.BucketAlreadyOwnedByYou):
+            self._s3.create_bucket(Bucket=self._bucket, **options)
+            logger.info("Created the bucket %s.", self._bucket)
+
+    def _list(self, operation: Any, field: str, **options: str) -> list[Any]:
+        def request() -> list[Any]:
+            pages = self._s3.get_paginator(operation).paginate(Bucket=self._bucket, **options)
+            return [item for page in pages for item in page.get(field, [])]
+
+        with suppress(MissingError):
+            return self._call(request)
+        return []
+
+    def _uploads(self, prefix: str) -> list[Any]:
+        # MinIO takes a prefix here for a whole key and finds nothing, so we do the filtering.
+        uploads = self._list("list_multipart_uploads", "Uploads")
+        return [upload for upload in uploads if upload["Key"].startswith(self._root + prefix)]
+
+    def _etag_if_held(self, key: str, file: HubFile) -> str | None:
+        with suppress(MissingError):
+            head = self._call(lambda: self._s3.head_object(**self._at(key)))
+            metadata = {name.lower(): value for name, value in head["Metadata"].items()}
+            if head["ContentLength"] == file.size and _proof(file).items() <= metadata.items():
+                return head["ETag"]
+        return None
+
+    def _delete_batch(self, keys: Sequence[str]) -> list[Any]:
+        """The keys that failed, which S3 reports inside a successful answer."""
+        batch: Any = {"Objects": [{"Key": self._root + key} for key in keys], "Quiet": True}
+        with suppress(MissingError):
+            answer = self._call(lambda: self._s3.delete_objects(Bucket=self._bucket, Delete=batch))
+            return answer.get("Errors", [])
+        return []
+
+
+class _Upload:
+    def __init__(self, session: S3Session, at: dict[str, Any]) -> None:
+        self._s3, self._call = session.client, session.call
+        self._at = at
+        self._etags: dict[int, str] = {}
+
+    def write(self, number: int, start: int, part: memoryview) -> None:
+        self._etags[number] = self._call(
+            lambda: self._s3.upload_part(**self._at, PartNumber=number, Body=_body(part))
+        )["ETag"]
+
+    def copy_from(self, source: dict[str, Any], size: int) -> None:
+        def copy_part(start: int) -> None:
+            number = start // COPY_PART_BYTES + 1
+            span = f"bytes={start}-{min(start + COPY_PART_BYTES, size) - 1}"
+            self._etags[number] = self._call(
+                lambda: self._s3.upload_part_copy(
+                    **self._at, **source, PartNumber=number, CopySourceRange=span
+                )
+            )["CopyPartResult"]["ETag"]
+
+        try:
+            with ThreadPoolExecutor(COPY_THREADS) as pool:
+                list(pool.map(copy_part, range(0, size, COPY_PART_BYTES)))
+            self.complete()
+        except BaseException:
+            self.abort()
+            raise
+
+    def complete(self) -> None:
+        parts: Any = [{"PartNumber": n, "ETag": etag} for n, etag in sorted(self._etags.items())]
+        self._call(
+            lambda: self._s3.complete_multipart_upload(**self._at, MultipartUpload={"Parts": parts})
+        )
+
+    def abort(self) -> None:
+        with suppress(MissingError):
+            self._call(lambda: self._s3.abort_multipart_upload(**self._at))
+
+
+class _Body(io.RawIOBase):
+    """Hands boto3 slices of a buffer. Given the buffer itself, it would copy all of it."""
+
+    def __init__(self, content: memoryview) -> None:
+        self._content = content
+        self._position = 0
+
+    def read(self, size: int = -1) -> Any:
+        chunk = self._content[self._position :][: size if size >= 0 else None]
+        self._position += len(chunk)
+        return chunk
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, len(self._content))[whence]
+        return self._position
+
+    def seekable(self) -> bool:
+        return True
+
+
+def _body(content: memoryview) -> Any:
+    return _Body(content)
+
+
+def _proof(file: HubFile) -> dict[str, str]:
+    return {"corral-hash": f"{file.algorithm}:{file.hash}"}

@@ -1,0 +1,146 @@
+"""A boto3 client that suits AWS and compatible stores alike, and what its failures mean."""
+
+import base64
+import hashlib
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import boto3
+import botocore.exceptions as boto
+import urllib3
+from botocore.config import Config
+from botocore.parsers import ResponseParserError
+
+from corral.clock import Deadline
+from corral.errors import PermanentError, TransientError
+from corral.redaction import conceal
+from corral.weights.retries import ATTEMPTS, FEW_ATTEMPTS, Setback, with_retries
+from corral.weights.settings import StoreSettings
+from corral.weights.stores.store import endpoint_of
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+MAX_CONNECTIONS = 256
+
+Result = TypeVar("Result")
+
+_MISSING = {"404", "NoSuchBucket", "NoSuchKey", "NoSuchUpload"}
+_BAD_KEY = {"ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch"}
+_FULL = {"QuotaExceeded", "XMinioAdminBucketQuotaExceeded", "XMinioStorageFull"}
+_PASSING = {
+    "BadDigest",
+    "IncompleteBody",
+    "InternalError",
+    "OperationAborted",
+    "RequestTimeout",
+    "SlowDown",
+    "XAmzContentSHA256Mismatch",
+}
+_SET_KEYS = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the store block's keys."
+_CHECK_ADDRESS = "Check the store's endpoint, region and addressing style."
+
+
+class MissingError(TransientError):
+    """The bucket, key or upload is not there. Most callers expect that."""
+
+
+class S3Session:
+    def __init__(self, settings: StoreSettings, deadline: Deadline, timeout_seconds: float) -> None:
+        self._deadline = deadline
+        self._has_answered = False
+        self._accepts_our_key = False
+        endpoint = endpoint_of(settings)
+        self._name = f"{settings.url} at {endpoint}" if endpoint else settings.url
+        try:
+            self.client = _connect(settings, endpoint, timeout_seconds)
+        except (boto.BotoCoreError, ValueError) as error:
+            raise PermanentError(
+                f"Cannot set up the store {self._name}: {error}", "Check the AWS_* variables."
+            ) from None
+
+    def call(self, request: Callable[[], Result]) -> Result:
+        """Run `request`, again if need be. Only Corral's own errors come out."""
+
+        def attempt() -> Result:
+            try:
+                result = request()
+            except boto.ClientError as error:
+                self._has_answered = True
+                raise self._answered(error) from None
+            except (boto.BotoCoreError, urllib3.exceptions.HTTPError, ResponseParserError) as error:
+                raise self._unanswered(error) from None
+            self._has_answered = self._accepts_our_key = True
+            return result
+
+        return with_retries(attempt, self._deadline)
+
+    def _answered(self, error: boto.ClientError) -> Exception:
+        code = error.response.get("Error", {}).get("Code", "")
+        metadata: Any = error.response.get("ResponseMetadata", {})
+        status = metadata.get("HTTPStatusCode", 0)
+        what = f"The store {self._name} answered {error.operation_name} with {code or status}."
+        if code in _MISSING:
+            return MissingError(what, "Something removed it meanwhile. Try again.")
+        if code in _FULL or status == 507:
+            return PermanentError(f"The store {self._name} is full ({code}).", "Free some space.")
+        if code in _BAD_KEY:
+            wrong = PermanentError(
+                f"The store {self._name} rejects the credentials ({code}).", _SET_KEYS
+            )
+            # Ceph and its kin give this answer, once, to a part that is sent again after a reset.
+            passing = code == "SignatureDoesNotMatch" and self._accepts_our_key
+            return Setback(wrong, attempts=FEW_ATTEMPTS + 2) if passing else wrong
+        if code in _PASSING or status in (408, 429) or (status >= 500 and status != 501):
+            wait = metadata.get("HTTPHeaders", {}).get("retry-after", "")
+            wait_seconds = int(wait) if wait.isdecimal() else 0
+            return Setback(TransientError(what, "Try again later."), wait_seconds=wait_seconds)
+        if code == "RequestTimeTooSkewed":
+            return PermanentError(what, "Set this machine's clock.")
+        if status == 403:
+            return PermanentError(what, "Let this key list, read, write and delete in the bucket.")
+        return PermanentError(what, _CHECK_ADDRESS)
+
+    def _unanswered(self, error: Exception) -> Exception:
+        if isinstance(error, boto.NoCredentialsError):
+            return PermanentError(f"There are no credentials for {self._name}.", _SET_KEYS)
+        lost = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError)
+        if isinstance(error, boto.BotoCoreError) and not isinstance(error, lost):
+            return PermanentError(f"Cannot use the store {self._name}: {error}", _SET_KEYS)
+        verb = "Lost the connection to" if self._has_answered else "Cannot reach"
+        failure = TransientError(
+            f"{verb} the store {self._name} ({type(error).__name__}).", _CHECK_ADDRESS
+        )
+        # An address that has never answered is more likely wrong than restarting.
+        return Setback(failure, attempts=ATTEMPTS if self._has_answered else FEW_ATTEMPTS)
+
+
+def _connect(settings: StoreSettings, endpoint: str, timeout_seconds: float) -> "S3Client":
+    session = boto3.Session(
+        aws_access_key_id=settings.access_key_id.get_secret_value() or None,
+        aws_secret_access_key=conceal(settings.secret_access_key.get_secret_value()) or None,
+        region_name=settings.region or os.environ.get("AWS_REGION") or None,
+    )
+    config = Config(
+        connect_timeout=min(10, timeout_seconds),
+        read_timeout=timeout_seconds,
+        retries={"total_max_attempts": 1},
+        max_pool_connections=MAX_CONNECTIONS,
+        # Many stores reject boto3's CRC trailers. A signed payload is the check that all of them
+        # make: the store compares each part with its SHA-256.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+        s3={"addressing_style": settings.addressing, "payload_signing_enabled": True},
+    )
+    client = session.client(
+        "s3", session.region_name or "us-east-1", endpoint_url=endpoint or None, config=config
+    )
+    client.meta.events.register("before-call.s3.DeleteObjects", _add_content_md5)
+    return client
+
+
+def _add_content_md5(params: dict[str, Any], **_: Any) -> None:
+    """boto3 no longer sends it, and older stores demand it."""
+    digest = hashlib.md5(params["body"], usedforsecurity=False).digest()
+    params["headers"]["Content-MD5"] = base64.b64encode(digest).decode()

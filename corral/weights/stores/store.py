@@ -1,0 +1,88 @@
+"""The seam between weights and the place that keeps them."""
+
+import os
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from corral.clock import Deadline
+from corral.home import home
+from corral.weights.sets import HubFile
+from corral.weights.settings import StoreSettings
+
+
+class Entry(NamedTuple):
+    key: str
+    size: int
+    written_at: datetime
+
+
+class Upload(Protocol):
+    """A file that arrives in parts, in any order, and is not visible before it is complete."""
+
+    def write(self, number: int, start: int, part: memoryview) -> None:
+        """Parts are numbered from 1. Many threads may call this at once."""
+
+    def complete(self) -> None: ...
+
+    def abort(self) -> None: ...
+
+
+class Store(Protocol):
+    """Keys are relative to the store's URL, and a prefix ends with a slash.
+
+    Whoever passes a `file` to `put` or completes its upload has checked its hash.
+    """
+
+    def prepare(self, bytes_needed: int) -> None:
+        """Create the store if it is missing, and fail now if it is known to be too small."""
+
+    def entries(self, prefix: str) -> list[Entry]: ...
+
+    def unfinished(self, prefix: str) -> list[Entry]:
+        """Uploads that were begun, and neither completed nor aborted."""
+
+    def holds(self, key: str, file: HubFile) -> bool:
+        """Whether `key` is known to be `file`. The size alone is never enough."""
+
+    def read(self, key: str) -> bytes | None:
+        """None if there is no such key."""
+
+    def read_into(self, key: str, buffer: memoryview, start: int) -> None: ...
+
+    def put(self, key: str, content: memoryview, file: HubFile | None = None) -> None: ...
+
+    def begin(self, key: str, file: HubFile) -> Upload: ...
+
+    def copy(self, source_key: str, key: str, file: HubFile) -> bool:
+        """Copy inside the store. False if the source is not `file`, or the store will not."""
+
+    def delete(self, keys: Sequence[str]) -> None:
+        """Deleting what is gone succeeds."""
+
+    def abort_unfinished(self, prefix: str) -> None: ...
+
+
+def folder_of(settings: StoreSettings) -> Path | None:
+    """The store's folder. None for a bucket."""
+    if settings.url.startswith("s3://"):
+        return None
+    return Path(settings.url) if settings.url else (home() / "store").resolve()
+
+
+def endpoint_of(settings: StoreSettings) -> str:
+    """A bucket's endpoint. Empty for AWS itself."""
+    in_environment = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    return settings.endpoint or (in_environment or "").rstrip("/")
+
+
+def open_store(settings: StoreSettings, deadline: Deadline) -> Store:
+    # Imported here so that a folder does not pay for boto3.
+    if folder := folder_of(settings):
+        from corral.weights.stores.folder import FolderStore
+
+        return FolderStore(folder)
+    from corral.weights.stores.s3 import S3Store
+
+    return S3Store(settings, deadline)

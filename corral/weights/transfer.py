@@ -1,0 +1,254 @@
+"""Moving files from a source to a store in one stream, checking each against its hash.
+
+A fixed pool of buffers is the memory budget. The calling thread hands them out in file order;
+readers fill them, one thread hashes them in order, and writers empty them. Threads that both
+read and write would fall into step and leave each link idle half of the time.
+"""
+
+import hashlib
+import logging
+import mmap
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Protocol, TypeVar
+
+from corral.clock import Deadline
+from corral.errors import CorralError, PermanentError, TransientError
+from corral.weights.crew import Crew
+from corral.weights.sets import HubFile
+from corral.weights.stores.store import Store, Upload
+
+MIB = 2**20
+PART_BYTES = 8 * MIB
+MAX_PARTS = 10_000
+MAX_THREADS_EACH_WAY = 64
+PASSES = 3
+GRACE_SECONDS = 2
+
+logger = logging.getLogger(__name__)
+Item = TypeVar("Item")
+
+
+class Reader(Protocol):
+    @property
+    def in_order(self) -> bool:
+        """Whether each read should wait for the one before it."""
+
+    def read_into(self, buffer: memoryview, start: int) -> None: ...
+
+
+Source = Callable[[HubFile], Reader]
+
+
+@dataclass
+class StoredReader:
+    store: Store
+    key: str
+    in_order: bool = False
+
+    def read_into(self, buffer: memoryview, start: int) -> None:
+        self.store.read_into(self.key, buffer, start)
+
+
+def source_in(store: Store, prefix: str) -> Source:
+    return lambda file: StoredReader(store, prefix + file.name)
+
+
+def part_bytes_for(largest_file_bytes: int) -> int:
+    return max(PART_BYTES, -(-largest_file_bytes // (MAX_PARTS * MIB)) * MIB)
+
+
+def transfer(
+    files: Sequence[HubFile],
+    source: Source,
+    store: Store,
+    prefix: str,
+    *,
+    buffer_bytes: int,
+    deadline: Deadline,
+    on_bytes: Callable[[int], None] = lambda count: None,
+) -> None:
+    """Store every file under `prefix`. On failure, finished files stay and no upload is left."""
+    for _ in range(PASSES):
+        if files:
+            files = _Pass(files, store, prefix, buffer_bytes, deadline, on_bytes).run(source)
+        for file in files:
+            logger.warning("%s arrived damaged, and was discarded.", file.name)
+    if files:
+        raise PermanentError(
+            f"{files[0].name} does not match its hash, after reading it {PASSES} times.",
+            "Its source, or a mirror or proxy on the way, holds a damaged copy. Replace that.",
+        )
+
+
+@dataclass(eq=False)
+class _File:
+    file: HubFile
+    reader: Reader
+    upload: Upload | None
+    """None for a file of one part, which is put whole."""
+    parts_left: int
+    intact: bool = False
+    taken_over: bool = False
+    """Another process finished this file, and aborted our upload."""
+
+
+@dataclass(eq=False)
+class _Part:
+    of: _File
+    number: int
+    start: int
+    buffer: memoryview
+    data: memoryview
+    is_read: threading.Event = field(default_factory=threading.Event)
+    users: int = 2
+    """The hasher and a writer. The last of them frees the buffer."""
+
+
+class _Pass:
+    """One attempt at each file."""
+
+    def __init__(
+        self,
+        files: Sequence[HubFile],
+        store: Store,
+        prefix: str,
+        buffer_bytes: int,
+        deadline: Deadline,
+        on_bytes: Callable[[int], None],
+    ) -> None:
+        self._files = sorted(files, key=lambda file: file.size)
+        self._store = store
+        self._prefix = prefix
+        self._deadline = deadline
+        self._on_bytes = on_bytes
+        self._part_bytes = part_bytes_for(self._files[-1].size)
+        parts = sum(len(self._starts(file)) for file in files)
+        buffers = min(parts, max(2, buffer_bytes // self._part_bytes))
+        self._free: SimpleQueue[memoryview] = SimpleQueue()
+        for _ in range(buffers):
+            self._free.put(memoryview(mmap.mmap(-1, self._part_bytes, mmap.MAP_PRIVATE)))
+        self._lock = threading.Lock()
+        self._unfinished: set[_File] = set()
+        self._finished: SimpleQueue[_File] = SimpleQueue()
+        self._errors: list[BaseException] = []
+        threads = min(MAX_THREADS_EACH_WAY, max(1, buffers // 2))
+        self._readers = Crew(threads, self._errors)
+        self._writers = Crew(threads, self._errors)
+        self._hasher = Crew(1, self._errors)
+
+    def run(self, source: Source) -> list[HubFile]:
+        """The files that arrived damaged."""
+        try:
+            for file in self._files:
+                self._schedule(file, source(file))
+            finished = [self._take(self._finished) for _ in self._files]
+        except BaseException as error:
+            self._errors.append(error)
+            raise
+        finally:
+            self._clean_up()
+        return [moved.file for moved in finished if not moved.intact]
+
+    def _starts(self, file: HubFile) -> range:
+        return range(0, max(file.size, 1), self._part_bytes)
+
+    def _schedule(self, file: HubFile, reader: Reader) -> None:
+        starts = self._starts(file)
+        upload = self._store.begin(self._prefix + file.name, file) if len(starts) > 1 else None
+        moving = _File(file, reader, upload, parts_left=len(starts))
+        self._unfinished.add(moving)
+        hasher, previous = file.hasher(), None
+        for number, start in enumerate(starts, 1):
+            buffer = self._take(self._free)
+            part = _Part(moving, number, start, buffer, buffer[: file.size - start])
+            self._readers.submit(partial(self._read, part, previous))
+            self._hasher.submit(partial(self._hash, part, hasher))
+            previous = part
+
+    def _take(self, queue: SimpleQueue[Item]) -> Item:
+        while not self._errors:
+            self._deadline.check("the weights to be copied")
+            with suppress(Empty):
+                return queue.get(timeout=0.1)
+        raise self._errors[0]
+
+    def _read(self, part: _Part, previous: _Part | None) -> None:
+        if previous and part.of.reader.in_order:
+            self._wait_until_read(previous)
+        if not part.of.taken_over:
+            part.of.reader.read_into(part.data, part.start)
+        part.is_read.set()
+        self._writers.submit(partial(self._write, part))
+
+    def _wait_until_read(self, part: _Part) -> None:
+        while not part.is_read.wait(0.1):
+            if self._errors:
+                raise self._errors[0]
+
+    def _hash(self, part: _Part, hasher: "hashlib._Hash") -> None:
+        self._wait_until_read(part)
+        hasher.update(part.data)
+        if part.start + len(part.data) == part.of.file.size:
+            part.of.intact = hasher.hexdigest() == part.of.file.hash
+        self._release(part)
+
+    def _write(self, part: _Part) -> None:
+        if part.of.upload:
+            self._unless_taken_over(
+                part.of, partial(part.of.upload.write, part.number, part.start, part.data)
+            )
+        self._on_bytes(len(part.data))
+        self._release(part)
+
+    def _release(self, part: _Part) -> None:
+        with self._lock:
+            part.users -= 1
+            if part.users:
+                return
+            part.of.parts_left -= 1
+            is_last = not part.of.parts_left
+        if is_last:
+            self._writers.submit(partial(self._finish, part))
+        else:
+            self._free.put(part.buffer)
+
+    def _finish(self, last: _Part) -> None:
+        moving, key = last.of, self._prefix + last.of.file.name
+        if moving.taken_over:
+            moving.intact = True
+        elif not moving.intact:
+            self._on_bytes(-moving.file.size)
+            if moving.upload:
+                moving.upload.abort()
+        elif moving.upload:
+            self._unless_taken_over(moving, moving.upload.complete)
+        else:
+            self._unless_taken_over(moving, partial(self._store.put, key, last.data, moving.file))
+        self._unfinished.discard(moving)
+        self._free.put(last.buffer)
+        self._finished.put(moving)
+
+    def _unless_taken_over(self, moving: _File, write: Callable[[], None]) -> None:
+        """Whoever publishes a set first aborts the other uploads to it. That is no failure."""
+        try:
+            if not moving.taken_over:
+                write()
+        except TransientError:
+            if not self._store.holds(self._prefix + moving.file.name, moving.file):
+                raise
+            moving.taken_over = True
+
+    def _clean_up(self) -> None:
+        for crew in (self._readers, self._hasher, self._writers):
+            crew.dismiss()
+        # A part that is in flight during the abort could outlive it.
+        self._writers.join(GRACE_SECONDS)
+        with suppress(CorralError):  # The first cause matters, and deletion aborts uploads too.
+            for moving in list(self._unfinished):
+                if moving.upload:
+                    moving.upload.abort()

@@ -1,0 +1,63 @@
+"""`corral stage` as a cluster runs it: what goes in, and how to read what comes out."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from corral.errors import CorralError, Failure
+from corral.plan import Plan
+from corral.settings import ClusterSettings
+from corral.weights.settings import StoreSettings
+from corral.weights.stores.store import folder_of
+
+
+def stage_arguments(plan: Plan, store: StoreSettings) -> list[str]:
+    """What follows `corral`. It holds no secret."""
+    weights = plan.weights
+    options = {
+        "revision": weights.commit,
+        "quantization": weights.recipe.mode if weights.recipe else "none",
+        "installation": plan.owner.installation,
+        "digest": weights.digest,
+        "store": folder_of(store) or store.url,
+        "endpoint": store.endpoint,
+        "region": store.region,
+        "addressing": store.addressing,
+        "buffer-mib": store.buffer_mib,
+        "processes": store.processes,
+    }
+    flags = [f"--{name}={value}" for name, value in options.items() if value]
+    return ["stage", weights.repo, *flags, "--json"]
+
+
+def stage_environment(settings: ClusterSettings) -> dict[str, str]:
+    """What to lay over this process's environment for a child, secrets included."""
+    variables = {
+        "HF_ENDPOINT": settings.hub.endpoint,
+        "HF_TOKEN": settings.hub.token.get_secret_value(),
+        "AWS_ACCESS_KEY_ID": settings.store.access_key_id.get_secret_value(),
+        "AWS_SECRET_ACCESS_KEY": settings.store.secret_access_key.get_secret_value(),
+    }
+    variables = {name: value for name, value in variables.items() if value}
+    if settings.store.access_key_id:
+        variables["AWS_SESSION_TOKEN"] = ""  # One in our environment belongs to another key.
+    return variables
+
+
+def document_in(line: str) -> dict[str, Any] | None:
+    """The result or error that `--json` printed, if this is its line. It may have a prefix."""
+    _, brace, rest = line.partition("{")
+    with suppress(ValueError, RecursionError):
+        document: dict[str, Any] = json.loads(brace + rest)
+        if "error" in document or "bytes_from_hub" in document:
+            return document
+    return None
+
+
+def failure_in(lines: Sequence[str]) -> CorralError | None:
+    """The uploader's own error, from its merged output."""
+    for line in reversed(lines):
+        with suppress(KeyError, ValueError):
+            return Failure.model_validate((document_in(line) or {})["error"]).to_error()
+    return None

@@ -1,0 +1,81 @@
+"""VLLMUploader and VLLMUploaderAMD. One of them stages the weights, and the other is skipped."""
+
+import logging
+from contextlib import suppress
+from uuid import UUID
+
+import httpx
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.exceptions import PrefectException
+from prefect.states import State
+
+from corral.errors import TransientError
+from corral.weights.progress import format_bytes, percent_in
+from corral.weights.staging import already_staged
+from corral.weights.stored import open_set
+from corral.weights.uploader import document_in
+from tasks.stage import StageRun, skipped, stage
+
+log = logging.getLogger("corral.stages")
+
+
+@stage("VLLMUploader", deadline="upload_seconds", retries=2)
+def upload_weights(run: StageRun) -> State[None] | None:
+    """Stream the weights from the Hub into the store, unless it has them."""
+    if run.settings.gpu.vendor == "amd":
+        return skipped("amd cluster")
+    _upload(run)
+    return None
+
+
+@stage("VLLMUploaderAMD", deadline="upload_seconds", retries=2)
+def upload_amd_weights(run: StageRun) -> State[None] | None:
+    """Stage the checkpoint that ROCm will serve."""
+    if run.settings.gpu.vendor != "amd":
+        return skipped("not amd cluster")
+    _upload(run)
+    return None
+
+
+def _upload(run: StageRun) -> None:
+    stored = open_set(run.settings.store, run.owner.installation, run.plan.weights.digest)
+    references, relay = run.registry.references, _Relay()
+    references.take(stored.identity, run.owner.submission_id)
+    with references.exclusive(stored.identity, run.deadline) as deadline:
+        if not already_staged(stored):
+            run.cluster.run_uploader(run.plan, relay.on_line, deadline)
+        manifest = stored.manifest()
+    if manifest is None:
+        raise TransientError(
+            f"The uploader ended, but {stored.uri} has no manifest.",
+            "Check that the uploader and the worker use the same store.",
+        )
+    relay.show_percent(100)
+    run.summary = (
+        f"{format_bytes(manifest.bytes_total)} in {len(manifest.files)} files, "
+        f"{format_bytes(relay.bytes_from_hub)} from the Hub"
+    )
+
+
+class _Relay:
+    """Passes the uploader's lines to the log, and its progress to an artifact."""
+
+    def __init__(self) -> None:
+        self.bytes_from_hub = 0
+        self._artifact: UUID | None = None
+
+    def on_line(self, line: str) -> None:
+        if document := document_in(line):
+            self.bytes_from_hub = document.get("bytes_from_hub", 0)
+            return
+        log.info("%s", line)
+        if (percent := percent_in(line)) is not None:
+            self.show_percent(percent, line)
+
+    def show_percent(self, percent: int, description: str = "The weights are stored.") -> None:
+        # A bar that cannot be drawn must not fail an upload of hundreds of gigabytes.
+        with suppress(httpx.HTTPError, PrefectException):
+            if self._artifact:
+                update_progress_artifact(self._artifact, percent, description)
+            else:
+                self._artifact = create_progress_artifact(percent, "staging", description)
