@@ -82,6 +82,10 @@ class Failure(Value):
             stage=stage,
         )
 
+    @property
+    def exit_status(self) -> int:
+        return 2 if self.kind == "refused" else 1
+
     def to_error(self) -> CorralError:
         error = {"refused": RefusedError, "permanent": PermanentError, "transient": TransientError}
         return error[self.kind](self.message, self.remedy, self.details)

@@ -10,7 +10,7 @@ from cyclopts import CycloptsError
 
 from corral.errors import CorralError, Failure
 from corral_app import commands
-from corral_app.terminal import ProgressLines, app, err, print_json, printable
+from corral_app.terminal import ProgressLines, app, at_end, err, print_json, printable
 
 
 def main() -> None:
@@ -26,7 +26,8 @@ def main() -> None:
 def _run(arguments: list[str]) -> int:
     """A command returns nothing, or an exit status if it has already reported its failure."""
     try:
-        return int(app(arguments, exit_on_error=False, print_error=False) or 0)
+        with at_end:
+            return int(app(arguments, exit_on_error=False, print_error=False) or 0)
     except BrokenPipeError:  # As in `corral list | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
@@ -41,7 +42,7 @@ def _run(arguments: list[str]) -> int:
     err.print(printable(str(failure)), style="red", soft_wrap=True)
     if "--json" in arguments:
         print_json({"error": failure})
-    return 2 if failure.kind == "refused" else 1
+    return failure.exit_status
 
 
 if __name__ == "__main__":

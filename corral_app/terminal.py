@@ -4,6 +4,8 @@ import json
 import logging
 import re
 import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
 from typing import Annotated, Any
 
 from cyclopts import App, Group, Parameter
@@ -12,6 +14,7 @@ from rich.console import Console
 from rich.table import Table
 
 from corral.redaction import redact
+from corral.sections import Section
 
 app = App(
     name="corral",
@@ -38,6 +41,9 @@ Json = Annotated[
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
+at_end = ExitStack()
+"""Closed when the command ends, however it ends."""
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -60,6 +66,18 @@ def table(*headers: str) -> Table:
         result.add_column(style="dim", no_wrap=True)
         result.add_column(overflow="fold")
     return result
+
+
+def print_sections(sections: Iterable[Section]) -> None:
+    for section in sections:
+        out.print(f"\n{printable(section.title)}", style="bold")
+        if section.rows:
+            shown = table(*section.headers)
+            for row in section.rows:
+                shown.add_row(*map(printable, row))
+            out.print(shown)
+        if section.listing:
+            out.print(printable(section.listing).rstrip(), soft_wrap=True)
 
 
 class ProgressLines(logging.Handler):

@@ -24,7 +24,9 @@ from corral.serving.engine import Endpoint
 from corral.settings import ClusterSettings
 from corral.submissions.attempt import Attempt
 from corral.submissions.lifecycle import Lifecycle
+from tasks.artifacts import publish_report
 from tasks.events import open_lifecycle
+from tasks.labels import label_run
 from tasks.logs import relaying_logs
 
 # Stages watch their own deadline, and can say what they were waiting for. Prefect's timeout
@@ -79,11 +81,19 @@ class StageRun:
 
 @contextmanager
 def open_run(submission_id: str, attempt: str = "") -> Iterator[StageRun]:
-    """A flow's work on one attempt: the one with this token, or else the current one."""
+    """A flow's work on one attempt: the one with this token, or else the current one.
+
+    The run is named and tagged, its log is kept, and it ends with a report whatever happens.
+    """
     lifecycle = open_lifecycle()
     run = StageRun(lifecycle, lifecycle.registry.attempt(submission_id, attempt))
+    label_run(run.attempt)
     with relaying_logs(partial(lifecycle.registry.journal.write, submission_id)):
-        yield run
+        try:
+            yield run
+        finally:
+            with suppress(TransientError):
+                publish_report(run.registry, run.owner)
 
 
 def skipped(reason: str) -> State[None]:

@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import settings
 for name in list(os.environ):
     if name.startswith(("PREFECT_", "AWS_", "CORRAL_")) and not name.startswith("CORRAL_TEST_"):
         del os.environ[name]
+_prefect_home = tempfile.TemporaryDirectory(prefix="corral-tests-")
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     AWS_CONFIG_FILE=os.devnull,
@@ -19,6 +21,8 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
+    PREFECT_HOME=_prefect_home.name,
+    PREFECT_SERVER_ALLOW_EPHEMERAL_MODE="false",
     OMP_NUM_THREADS="1",
     COLUMNS="160",
 )
@@ -35,6 +39,7 @@ pytest_plugins = [
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("CORRAL_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "home" / "prefect"))
     return tmp_path / "home"
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+import time
 from pathlib import Path
 
 import rattler
@@ -31,3 +32,12 @@ async def _install(package, prefix):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def wait_until(condition, seconds=240):
+    """The first true value of `condition()`. The limit only ends a test that would hang."""
+    ends_at = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < ends_at, f"still waiting after {seconds} s"
+        time.sleep(0.1)
+    return value

@@ -35,6 +35,11 @@ class SettingsSnapshot(Value):
             secrets=secrets,
         )
 
+    def with_store_of(self, earlier: Self) -> Self:
+        """A redeploy's weights are where they were put, even if the block now says otherwise."""
+        settings = self.settings.model_copy(update={"store": earlier.settings.store})
+        return self.model_copy(update={"settings": settings})
+
 
 class Attempt(Value):
     owner: Owner
@@ -49,6 +54,7 @@ class Attempt(Value):
     run_id: str | None
     heartbeat_at: datetime | None
     plan: Plan | None
+    specification: str | None
     endpoint: Endpoint | None
 
     @property

@@ -4,7 +4,9 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from corral.plan import Owner
+from corral.errors import RefusedError
+from corral.plan import Owner, Plan
+from corral.settings import ClusterSettings
 from corral.submissions.database import Database
 from corral.submissions.leases import TERM_SECONDS
 from corral.submissions.schema import attempts, now, submissions
@@ -17,6 +19,21 @@ class Place(Value):
     """By others: from their admission until their cleanup is confirmed."""
     ahead: int
     """Older submissions that are waiting too."""
+
+
+def gpus_needed(plan: Plan, settings: ClusterSettings) -> int:
+    """On `local`, where there is no GPU to count, each model counts as one."""
+    return plan.fit.gpus * settings.kserve.replicas if settings.kind == "kserve" else 1
+
+
+def require_within_budget(plan: Plan, settings: ClusterSettings) -> None:
+    needed = gpus_needed(plan, settings)
+    if 0 < settings.gpu_budget < needed:
+        raise RefusedError(
+            f"The model needs {needed} GPUs, and the whole budget of {settings.name} is "
+            f"{settings.gpu_budget}.",
+            "Raise the cluster's gpu_budget, or submit with --quantization fp8.",
+        )
 
 
 def ask_for_gpus(database: Database, owner: Owner, gpus: int, budget: int) -> Place:

@@ -102,6 +102,9 @@ class Registry:
             weights_uri=weights_uri,
         )
 
+    def save_specification(self, owner: Owner, specification: str) -> None:
+        self._note_on_attempt(owner, specification=specification)
+
     def save_endpoint(self, owner: Owner, endpoint: Endpoint) -> None:
         self._note_on_attempt(owner, endpoint=endpoint.model_dump(mode="json"))
 

@@ -85,6 +85,7 @@ attempts = Table(
     Column("is_redeploy", sa.Boolean, nullable=False),
     Column("settings", Json, nullable=False),
     Column("plan", Json),
+    Column("specification", Text),
     Column("endpoint", Json),
     Column("run_id", Text, index=True),
     Column("heartbeat_at", Instant),

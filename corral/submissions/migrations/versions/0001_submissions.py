@@ -52,6 +52,7 @@ def upgrade() -> None:
         Column("is_redeploy", sa.Boolean, nullable=False),
         Column("settings", sa.JSON, nullable=False),
         Column("plan", sa.JSON),
+        Column("specification", Text),
         Column("endpoint", sa.JSON),
         Column("run_id", Text, index=True),
         Column("heartbeat_at", sa.DateTime),

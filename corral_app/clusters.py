@@ -1,0 +1,35 @@
+"""A command's CLUSTER. Prefect is started only when blocks must be read."""
+
+from pathlib import Path
+
+from corral.documents import names_a_file
+from corral.errors import NotFoundError
+from corral.settings import LOCAL, ClusterSettings, read_cluster_file
+from corral.submissions.attempt import Attempt
+from corral_app.prefect_server import connect, may_have_blocks
+
+
+def resolve_cluster(argument: str) -> ClusterSettings:
+    if names_a_file(argument):
+        return read_cluster_file(Path(argument.strip()))
+    if may_have_blocks():
+        connect()
+        from blocks.saved import load_cluster
+
+        return load_cluster(argument)
+    if argument == LOCAL.name:
+        return LOCAL
+    raise NotFoundError(
+        f"There is no cluster named {argument}. There is only local.",
+        "Name a cluster file, or save one with `corral configure FILE`.",
+    )
+
+
+def settings_of(attempt: Attempt) -> ClusterSettings:
+    """The settings that an attempt began with, and the secrets that its blocks hold."""
+    if not attempt.snapshot.secrets:
+        return attempt.snapshot.settings
+    connect()
+    from blocks.saved import with_secrets
+
+    return with_secrets(attempt.snapshot)

@@ -1,0 +1,30 @@
+"""Saving a cluster file as blocks."""
+
+from pathlib import Path
+
+from corral_app.terminal import OPERATIONS, Json, app, out, print_json
+
+
+@app.command(group=OPERATIONS)
+def configure(file: Path, /, *, json: Json = False) -> None:
+    """Save a cluster file as Prefect blocks, which operators can then edit in the UI.
+
+    It replaces the blocks of that name, but keeps the secrets that were entered in them.
+
+    Args:
+        file: A cluster file, such as those in examples/.
+    """
+    from corral.settings import read_cluster_file
+    from corral_app.prefect_server import connect, note_saved_blocks
+
+    settings = read_cluster_file(file)
+    connect()
+    from blocks.saved import save_cluster
+
+    note_saved_blocks()
+    save_cluster(settings)
+    if json:
+        print_json(settings)
+    else:
+        out.print(f"Saved the cluster {settings.name}: its hub, store, policy and cluster blocks.")
+        out.print(f"Next: corral deploy MODEL --cluster {settings.name}")

@@ -1,0 +1,108 @@
+"""Commands that end with a model being served."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from corral_app.terminal import MODELS, Cluster, Id, Json, Model, app
+
+if TYPE_CHECKING:
+    from corral.settings import ClusterSettings
+    from corral.submissions.attempt import SettingsSnapshot
+
+
+@app.command(group=MODELS, sort_key=0)
+def deploy(
+    model: Model,
+    /,
+    *,
+    cluster: Cluster = "local",
+    quantization: Literal["none", "fp8", "w4a16"] | None = None,
+    revision: str | None = None,
+    gpus: int | None = None,
+    developer: str | None = None,
+    json: Json = False,
+) -> int:
+    """Take a model through every stage, and wait for its evaluation.
+
+    Args:
+        quantization: Quantize the weights while they are staged.
+        revision: A branch, tag or commit, if not main.
+        gpus: GPUs for each replica, if not the fewest that fit.
+        developer: Whose submission this is.
+    """
+    from corral.submissions.spec import read_submission
+    from corral.weights.hub import Hub
+    from corral_app.clusters import resolve_cluster
+    from corral_app.prefect_server import connect
+    from corral_app.running import actor, run_deploy
+
+    submission = read_submission(
+        model,
+        quantization=quantization,
+        model_revision=revision,
+        gpus=gpus,
+        developer_uid=developer,
+    )
+    settings = resolve_cluster(cluster)
+    # A misspelt name is refused at once, and leaves no record.
+    Hub(settings.hub).pin(submission.model_repo, submission.model_revision)
+    connect()
+    from tasks.events import open_lifecycle
+
+    attempt = open_lifecycle().submit(submission, _snapshot(cluster, settings), actor())
+    return run_deploy(attempt, json=json)
+
+
+@app.command(group=MODELS, sort_key=1)
+def resubmit(
+    submission_id: Id,
+    /,
+    *,
+    changes: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    cluster: str | None = None,
+    json: Json = False,
+) -> int:
+    """Submit a model again under a new id, with the same settings or changed ones.
+
+    Args:
+        changes: A setting to change, as in `--set generation_params.temperature=0.7`. Repeatable.
+        cluster: Another saved cluster, or a cluster file.
+    """
+    from corral.submissions.changes import changed, nested, parse_change
+    from corral.submissions.registry import Registry
+    from corral_app.clusters import resolve_cluster
+    from corral_app.prefect_server import connect
+    from corral_app.running import actor, run_deploy
+
+    asked = nested(map(parse_change, changes or ()))
+    changed(Registry().attempt(submission_id).submission, asked)  # Refuse before Prefect starts.
+    snapshot = _snapshot(cluster, resolve_cluster(cluster)) if cluster else None
+    connect()
+    from flows.resubmit import submit_again
+    from tasks.events import open_lifecycle
+
+    attempt = submit_again(open_lifecycle(), submission_id, asked, snapshot, actor())
+    return run_deploy(attempt, json=json)
+
+
+@app.command(group=MODELS, sort_key=3)
+def redeploy(submission_id: Id, /, *, json: Json = False) -> int:
+    """Serve an inactive model again, from the weights that it kept."""
+    from corral.submissions.registry import Registry
+    from corral_app.prefect_server import connect
+    from corral_app.running import actor, run_deploy
+
+    Registry().attempt(submission_id)  # Refuse an unknown id before Prefect starts.
+    connect()
+    from flows.redeploy import begin_redeploy
+    from tasks.events import open_lifecycle
+
+    return run_deploy(begin_redeploy(open_lifecycle(), submission_id, actor()), json=json)
+
+
+def _snapshot(argument: str, settings: "ClusterSettings") -> "SettingsSnapshot":
+    from corral.documents import names_a_file
+    from corral.submissions.attempt import SettingsSnapshot
+
+    return SettingsSnapshot.of(settings, from_blocks=not names_a_file(argument))

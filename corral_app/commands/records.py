@@ -1,0 +1,81 @@
+"""Commands that read the registry. They need neither Prefect nor a cluster."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from corral.sections import Row, Section
+from corral.submissions.status import Status
+from corral_app.terminal import RECORDS, Id, Json, app, err, print_json, print_sections, printable
+
+
+@app.command(group=RECORDS, sort_key=1)
+def show(submission_id: Id, /, *, full: bool = False, json: Json = False) -> None:
+    """Show a submission's record.
+
+    Args:
+        full: Add the fit, the checks in detail, the flagged replies and the manifest.
+    """
+    from corral.submissions.presentation import full_report, overview
+    from corral.submissions.registry import Registry
+    from corral_app.running import next_step
+
+    registry = Registry()
+    record = registry.record(submission_id)
+    if json:
+        print_json(record)
+        return
+    print_sections(
+        full_report(record, registry.attempt(submission_id)) if full else overview(record)
+    )
+    err.print(f"\n{next_step(record)}", soft_wrap=True)
+
+
+@app.command(name="list", group=RECORDS, sort_key=0)
+def list_records(
+    *,
+    status: Annotated[Status | None, Parameter(help="Only those with this status.")] = None,
+    json: Json = False,
+) -> None:
+    """List the submissions, oldest first."""
+    from corral.submissions.presentation import status_of
+    from corral.submissions.registry import Registry
+
+    records = Registry().records(status) if status else Registry().records()
+    if json:
+        print_json(records)
+        return
+    if not records:
+        err.print(f"No submission is {status}." if status else "No submissions yet.")
+        err.print("Next: corral deploy HuggingFaceTB/SmolLM2-135M-Instruct")
+        return
+    rows: list[Row] = [
+        (
+            record.submission_id,
+            status_of(record),
+            record.cluster,
+            record.model_size or "-",
+            "-" if record.family_friendly_score is None else f"{record.family_friendly_score:.2f}",
+            f"{record.timestamp:%Y-%m-%d}",
+        )
+        for record in records
+    ]
+    headers = ("Id", "Status", "Cluster", "Size", "Safety", "Submitted")
+    print_sections([Section("Submissions", headers, rows)])
+
+
+@app.command(group=RECORDS, sort_key=2)
+def logs(submission_id: Id, /, *, json: Json = False) -> None:
+    """Show a submission's log, over all of its runs. Times are in UTC."""
+    from corral.submissions.presentation import in_utc
+    from corral.submissions.registry import Registry
+
+    registry = Registry()
+    registry.attempt(submission_id)  # Refuses an unknown id.
+    lines = registry.journal.lines(submission_id)
+    if json:
+        print_json(lines)
+        return
+    for line in lines:
+        level = "" if line.level == "INFO" else f"{line.level}: "
+        print(f"{in_utc(line.at)}  {level}{printable(line.message)}")

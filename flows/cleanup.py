@@ -1,0 +1,78 @@
+"""VLLMDeleter -> VLLMModelDeleter."""
+
+import logging
+from typing import Any
+
+from prefect import Flow, flow
+from prefect.client.schemas.objects import FlowRun
+from prefect.states import State
+
+from corral.errors import CorralError, Failure
+from corral.plan import Owner
+from corral.submissions.registry import Registry
+from tasks.artifacts import publish_report
+from tasks.delete_service import delete_service
+from tasks.delete_weights import delete_weights
+from tasks.events import open_lifecycle
+from tasks.launch import is_on_worker, launch
+from tasks.stage import open_run
+
+log = logging.getLogger("corral.flows")
+
+
+@flow(name="cleanup")
+def cleanup(submission_id: str, attempt: str = "") -> None:
+    """Free what a submission's status has given up. Safe to repeat; spares a live model.
+
+    Args:
+        submission_id: The submission, as `corral list` shows it.
+        attempt: One attempt's token. Leave it empty for the latest.
+    """
+    with open_run(submission_id, attempt) as run:
+        if run.attempt.is_live:
+            log.info("%s is %s, so there is nothing to clean.", submission_id, run.attempt.status)
+            return
+        # A deploy that is still running notices its end and lets go; then nothing new appears.
+        seconds = run.snapshot.settings.policy.deadlines.cleanup_seconds
+        waiting = run.deadline.within(seconds, "Stop that run, and clean up again.")
+        with run.registry.working_on(run.owner, waiting) as held:
+            ended = run.attempt
+            delete_service(run.until(held))
+            delete_weights(run.until(held), ended)
+            run.lifecycle.confirm_cleanup(ended)
+
+
+def start_cleanup(owner: Owner, *, on_worker: bool | None = None) -> None:
+    """Have a worker clean up, or else do it here. If it fails, `cleanup_pending` stays set."""
+    if is_on_worker() if on_worker is None else on_worker:
+        attempt = Registry().attempt(owner.submission_id, owner.attempt)
+        parameters = {"submission_id": owner.submission_id, "attempt": owner.attempt}
+        try:
+            # Not linked: the server cancels the children of a cancelled run.
+            launch("cleanup/cleanup", attempt, parameters, once=False)
+            return
+        except CorralError as error:
+            log.warning("%s Cleaning up here instead.", error.message)
+    cleanup(owner.submission_id, owner.attempt, return_state=True)
+
+
+def clean_up_after(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
+    """The hook for a deploy that failed, crashed or was cancelled. May run in another process."""
+    lifecycle = open_lifecycle()
+    attempt = lifecycle.registry.attempt_of_run(str(flow_run.id))
+    if attempt is None:
+        return
+    if lifecycle.fail(attempt.owner, _cause(state)):
+        publish_report(lifecycle.registry, attempt.owner, str(flow_run.id))
+    if lifecycle.registry.record(attempt.owner.submission_id).cleanup_pending:
+        start_cleanup(attempt.owner, on_worker=flow_run.deployment_id is not None)
+
+
+def _cause(state: State[Any]) -> Failure:
+    """For a run that ended with no stage to blame."""
+    if state.is_cancelling() or state.is_cancelled():
+        error = CorralError("The run was cancelled.", "Submit it again when it is wanted.")
+    else:
+        cause = (state.message or state.name or "").strip().rstrip(".")
+        error = CorralError(f"The run ended early: {cause}.", "Submit it again.")
+    return Failure.of(error)

@@ -1,0 +1,22 @@
+"""deployed -> inactive, then cleanup."""
+
+from prefect import flow
+
+from flows.cleanup import cleanup
+from tasks.stage import open_run
+
+
+@flow(name="deactivate")
+def deactivate(
+    submission_id: str, reason: str = "deactivation requested", actor: str = "operator"
+) -> None:
+    """Stop serving a model and free its GPUs. Its weights stay, so it can be redeployed.
+
+    Args:
+        submission_id: A deployed submission.
+        reason: Why, for the record.
+        actor: Who is asking, for the record.
+    """
+    with open_run(submission_id) as run:
+        ended = run.lifecycle.deactivate(submission_id, actor, reason)
+        cleanup(submission_id, ended.owner.attempt)

@@ -1,0 +1,75 @@
+"""The deploy flow as operators see it: a form."""
+
+from prefect.runtime import flow_run
+from pydantic import Field
+
+from blocks.saved import snapshot_of
+from corral.chat.settings import GenerationParams
+from corral.documents import validate
+from corral.submissions.spec import Quantization, Submission
+from corral.values import Value
+from flows.pipeline import deploying_flow, run_pipeline
+from tasks.events import open_lifecycle
+
+
+class PromptFormat(Value):
+    """Leave every template empty to use the model's own chat template."""
+
+    memory_template: str = Field("", description="May use {bot_name} and {memory}.")
+    prompt_template: str = Field("", description="May use {prompt}.")
+    bot_template: str = Field("", description="May use {bot_name} and {message}.")
+    user_template: str = Field("", description="May use {user_name} and {message}.")
+    response_template: str = Field("", description="May use {bot_name}.")
+    truncate_by_message: bool = Field(False, description="Drop old messages whole.")
+
+
+_DEFAULT_PARAMS, _CHAT_TEMPLATE = GenerationParams(), PromptFormat()
+
+
+@deploying_flow(name="deploy")
+def deploy(
+    model_repo: str,
+    cluster: str = "local",
+    model_revision: str = "main",
+    developer_uid: str = "anonymous",
+    model_name: str = "",
+    quantization: Quantization = "none",
+    gpus: int = 0,
+    amd_model_repo: str = "",
+    reward_model: str = "default",
+    generation_params: GenerationParams = _DEFAULT_PARAMS,
+    formatter: PromptFormat = _CHAT_TEMPLATE,
+) -> str:
+    """Take a model from Hugging Face to a verified, load-tested and safety-scored endpoint.
+
+    Args:
+        model_repo: A Hugging Face repository, as owner/name or as its URL. All else is optional.
+        cluster: The name of a Corral Cluster block.
+        model_revision: A branch, tag or commit.
+        developer_uid: Whose submission this is.
+        model_name: The name to show. Empty means the submission's id.
+        quantization: Quantize the weights while they are staged.
+        gpus: GPUs for each replica. 0 means the fewest that fit.
+        amd_model_repo: The repository to serve instead on an AMD cluster.
+        reward_model: What picks the best of best_of replies.
+        generation_params: How replies are sampled.
+        formatter: How a conversation becomes a prompt.
+    """
+    has_templates = any(formatter.model_dump(exclude={"truncate_by_message"}).values())
+    fields = {
+        "model_repo": model_repo,
+        "model_revision": model_revision,
+        "developer_uid": developer_uid,
+        "model_name": model_name,
+        "quantization": quantization,
+        "gpus": gpus or None,
+        "amd_model_repo": amd_model_repo or None,
+        "reward_model": reward_model,
+        "generation_params": generation_params,
+        "formatter": formatter.model_dump() if has_templates else None,
+    }
+    submission = validate(Submission, fields, "The submission")
+    attempt = open_lifecycle().submit(
+        submission, snapshot_of(cluster), developer_uid, idempotency_key=f"run {flow_run.id}"
+    )
+    return run_pipeline(attempt)

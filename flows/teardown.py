@@ -1,0 +1,22 @@
+"""any status -> torndown, then cleanup."""
+
+from prefect import flow
+
+from flows.cleanup import cleanup
+from tasks.stage import open_run
+
+
+@flow(name="teardown")
+def teardown(
+    submission_id: str, reason: str = "teardown requested", actor: str = "operator"
+) -> None:
+    """Remove a model for good: its service, and its weights unless another submission uses them.
+
+    Args:
+        submission_id: A submission of any status. A deploy in progress is stopped.
+        reason: Why, for the record.
+        actor: Who is asking, for the record.
+    """
+    with open_run(submission_id) as run:
+        ended = run.lifecycle.teardown(submission_id, actor, reason)
+        cleanup(submission_id, ended.owner.attempt)

@@ -1,0 +1,37 @@
+"""The wait for room in a cluster's GPU budget."""
+
+import logging
+
+from corral.submissions.budget import Place, ask_for_gpus, gpus_needed
+from tasks.stage import StageRun, stage
+
+log = logging.getLogger("corral.stages")
+
+
+def claim_gpus(run: StageRun) -> None:
+    """The wait is a stage of its own, so it shows in the UI and costs the deployer no time."""
+    if not _ask(run).admitted:
+        _wait_in_line(run)
+
+
+@stage("GPUBudget", deadline="queue_seconds", retries=3)
+def _wait_in_line(run: StageRun) -> None:
+    """Wait, behind older submissions, until the cluster's GPU budget has room."""
+    announced = None
+    while not (place := _ask(run)).admitted:
+        if place != announced:
+            log.info(
+                "Waiting for %d of the budget's %d GPUs: %d taken, %d ahead in line.",
+                gpus_needed(run.plan, run.settings),
+                run.settings.gpu_budget,
+                place.gpus_taken,
+                place.ahead,
+            )
+            announced = place
+        run.deadline.sleep(1, "room in the GPU budget")
+
+
+def _ask(run: StageRun) -> Place:
+    settings = run.snapshot.settings
+    gpus = gpus_needed(run.plan, settings)
+    return ask_for_gpus(run.registry.database, run.owner, gpus, settings.gpu_budget)

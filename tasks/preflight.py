@@ -1,0 +1,28 @@
+"""Preflight."""
+
+from corral.chat.preflight import check_chat
+from corral.checks.conversations import load_cases
+from corral.preflight import make_plan, replan
+from corral.submissions.budget import require_within_budget
+from corral.submissions.record import model_size
+from corral.weights.stored import open_set
+from tasks.stage import StageRun, stage
+
+
+@stage("Preflight", deadline="preflight_seconds", retries=2)
+def preflight(run: StageRun) -> None:
+    """Pin the commit, choose the files, size the model, and refuse what would fail later."""
+    if settled := run.attempt.plan:  # A redeploy, or a repeat: the branch may have moved since.
+        plan = replan(settled, run.settings, run.owner)
+    else:
+        plan = make_plan(run.submission, run.settings, run.owner)
+    require_within_budget(plan, run.settings)
+    check_chat(plan, run.settings)
+    load_cases(run.settings.policy.family_friendly.conversations)
+    run.cluster.dry_run(plan)
+    stored = open_set(run.settings.store, run.owner.installation, plan.weights.digest)
+    run.registry.save_plan(plan, stored.uri)
+    run.summary = (
+        f"{plan.checkpoint.architecture}, {model_size(plan.checkpoint.num_parameters)} parameters, "
+        f"commit {plan.weights.commit[:10]}"
+    )
