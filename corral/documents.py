@@ -3,6 +3,7 @@
 import codecs
 import difflib
 import json
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,7 +21,9 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def names_a_file(argument: str) -> bool:
-    return argument.strip().lower().endswith(SUFFIXES) or Path(argument).is_file()
+    if "://" in argument:
+        return False
+    return argument.strip().lower().endswith(SUFFIXES) or os.path.isfile(argument)  # noqa: PTH113
 
 
 def read_document(path: Path) -> dict[str, Any]:

@@ -15,7 +15,7 @@ def preflight(run: StageRun) -> None:
     if settled := run.attempt.plan:  # A redeploy, or a repeat: the branch may have moved since.
         plan = replan(settled, run.settings, run.owner)
     else:
-        plan = make_plan(run.submission, run.settings, run.owner)
+        plan = make_plan(run.submission, run.settings, run.owner, run.deadline)
     require_within_budget(plan, run.settings)
     check_chat(plan, run.settings)
     load_cases(run.settings.policy.family_friendly.conversations)

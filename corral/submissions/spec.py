@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from corral.chat.settings import Formatter, GenerationParams
 from corral.documents import merged, names_a_file, read_document, validate
@@ -33,6 +33,13 @@ class Submission(Value):
     generation_params: GenerationParams = GenerationParams()
     formatter: Formatter | None = None
     """How a conversation becomes a prompt. The default is the model's own chat template."""
+
+    @field_validator("amd_model_repo", mode="before")
+    @classmethod
+    def _refuse_a_revision(cls, text: Any) -> Any:
+        if isinstance(text, str) and parse_address(text).revision not in (None, "main"):
+            raise ValueError("is always served at main; submit another revision as model_repo")
+        return text
 
     @model_validator(mode="before")
     @classmethod

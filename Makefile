@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+BENCHMARKS ?= staging stress arena quantization fleet
+
+test test-quick test-chaos test-vllm bench: export AWS_EC2_METADATA_DISABLED = true
+
+.PHONY: install demo test test-quick test-chaos test-vllm bench lint constraints
+
+install: .venv/.installed
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable ".[local]"
+	@touch $@
+
+.venv/.developing: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable ".[local,quantize,postgres,dev]"
+	@touch $@ .venv/.installed
+
+demo: install
+	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh "$(MODEL)"
+
+test: .venv/.developing
+	$(BIN)/pytest
+
+test-quick: .venv/.developing
+	$(BIN)/pytest -m "not slow and not vllm and not chaos"
+
+test-chaos: .venv/.developing
+	$(BIN)/pytest -m chaos
+
+test-vllm: .venv/.developing
+	$(BIN)/pytest -m vllm
+
+bench: .venv/.developing
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || failed=1; done; exit $${failed:-0}
+
+lint: .venv/.developing
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Pins what .venv holds now. Upgrade there, run the tests, then run this.
+constraints:
+	{ echo "# The versions that the tests have passed with. Written by: make constraints"; \
+	  $(BIN)/python -m pip list --format freeze --exclude corral --exclude pip \
+	  | sed 's/+.*//'; } > constraints.txt

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Deploys a model, asks it a question, shows its record, and tears it down whatever happens.
+set -euo pipefail
+
+step() { printf '\n$ corral %s\n' "$*" >&2; corral "$@"; }
+
+record=$(step deploy "$1" --json)
+id=$(python -c 'import json, sys; print(json.load(sys.stdin)["submission_id"])' <<<"$record")
+trap 'step teardown "$id" --json >/dev/null' EXIT
+
+step chat "$id" "What is a corral for? Answer in one sentence."
+step show "$id"
