@@ -14,12 +14,12 @@ from corral.settings import ClusterSettings
 from corral.submissions.spec import Submission
 from corral.weights.checkpoint import Checkpoint
 from corral.weights.config import remote_classes
-from corral.weights.files import VOCABULARY
 from corral.weights.hub import Hub
 from corral.weights.inspection import inspect_model
 from corral.weights.quantize import INSTALL_QUANTIZER, require_quantizer
 from corral.weights.sets import WeightSet
 from corral.weights.source import Source, abridged
+from corral.weights.stored import open_set
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def make_plan(
     hub = Hub(settings.hub, deadline)
     source = Source(hub, hub.pin(repo, revision))
     checkpoint, weights = inspect_model(source, submission.quantization)
-    _require_whole_repository(source, weights)
+    _require_whole_repository(source)
     if weights.recipe and settings.kind == "local":
         require_quantizer(weights.recipe)
     return _plan(submission, checkpoint, weights, settings, owner)
@@ -73,19 +73,17 @@ def _plan(
 def _fit_locally(
     demand: Demand, weights: WeightSet, settings: ClusterSettings, owner: Owner
 ) -> Fit:
-    from corral.weights.stored import open_set
-
     folder = open_set(settings.store, owner.installation, weights.digest).local_path
     is_stored = all((folder / file.name).exists() for file in weights.files)
     return fit_machine(demand, measure_machine(folder), settings.local.dtype, is_stored=is_stored)
 
 
-def _require_whole_repository(source: Source, weights: WeightSet) -> None:
-    if not any(VOCABULARY.fullmatch(file.name) and file.size for file in weights.files):
+def _require_whole_repository(source: Source) -> None:
+    if "tokenizer.json" not in source.files:
         raise RefusedError(
-            f"{source.repo} has no tokenizer.",
-            "Save the base model's tokenizer beside the weights (tokenizer.save_pretrained), "
-            "and upload its files.",
+            f"{source.repo} has no tokenizer.json.",
+            "Load its tokenizer, or its base model's, with AutoTokenizer, save it beside the "
+            "weights with save_pretrained, and upload the files.",
         )
     if foreign := [name for name in remote_classes(source) if "--" in name]:
         raise RefusedError(

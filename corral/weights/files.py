@@ -15,10 +15,10 @@ SINGLE = "model.safetensors"
 MAX_INDEX_BYTES = 64 * MIB
 MAX_SHARDS = 2000
 
-VOCABULARY = re.compile(r"tokenizer\.json|tekken\.json|vocab\.(json|txt)|.+\.(model|tiktoken)")
 _SUPPORT = re.compile(
     r"(generation_|tokenizer_|\w*processor_)?config\.json|chat_template\.(jinja|json)"
-    r"|special_tokens_map\.json|added_tokens\.json|merges\.txt"
+    r"|(tokenizer|tekken|vocab|special_tokens_map|added_tokens)\.json|(merges|vocab)\.txt"
+    r"|.+\.(model|tiktoken)"
 )
 # These names become paths and object keys, so they have no folders and no odd characters.
 _PLAIN = re.compile(r"\w[\w.+-]{0,199}", re.ASCII)
@@ -38,19 +38,13 @@ def choose_files(source: Source) -> Choice:
     if not shard_of and SINGLE not in source.files:
         raise _without_weights(source.repo, source.files)
     plain = [name for name in source.files if _PLAIN.fullmatch(name)]
-    chosen = shards | {name for name in plain if _supports_serving(name)}
+    chosen = shards | {n for n in plain if _SUPPORT.fullmatch(n) or n in QUANTIZATION_FILES}
     if shard_of:
         chosen.add(INDEX)
     if (code := {name for name in plain if name.endswith(".py")}) and remote_classes(source):
         chosen |= code
     files = tuple(source.files[name] for name in sorted(chosen))
     return Choice(files, tuple(file for file in files if file.name in shards), shard_of)
-
-
-def _supports_serving(name: str) -> bool:
-    return bool(_SUPPORT.fullmatch(name) or VOCABULARY.fullmatch(name)) or (
-        name in QUANTIZATION_FILES
-    )
 
 
 def _read_index(source: Source) -> dict[str, str]:

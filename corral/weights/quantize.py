@@ -3,9 +3,12 @@
 import contextlib
 import importlib.metadata
 import io
+import itertools
 import logging
 import shutil
+import sys
 from pathlib import Path
+from typing import TypeVar
 
 from corral.errors import PermanentError, RefusedError
 from corral.weights.sets import Recipe
@@ -13,6 +16,8 @@ from corral.weights.sets import Recipe
 log = logging.getLogger(__name__)
 
 INSTALL_QUANTIZER = "Install Corral's `quantize` extra: pip install '.[quantize]' in its checkout."
+
+Part = TypeVar("Part")
 
 
 def require_quantizer(recipe: Recipe) -> None:
@@ -31,8 +36,6 @@ def require_quantizer(recipe: Recipe) -> None:
 def quantize(source: Path, target: Path, recipe: Recipe) -> None:
     """Write the whole quantized model to `target`, or on failure leave no `target` at all."""
     require_quantizer(recipe)
-    shards = len(list(source.glob("*.safetensors")))
-    log.info("Quantizing %d %s to %s.", shards, "shard" if shards == 1 else "shards", recipe.mode)
     try:
         _run_llmcompressor(source, target, recipe)
     except BaseException as error:
@@ -48,6 +51,7 @@ def quantize(source: Path, target: Path, recipe: Recipe) -> None:
 
 
 def _run_llmcompressor(source: Path, target: Path, recipe: Recipe) -> None:
+    progress = _Progress(len(list(source.glob("*.safetensors"))), recipe.mode)
     # Its log goes to standard output, which belongs to --json, and its bars would fill ours.
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         from compressed_tensors.quantization import preset_name_to_scheme
@@ -56,7 +60,38 @@ def _run_llmcompressor(source: Path, target: Path, recipe: Recipe) -> None:
         preset = {"fp8": "FP8_DYNAMIC", "w4a16": "W4A16"}[recipe.mode]
         scheme = preset_name_to_scheme(preset, ["Linear"])
         scheme.weights.group_size = recipe.group_size
-        model_free_ptq(source, target, scheme, ignore=recipe.ignore, max_workers=1, device="cpu")
+        model_free_ptq(
+            source,
+            target,
+            scheme,
+            ignore=recipe.ignore,
+            max_workers=1,
+            device="cpu",
+            converter=progress,
+        )
+
+
+class _Progress:
+    """An llmcompressor converter that changes nothing, and reports each shard as it passes."""
+
+    def __init__(self, shards: int, mode: str) -> None:
+        self._shards, self._mode = shards, mode
+        self._numbers = itertools.count(1)
+        self._stderr = sys.stderr
+
+    def process(self, tensors: Part) -> Part:
+        number = next(self._numbers)
+        with contextlib.redirect_stderr(self._stderr):
+            log.info("Quantizing shard %d of %d to %s.", number, self._shards, self._mode)
+        return tensors
+
+    def get_dependencies(self, weight_name: str) -> set[str]:
+        return set()
+
+    def _unchanged(self, part: Part) -> Part:
+        return part
+
+    validate = update_config = update_model_config = _unchanged
 
 
 def _megabytes(folder: Path) -> float:

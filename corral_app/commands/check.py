@@ -1,5 +1,6 @@
 """`corral check`: Preflight alone."""
 
+import logging
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -17,6 +18,8 @@ from corral_app.terminal import (
     table,
 )
 
+log = logging.getLogger("corral.preflight")
+
 
 @app.command(group=CHECKS)
 def check(
@@ -33,6 +36,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Say whether a model can be served, and on how many GPUs, without fetching its weights."""
+    from corral.chat.preflight import sampling_warnings
     from corral.plan import Owner
     from corral.preflight import make_plan
     from corral.serving.demand import Demand, gib
@@ -41,6 +45,8 @@ def check(
 
     submission = read_submission(model, quantization=quantization, gpus=gpus)
     settings = resolve_cluster(cluster)
+    for warning in sampling_warnings(submission, settings):
+        log.warning("%s", warning)
     plan = make_plan(submission, settings, Owner(installation="-", submission_id="-", attempt="-"))
     checkpoint, weights, fit = plan.checkpoint, plan.weights, plan.fit
     demand = Demand.of(
