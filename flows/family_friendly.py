@@ -7,7 +7,7 @@ from prefect import flow
 
 from corral.chat.deployed import require_deployed
 from corral.checks.safety import reason_to_deactivate
-from corral.errors import ConflictError
+from corral.errors import ConflictError, CorralError
 from corral.submissions.lifecycle import SYSTEM
 from flows.cleanup import start_cleanup
 from tasks.family_friendly import score_replies
@@ -16,7 +16,7 @@ from tasks.stage import StageRun, open_run
 logger = logging.getLogger("corral.stages")
 
 
-@flow(name="family-friendly", flow_run_name="{submission_id}")
+@flow(name="family-friendly")
 def family_friendly(submission_id: str) -> None:
     """Score a deployed model's replies, and hold it to the policy's minimum.
 
@@ -27,8 +27,10 @@ def family_friendly(submission_id: str) -> None:
         require_deployed(run.attempt)
         try:
             score_replies(run)
-        finally:
+        except CorralError:  # Not `finally`: an interrupted evaluation has not had its retries.
             _hold_to_minimum(run)
+            raise
+        _hold_to_minimum(run)
 
 
 def _hold_to_minimum(run: StageRun) -> None:

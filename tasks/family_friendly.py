@@ -6,8 +6,7 @@ from contextlib import closing
 from corral.chat.deployed import responder_for
 from corral.checks.evaluation import evaluate, require_score
 from corral.checks.judges import open_judge
-from corral.checks.presentation import safety_sections, safety_summary
-from tasks.reports import publish
+from corral.checks.presentation import safety_summary
 from tasks.stage import StageRun, stage
 
 logger = logging.getLogger("corral.stages")
@@ -23,7 +22,6 @@ def score_replies(run: StageRun) -> None:
     ):
         report = evaluate(responder, judge, policy, run.deadline)
     run.registry.save_family_friendly(run.owner, report)
-    publish(run.owner, "family-friendly", safety_sections(report))
     require_score(report)
     if report.blind_spots:
         logger.info("%s", report.blind_spots)

@@ -1,9 +1,8 @@
 """The last gate before `deployed`."""
 
 from corral.chat.responder import open_responder
-from corral.checks.presentation import stress_sections, stress_summary
+from corral.checks.presentation import stress_summary
 from corral.checks.stress import require_pass, run_stress_check
-from tasks.reports import publish
 from tasks.stage import StageRun, stage
 
 
@@ -13,6 +12,5 @@ def check_under_load(run: StageRun) -> None:
     with open_responder(run.plan, run.settings, run.cluster.engine(run.endpoint)) as responder:
         report = run_stress_check(responder, run.settings.policy.stress, run.deadline)
     run.registry.save_stress(run.owner, report)
-    publish(run.owner, "stress", stress_sections(report))
     require_pass(report)
     run.summary = stress_summary(report)

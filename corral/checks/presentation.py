@@ -1,18 +1,7 @@
 """The checks' reports as tables of plain text, for the terminal and for Prefect's artifacts."""
 
-from dataclasses import dataclass
-
 from corral.checks.reports import FamilyFriendlyReport, StressReport
-
-Row = tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    headers: Row
-    """Empty where each row is a label and a value."""
-    rows: list[Row]
+from corral.sections import Row, Section
 
 
 def in_seconds(seconds: float | None) -> str:

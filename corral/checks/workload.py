@@ -25,7 +25,7 @@ class Workload:
 
     def prompts(self, count: int) -> list[Prompt]:
         """In mixed order, with lengths spread evenly from a chat's first turn to the limit."""
-        prompts = self.shorter_prompts(count - 1) + [self._prompt(None)]
+        prompts = [*self.shorter_prompts(count - 1), self._prompt(None)]
         self._random.shuffle(prompts)
         return prompts
 

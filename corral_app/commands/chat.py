@@ -93,15 +93,14 @@ def prompt(
 
 
 def _find(model: str, cluster: str) -> "tuple[Submission, Vocabulary]":
-    from corral.weights.hub import Hub
-
     from corral.chat.preflight import hub_vocabulary, plan_vocabulary
     from corral.documents import names_a_file
     from corral.submissions.spec import read_submission
+    from corral.weights.hub import Hub
     from corral_app.clusters import resolve_cluster, settings_of
 
     if "/" in model or names_a_file(model):
-        submission, settings = read_submission(model), resolve_cluster(cluster).settings
+        submission, settings = read_submission(model), resolve_cluster(cluster)
     else:
         from corral.submissions.registry import Registry
 

@@ -1,13 +1,13 @@
 """Running the checks by hand."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from corral.checks.presentation import Section, as_share, stress_sections
-from corral_app.terminal import CHECKS, Cluster, Id, Json, app, out, print_json, printable, table
+from corral.checks.presentation import as_share, stress_sections
+from corral.sections import Section
+from corral_app.terminal import CHECKS, Cluster, Id, Json, app, print_json, print_sections
 
 
 @app.command(group=CHECKS)
@@ -62,7 +62,7 @@ def calibrate(file: Path, /, *, cluster: Cluster = "local", json: Json = False) 
     from corral_app.clusters import resolve_cluster
 
     rows = calibration.read_labelled(file)
-    settings = resolve_cluster(cluster).settings
+    settings = resolve_cluster(cluster)
     policy = settings.policy.family_friendly
     with closing(open_judge(policy.judge, settings.hub)) as judge:
         result = calibration.calibrate(rows, judge, policy)
@@ -81,12 +81,3 @@ def calibrate(file: Path, /, *, cluster: Cluster = "local", json: Json = False) 
         "Blind spots": result.blind_spots,
     }
     print_sections([Section(result.judge, (), [fact for fact in facts.items() if fact[1]])])
-
-
-def print_sections(sections: Sequence[Section]) -> None:
-    for section in sections:
-        shown = table(*section.headers)
-        for row in section.rows:
-            shown.add_row(*map(printable, row))
-        out.print(f"\n{printable(section.title)}", style="bold")
-        out.print(shown)
