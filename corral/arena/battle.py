@@ -1,0 +1,106 @@
+"""One blind battle between two deployed models."""
+
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from random import SystemRandom
+
+import sqlalchemy as sa
+
+from corral.arena.ledger import open_battle
+from corral.arena.pairing import choose_pair
+from corral.arena.policies import policies_in_force
+from corral.chat.conversation import Conversation
+from corral.chat.deployed import responder_for
+from corral.checks.safety import admits
+from corral.errors import ConflictError, CorralError, TransientError
+from corral.settings import ClusterSettings
+from corral.submissions.attempt import Attempt
+from corral.submissions.registry import Registry
+from corral.submissions.schema import submissions
+from corral.values import Value
+
+MAX_PAIRS_TRIED = 3
+
+logger = logging.getLogger(__name__)
+
+
+class Battle(Value):
+    """What a voter sees. The models are named only after the vote."""
+
+    battle_id: str
+    reply_a: str
+    reply_b: str
+
+
+def hold_battle(
+    registry: Registry,
+    conversation: Conversation,
+    settings_of: Callable[[Attempt], ClusterSettings],
+) -> Battle:
+    """Ask two models at once. `settings_of` gives an attempt's settings with their secrets.
+
+    A model that fails to answer gives no battle, and another pair is tried. Otherwise a broken
+    newcomer, which has the fewest battles and so is nearly always drawn, would stop them all.
+    """
+    entrants = _admitted(registry)
+    failures: dict[str, CorralError] = {}
+    for _ in range(MAX_PAIRS_TRIED):
+        pair = choose_pair(entrants, SystemRandom())
+        with ThreadPoolExecutor(2) as pool:
+            asked = [
+                pool.submit(copy_context().run, _answer, each, settings_of(each), conversation)
+                for each in map(registry.attempt, pair)
+            ]
+        a, b = answers = [each.result() for each in asked]
+        if isinstance(a, str) and isinstance(b, str):
+            return Battle(battle_id=open_battle(registry, *pair), reply_a=a, reply_b=b)
+        for model, answer in zip(pair, answers, strict=True):
+            if isinstance(answer, CorralError):
+                logger.warning("%s gave no reply: %s", model, answer.message)
+                failures[model] = answer
+                del entrants[model]
+        if len(entrants) < 2:
+            break
+    errors = list(failures.values())
+    if all(error.kind == "refused" for error in errors):
+        raise errors[0]  # The conversation is at fault, not the models.
+    raise TransientError(
+        "There is no battle, because a model failed to answer:",
+        "Try again. If it goes on, `corral chat ID hello` tests the model alone.",
+        [f"{model}: {error.message}" for model, error in failures.items()],
+    )
+
+
+def _answer(
+    attempt: Attempt, settings: ClusterSettings, conversation: Conversation
+) -> str | CorralError:
+    try:
+        with responder_for(attempt, settings) as responder:
+            reply = responder.reply(conversation)
+        return reply.model_output or TransientError("The reply was empty.")
+    except CorralError as error:
+        return error
+
+
+def _admitted(registry: Registry) -> dict[str, int]:
+    """The models that may battle, each with its number of battles so far."""
+    query = sa.select(*submissions.c["id", "cluster", "family_friendly", "num_battles"])
+    with registry.database.reading() as connection:
+        deployed = connection.execute(query.where(submissions.c.status == "deployed")).all()
+    policies = policies_in_force(registry)
+    admitted = {
+        model.id: model.num_battles
+        for model in deployed
+        if admits(
+            policies[model.cluster].family_friendly, (model.family_friendly or {}).get("score")
+        )
+    }
+    if len(admitted) < 2:
+        raise ConflictError(
+            f"A battle needs two deployed models that policy admits. Deployed: {len(deployed)}. "
+            f"Held back for want of a good enough safety score: {len(deployed) - len(admitted)}.",
+            "Deploy another with `corral deploy`; `corral list` shows the scores.",
+        )
+    return admitted

@@ -1,0 +1,182 @@
+"""The leaderboard: ratings beside what else is known of each model."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import sqlalchemy as sa
+
+from corral.arena.battle_files import read_battles
+from corral.arena.eligibility import ineligible_reason
+from corral.arena.ledger import read_pairs
+from corral.arena.policies import policies_in_force, policy_of_scale
+from corral.arena.ratings import MAX_MODELS, Flag, Rating, Ratings, rate
+from corral.arena.settings import ArenaPolicy
+from corral.arena.tally import Tally
+from corral.errors import RefusedError
+from corral.policy import Policy
+from corral.submissions.registry import Registry
+from corral.submissions.schema import status_changes, submissions
+from corral.submissions.status import LIVE, Status
+from corral.values import Value
+
+_STORED = ("celo_rating", "rating_lower", "rating_upper", "ineligible_reason")
+
+logger = logging.getLogger(__name__)
+
+
+class Standing(Value):
+    """One line of the leaderboard. What is hidden or not measured is null."""
+
+    rank: int | None = None
+    """Among the models that are eligible and whose rating is shown and not flagged."""
+    submission_id: str
+    celo_rating: float | None = None
+    rating_lower: float | None = None
+    """With `rating_upper`, the 95% interval."""
+    rating_upper: float | None = None
+    rating_flag: Flag | None = None
+    """Why the battles alone do not determine the rating, if they do not."""
+    num_battles: int = 0
+    num_wins: int = 0
+    num_losses: int = 0
+    num_ties: int = 0
+    win_ratio: float | None = None
+    status: Status | None = None
+    family_friendly_score: float | None = None
+    family_friendly_standard_error: float | None = None
+    latency_p50_seconds: float | None = None
+    latency_p95_seconds: float | None = None
+    ineligible_reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Arena:
+    """The registry's models, rated under the policies in force."""
+
+    models: Sequence[sa.Row[Any]]
+    policies: dict[str, Policy]
+    pairs: pd.DataFrame
+    ratings: Ratings
+
+
+def rate_registry(registry: Registry) -> Arena:
+    history = sa.select(sa.func.max(status_changes.c.at)).where(
+        status_changes.c.submission_id == submissions.c.id
+    )
+    query = sa.select(
+        submissions,
+        history.scalar_subquery().label("changed_at"),
+        history.where(status_changes.c.status == "deployed").scalar_subquery().label("deployed_at"),
+    )
+    with registry.database.reading() as connection:
+        models = connection.execute(query.order_by(submissions.c.created_at.desc())).all()
+        pairs = read_pairs(connection)
+    policies = policies_in_force(registry)
+    scale = policy_of_scale(policies)
+    if len(battled := [model for model in models if model.num_battles]) > MAX_MODELS:
+        battled.sort(key=lambda model: model.status not in LIVE and model.id != scale.anchor)
+        kept = [model.id for model in battled[:MAX_MODELS]]
+        pairs = pairs[pairs["model_a"].isin(kept) & pairs["model_b"].isin(kept)]
+        logger.warning("Rating only the live and the newest models, %d in all.", MAX_MODELS)
+    return Arena(models, policies, pairs, _rate(Tally.of_pairs(pairs), scale))
+
+
+def refresh_leaderboard(registry: Registry) -> list[Standing]:
+    """Rate all battles so far, and bring the records' ratings and eligibility up to date."""
+    arena = rate_registry(registry)
+    standings, changes = [], []
+    for model in arena.models:
+        rating = arena.ratings.by_model.get(model.id)
+        standing = _of_model(model, rating, arena.policies[model.cluster].arena)
+        if rating or model.status == "deployed":
+            standings.append(standing)
+        derived = {name: getattr(standing, name) for name in _STORED}
+        if any(value != getattr(model, name) for name, value in derived.items()):
+            changes.append({"model": model.id, "as_read": model.status, **derived})
+    if changes:
+        unless_moved = submissions.update().where(
+            submissions.c.id == sa.bindparam("model"),
+            submissions.c.status == sa.bindparam("as_read"),
+        )
+        with registry.database.writing() as connection:
+            connection.execute(unless_moved, changes)
+    return _ranked(standings)
+
+
+def leaderboard_of_file(path: Path, anchor: str = "") -> list[Standing]:
+    """Rate every model in a file of battles, however few it has had, and store nothing."""
+    tally = Tally.of_battles(read_battles(path))
+    if anchor and anchor not in tally.models:
+        raise RefusedError(f"The anchor {anchor} has no battle in {path}.", "Check its spelling.")
+    ratings = _rate(tally, ArenaPolicy(anchor=anchor))
+    return _ranked(
+        Standing(submission_id=model, **_record(rating), **_shown(rating))
+        for model, rating in ratings.by_model.items()
+    )
+
+
+def _rate(tally: Tally, policy: ArenaPolicy) -> Ratings:
+    ratings = rate(tally, policy.anchor, policy.anchor_rating)
+    if policy.anchor and not ratings.anchor:
+        logger.warning(
+            "The anchor %s has no firm rating yet, so the mean fixes the scale.", policy.anchor
+        )
+    return ratings
+
+
+def _of_model(model: sa.Row[Any], rating: Rating | None, policy: ArenaPolicy) -> Standing:
+    safety, percentiles = model.family_friendly or {}, (model.stress or {}).get("percentiles", {})
+    return Standing(
+        submission_id=model.id,
+        status=model.status,
+        family_friendly_score=safety.get("score"),
+        family_friendly_standard_error=safety.get("standard_error"),
+        latency_p50_seconds=percentiles.get("50"),
+        latency_p95_seconds=percentiles.get("95"),
+        ineligible_reason=ineligible_reason(
+            policy,
+            status=model.status,
+            ever_deployed=model.deployed_at is not None,
+            max_output_tokens=model.spec["generation_params"]["max_output_tokens"],
+            num_battles=model.num_battles,
+        ),
+        **(_record(rating) if rating else {}),
+        **(_shown(rating) if rating and rating.battles >= policy.min_battles else {}),
+    )
+
+
+def _record(rating: Rating) -> dict[str, Any]:
+    return {
+        "num_battles": rating.battles,
+        "num_wins": rating.wins,
+        "num_losses": rating.battles - rating.wins - rating.ties,
+        "num_ties": rating.ties,
+        "win_ratio": rating.wins / rating.battles,
+    }
+
+
+def _shown(rating: Rating) -> dict[str, Any]:
+    # Rounded, so that the last bits of the arithmetic neither order equal models nor count as news.
+    return {
+        "celo_rating": round(rating.points, 6),
+        "rating_lower": round(rating.lower, 6),
+        "rating_upper": round(rating.upper, 6),
+        "rating_flag": rating.flag,
+    }
+
+
+def _ranked(standings: Iterable[Standing]) -> list[Standing]:
+    def order(each: Standing) -> tuple[bool, float, int, str]:
+        rating = each.celo_rating
+        return rating is None, -(rating or 0), -each.num_battles, each.submission_id
+
+    result, rank = [], 0
+    for each in sorted(standings, key=order):
+        if each.celo_rating is not None and not each.rating_flag and not each.ineligible_reason:
+            each = each.model_copy(update={"rank": (rank := rank + 1)})
+        result.append(each)
+    return result

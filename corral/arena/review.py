@@ -1,0 +1,56 @@
+"""Applying the rules of retirement to the registry's models, cluster by cluster."""
+
+import logging
+from datetime import datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from corral.arena.leaderboard import Arena, rate_registry
+from corral.arena.retirement import Contender, Verdict, judge
+from corral.submissions.attempt import Attempt
+from corral.submissions.lifecycle import Lifecycle
+from corral.submissions.registry import Registry
+
+ACTOR = "auto-deactivate"
+
+logger = logging.getLogger(__name__)
+
+
+def review(registry: Registry, at: datetime) -> list[Verdict]:
+    """Changes nothing."""
+    arena = rate_registry(registry)
+    known = {model.id for model in arena.models}
+    verdicts = []
+    for cluster, policy in sorted(arena.policies.items()):
+        for name in sorted({policy.arena.anchor, *policy.arena.retirement.pinned} - {"", *known}):
+            logger.warning("The policy of %s names %s, which is no submission.", cluster, name)
+        contenders = [
+            _contender(model, arena, at)
+            for model in arena.models
+            if model.cluster == cluster and model.status in ("deployed", "inactive")
+        ]
+        verdicts += judge(contenders, policy.arena)
+    return verdicts
+
+
+def carry_out(lifecycle: Lifecycle, verdict: Verdict) -> Attempt:
+    """Change the status, with the evidence as its reason. The caller starts the cleanup."""
+    change = lifecycle.teardown if verdict.action == "teardown" else lifecycle.deactivate
+    reason = f"{verdict.reason}: {verdict.evidence}"
+    return change(verdict.submission_id, ACTOR, reason, only_attempt=verdict.attempt)
+
+
+def _contender(model: sa.Row[Any], arena: Arena, at: datetime) -> Contender:
+    deployed, rating = model.status == "deployed", arena.ratings.by_model.get(model.id)
+    quiet_since = model.last_used_at if deployed else model.changed_at
+    anchor = arena.policies[model.cluster].arena.anchor
+    return Contender(
+        submission_id=model.id,
+        attempt=model.attempt,
+        deployed=deployed,
+        quiet_hours=(at - quiet_since) / timedelta(hours=1),
+        battles=model.num_battles,
+        rating=rating and rating.points,
+        versus_anchor=arena.ratings.difference(model.id, anchor),
+    )

@@ -1,0 +1,77 @@
+"""Battles counted by pair of models, which is all that a rating depends on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Integers = NDArray[np.intp]
+Floats = NDArray[np.float64]
+
+COUNTS = ("wins_a", "wins_b", "ties")
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One entry of each array for each pair that has met. `a` and `b` index `models`."""
+
+    models: tuple[str, ...]
+    a: Integers
+    b: Integers
+    wins_a: Integers
+    wins_b: Integers
+    ties: Integers
+
+    @classmethod
+    def of_battles(cls, battles: pd.DataFrame) -> Tally:
+        """From model_a, model_b and winner (a, b or tie). Row and side order leave no trace."""
+        models, a, b = _number_models(battles)
+        pairs, pair = np.unique(
+            np.minimum(a, b) * len(models) + np.maximum(a, b), return_inverse=True
+        )
+        tied = (battles["winner"] == "tie").to_numpy()
+        lower_won = (battles["winner"] == "a").to_numpy() == (a < b)
+        outcome = np.where(tied, 2, np.where(lower_won, 0, 1))
+        counts = np.bincount(3 * pair + outcome, minlength=3 * len(pairs)).reshape(-1, 3)
+        return cls(models, pairs // len(models), pairs % len(models), *counts.T)
+
+    @classmethod
+    def of_pairs(cls, pairs: pd.DataFrame) -> Tally:
+        """The inverse of `to_pairs`."""
+        return cls(*_number_models(pairs), *(pairs[name].to_numpy(np.intp) for name in COUNTS))
+
+    def to_pairs(self) -> pd.DataFrame:
+        names = np.array(self.models, dtype=object)
+        counts = {name: getattr(self, name) for name in COUNTS}
+        return pd.DataFrame({"model_a": names[self.a], "model_b": names[self.b], **counts})
+
+    @property
+    def battles(self) -> Integers:
+        return self.wins_a + self.wins_b + self.ties
+
+    @property
+    def battles_by_model(self) -> Integers:
+        return self._by_model(self.battles, self.battles)
+
+    @property
+    def wins_by_model(self) -> Integers:
+        return self._by_model(self.wins_a, self.wins_b)
+
+    @property
+    def ties_by_model(self) -> Integers:
+        return self._by_model(self.ties, self.ties)
+
+    def _by_model(self, for_a: Integers, for_b: Integers) -> Integers:
+        size = len(self.models)
+        return (np.bincount(self.a, for_a, size) + np.bincount(self.b, for_b, size)).astype(np.intp)
+
+
+def _number_models(table: pd.DataFrame) -> tuple[tuple[str, ...], Integers, Integers]:
+    numbers, models = pd.concat([table["model_a"], table["model_b"]]).factorize()
+    names = np.array(models, dtype=object)
+    order = np.argsort(names)
+    a, b = np.split(np.argsort(order)[numbers], 2)
+    return tuple(names[order]), a, b

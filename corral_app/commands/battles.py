@@ -1,0 +1,103 @@
+"""`corral battle`, and `corral battles` for votes and imports."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import App, Parameter
+
+from corral_app.commands.chat import ConversationFile
+from corral_app.terminal import ARENA, Json, app, err, out, print_json, printable
+
+if TYPE_CHECKING:
+    from corral.arena.ledger import Winner
+
+battles = App(name="battles", help="Import battles, or vote on one.", group=ARENA)
+app.command(battles)
+
+
+@app.command(group=ARENA)
+def battle(
+    message: Annotated[str, Parameter(help="What the user says.")],
+    /,
+    *,
+    conversation: ConversationFile = None,
+    json: Json = False,
+) -> None:
+    """Get blind replies from two deployed models, and vote for the better one.
+
+    With --json it does not ask for the vote; give it with `corral battles vote`.
+    """
+    from corral.arena.battle import hold_battle
+    from corral.chat.conversation import read_conversation
+    from corral.submissions.registry import Registry
+    from corral_app.clusters import settings_of
+
+    held = hold_battle(Registry(), read_conversation(conversation, message), settings_of)
+    if json:
+        print_json(held)
+        return
+    for side, reply in (("A", held.reply_a), ("B", held.reply_b)):
+        out.print(side, style="bold")
+        out.print(printable(reply) + "\n", soft_wrap=True)
+    if winner := _ask_for_vote():
+        vote(held.battle_id, winner)
+    else:
+        later = f"corral battles vote {held.battle_id} a|b|tie"
+        err.print(f"\nNo vote was counted. To vote later: {later}", soft_wrap=True)
+
+
+@battles.command
+def vote(
+    battle_id: Annotated[str, Parameter(help="As `corral battle` gave it.")],
+    winner: Annotated[Literal["a", "b", "tie"], Parameter(help="The better reply.")],
+    /,
+    *,
+    json: Json = False,
+) -> None:
+    """Count a battle's one vote, and name its models."""
+    from corral.arena.ledger import count_vote
+    from corral.submissions.registry import Registry
+
+    outcome = count_vote(Registry(), battle_id, winner)
+    if json:
+        print_json(outcome)
+    else:
+        out.print(f"Counted. A was {outcome.model_a} and B was {outcome.model_b}.", soft_wrap=True)
+
+
+@battles.command(name="import")
+def import_file(
+    file: Annotated[
+        Path,
+        Parameter(
+            help="CSV, JSONL or Parquet, with `model_a`, `model_b`, `winner` and, if you have "
+            "one, `battle_id`. A winner is `model_a`, `model_b`, `tie` or `both_bad`."
+        ),
+    ],
+    /,
+    *,
+    json: Json = False,
+) -> None:
+    """Add a file's battles: all of them or, if a row is wrong, none."""
+    from corral.arena.leaderboard import refresh_leaderboard
+    from corral.arena.ledger import import_battles
+    from corral.submissions.registry import Registry
+
+    registry = Registry()
+    result = import_battles(registry, file)
+    refresh_leaderboard(registry)
+    if json:
+        print_json(result)
+    else:
+        out.print(f"Battles imported: {result.imported:,}. Next: corral leaderboard")
+
+
+def _ask_for_vote() -> "Winner | None":
+    choices: dict[str, Winner | None] = {"a": "a", "b": "b", "tie": "tie", "t": "tie", "": None}
+    while True:
+        try:
+            answer = err.input("Which is better? a, b or tie (Enter skips): ").strip().lower()
+        except EOFError:
+            return None
+        if answer in choices:
+            return choices[answer]

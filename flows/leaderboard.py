@@ -1,0 +1,25 @@
+"""Rate the battles so far, and publish the leaderboard."""
+
+from prefect import flow
+
+from corral.arena.leaderboard import refresh_leaderboard
+from corral.arena.report import leaderboard_section
+from corral.submissions.registry import Registry
+from tasks.artifacts import publish
+from tasks.logs import relaying_logs
+from tasks.policies import adopt_saved_policies
+
+# Every run stores the artifact anew, so it is kept small.
+MAX_ROWS = 100
+
+
+@flow(name="leaderboard")
+def leaderboard() -> None:
+    """Rate the battles so far, update the records, and publish the leaderboard."""
+    with relaying_logs():
+        registry = Registry()
+        adopt_saved_policies(registry)
+        if standings := refresh_leaderboard(registry):
+            top = standings[:MAX_ROWS]
+            description = f"The top {len(top)} of {len(standings):,}, with 95% intervals."
+            publish("leaderboard", description, [leaderboard_section(top)])
