@@ -128,15 +128,15 @@ class _Pass:
         self._on_bytes = on_bytes
         self._part_bytes = part_bytes_for(self._files[-1].size)
         parts = sum(len(self._starts(file)) for file in files)
-        buffers = min(parts, max(2, buffer_bytes // self._part_bytes))
+        buffers = max(2, buffer_bytes // self._part_bytes)
         self._free: SimpleQueue[memoryview] = SimpleQueue()
-        for _ in range(buffers):
+        for _ in range(min(buffers, parts)):
             self._free.put(memoryview(mmap.mmap(-1, self._part_bytes, mmap.MAP_PRIVATE)))
         self._lock = threading.Lock()
         self._unfinished: set[_File] = set()
         self._finished: SimpleQueue[_File] = SimpleQueue()
         self._errors: list[BaseException] = []
-        threads = min(MAX_THREADS_EACH_WAY, max(1, buffers // 2))
+        threads = min(buffers // 2, parts, MAX_THREADS_EACH_WAY)
         self._readers = Crew(threads, self._errors)
         self._writers = Crew(threads, self._errors)
         self._hasher = Crew(1, self._errors)
