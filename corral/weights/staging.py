@@ -134,7 +134,7 @@ def _quantize_into(
     stored: StoredSet, weights: WeightSet, recipe: Recipe, hub: Hub, on_progress: OnProgress
 ) -> tuple[tuple[HubFile, ...], int, int]:
     """The quantizer needs files, so this is the one path that goes through a disk."""
-    require_quantizer(recipe.tool_version)
+    require_quantizer(recipe)
     stored.store.prepare(0)
     FolderStore(stored.scratch).prepare(_size(weights.files) * 8 // 5)  # FP8 adds over a half.
     try:

@@ -1,0 +1,43 @@
+"""`corral verify`: is a submission's stored set still what its manifest says?"""
+
+from corral_app.terminal import CHECKS, Id, Json, app, out, print_json, printable
+
+
+@app.command(group=CHECKS)
+def verify(submission_id: Id, *, full: bool = False, json: Json = False) -> None:
+    """Check a submission's stored weights against their manifest.
+
+    Args:
+        full: Read and hash every byte. Without it, only names and sizes are checked.
+    """
+    from corral.errors import ConflictError, PermanentError
+    from corral.submissions.registry import Registry
+    from corral.weights.progress import format_bytes
+    from corral.weights.stored import open_set
+    from corral_app.clusters import settings_of
+
+    attempt = Registry().attempt(submission_id)
+    if attempt.plan is None or attempt.status in ("failed", "torndown"):
+        raise ConflictError(
+            f"{submission_id} is {attempt.status}, and has no weights.",
+            f"See `corral show {submission_id}`.",
+        )
+    store = settings_of(attempt).store
+    stored = open_set(store, attempt.owner.installation, attempt.plan.weights.digest)
+    restage = f"`corral resubmit {submission_id}`, which stages only what is missing."
+    if (manifest := stored.manifest()) is None:
+        raise PermanentError(
+            f"{stored.uri} has no manifest.", f"Unless its upload is still running, run {restage}"
+        )
+    if problems := stored.verify(manifest, full=full):
+        raise PermanentError(
+            f"The weights at {stored.uri} are damaged:",
+            f"Delete those files from the store, and run {restage}",
+            [f"{name}: {problem}" for name, problem in problems.items()],
+        )
+    checked, files, size = "hash" if full else "size", len(manifest.files), manifest.bytes_total
+    if json:
+        print_json({"uri": stored.uri, "checked": checked, "files": files, "bytes_total": size})
+    else:
+        summary = f"All {files} files ({format_bytes(size)}) at {stored.uri} match by {checked}."
+        out.print(printable(summary), soft_wrap=True)
