@@ -1,0 +1,61 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: corral
+rules:
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [create, get, list, delete]
+  - apiGroups: [serving.kserve.io]
+    resources: [inferenceservices]
+    verbs: [create, get, list, delete]
+  # Delete is for an uploader whose Job someone removed without its pod.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, delete]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  # Only events say why a Job has no pod.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  # Completions from outside the cluster. Not needed if Corral runs inside or uses an ingress.
+  - apiGroups: [""]
+    resources: [services/proxy]
+    verbs: [create]
+  # The rest is for `corral doctor`.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [corral-store, corral-store-reader, corral-hub]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [corral-uploader, corral-model]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: corral
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: corral}
+subjects:
+  - {kind: ServiceAccount, name: corral}
+---
+# For `corral doctor`, which looks for GPUs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: corral-nodes
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: corral-nodes
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: corral-nodes}
+subjects:
+  - {kind: ServiceAccount, name: corral}
