@@ -63,11 +63,12 @@ def validate(model: type[Model], document: object, source: object) -> Model:
     try:
         return model.model_validate(document)
     except ValidationError as error:
-        problems = describe_problems(model, error.errors())
-        count = "a problem" if len(problems) == 1 else f"{len(problems)} problems"
-        raise RefusedError(
-            f"{source} has {count}:", "Correct it and try again.", problems
-        ) from None
+        raise refusal(source, describe_problems(model, error.errors())) from None
+
+
+def refusal(source: object, problems: list[str]) -> RefusedError:
+    count = "a problem" if len(problems) == 1 else f"{len(problems)} problems"
+    return RefusedError(f"{source} has {count}:", "Correct it and try again.", problems[:100])
 
 
 def describe_problems(model: type[BaseModel], errors: Iterable[Mapping[str, Any]]) -> list[str]:

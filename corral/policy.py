@@ -1,12 +1,20 @@
 """Every limit that an operator may change."""
 
-from pydantic import Field
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
 
 from corral.arena.settings import ArenaPolicy
 from corral.chat.settings import RewardPolicy
 from corral.checks.settings import FamilyFriendlyPolicy, StressPolicy
 from corral.serving.settings import PreflightPolicy
+from corral.submissions.spec import Submission
 from corral.values import Value
+
+Watched = Annotated[
+    Submission,
+    BeforeValidator(lambda entry: {"model_repo": entry} if isinstance(entry, str) else entry),
+]
 
 
 class Deadlines(Value):
@@ -29,6 +37,8 @@ class Policy(Value):
     """The wait before a stage's first retry. It doubles with each further one."""
     internal_developers: tuple[str, ...] = ()
     """The developer_uids whose records say `is_internal_developer`."""
+    watch: tuple[Watched, ...] = Field((), max_length=1000)
+    """Each new commit of these is deployed once. `model_revision` is the branch to follow."""
     preflight: PreflightPolicy = PreflightPolicy()
     reward: RewardPolicy = RewardPolicy()
     stress: StressPolicy = StressPolicy()

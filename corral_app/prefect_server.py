@@ -33,16 +33,15 @@ _QUIET = {
 
 def known_url() -> str | None:
     """The address of a server that is already there."""
-    if url := os.environ.get("PREFECT_API_URL"):
-        return url
-    with suppress(FileNotFoundError):
-        url = _address_file().read_text()
-        try:
-            with _up_lock():  # Free, so the file was left by a `corral up` that was killed.
-                return None
-        except Timeout:
-            return url
-    return None
+    return os.environ.get("PREFECT_API_URL") or _url_of_up()
+
+
+def require_no_other_up() -> None:
+    if url := _url_of_up():
+        raise ConflictError(
+            f"`corral up` is already running for {home()}, at {url.removesuffix('/api')}.",
+            "Use that one, or set CORRAL_HOME to another folder.",
+        )
 
 
 def may_have_blocks() -> bool:
@@ -58,8 +57,6 @@ def note_saved_blocks() -> None:
 @cache
 def connect() -> None:
     """Make Prefect usable until the command ends."""
-    # Prefect passes SIGTERM on after its hooks. As Ctrl-C, it lets the rest unwind too.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if url := known_url():
         _use(url)
         _require_answer(url)
@@ -70,23 +67,28 @@ def connect() -> None:
 
 def host_for_all(listener: socket.socket) -> subprocess.Popen[bytes]:
     """Start the server of `corral up`, with UI and scheduler, for other commands to find."""
-    _folder().mkdir(parents=True, exist_ok=True, mode=0o700)
-    try:
-        at_end.enter_context(_up_lock())
-    except Timeout:
-        raise ConflictError(
-            f"`corral up` is already running for {home()}.",
-            "Use that one, or set CORRAL_HOME to another folder.",
-        ) from None
-    _address_file().unlink(missing_ok=True)
     server = _host(listener, with_ui=True)
+    require_no_other_up()
     _address_file().write_text(os.environ["PREFECT_API_URL"])
-    at_end.callback(_address_file().unlink)
+    at_end.enter_context(_up_lock().acquire(timeout=10))
     note_saved_blocks()
     return server
 
 
+def _url_of_up() -> str | None:
+    """The address counts only while its writer holds the lock, so a stale one is harmless."""
+    if not _address_file().exists():
+        return None
+    try:
+        with _up_lock().acquire(timeout=0.1):  # Long enough to outwait another such look.
+            return None
+    except Timeout:
+        return _address_file().read_text()
+
+
 def _use(url: str) -> None:
+    # Prefect passes SIGTERM on after its hooks. As Ctrl-C, it lets the rest unwind too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.environ["PREFECT_API_URL"] = url
     for name, value in {"PREFECT_HOME": str(_folder()), **_QUIET}.items():
         os.environ.setdefault(name, value)
@@ -130,6 +132,10 @@ def _host(listener: socket.socket, *, with_ui: bool) -> subprocess.Popen[bytes]:
 def _server_settings(url: str) -> dict[str, str]:
     return {
         "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
+        # Leases kept in memory would stay taken after a restart.
+        "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": (
+            "prefect.server.concurrency.lease_storage.filesystem"
+        ),
         "PREFECT_SERVER_UI_API_URL": url,
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(_folder() / "ui"),
     }
@@ -189,4 +195,4 @@ def _blocks_marker() -> Path:
 
 
 def _up_lock() -> FileLock:
-    return FileLock(_folder() / "up.lock", timeout=0)
+    return FileLock(_folder() / "up.lock")

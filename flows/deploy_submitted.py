@@ -1,6 +1,6 @@
 """The deploy flow for a submission that the command line, the API or `watch` has registered."""
 
-from corral.submissions.attempt import Attempt
+from corral.plan import Owner
 from corral.submissions.registry import Registry
 from flows.pipeline import deploying_flow, run_pipeline
 from tasks.launch import launch
@@ -17,9 +17,9 @@ def deploy_submitted(submission_id: str, attempt: str = "") -> str:
     return run_pipeline(Registry().attempt(submission_id, attempt))
 
 
-def queue_deploy(registry: Registry, attempt: Attempt) -> None:
+def queue_deploy(registry: Registry, owner: Owner) -> None:
     """Have a worker deploy a pending attempt. Asking twice makes one run."""
-    owner = attempt.owner
+    attempt = registry.attempt(owner.submission_id, owner.attempt)
     if attempt.run_id is None and attempt.status == "pending":
         parameters = {"submission_id": owner.submission_id, "attempt": owner.attempt}
         registry.claim(owner, str(launch("deploy/submitted", attempt, parameters).id))

@@ -9,7 +9,7 @@ from prefect.client.schemas.actions import ArtifactCreate
 from prefect.runtime import flow_run
 
 from blocks.server import prefect_errors
-from corral.errors import CorralError
+from corral.errors import CorralError, Failure
 from corral.plan import Owner
 from corral.sections import Section, as_markdown
 from corral.submissions.presentation import full_report
@@ -36,6 +36,9 @@ def publish(key: str, description: str, sections: Iterable[Section], run_id: str
 
 def publish_report(registry: Registry, owner: Owner, run_id: str = "") -> None:
     """All of a submission's runs publish under one key, whose newest version is its present."""
-    record = registry.record(owner.submission_id)
-    sections = full_report(record, registry.attempt(owner.submission_id))
-    publish(f"{owner.name}-report", f"The submission is {record.status}.", sections, run_id)
+    try:
+        record = registry.record(owner.submission_id)
+        sections = full_report(record, registry.attempt(owner.submission_id))
+        publish(f"{owner.name}-report", f"The submission is {record.status}.", sections, run_id)
+    except Exception as error:  # This runs last, where an error would hide the run's own outcome.
+        log.warning("The report is not shown in Prefect. %s", Failure.of(error).message)

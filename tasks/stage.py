@@ -92,8 +92,7 @@ def open_run(submission_id: str, attempt: str = "") -> Iterator[StageRun]:
         try:
             yield run
         finally:
-            with suppress(TransientError):
-                publish_report(run.registry, run.owner)
+            publish_report(run.registry, run.owner)
 
 
 def skipped(reason: str) -> State[None]:

@@ -14,7 +14,9 @@ def configure(file: Path, /, *, json: Json = False) -> None:
     Args:
         file: A cluster file, such as those in examples/.
     """
+    from corral.arena.policies import adopt_policy
     from corral.settings import read_cluster_file
+    from corral.submissions.registry import Registry
     from corral_app.prefect_server import connect, note_saved_blocks
 
     settings = read_cluster_file(file)
@@ -23,6 +25,7 @@ def configure(file: Path, /, *, json: Json = False) -> None:
 
     note_saved_blocks()
     save_cluster(settings)
+    adopt_policy(Registry(), settings)
     if json:
         print_json(settings)
     else:

@@ -1,0 +1,1 @@
+"""The registry's history as tables and reports, for analysts."""

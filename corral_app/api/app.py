@@ -1,0 +1,34 @@
+"""The API as one application."""
+
+from importlib.metadata import version
+
+from fastapi import Depends, FastAPI
+from fastapi.security import HTTPBearer
+
+from corral_app.api import metrics, models, webhooks
+from corral_app.api.errors import ErrorBody, handle_errors
+from corral_app.api.gate import OPEN_PATH, Credentials, Gate
+from tasks.events import open_lifecycle
+
+
+def create_app(credentials: Credentials, requests_per_second: float) -> FastAPI:
+    app = FastAPI(
+        title="Corral",
+        version=version("corral"),
+        docs_url=None,  # Both pages load their scripts from other hosts.
+        redoc_url=None,
+        responses={"default": {"model": ErrorBody, "description": "An error, with its remedy."}},
+    )
+    app.state.lifecycle = open_lifecycle()
+    app.add_middleware(Gate, credentials, requests_per_second)
+    handle_errors(app)
+    bearer = Depends(HTTPBearer(auto_error=False))  # Tells OpenAPI what the gate enforces.
+    for routes in (models, metrics):
+        app.include_router(routes.router, dependencies=[bearer])
+    app.include_router(webhooks.router)
+
+    @app.get(OPEN_PATH, tags=["operations"])
+    async def healthz() -> dict[str, str]:
+        return {"status": "ok"}
+
+    return app

@@ -1,0 +1,50 @@
+"""Errors as responses. Each is `{"error": {...}}`, the same as a command's with --json."""
+
+import logging
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from corral.documents import describe_problems, refusal
+from corral.errors import (
+    ConflictError,
+    CorralError,
+    Failure,
+    NotFoundError,
+    RefusedError,
+    TransientError,
+)
+from corral.values import Value
+
+_STATUSES = {NotFoundError: 404, ConflictError: 409, RefusedError: 422, TransientError: 503}
+
+log = logging.getLogger("corral.api")
+
+
+class ErrorBody(Value):
+    error: Failure
+
+
+def respond(status: int, error: Exception, headers: dict[str, str] | None = None) -> JSONResponse:
+    return JSONResponse(ErrorBody(error=Failure.of(error)).model_dump(mode="json"), status, headers)
+
+
+def handle_errors(app: FastAPI) -> None:
+    for kind in (CorralError, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, _as_response)
+
+
+def _as_response(request: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, HTTPException):
+        return respond(error.status_code, RefusedError(f"{error.detail}.", "See /openapi.json."))
+    if isinstance(error, RequestValidationError):
+        problems = [{**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors()]
+        if problems[0]["type"] == "json_invalid":
+            problems = [{**problems[0], "loc": ["body"], "msg": "not valid JSON"}]
+        error = refusal("The request", describe_problems(Value, problems))
+    status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
+    if status >= 500:
+        log.warning("%s %s: %s", request.method, request.url.path, Failure.of(error).message)
+    return respond(status, error)

@@ -1,0 +1,61 @@
+"""/metrics. All of it is read from the registry, so every replica reports the same."""
+
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric, SummaryMetricFamily
+
+from corral.submissions.database import Database
+from corral.submissions.schema import attempts, stages, submissions
+from corral_app.api.dependencies import Submissions
+
+router = APIRouter(tags=["operations"])
+
+_GAUGES = {
+    ("corral_submissions", "Submissions by cluster and status."): sa.select(
+        *submissions.c["cluster", "status"], sa.func.count()
+    ).group_by(*submissions.c["cluster", "status"]),
+    ("corral_cleanups_pending", "Submissions whose cleanup is not confirmed."): sa.select(
+        submissions.c.cluster, sa.func.count().filter(submissions.c.cleanup_pending)
+    ).group_by(submissions.c.cluster),
+    ("corral_gpus_taken", "GPUs that submissions hold."): sa.select(
+        submissions.c.cluster, sa.func.sum(attempts.c.gpus)
+    )
+    .join(attempts)
+    .where(attempts.c.admitted_at.is_not(None), attempts.c.released_at.is_(None))
+    .group_by(submissions.c.cluster),
+}
+_STAGE_TIMES = (
+    sa.select(*stages.c["name", "state"], sa.func.count(), sa.func.sum(stages.c.seconds))
+    .where(stages.c.seconds.is_not(None))
+    .group_by(*stages.c["name", "state"])
+)
+
+
+class _Collector:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def collect(self) -> Iterator[Metric]:
+        with self._database.reading() as connection:
+            for (name, description), query in _GAUGES.items():
+                result = connection.execute(query)
+                gauge = GaugeMetricFamily(name, description, labels=list(result.keys())[:-1])
+                for *labels, value in result:
+                    gauge.add_metric(labels, value)
+                yield gauge
+            times = SummaryMetricFamily(
+                "corral_stage_seconds", "Time spent in stages.", labels=["stage", "state"]
+            )
+            for stage, state, count, seconds in connection.execute(_STAGE_TIMES):
+                times.add_metric([stage, state], count, seconds)
+            yield times
+
+
+@router.get("/metrics", response_class=Response)
+def metrics(lifecycle: Submissions) -> Response:
+    """Prometheus text."""
+    text = generate_latest(_Collector(lifecycle.registry.database))
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

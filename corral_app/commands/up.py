@@ -1,0 +1,107 @@
+"""Commands that run until they are stopped."""
+
+import os
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from corral.errors import RefusedError
+from corral.home import home
+from corral.sections import Row, Section
+from corral_app import credentials
+from corral_app.terminal import OPERATIONS, app, at_end, err, print_sections
+
+Rate = Annotated[
+    float, Parameter(help="The API's rate limit.", validator=validators.Number(gt=0, lte=1e6))
+]
+
+
+@app.command(group=OPERATIONS, sort_key=0)
+def up(*, port: int = 4200, api_port: int = 8080, requests_per_second: Rate = 50) -> None:
+    """Run the Prefect server and UI, a worker and the HTTP API on this machine, until Ctrl-C.
+
+    With PREFECT_API_URL set, it uses that server instead of starting one.
+
+    Args:
+        port: The port of Prefect's UI and API.
+        api_port: The port of Corral's API.
+    """
+    from corral_app.prefect_server import connect, host_for_all, listen, require_no_other_up
+
+    require_no_other_up()
+    api_listener = at_end.enter_context(listen(api_port, "--api-port"))
+    parts = {}
+    if os.environ.get("PREFECT_API_URL"):
+        connect()
+    else:
+        listener = listen(port, "--port")
+        err.print("Starting the Prefect server...", style="dim")
+        server = host_for_all(listener)
+        parts["Prefect server"] = lambda: server.poll() is None
+    from corral_app.api.gate import Credentials
+    from corral_app.deployments import register
+    from corral_app.services import start_api, supervise
+    from corral_app.worker import start_worker
+
+    token, token_at = credentials.find_or_make(credentials.TOKEN)
+    secret, secret_at = credentials.find_or_make(credentials.WEBHOOK_SECRET)
+    err.print("Registering the blocks and deployments...", style="dim")
+    register()
+    log_path = home() / "prefect" / "worker.log"
+    log_path.parent.mkdir(parents=True, exist_ok=True)
+    worker = start_worker(at_end.enter_context(log_path.open("wb")))
+    api = start_api(api_listener, Credentials(token, secret), requests_per_second)
+    addresses: list[Row] = [
+        ("Prefect UI", os.environ["PREFECT_API_URL"].rstrip("/").removesuffix("/api")),
+        ("Corral API", f"http://127.0.0.1:{api_listener.getsockname()[1]}"),
+        ("API token", f"in {token_at}"),
+        ("Webhook secret", f"in {secret_at}"),
+    ]
+    print_sections([Section("Corral is up", (), addresses)])
+    err.print("\nTo deploy: Deployments > deploy > Run > Custom run. Ctrl-C stops.")
+    parts |= {"worker": lambda: worker.poll() is None, "API": api.is_alive}
+    supervise(parts, f"See the logs in {log_path.parent}.")
+
+
+@app.command(group=OPERATIONS, sort_key=1)
+def worker() -> None:
+    """Register the deployments with the server at PREFECT_API_URL, and run their flows."""
+    _connect_to_existing()
+    from corral_app.deployments import register
+    from corral_app.services import supervise
+    from corral_app.worker import start_worker
+
+    register()
+    process = start_worker(None)
+    supervise({"worker": lambda: process.poll() is None}, "See its last lines, above.")
+
+
+@app.command(group=OPERATIONS, sort_key=2)
+def api(*, host: str = "127.0.0.1", port: int = 8080, requests_per_second: Rate = 50) -> None:
+    """Serve the HTTP API alone. It needs PREFECT_API_URL and CORRAL_API_TOKEN.
+
+    Args:
+        host: The address to listen on.
+        port: The port to listen on.
+    """
+    from corral_app.prefect_server import listen
+
+    secrets = credentials.require_token(), credentials.from_environment(credentials.WEBHOOK_SECRET)
+    listener = at_end.enter_context(listen(port, "--port", host))
+    _connect_to_existing()
+    from corral_app.api.gate import Credentials
+    from corral_app.services import start_api, supervise
+
+    thread = start_api(listener, Credentials(*secrets), requests_per_second)
+    err.print(f"Corral's API is at http://{host}:{listener.getsockname()[1]}")
+    supervise({"API": thread.is_alive}, "See its last lines, above.")
+
+
+def _connect_to_existing() -> None:
+    from corral_app.prefect_server import connect, known_url
+
+    if not known_url():
+        raise RefusedError(
+            "PREFECT_API_URL is not set.", "Set it, or run everything here with `corral up`."
+        )
+    connect()

@@ -1,0 +1,22 @@
+"""The scheduled report for analysts."""
+
+from typing import Annotated
+
+from prefect import flow
+from pydantic import Field
+
+from corral.analytics import fleet
+from corral.submissions.registry import Registry
+from tasks.artifacts import publish
+from tasks.logs import relaying_logs
+
+
+@flow(name="fleet-report")
+def fleet_report(days: Annotated[int, Field(ge=1, le=3650)] = 28) -> None:
+    """Publish the success rate, failure causes, stage times and GPU-hours by developer.
+
+    Args:
+        days: How far back to look.
+    """
+    with relaying_logs():
+        publish("fleet-report", "How the fleet is doing.", fleet.fleet_report(Registry(), days))

@@ -1,0 +1,62 @@
+"""Deploying each new commit of the repositories that operators list."""
+
+import logging
+
+from prefect import flow
+
+from blocks.saved import cluster_names, load_cluster
+from corral.errors import ConflictError, CorralError, PermanentError
+from corral.settings import ClusterSettings
+from corral.submissions.attempt import SettingsSnapshot
+from corral.submissions.lifecycle import Lifecycle
+from corral.submissions.spec import Submission
+from corral.weights.hub import Hub
+from flows.deploy_submitted import queue_deploy
+from tasks.events import open_lifecycle
+from tasks.logs import relaying_logs
+
+log = logging.getLogger("corral.flows")
+
+
+@flow(name="watch")
+def watch() -> None:
+    """Deploy, once, the newest commit of each repository in the `watch` list of a policy."""
+    lifecycle, problems = open_lifecycle(), []
+    with relaying_logs():
+        for name in cluster_names():
+            try:
+                problems += _watch_cluster(lifecycle, load_cluster(name))
+            except CorralError as error:
+                problems.append(error.message)
+    if problems:
+        raise PermanentError("Some repositories could not be checked:", details=problems)
+
+
+def _watch_cluster(lifecycle: Lifecycle, settings: ClusterSettings) -> list[str]:
+    problems = []
+    for watched in settings.policy.watch:
+        try:
+            commit = Hub(settings.hub).pin(watched.model_repo, watched.model_revision).commit
+            submit_commit(lifecycle, settings, watched, commit, "watch")
+        except CorralError as error:  # One broken entry must not hold up the rest.
+            problems.append(error.message)
+    return problems
+
+
+def submit_commit(
+    lifecycle: Lifecycle, settings: ClusterSettings, watched: Submission, commit: str, actor: str
+) -> str | None:
+    """The schedule and the Hub's webhook share the key, so a commit that both see deploys once."""
+    try:
+        attempt = lifecycle.submit(
+            watched.model_copy(update={"model_revision": commit}),
+            SettingsSnapshot.of(settings, from_blocks=True),
+            actor,
+            f"new commit on {watched.model_revision}",
+            idempotency_key=f"watch {settings.name} {watched.model_repo.lower()} {commit}",
+        )
+    except ConflictError:  # It was submitted before an operator edited the entry.
+        return None
+    queue_deploy(lifecycle.registry, attempt.owner)
+    log.info("%s at %s is %s.", watched.model_repo, commit[:10], attempt.owner.submission_id)
+    return attempt.owner.submission_id
