@@ -55,7 +55,7 @@ def server_problem(pod: Object) -> Problem | None:
             "Give the nodes more disk, or set kserve.weights_loading to streaming.",
             name,
         )
-    for container in _containers(pod):
+    for container in _containers(pod) if is_live(pod) else ():
         if problem := _start_problem(name, container):
             return problem
         # A container that is up again may have recovered, whatever its past.
