@@ -28,12 +28,8 @@ def register() -> None:
             WorkPoolCreate(name=POOL, type="process", base_job_template=template)
         )
         for priority, (name, limit) in enumerate(QUEUE_LIMITS.items(), start=1):
-            queue = {"name": name, "concurrency_limit": limit, "priority": priority}
-            client.request(
-                "POST",
-                "/work_pools/{work_pool_name}/queues",
-                path_params={"work_pool_name": POOL},
-                json=queue,
+            client.create_work_queue(
+                name, concurrency_limit=limit, priority=priority, work_pool_name=POOL
             )
     save_local_if_missing()
     _deploy_all()

@@ -38,7 +38,9 @@ Json = Annotated[
 ]
 
 # Markup is off because these print text from users and models. Style with rich.text.Text.
-out = Console(markup=False, emoji=False, highlight=False)
+out = Console(
+    markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160
+)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 at_end = ExitStack()
@@ -60,8 +62,8 @@ def print_json(document: Any) -> None:
 def table(*headers: str) -> Table:
     """A table that wraps a long cell instead of cutting it. Without headers: labels and values."""
     result = Table(box=None, show_header=bool(headers), header_style="bold", pad_edge=False)
-    for header in headers:
-        result.add_column(header, overflow="fold")
+    for header in headers:  # The first column names the row, often with an id to copy.
+        result.add_column(header, overflow="fold", no_wrap=not result.columns)
     if not headers:
         result.add_column(style="dim", no_wrap=True)
         result.add_column(overflow="fold")

@@ -38,7 +38,7 @@ class Outcome(Value):
 def huggingface(payload: HubPayload, lifecycle: Submissions) -> Outcome:
     """Deploy a watched repository's new commit. Send the secret as `X-Webhook-Secret`.
 
-    Any other event is accepted and ignored, since the Hub disables a webhook that keeps failing.
+    Any other event is accepted and ignored, since the Hub sends many kinds.
     """
     moved = {each.ref: each.commit for each in payload.refs if payload.repo.type == "model"}
     submitted = [
