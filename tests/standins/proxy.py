@@ -49,6 +49,8 @@ class FaultProxy:
             return request.answer(kind, fault.options.get("body") or _error(fault.options["code"]))
         if kind == "demand-md5" and "Content-MD5" not in request.headers:
             return request.answer(400, _error("MissingContentMD5"))
+        if kind == "demand-md5" and "checksum" in " ".join(request.headers).lower():
+            return request.answer(501, _error("NotImplemented"))
         if kind == "flip":
             body = bytes([body[0] ^ 1]) + body[1:]
         if kind == "call":

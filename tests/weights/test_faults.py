@@ -137,6 +137,9 @@ class TestBucket:
     ):
         survives(to_bucket, proxy.faults.add("lose-answer", on=on))
 
+    def test_a_store_that_knows_no_crc_is_sent_md5(self, proxy, to_bucket, survives):
+        survives(to_bucket, proxy.faults.add("demand-md5", "PUT .*/weights/", math.inf))
+
     def test_a_completion_that_fails_inside_a_200_is_repeated(self, proxy, to_bucket, survives):
         survives(to_bucket, proxy.faults.add(200, on="POST .*uploadId", code="InternalError"))
 

@@ -4,7 +4,6 @@ An object carries the hash that it was checked against as metadata. Since it is 
 after that check, the metadata proves its content without a download.
 """
 
-import io
 import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -81,9 +80,7 @@ class S3Store:
 
     def put(self, key: str, content: memoryview, file: HubFile | None = None) -> None:
         proof = _proof(file) if file else {}
-        self._call(
-            lambda: self._s3.put_object(**self._at(key), Body=_body(content), Metadata=proof)
-        )
+        self._session.send(self._s3.put_object, content, **self._at(key), Metadata=proof)
 
     def begin(self, key: str, file: HubFile) -> "_Upload":
         at = self._at(key)
@@ -165,14 +162,13 @@ class S3Store:
 
 class _Upload:
     def __init__(self, session: S3Session, at: dict[str, Any]) -> None:
-        self._s3, self._call = session.client, session.call
+        self._s3, self._call, self._send = session.client, session.call, session.send
         self._at = at
         self._etags: dict[int, str] = {}
 
     def write(self, number: int, start: int, part: memoryview) -> None:
-        self._etags[number] = self._call(
-            lambda: self._s3.upload_part(**self._at, PartNumber=number, Body=_body(part))
-        )["ETag"]
+        answer = self._send(self._s3.upload_part, part, **self._at, PartNumber=number)
+        self._etags[number] = answer["ETag"]
 
     def copy_from(self, source: dict[str, Any], size: int) -> None:
         def copy_part(start: int) -> None:
@@ -201,30 +197,6 @@ class _Upload:
     def abort(self) -> None:
         with suppress(MissingError):
             self._call(lambda: self._s3.abort_multipart_upload(**self._at))
-
-
-class _Body(io.RawIOBase):
-    """Hands boto3 slices of a buffer. Given the buffer itself, it would copy all of it."""
-
-    def __init__(self, content: memoryview) -> None:
-        self._content = content
-        self._position = 0
-
-    def read(self, size: int = -1) -> Any:
-        chunk = self._content[self._position :][: size if size >= 0 else None]
-        self._position += len(chunk)
-        return chunk
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, len(self._content))[whence]
-        return self._position
-
-    def seekable(self) -> bool:
-        return True
-
-
-def _body(content: memoryview) -> Any:
-    return _Body(content)
 
 
 def _proof(file: HubFile) -> dict[str, str]:

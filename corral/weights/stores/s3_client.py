@@ -2,8 +2,11 @@
 
 import base64
 import hashlib
+import io
 import os
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import boto3
@@ -36,7 +39,7 @@ _PASSING = {
     "OperationAborted",
     "RequestTimeout",
     "SlowDown",
-    "XAmzContentSHA256Mismatch",
+    "XAmzContentChecksumMismatch",
 }
 _SET_KEYS = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the store block's keys."
 _CHECK_ADDRESS = "Check the store's endpoint, region and addressing style."
@@ -46,11 +49,16 @@ class MissingError(TransientError):
     """The bucket, key or upload is not there. Most callers expect that."""
 
 
+class _NotUnderstoodError(PermanentError):
+    """The store does not take a request of this form."""
+
+
 class S3Session:
     def __init__(self, settings: StoreSettings, deadline: Deadline, timeout_seconds: float) -> None:
         self._deadline = deadline
         self._has_answered = False
         self._accepts_our_key = False
+        self._takes_crc = True
         endpoint = endpoint_of(settings)
         self._name = f"{settings.url} at {endpoint}" if endpoint else settings.url
         try:
@@ -76,6 +84,18 @@ class S3Session:
 
         return with_retries(attempt, self._deadline)
 
+    def send(self, operation: Callable[..., Result], content: memoryview, **fields: Any) -> Result:
+        """Write `content` with a checksum, so that the store refuses it if it arrives changed."""
+        if self._takes_crc:
+            crc = base64.b64encode(zlib.crc32(content).to_bytes(4)).decode()
+            with suppress(_NotUnderstoodError):
+                return self.call(
+                    lambda: operation(Body=_Body(content), ChecksumCRC32=crc, **fields)
+                )
+        self._takes_crc = False  # Every store takes MD5, which costs five times the CPU.
+        md5 = _md5(content)
+        return self.call(lambda: operation(Body=_Body(content), ContentMD5=md5, **fields))
+
     def _answered(self, error: boto.ClientError) -> Exception:
         code = error.response.get("Error", {}).get("Code", "")
         metadata: Any = error.response.get("ResponseMetadata", {})
@@ -100,7 +120,7 @@ class S3Session:
             return PermanentError(what, "Set this machine's clock.")
         if status == 403:
             return PermanentError(what, "Let this key list, read, write and delete in the bucket.")
-        return PermanentError(what, _CHECK_ADDRESS)
+        return _NotUnderstoodError(what, _CHECK_ADDRESS)
 
     def _unanswered(self, error: Exception) -> Exception:
         if isinstance(error, boto.NoCredentialsError):
@@ -127,20 +147,44 @@ def _connect(settings: StoreSettings, endpoint: str, timeout_seconds: float) -> 
         read_timeout=timeout_seconds,
         retries={"total_max_attempts": 1},
         max_pool_connections=MAX_CONNECTIONS,
-        # Many stores reject boto3's CRC trailers. A signed payload is the check that all of them
-        # make: the store compares each part with its SHA-256.
+        # Many stores reject boto3's checksum trailers, and signing a payload hashes it again on
+        # both sides. `S3Session.send` protects the bytes instead.
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
-        s3={"addressing_style": settings.addressing, "payload_signing_enabled": True},
+        s3={"addressing_style": settings.addressing, "payload_signing_enabled": False},
     )
     client = session.client(
         "s3", session.region_name or "us-east-1", endpoint_url=endpoint or None, config=config
     )
-    client.meta.events.register("before-call.s3.DeleteObjects", _add_content_md5)
+    client.meta.events.register("before-call.s3.DeleteObjects", _use_content_md5)
     return client
 
 
-def _add_content_md5(params: dict[str, Any], **_: Any) -> None:
-    """boto3 no longer sends it, and older stores demand it."""
-    digest = hashlib.md5(params["body"], usedforsecurity=False).digest()
-    params["headers"]["Content-MD5"] = base64.b64encode(digest).decode()
+def _use_content_md5(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:
+    """boto3 now sends a CRC in its place, which older stores do not accept."""
+    context.pop("checksum", None)
+    params["headers"]["Content-MD5"] = _md5(params["body"])
+
+
+def _md5(content: bytes | memoryview) -> str:
+    return base64.b64encode(hashlib.md5(content, usedforsecurity=False).digest()).decode()
+
+
+class _Body(io.RawIOBase):
+    """Hands boto3 slices of a buffer. Given the buffer itself, it would copy all of it."""
+
+    def __init__(self, content: memoryview) -> None:
+        self._content = content
+        self._position = 0
+
+    def read(self, size: int = -1) -> Any:
+        chunk = self._content[self._position :][: size if size >= 0 else None]
+        self._position += len(chunk)
+        return chunk
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, len(self._content))[whence]
+        return self._position
+
+    def seekable(self) -> bool:
+        return True
