@@ -34,10 +34,10 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_until(condition, seconds=240):
+def wait_until(condition, seconds=300, pause_seconds=0.1):
     """The first true value of `condition()`. The limit only ends a test that would hang."""
     ends_at = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < ends_at, f"still waiting after {seconds} s"
-        time.sleep(0.1)
+        time.sleep(pause_seconds)
     return value

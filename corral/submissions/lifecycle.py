@@ -57,7 +57,7 @@ class Lifecycle:
                     f"Wait a moment, or finish its cleanup with `corral deactivate {row.id}`.",
                 )
             token = secrets.token_hex(8)
-            change.add_attempt(row.id, token, snapshot, previous_plan=row.plan)
+            change.add_attempt(row.id, token, snapshot, earlier=row)
             change.move(row, "pending", actor, "redeploy requested", attempt=token, error=None)
         return self.registry.attempt(submission_id, token)
 
@@ -189,16 +189,20 @@ class _Transaction:
         return submission_id
 
     def add_attempt(
-        self, submission_id: str, token: str, snapshot: SettingsSnapshot, previous_plan: Any = None
+        self,
+        submission_id: str,
+        token: str,
+        snapshot: SettingsSnapshot,
+        earlier: sa.Row[Any] | None = None,
     ) -> None:
         self._connection.execute(
             attempts.insert().values(
                 token=token,
                 submission_id=submission_id,
                 created_at=now(),
-                is_redeploy=previous_plan is not None,
+                is_redeploy=earlier is not None,
                 settings=snapshot.model_dump(mode="json"),
-                plan=previous_plan,
+                plan=earlier and earlier.plan,
             )
         )
 
