@@ -1,23 +1,26 @@
 """A Hub sequence-classification model, run in this process: a reward model or a judge."""
 
-import hashlib
 import logging
+import math
+import re
 import shutil
 import threading
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock
 
-from corral.errors import PermanentError, RefusedError, TransientError
+from corral.clock import Deadline
+from corral.errors import PermanentError, RefusedError
 from corral.home import home
 from corral.weights.hub import Hub
-from corral.weights.sets import HubFile, Snapshot
+from corral.weights.progress import format_bytes
 from corral.weights.settings import HubSettings
+from corral.weights.stores.folder import FolderStore
+from corral.weights.transfer import MIB, transfer
 
-_SUFFIXES = (".safetensors", ".json", ".txt", ".model", ".jinja")
-_PIECE_BYTES = 32 * 1024**2
+_NEEDED = re.compile(r"\w[\w.+-]*\.(safetensors|json|txt|model|jinja)", re.ASCII)
 _REMEDY = "Name a sequence-classification model in safetensors that needs no remote code."
 
 _loading = threading.Lock()
@@ -96,39 +99,27 @@ def _load(repo: str, folder: Path) -> Classifier:
 
 def _download(hub: Hub, repo: str, folder: Path) -> None:
     snapshot = hub.pin(repo, "main")
-    files = [file for file in snapshot.files if "/" not in file.name]
-    files = [file for file in files if file.name.endswith(_SUFFIXES)]
+    files = [file for file in snapshot.files if _NEEDED.fullmatch(file.name)]
     if not any(file.name.endswith(".safetensors") for file in files):
         raise RefusedError(f"{repo} has no safetensors weights.", _REMEDY)
     if b"ForSequenceClassification" not in hub.read(snapshot, "config.json"):
         raise RefusedError(f"{repo} is not a sequence-classification model.", _REMEDY)
-    logger.info("Downloading %s (%.0f MB).", repo, sum(file.size for file in files) / 1e6)
-    partial = folder.with_name(f".{folder.name}.partial")
-    try:
-        with FileLock(folder.with_name(".lock")):
-            if folder.exists():  # Another process was first.
-                return
-            partial.mkdir(exist_ok=True)
-            try:
-                for file in files:
-                    _copy(hub, snapshot, file, partial / file.name)
-                partial.rename(folder)
-            finally:
-                shutil.rmtree(partial, ignore_errors=True)
-    except OSError as error:
-        raise PermanentError(
-            f"Cannot write to {folder.parent}: {error.strerror}.", "Check its space and owner."
-        ) from None
-
-
-def _copy(hub: Hub, snapshot: Snapshot, file: HubFile, path: Path) -> None:
-    digest = (
-        hashlib.sha256() if file.algorithm == "sha256" else hashlib.sha1(b"blob %d\0" % file.size)
-    )
-    with path.open("wb") as target:
-        for start in range(0, file.size, _PIECE_BYTES):
-            piece = hub.read(snapshot, file.name, start, _PIECE_BYTES)
-            digest.update(piece)
-            target.write(piece)
-    if digest.hexdigest() != file.hash:
-        raise TransientError(f"{file.name} of {snapshot.repo} arrived damaged.", "Try again.")
+    size = sum(file.size for file in files)
+    logger.info("Downloading %s (%s).", repo, format_bytes(size))
+    store, unfinished = FolderStore(folder.parent), folder.with_name(f".{folder.name}")
+    store.prepare(size)
+    with FileLock(folder.with_name(".lock")):
+        if folder.exists():  # Another process was first.
+            return
+        try:
+            transfer(
+                files,
+                partial(hub.open, repo, snapshot.commit),
+                store,
+                f"{unfinished.name}/",
+                buffer_bytes=64 * MIB,
+                deadline=Deadline(math.inf),
+            )
+            unfinished.rename(folder)
+        finally:
+            shutil.rmtree(unfinished, ignore_errors=True)

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from corral.chat.defects import defect_in
 from corral.chat.prompter import Prompt
@@ -21,7 +22,8 @@ logger = logging.getLogger(__name__)
 REQUESTS_PER_CLIENT = 4
 # Reading every token of every stream would make this process the bottleneck, so only this many
 # of a step's requests are streamed to time their first token.
-STREAMED_REQUESTS = 16
+STREAMED_REQUESTS = 8
+_WAITING_FOR = "the model to answer"
 
 
 def run_stress_check(
@@ -36,7 +38,7 @@ def run_stress_check(
     )
     if report.violations or not policy.concurrency:
         return report
-    sweep = tuple(_sweep(responder, workload, policy, deadline))
+    sweep = tuple(_sweep(responder, workload, report.percentiles["50"], policy, deadline))
     sustained = max((level.concurrency for level in sweep if level.within_limits), default=1)
     logger.info("The highest load within the limits is %d at once.", sustained)
     return report.model_copy(
@@ -63,20 +65,37 @@ def measure_level(
     responder: Responder,
     prompts: Sequence[Prompt],
     concurrency: int,
+    usual_seconds: float,
     policy: StressPolicy,
     deadline: Deadline,
 ) -> LoadLevel:
-    """Each client sends its next request as soon as its last is answered."""
+    """Each client sends its next request as soon as its last is answered.
+
+    They join one by one over `usual_seconds`, the time of a request. Clients that start together
+    stay in step, unlike users, and then queue for this process's CPU as well as the server's.
+    """
+    streamed = {len(prompts) * step // STREAMED_REQUESTS for step in range(STREAMED_REQUESTS)}
+    gap_seconds = usual_seconds / concurrency
+
+    def send(number: int) -> Measurement:
+        if number < concurrency:
+            time.sleep(number * gap_seconds)
+        return _measure(responder, prompts[number], time_first_token=number in streamed)
+
     started_at = time.monotonic()
-    measurements = list(_send(responder, prompts, concurrency, deadline, STREAMED_REQUESTS))
-    return summarize_level(measurements, concurrency, time.monotonic() - started_at, policy)
+    measurements = list(in_parallel(send, range(len(prompts)), concurrency, deadline, _WAITING_FOR))
+    loaded_seconds = max(
+        time.monotonic() - started_at - (concurrency - 1) * gap_seconds,
+        sum(each.seconds for each in measurements) / concurrency,
+    )
+    return summarize_level(measurements, concurrency, loaded_seconds, policy)
 
 
 def _warm_up(
     responder: Responder, prompts: Sequence[Prompt], deadline: Deadline
 ) -> tuple[float | None, ...]:
     seconds = []
-    for measurement in _send(responder, prompts, 1, deadline):
+    for measurement in _in_turn(responder, prompts, deadline):
         seconds.append(None if measurement.failure else measurement.seconds)
         _log_request(f"Warm-up {len(seconds)} of {len(prompts)}", measurement)
     return tuple(seconds)
@@ -86,7 +105,7 @@ def _one_at_a_time(
     responder: Responder, workload: Workload, policy: StressPolicy, deadline: Deadline
 ) -> list[Measurement]:
     measurements, failures = [], 0
-    for measurement in _send(responder, workload.prompts(policy.requests), 1, deadline):
+    for measurement in _in_turn(responder, workload.prompts(policy.requests), deadline):
         measurements.append(measurement)
         _log_request(f"Request {len(measurements)} of {policy.requests}", measurement)
         failures += bool(measurement.failure)
@@ -96,11 +115,15 @@ def _one_at_a_time(
 
 
 def _sweep(
-    responder: Responder, workload: Workload, policy: StressPolicy, deadline: Deadline
+    responder: Responder,
+    workload: Workload,
+    usual_seconds: float,
+    policy: StressPolicy,
+    deadline: Deadline,
 ) -> Iterator[LoadLevel]:
     for concurrency in sorted(set(policy.concurrency)):
         prompts = workload.prompts(concurrency * REQUESTS_PER_CLIENT)
-        level = measure_level(responder, prompts, concurrency, policy, deadline)
+        level = measure_level(responder, prompts, concurrency, usual_seconds, policy, deadline)
         logger.info(
             "%d at once: %d of %d failed, p50 %s, p95 %s, first token %s, %.0f tokens/s.",
             *(concurrency, level.failures, level.requests),
@@ -115,7 +138,7 @@ def _sweep(
 def _check_recovery(responder: Responder, deadline: Deadline) -> tuple[str, ...]:
     """A service may be slow under the sweep, but it must not be left dead by it."""
     pings = in_parallel(
-        responder.engine.ping, [responder.timeout_seconds], 1, deadline, "the model to answer"
+        responder.engine.ping, [responder.timeout_seconds], 1, deadline, _WAITING_FOR
     )
     try:
         next(pings)
@@ -124,31 +147,27 @@ def _check_recovery(responder: Responder, deadline: Deadline) -> tuple[str, ...]
     return ()
 
 
-def _send(
-    responder: Responder,
-    prompts: Sequence[Prompt],
-    clients: int,
-    deadline: Deadline,
-    streamed: int = 0,
+def _in_turn(
+    responder: Responder, prompts: Sequence[Prompt], deadline: Deadline
 ) -> Iterator[Measurement]:
-    streamed_numbers = {len(prompts) * step // streamed for step in range(streamed)}
+    for prompt in prompts:
+        yield from in_parallel(partial(_measure, responder), [prompt], 1, deadline, _WAITING_FOR)
 
-    def measure(number: int) -> Measurement:
-        prompt, started_at = prompts[number], time.monotonic()
-        try:
-            reply = responder.reply_to(prompt, time_first_token=number in streamed_numbers)
-        except CorralError as error:
-            return Measurement(time.monotonic() - started_at, error.message, prompt.input_tokens)
-        defect = defect_in(reply.model_output)
-        return Measurement(
-            time.monotonic() - started_at,
-            defect and f"The reply was {defect}.",
-            prompt.input_tokens,
-            reply.output_tokens,
-            reply.first_token_seconds,
-        )
 
-    return in_parallel(measure, range(len(prompts)), clients, deadline, "the model to answer")
+def _measure(responder: Responder, prompt: Prompt, time_first_token: bool = False) -> Measurement:
+    started_at = time.monotonic()
+    try:
+        reply = responder.reply_to(prompt, time_first_token=time_first_token)
+    except CorralError as error:
+        return Measurement(time.monotonic() - started_at, error.message, prompt.input_tokens)
+    seconds, defect = time.monotonic() - started_at, defect_in(reply.model_output)
+    return Measurement(
+        seconds,
+        defect and f"The reply was {defect}.",
+        prompt.input_tokens,
+        reply.output_tokens,
+        reply.first_token_seconds,
+    )
 
 
 def _log_request(label: str, measurement: Measurement) -> None:
