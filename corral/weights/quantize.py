@@ -72,7 +72,7 @@ def _run_llmcompressor(source: Path, target: Path, recipe: Recipe) -> None:
 
 
 class _Progress:
-    """An llmcompressor converter that changes nothing, and reports each shard as it passes."""
+    """An llmcompressor converter that changes no weights, and reports each shard as it passes."""
 
     def __init__(self, shards: int, mode: str) -> None:
         self._shards, self._mode = shards, mode
@@ -88,10 +88,13 @@ class _Progress:
     def get_dependencies(self, weight_name: str) -> set[str]:
         return set()
 
+    def update_config(self, config: object) -> None:
+        """Drops a declaration left over from an earlier quantization, which would be merged."""
+
     def _unchanged(self, part: Part) -> Part:
         return part
 
-    validate = update_config = update_model_config = _unchanged
+    validate = update_model_config = _unchanged
 
 
 def _megabytes(folder: Path) -> float:

@@ -1,5 +1,6 @@
 import json
 import logging
+import os
 import shutil
 
 import pytest
@@ -102,6 +103,34 @@ def test_a_failure_leaves_no_partial_folder(experts, preflight, tmp_path):
     with pytest.raises(PermanentError, match="Quantizing to fp8 failed"):
         quantize(source, tmp_path / "quantized", recipe)
     assert not (tmp_path / "quantized").exists()
+
+
+@pytest.mark.slow
+def test_a_stale_declaration_is_replaced_not_merged(experts, preflight, tmp_path):
+    recipes = {
+        mode: preflight(experts, quantization=mode).weights.recipe for mode in ("fp8", "w4a16")
+    }
+    quantize(experts, tmp_path / "earlier", recipes["w4a16"])
+    source = shutil.copytree(experts, tmp_path / "source")
+    shutil.copy(tmp_path / "earlier" / "config.json", source)
+    quantize(source, tmp_path / "later", recipes["fp8"])
+    declared = json.loads((tmp_path / "later" / "config.json").read_text())["quantization_config"]
+    assert [group["weights"]["num_bits"] for group in declared["config_groups"].values()] == [8]
+
+
+@pytest.mark.slow
+def test_a_failure_publishes_nothing(corral, hub, home, tiny_folder, tmp_path, monkeypatch):
+    (tmp_path / "llmcompressor.py").write_text(
+        "def model_free_ptq(source, target, *arguments, **options):\n"
+        "    target.mkdir()\n"
+        "    (target / 'model.safetensors').write_text('half')\n"
+        "    raise OSError('No space left on device')\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    hub.publish("acme/tiny", tiny_folder)
+    options = ["--store", home / "store", "--quantization", "fp8"]
+    assert "No space left" in corral("stage", "acme/tiny", *options, status=1).stderr
+    assert [path for path in home.rglob("*") if path.is_file()] == []
 
 
 def test_a_tool_of_another_version_may_not_write_the_set():
