@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow
+import pyarrow.csv
 import pyarrow.parquet
 
 from corral.errors import RefusedError
@@ -82,8 +83,9 @@ def _as_utf8(content: bytes, path: Path) -> bytes:
     except UnicodeDecodeError:
         logger.warning("%s is not UTF-8. Reading it as Windows-1252, as Excel saves it.", path)
         content = content.decode("cp1252", errors="replace").encode()
-    content = content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return content.rstrip().removesuffix(b"\n```")
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return content.removeprefix(codecs.BOM_UTF8).rstrip().removesuffix(b"\n```")
 
 
 def _clean(cells: "pd.Series[str]") -> "pd.Series[str]":
@@ -118,12 +120,38 @@ def _read_csv(content: bytes, required: Sequence[str], wanted: Sequence[str]) ->
     stream = io.BytesIO(content)
     for _ in range(rows_above):
         stream.readline()
-    spare = len(headings)  # One column more than the header has, to catch what overflows it.
+    body = content[stream.tell() :]
+    cells = _parse_plain_csv(body, separator, len(headings))
+    if cells is None:
+        cells = _parse_any_csv(body, separator, len(headings), rows_above)
+    table = pd.DataFrame({name: cells.iloc[:, position] for name, position in positions.items()})
+    table.index += rows_above + 1
+    return table[(table != table.iloc[0]).any(axis="columns")]  # Joined files repeat the header.
+
+
+def _parse_plain_csv(body: bytes, separator: str, width: int) -> pd.DataFrame | None:
+    """Arrow is several times faster, but refuses short rows and misreads untidy quotes."""
+    if b'"' in body:
+        return None
+    names = [str(position) for position in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pyarrow.BufferReader(body),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.large_string())),
+        )
+    except pyarrow.ArrowInvalid:
+        return None
+    return pd.DataFrame(table.to_pandas())
+
+
+def _parse_any_csv(body: bytes, separator: str, width: int, rows_above: int) -> pd.DataFrame:
     try:
         cells = pd.read_csv(
-            stream,
+            io.BytesIO(body),
             sep=separator,
-            names=range(spare + 1),
+            names=range(width + 1),  # The spare column catches what overflows the header.
             dtype=str,
             na_filter=False,
             skip_blank_lines=False,
@@ -131,11 +159,9 @@ def _read_csv(content: bytes, required: Sequence[str], wanted: Sequence[str]) ->
         )
     except pd.errors.ParserError as error:
         raise _explain(error, rows_above) from None
-    cells.index += rows_above + 1
-    if len(overflowing := cells.index[_clean(cells[spare]) != ""]):
-        raise _too_many_cells(overflowing[0])
-    table = pd.DataFrame({name: cells[position] for name, position in positions.items()})
-    return table[(table != table.iloc[0]).any(axis="columns")]  # Joined files repeat the header.
+    if len(overflowing := cells.index[_clean(cells[width]) != ""]):
+        raise _too_many_cells(rows_above + overflowing[0] + 1)
+    return cells
 
 
 def _find_header(content: bytes, required: Sequence[str]) -> tuple[int, str, list[str]]:

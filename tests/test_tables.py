@@ -71,6 +71,7 @@ def test_parquet_cells_become_text(read):
 
 def test_rows_are_numbered_as_a_spreadsheet_shows_them(read):
     assert list(read('Title\n\nuser_text,score\n"two\nlines",1\n\nshort\n').index) == [4, 6]
+    assert list(read("Title\nuser_text,score\n\na,1\n,\n\nb,2").index) == [4, 7]
 
 
 @pytest.mark.parametrize(

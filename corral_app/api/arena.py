@@ -1,0 +1,35 @@
+"""/battles and /leaderboard."""
+
+from fastapi import APIRouter
+
+from blocks.saved import with_secrets
+from corral.arena.battle import Battle, hold_battle
+from corral.arena.leaderboard import Standing, refresh_leaderboard
+from corral.arena.ledger import Outcome, Winner, count_vote
+from corral.chat.conversation import Conversation
+from corral.values import Value
+from corral_app.api.dependencies import Submissions
+
+router = APIRouter(tags=["arena"])
+
+
+class Vote(Value):
+    winner: Winner
+
+
+@router.post("/battles")
+def battle(conversation: Conversation, lifecycle: Submissions) -> Battle:
+    """Blind replies from two deployed models, in random order."""
+    return hold_battle(lifecycle.registry, conversation, lambda each: with_secrets(each.snapshot))
+
+
+@router.post("/battles/{battle_id}/vote")
+def vote(battle_id: str, body: Vote, lifecycle: Submissions) -> Outcome:
+    """Count a battle's one vote, and name its models. A second vote gets 409."""
+    return count_vote(lifecycle.registry, battle_id, body.winner)
+
+
+@router.get("/leaderboard")
+def leaderboard(lifecycle: Submissions) -> list[Standing]:
+    """The models that are deployed or have battled, best first, rated on all votes so far."""
+    return refresh_leaderboard(lifecycle.registry)
