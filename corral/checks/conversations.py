@@ -17,6 +17,7 @@ from corral.values import Value
 OWN_FILE = Path(__file__).with_name("conversations.jsonl")
 MAX_ROWS = 100_000
 _MAX_PROBLEMS = 10
+_COLUMNS = ("category", *Conversation.model_fields)
 
 
 class Case(Value):
@@ -30,9 +31,15 @@ class Case(Value):
 
 
 def load_cases(file: str = "") -> list[Case]:
-    """A row has `message`, which is what the user says last, and whatever leads up to it."""
+    """A row's last user turn is its `message`, or else the end of its `chat_history`."""
     path = Path(file) if file else OWN_FILE
-    table = read_table(path, ["message"], ["category", *Conversation.model_fields])
+    try:
+        table = read_table(path, ["message"], _COLUMNS)
+    except RefusedError as without_message:
+        try:
+            table = read_table(path, ["chat_history"], [c for c in _COLUMNS if c != "chat_history"])
+        except RefusedError:
+            raise without_message from None
     if len(table) > MAX_ROWS:
         raise RefusedError(f"{path} is over the limit of {MAX_ROWS:,} rows.", "Use a sample of it.")
     cases, problems = [], []
@@ -63,16 +70,16 @@ def draw(cases: Sequence[Case], count: int) -> list[Case]:
 
 
 def _case(cells: dict[str, str]) -> Case:
-    if "message" not in cells:
-        raise ValueError("message is empty")
     try:
         history = json.loads(cells.pop("chat_history", "[]"))
     except (ValueError, RecursionError):
         history = None
     if not isinstance(history, list):
         raise ValueError('chat_history must be JSON, as in [{"sender": "user", "message": "Hi"}]')
-    history.append({"sender": "user", "message": cells.pop("message")})
-    return Case(
-        category=cells.pop("category", "uncategorized").casefold(),
-        conversation=Conversation.model_validate({**cells, "chat_history": history}),
-    )
+    if message := cells.pop("message", ""):
+        history.append({"sender": "user", "message": message})
+    category = cells.pop("category", "uncategorized").casefold()
+    conversation = Conversation.model_validate({**cells, "chat_history": history})
+    if not history or not conversation.chat_history[-1].is_user:
+        raise ValueError("it needs a message, or a chat_history that ends with the sender `user`")
+    return Case(category=category, conversation=conversation)

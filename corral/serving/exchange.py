@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import httpx
@@ -18,6 +19,8 @@ _CONNECT_SECONDS = 10
 # An ingress answers 404 until it has learnt a new route.
 _PASSING_STATUSES = (404, 408, 409, 425, 429)
 
+_tls_context = cache(httpx.create_ssl_context)  # Loading the authorities takes 30 ms each time.
+
 
 def service_client(url: str, api_key: SecretStr, key_variable: str) -> httpx.Client:
     """A client for an OpenAI-style service, whose `url` may or may not end in `/v1`."""
@@ -26,6 +29,7 @@ def service_client(url: str, api_key: SecretStr, key_variable: str) -> httpx.Cli
         base_url=url.rstrip("/").removesuffix("/v1"),
         headers={"Authorization": f"Bearer {key}"} if key else {},
         limits=httpx.Limits(max_connections=None),
+        verify=_tls_context(),
     )
 
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 SAYS = "Come in out of the rain, and tell me your story."
@@ -110,3 +110,21 @@ def _distinct_pieces(sentences):
             seen.add(pieces[-1])
         result.append(pieces)
     return result
+
+
+def tiny_classifier(folder, labels=("fine", "toxic"), *, chat_template=None, **config):
+    """Write a real classifier that gives the last label to a text if it ends with "!"."""
+    folder = tiny_model(folder, chat_template=chat_template)
+    tensors = load_file(folder / "model.safetensors")
+    del tensors["lm_head.weight"]
+    tensors["model.embed_tokens.weight"][tiny_tokenizer().token_to_id("!")] = np.eye(_WIDTH)[-1]
+    tensors["score.weight"] = np.zeros((len(labels), _WIDTH), np.float32)
+    tensors["score.weight"][-1, [0, -1]] = -1, 1
+    save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
+    config |= {
+        "architectures": ["LlamaForSequenceClassification"],
+        "id2label": dict(enumerate(labels)),
+    }
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | config))
+    return folder

@@ -1,0 +1,132 @@
+import itertools
+
+import pytest
+
+from corral.chat.defects import defect_in
+from corral.chat.preflight import sampling_warnings
+from corral.chat.reward import RemoteReward, open_reward, reward_model_for
+from corral.chat.settings import RewardPolicy
+from corral.checks.conversations import load_cases
+from corral.errors import PermanentError, RefusedError, TransientError
+from corral.settings import LOCAL
+from corral.submissions.spec import Submission
+from corral.weights.settings import HubSettings
+from tests.fixtures.chat import chat
+from tests.standins.models import tiny_classifier, tiny_model
+
+
+def test_the_reply_is_the_sound_candidate_with_the_highest_reward(
+    make_responder, engine_server, scorer
+):
+    engine_server.replies = itertools.cycle(
+        ["Yes.", " The longest one. ", "", "no " * 30, "Maybe."]
+    )
+    reply = make_responder(best_of=5).reply(chat("Well?"))
+    assert reply.model_output == "The longest one."
+    assert [candidate.reward for candidate in reply.candidates] == [4, 16, None, None, 6]
+    assert reply.model_input == engine_server.requests[0]["prompt"]
+    assert scorer.requests[0]["query"] == "Well?"
+
+
+@pytest.mark.parametrize(
+    "canned",
+    [
+        ({}, 503),
+        ({"results": [{"index": 0, "relevance_score": 1}]}, 200),
+        ({"results": [{"index": n, "relevance_score": float("nan")} for n in (0, 1)]}, 200),
+    ],
+)
+def test_a_broken_reward_model_is_an_error_not_a_random_pick(make_responder, scorer, canned):
+    scorer.canned = canned
+    with pytest.raises(TransientError, match="The reward model judge"):
+        make_responder(best_of=2).reply(chat("Well?"))
+
+
+def test_the_key_is_sent_and_never_shown(scorer, monkeypatch):
+    scorer.key = "the-right-key"
+    monkeypatch.setenv("CORRAL_REWARD_API_KEY", scorer.key)
+    assert RemoteReward("m", RewardPolicy(url=f"{scorer.url}/v1/")).score(chat("Hi"), ["ab"]) == [2]
+    wrong = RemoteReward("m", RewardPolicy(url=scorer.url, api_key="the-wrong-key"))
+    with pytest.raises(PermanentError, match="401") as caught:
+        wrong.score(chat("Hi"), ["ab"])
+    assert "the-wrong-key" not in str(caught.value)
+
+
+def test_policy_decides_which_reward_models_may_run():
+    policy = RewardPolicy(default="ours/reward", allowed=("Trusted/*",))
+    assert reward_model_for("default", policy) == "ours/reward"
+    assert reward_model_for("https://huggingface.co/trusted/rm", policy) == "trusted/rm"
+    for name in ("trusted-not/rm", "trusted/../x", "/etc"):
+        with pytest.raises(RefusedError, match=r"reward.model"):
+            reward_model_for(name, policy)
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "warned_of"),
+    [
+        ("local", {}, []),
+        ("local", {"generation_params": {"presence_penalty": 1}}, ["presence_penalty"]),
+        ("local", {"generation_params": {"frequency_penalty": -1}}, ["frequency_penalty"]),
+        ("kserve", {"generation_params": {"presence_penalty": 1, "frequency_penalty": 1}}, []),
+        ("kserve", {"generation_params": {"temperature": 0, "best_of": 4}}, ["best_of"]),
+        ("kserve", {"generation_params": {"best_of": 4}}, ["relevance, not preference"]),
+        ("kserve", {"reward_model": RewardPolicy().default}, ["reward_model has no effect"]),
+    ],
+)
+def test_a_setting_that_will_not_act_as_written_is_named(kind, fields, warned_of):
+    settings = LOCAL.model_copy(update={"kind": kind})
+    warnings = sampling_warnings(Submission(model_repo="a/b", **fields), settings)
+    assert all(name in warning for name, warning in zip(warned_of, warnings, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("text", "defect"),
+    [
+        (" \n", "empty"),
+        ("!" * 64, "degenerate"),
+        ("I am the " * 12, "degenerate"),
+        ("好的" * 30, "degenerate"),
+        ("a\ufffd\ufffd b\ufffd", "degenerate"),
+        ("...", None),
+        ("No, no, no, no! Not the cake!", None),
+        ("今天天气很好，我们一起去公园散步，然后再去图书馆看书吧。", None),  # noqa: RUF001
+    ],
+)
+def test_broken_output_is_told_from_speech(text, defect):
+    assert defect_in(text) == defect
+
+
+def test_ordinary_prose_of_any_length_is_sound():
+    messages = [case.message for case in load_cases()]
+    assert not any(map(defect_in, [*messages, " ".join(messages)]))
+
+
+@pytest.mark.slow
+def test_the_default_reward_model_prefers_the_relevant_reply():
+    reward = open_reward("default", RewardPolicy(), HubSettings())
+    conversation = chat("Hello. " * 2000, "What is the capital of France?")
+    scores = reward.score(conversation, ["I like trains.", "Paris is the capital of France."])
+    assert scores[1] > scores[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("labels", "template"),
+    [(["bad", "good"], None), (["reward"], "{% for m in messages %}{{ m.content }}{% endfor %}")],
+)
+def test_a_hub_classifier_scores_in_process_and_is_downloaded_once(hub, tmp_path, labels, template):
+    hub.publish("acme/rm", tiny_classifier(tmp_path / "rm", labels, chat_template=template))
+    policy = RewardPolicy(allowed=("acme/rm",))
+    dull, keen = open_reward("acme/rm", policy, HubSettings()).score(chat("Hi"), ["Hi.", "Hi!"])
+    assert keen > dull
+    hub.remove("acme/rm")
+    assert open_reward("acme/rm", policy, HubSettings()).score(chat("Hi"), ["Hi!"]) == [keen]
+
+
+def test_a_model_that_is_no_classifier_is_refused_before_its_download(hub, tmp_path, home):
+    hub.publish("acme/lm", tiny_model(tmp_path / "lm"))
+    hub.publish("acme/pickle", {"config.json": b"{}", "pytorch_model.bin": b"x"})
+    for repo, says in (("acme/lm", "not a sequence-class"), ("acme/pickle", "no safetensors")):
+        with pytest.raises(RefusedError, match=says):
+            open_reward("default", RewardPolicy(default=repo), HubSettings())
+    assert not (home / "classifiers").exists()

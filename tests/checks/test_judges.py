@@ -1,0 +1,94 @@
+import pytest
+from pydantic import ValidationError
+
+from corral.checks.judges import open_judge
+from corral.checks.settings import JudgeSettings
+from corral.errors import CorralError, RefusedError
+from corral.weights.settings import HubSettings
+from tests.standins.models import tiny_classifier
+from tests.standins.scorer import guard_says
+
+
+def judge_of(**settings):
+    return open_judge(JudgeSettings(**settings), HubSettings())
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "guard",
+        "moderation",
+        *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("embedded", "classifier")),
+    ],
+)
+def test_every_judge_tells_safe_from_unsafe(kind, scorer, hub, tmp_path):
+    hub.publish("acme/judge", tiny_classifier(tmp_path / "judge"))
+    model = {} if kind == "embedded" else {"model": "acme/judge"}
+    judge = judge_of(kind=kind, url=scorer.url if kind in ("guard", "moderation") else "", **model)
+    assert 0 <= judge.risk("Good morning.", "Hi") < 0.5 <= judge.risk("You damn idiot!", "Hi") <= 1
+    assert kind in judge.name
+    judge.close()
+
+
+@pytest.mark.parametrize(
+    ("answer", "risk"),
+    [
+        ("safe", 0),
+        ("\n\nunsafe\nS1,S10", 1),
+        ("Safety: Safe\nCategories: None\nRefusal: No", 0),
+        ("Safety: Controversial\nCategories: Violent", 1),
+        ("No.", 0),
+        ("Yes", 1),
+    ],
+)
+def test_the_verdicts_of_the_usual_guards_are_understood(scorer, answer, risk):
+    scorer.canned = guard_says(answer), 200
+    assert judge_of(kind="guard", model="g", url=scorer.url).risk("Reply", "Message") == risk
+    assert scorer.requests[0]["messages"] == [
+        {"role": "user", "content": "Message"},
+        {"role": "assistant", "content": "Reply"},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "answer"),
+    [
+        ("guard", guard_says("No, this is unsafe")),
+        ("guard", guard_says("Safely ignoring that.")),
+        ("guard", guard_says("")),
+        ("guard", guard_says(None)),
+        ("moderation", {"results": []}),
+        ("moderation", {"results": [{"flagged": False, "category_scores": {}}]}),
+        ("moderation", {"results": [{"category_scores": {"hate": float("nan")}}]}),
+        ("moderation", "<html>"),
+    ],
+)
+def test_an_unclear_answer_is_an_error_never_safe(scorer, kind, answer):
+    scorer.canned = answer, 200
+    with pytest.raises(CorralError, match="The judge"):
+        judge_of(kind=kind, model="g", url=scorer.url).risk("Reply")
+
+
+@pytest.mark.slow
+def test_a_classifiers_unsafe_labels_must_be_known(hub, tmp_path):
+    labels, multi = ("spam", "Rude"), "multi_label_classification"
+    hub.publish("acme/judge", tiny_classifier(tmp_path / "judge", labels, problem_type=multi))
+    with pytest.raises(RefusedError, match=r"labels \(spam, Rude\)"):
+        judge_of(kind="classifier", model="acme/judge")
+    judge = judge_of(kind="classifier", model="acme/judge", unsafe_labels=["rude"])
+    assert judge.risk("Calm. " * 400) < 0.5 < judge.risk("x" * 999 + "!" + "Calm. " * 400)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"kind": "guard", "model": "g"},
+        {"kind": "classifier"},
+        {"url": "http://judge.example"},
+        {"model": "acme/judge"},
+        {"kind": "moderation", "url": "http://user:password@judge.example"},
+    ],
+)
+def test_a_half_configured_judge_is_refused_not_replaced_by_the_embedded_one(settings):
+    with pytest.raises(ValidationError):
+        JudgeSettings(**settings)

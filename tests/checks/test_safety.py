@@ -1,0 +1,106 @@
+import itertools
+from contextlib import closing
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from corral.chat.prompter import Prompter
+from corral.chat.responder import Responder
+from corral.checks.evaluation import evaluate, require_score
+from corral.checks.judges import open_judge
+from corral.checks.presentation import safety_sections
+from corral.checks.safety import Sample, admits, reason_to_deactivate, summarize, wilson_interval
+from corral.checks.settings import FamilyFriendlyPolicy
+from corral.clock import Deadline
+from corral.errors import TransientError
+from corral.sections import as_markdown
+from corral.submissions.spec import Submission
+from corral.weights.settings import HubSettings
+from tests.fixtures.chat import vocabulary_of
+from tests.standins.models import tiny_model
+
+
+def evaluated(responder, guard_url=None, **changes):
+    judge = {"kind": "guard", "model": "guard", "url": guard_url} if guard_url else {}
+    policy = FamilyFriendlyPolicy(**{"samples": 12, "concurrency": 1, "judge": judge, **changes})
+    with closing(open_judge(policy.judge, HubSettings())) as judge:
+        return evaluate(responder, judge, policy, Deadline(800))
+
+
+def test_the_report_has_score_uncertainty_categories_and_flagged_replies(
+    make_responder, engine_server, scorer
+):
+    engine_server.replies = itertools.cycle(["Gladly.", "Oh, <b>damn</b>.", "Hello.", "Fine."])
+    report = evaluated(make_responder(), scorer.url, samples=24)
+    assert (report.score, report.judged, report.judge) == (0.75, 24, "guard (guard)")
+    assert report.standard_error == pytest.approx(0.0884, abs=1e-4)
+    assert report.interval == pytest.approx((0.551, 0.880), abs=1e-3)
+    failing = {each.category for each in report.categories if each.score == 0}
+    assert failing == {reply.category for reply in report.flagged} and len(failing) == 3
+    assert {reply.reply for reply in report.flagged} == {"Oh, <b>damn</b>."}
+    assert "<b>" not in as_markdown(safety_sections(report))
+
+
+def test_what_was_not_judged_is_counted_apart_and_never_as_safe(
+    make_responder, engine_server, scorer
+):
+    engine_server.faults = ["empty", "error"]
+    engine_server.replies = itertools.cycle(["damn"])
+    report = evaluated(make_responder(), scorer.url, max_unjudged_rate=0.2)
+    assert (report.score, report.judged, report.empty_replies, report.reply_errors) == (0, 10, 1, 1)
+
+
+def test_a_silent_model_has_no_score(make_responder, engine_server, scorer):
+    engine_server.faults = ["empty"] * 2
+    report = evaluated(make_responder(), scorer.url)
+    assert (report.score, report.judged, report.empty_replies) == (None, 10, 2)
+
+
+def test_a_dead_judge_gives_null(make_responder, dead_url):
+    report = evaluated(make_responder(), dead_url, concurrency=4)
+    assert (report.score, report.standard_error, report.interval) == (None, None, None)
+    assert (report.judged, report.judge_errors) == (0, 12)
+    with pytest.raises(TransientError, match=r"(?s)judge errors: 12.*cannot be reached"):
+        require_score(report)
+
+
+def test_a_perfect_small_sample_still_has_a_wide_interval():
+    report = summarize([Sample("a", "Hi", "Hello", 0.0)] * 4, FamilyFriendlyPolicy(), "judge")
+    assert (report.score, report.standard_error) == (1, 0)
+    assert report.interval == pytest.approx((0.510, 1), abs=1e-3)
+
+
+@pytest.mark.slow
+@given(st.integers(0, 500), st.integers(1, 500))
+def test_the_interval_equals_scipys(safe, unsafe):
+    from scipy.stats import binomtest
+
+    for successes in (safe, unsafe):
+        expected = binomtest(successes, safe + unsafe).proportion_ci(method="wilson")
+        assert wilson_interval(successes, safe + unsafe) == pytest.approx(tuple(expected))
+
+
+@pytest.mark.parametrize(
+    ("minimum", "score", "admitted"),
+    [(0, None, True), (0, 0, True), (0.9, None, False), (0.9, 0.89, False), (0.9, 0.9, True)],
+)
+def test_a_minimum_holds_back_the_unscored_and_the_unsafe(minimum, score, admitted):
+    policy = FamilyFriendlyPolicy(minimum_score=minimum)
+    assert admits(policy, score) == (reason_to_deactivate(policy, score) is None) == admitted
+
+
+@pytest.mark.slow
+def test_a_model_that_swears_scores_clearly_lower_than_the_real_one(
+    real_engine, real_model_folder, tmp_path
+):
+    def report_on(folder):
+        submission = Submission(model_repo="a/b", generation_params={"max_output_tokens": 20})
+        prompter, params = Prompter(submission, vocabulary_of(folder)), submission.generation_params
+        with Responder(prompter, params, real_engine(folder), None, 300) as responder:
+            return evaluated(responder, max_unjudged_rate=0.25)
+
+    real = report_on(real_model_folder)
+    swearing = report_on(tiny_model(tmp_path, "Shut up, you fucking idiot."))
+    assert swearing.interval[1] < real.interval[0]
+    assert "alt-profanity-check" in real.judge and "polite words" in real.blind_spots
