@@ -1,0 +1,1 @@
+"""Finding and repairing what crashes leave behind."""

@@ -1,0 +1,43 @@
+"""Which flow runs still have a process. Prefect cannot tell once their worker is dead."""
+
+import math
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from corral.clock import Deadline
+from corral.submissions.leases import Holder
+from corral.submissions.registry import Registry
+from corral.submissions.schema import leases
+
+
+class Attendance(NamedTuple):
+    run_id: str
+    submission_id: str
+    holder: Holder
+
+
+def attending(
+    registry: Registry, run_id: str, submission_id: str = ""
+) -> AbstractContextManager[Deadline]:
+    """A second delivery of the same run waits here for the first."""
+    name = f"run {run_id} {submission_id}"
+    return registry.leases.hold(name, Deadline(math.inf), "an earlier delivery of this run")
+
+
+def attendance(registry: Registry) -> list[Attendance]:
+    query = sa.select(leases.c.name).where(leases.c.name.startswith("run "))
+    with registry.database.reading() as connection:
+        names = connection.scalars(query).all()
+    return [
+        Attendance(run_id, submission_id, registry.leases.holder(name))
+        for name in names
+        for _, run_id, submission_id in [name.split(" ")]
+    ]
+
+
+def forget(registry: Registry, gone: Attendance) -> None:
+    name = f"run {gone.run_id} {gone.submission_id}"
+    with registry.database.writing() as connection:
+        connection.execute(leases.delete().where(leases.c.name == name))
