@@ -1,0 +1,154 @@
+"""From a survey to the repairs that it calls for."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from typing import get_args
+
+from corral.checks.safety import reason_to_deactivate
+from corral.recovery.facts import Action, Case, ClusterListing, Kind, Run, Survey
+from corral.recovery.settings import ReconcilePolicy
+
+MAX_EVALUATIONS = 3
+"""An evaluation that dies this often is what kills its run."""
+
+# Not `clean_up`: it only finishes what a status has already given up.
+_DELETIONS = ("fail", "deactivate", "remove_uploader", "remove_service", "remove_weights")
+
+
+def decide(survey: Survey, policy: ReconcilePolicy) -> list[Action]:
+    long_ago = survey.at - timedelta(seconds=policy.grace_seconds)
+    runs = list(_dead_runs(survey, long_ago))
+    dead = {action.subject for action in runs}
+    queued = {
+        run.submission_id
+        for run in survey.runs.values()
+        if run.phase not in ("ended", "deleted") and run.id not in dead
+    }
+    vanished = [action for listing in survey.clusters for action in _vanished(listing, survey)]
+    busy = survey.attended | queued | {action.subject for action in vanished}
+    actions = [*runs, *vanished, *_orphans(survey, long_ago)]
+    for case in survey.cases:
+        if case.status == "pending":
+            actions += _abandoned(case, survey, long_ago)
+        elif case.status == "deployed":
+            actions += [] if case.owner.submission_id in busy else _unscored(case)
+        elif case.holder != "alive" and case.owner.submission_id not in survey.attended:
+            actions.append(_on(case, "clean_up", f"It is {case.status}, but not yet cleaned up."))
+    if survey.is_empty:
+        note = "The registry is empty, so it may not be the right one. Check CORRAL_DATABASE_URL."
+        return [action.ended("held", note) for action in actions]
+    order = get_args(Kind)
+    return list(_capped(sorted(actions, key=lambda each: order.index(each.action)), policy))
+
+
+def confirmed(first: Iterable[Action], second: Iterable[Action]) -> list[Action]:
+    """The actions of a second look, less those that rest on a silence that the first missed."""
+    earlier = {(action.action, action.subject) for action in first}
+    return [each for each in second if each.is_certain or (each.action, each.subject) in earlier]
+
+
+def _abandoned(case: Case, survey: Survey, long_ago: datetime) -> Iterator[Action]:
+    """The lease says whether a run lives. Prefect is asked only about a run that holds none."""
+    run = survey.runs.get(case.run_id or "")
+    holders = case.holder, survey.run_holders.get(case.run_id or "")
+    if "alive" in holders or (run and run.phase == "queued"):
+        return
+    if "dead" in holders:
+        yield _on(case, "fail", "The process of its run died.")
+    elif case.holder == "none" and run and run.phase == "ended":
+        yield _on(case, "fail", f"Its run ended as {run.state} before the model was deployed.")
+    elif case.heard_at > long_ago:
+        return
+    elif case.holder == "silent":
+        yield _on(case, "fail", "Its run stopped sending heartbeats.", is_certain=False)
+    elif case.run_id is None:
+        yield _on(case, "fail", "No run ever took it up.", is_certain=False)
+    elif run and run.phase == "deleted":
+        yield _on(case, "fail", "Its run was deleted from Prefect.", is_certain=False)
+    elif run and run.since <= long_ago:
+        yield _on(case, "fail", f"Its run is {run.state}, with no process.", is_certain=False)
+
+
+def _dead_runs(survey: Survey, long_ago: datetime) -> Iterator[Action]:
+    """Until Prefect is told that such a run is over, it keeps a slot of its work queue."""
+    ours = {case.run_id for case in survey.cases}
+    for run in survey.runs.values():
+        holder = survey.run_holders.get(run.id, "none")
+        if run.phase not in ("starting", "running") or holder == "alive":
+            continue
+        is_ours = holder == "silent" or run.id in ours or run.attempt in survey.known_attempts
+        if holder == "dead":
+            yield _crash(run, "its process died", is_certain=True)
+        elif run.since <= long_ago and (is_ours or run.phase == "starting"):
+            yield _crash(run, "no process answers for it", is_certain=False)
+
+
+def _vanished(listing: ClusterListing, survey: Survey) -> Iterator[Action]:
+    serving = {each.owner for each in listing.resources if each.kind == "service"}
+    missing = listing.expected - serving
+    # A restart ends every local server. In Kubernetes, a wrong context is the likelier cause.
+    is_suspect = listing.settings.kind == "kserve" and len(missing) > 1 and not listing.resources
+    for case in survey.cases:
+        if case.status == "deployed" and case.owner in missing:
+            action = _on(case, "deactivate", "Its service is gone.")
+            note = "Every service is missing. Check the kubeconfig, or use `corral deactivate`."
+            yield action.ended("held", note) if is_suspect else action
+
+
+def _unscored(case: Case) -> Iterator[Action]:
+    is_over = {"Completed", "Failed"}.intersection(case.evaluations)
+    if not is_over and len(case.evaluations) < MAX_EVALUATIONS:
+        yield _on(case, "evaluate", "Its family-friendly evaluation did not finish.")
+    elif reason := reason_to_deactivate(case.safety, case.score):
+        yield _on(case, "deactivate", f"{reason.capitalize()}.")
+
+
+def _orphans(survey: Survey, long_ago: datetime) -> Iterator[Action]:
+    statuses = {case.owner: case.status for case in survey.cases}
+    for listing in survey.clusters:
+        for each in listing.resources:
+            status = statuses.get(each.owner)
+            is_known = each.owner.attempt in survey.known_attempts
+            is_spare = status == "deployed" and each.kind == "uploader"
+            if is_spare or (status is None and (is_known or each.created_at <= long_ago)):
+                why = "has no more use for it" if is_known else "is not in the registry"
+                yield Action(
+                    action="remove_service" if each.kind == "service" else "remove_uploader",
+                    subject=each.owner.submission_id,
+                    reason=f"Attempt {each.owner.attempt} {why}.",
+                    owner=each.owner,
+                    place=listing.settings,
+                )
+    for store in survey.stores:
+        for digest, written_at in store.unused.items():
+            if written_at <= long_ago:
+                reason = f"No submission uses this set in the store of {store.settings.name}."
+                yield Action(
+                    action="remove_weights", subject=digest, reason=reason, place=store.settings
+                )
+
+
+def _capped(actions: Iterable[Action], policy: ReconcilePolicy) -> Iterator[Action]:
+    deletions = 0
+    for action in actions:
+        deletes = action.action in _DELETIONS and action.outcome == "planned"
+        deletions += deletes
+        if deletes and deletions > policy.max_deletions:
+            yield action.ended("held", f"policy.reconcile.max_deletions is {policy.max_deletions}.")
+        else:
+            yield action
+
+
+def _on(case: Case, kind: Kind, reason: str, *, is_certain: bool = True) -> Action:
+    return Action(
+        action=kind,
+        subject=case.owner.submission_id,
+        reason=reason,
+        is_certain=is_certain,
+        owner=case.owner,
+    )
+
+
+def _crash(run: Run, why: str, *, is_certain: bool) -> Action:
+    reason = f"The run {run.name} is {run.state}, but {why}."
+    return Action(action="crash_run", subject=run.id, reason=reason, is_certain=is_certain)

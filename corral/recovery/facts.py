@@ -1,0 +1,121 @@
+"""What `reconcile` knows when it decides, and what it decides."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from corral.checks.settings import FamilyFriendlyPolicy
+from corral.plan import Owner
+from corral.serving.cluster import Resource
+from corral.settings import ClusterSettings
+from corral.submissions.leases import Holder
+from corral.submissions.status import Status
+from corral.values import Value
+
+Phase = Literal["queued", "starting", "running", "ended", "deleted"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A flow run, as Prefect reports it."""
+
+    id: str
+    name: str
+    phase: Phase
+    state: str
+    since: datetime
+    submission_id: str = ""
+    """Whom it works for, if a worker has it."""
+    attempt: str = ""
+
+
+@dataclass(frozen=True)
+class Case:
+    """A submission whose latest attempt may still hold something."""
+
+    owner: Owner
+    status: Status
+    heard_at: datetime
+    """Its last heartbeat, or else its beginning."""
+    holder: Holder = "none"
+    run_id: str | None = None
+    evaluations: Sequence[str] = ()
+    """The state of each try at scoring it."""
+    score: float | None = None
+    safety: FamilyFriendlyPolicy = field(default_factory=FamilyFriendlyPolicy)
+
+
+@dataclass(frozen=True)
+class ClusterListing:
+    settings: ClusterSettings
+    resources: Sequence[Resource]
+    expected: frozenset[Owner] = frozenset()
+    """Those who were deployed here before the listing began."""
+
+
+@dataclass(frozen=True)
+class StoreListing:
+    settings: ClusterSettings
+    unused: Mapping[str, datetime]
+    """The digest of each set that no submission needs, and the time of its last write."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A place that could not be listed to the end is among the problems, and nowhere else."""
+
+    at: datetime
+    is_empty: bool = False
+    cases: Sequence[Case] = ()
+    known_attempts: frozenset[str] = frozenset()
+    """Of the tokens that runs and resources carry, those that the registry has."""
+    runs: Mapping[str, Run] = field(default_factory=dict)
+    run_holders: Mapping[str, Holder] = field(default_factory=dict)
+    attended: frozenset[str] = frozenset()
+    """The submissions that a living run works on."""
+    clusters: Sequence[ClusterListing] = ()
+    stores: Sequence[StoreListing] = ()
+    problems: Sequence[str] = ()
+
+
+Kind = Literal[
+    "fail",
+    "deactivate",
+    "crash_run",
+    "remove_uploader",
+    "remove_service",
+    "clean_up",
+    "remove_weights",
+    "evaluate",
+]
+"""In the order in which they are carried out."""
+
+
+class Action(Value):
+    action: Kind
+    subject: str
+    """A submission's id, a flow run's id or a set's digest."""
+    reason: str
+    outcome: Literal["planned", "held", "done", "overtaken", "failed"] = "planned"
+    note: str = ""
+    """Why it was held, or why it failed."""
+    is_certain: bool = Field(True, exclude=True)
+    """False if it rests on silence, which an outage also causes."""
+    owner: Owner | None = Field(None, exclude=True)
+    place: ClusterSettings | None = Field(None, exclude=True)
+
+    def ended(self, outcome: Literal["held", "done", "overtaken", "failed"], note: str) -> "Action":
+        return self.model_copy(update={"outcome": outcome, "note": note})
+
+
+class Reconciliation(Value):
+    actions: tuple[Action, ...]
+    problems: tuple[str, ...]
+    """What could not be looked at, and so was left alone."""
+
+    @property
+    def succeeded(self) -> bool:
+        return not self.problems and all(each.outcome != "failed" for each in self.actions)

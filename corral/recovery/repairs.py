@@ -1,0 +1,62 @@
+"""Carrying out the repairs that need no Prefect. Each checks again, as it acts, that it is due."""
+
+from corral.clock import Deadline
+from corral.errors import ConflictError, CorralError, Failure, TransientError
+from corral.plan import Owner
+from corral.serving.cluster import open_cluster
+from corral.settings import ClusterSettings
+from corral.submissions.lifecycle import Lifecycle
+from corral.submissions.registry import Registry
+from corral.submissions.status import FINAL
+from corral.weights.stored import open_set
+
+ACTOR = "reconcile"
+
+
+def fail(lifecycle: Lifecycle, owner: Owner, reason: str) -> bool:
+    again = "redeploy" if _is_redeploy(lifecycle, owner) else "resubmit"
+    remedy = f"`corral {again} {owner.submission_id}` tries again."
+    return lifecycle.fail(owner, Failure.of(TransientError(reason, remedy)))
+
+
+def deactivate(lifecycle: Lifecycle, owner: Owner, reason: str) -> bool:
+    name = owner.submission_id
+    if lifecycle.registry.attempt(name).status != "deployed":
+        return False
+    failure = Failure.of(CorralError(reason, f"`corral redeploy {name}` serves it again."))
+    try:
+        lifecycle.deactivate(name, ACTOR, reason, only_attempt=owner.attempt, failure=failure)
+    except ConflictError:
+        return False
+    return True
+
+
+def remove_uploader(place: ClusterSettings, owner: Owner) -> bool:
+    return open_cluster(place).delete_uploader(owner, _deadline(place))
+
+
+def remove_service(place: ClusterSettings, owner: Owner) -> bool:
+    return open_cluster(place).delete_service(owner, _deadline(place))
+
+
+def remove_weights(registry: Registry, place: ClusterSettings, digest: str) -> bool:
+    stored, references = open_set(place.store, registry.installation, digest), registry.references
+
+    def delete(deadline: Deadline) -> None:
+        stored.delete(deadline)
+        stored.clear_cache()
+
+    # A run that was taken for dead can wake, and take a reference after its own cleanup.
+    for user in references.users(stored.identity):
+        record = registry.record(user)
+        if record.status in FINAL and not record.cleanup_pending:
+            references.drop(stored.identity, user)
+    return references.delete_if_unused(stored.identity, delete, _deadline(place))
+
+
+def _is_redeploy(lifecycle: Lifecycle, owner: Owner) -> bool:
+    return lifecycle.registry.attempt(owner.submission_id, owner.attempt).is_redeploy
+
+
+def _deadline(place: ClusterSettings) -> Deadline:
+    return Deadline(place.policy.deadlines.cleanup_seconds)

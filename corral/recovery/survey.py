@@ -1,0 +1,134 @@
+"""Looking at the registry, the clusters and the stores, without changing any of them.
+
+The order matters. Whatever exists was registered before it was made, so a listing is compared
+with the registry as it is afterwards, and what is missing with the registry as it was before.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from corral.errors import CorralError
+from corral.recovery.attendance import attendance
+from corral.recovery.facts import Case, ClusterListing, Run, StoreListing, Survey
+from corral.serving.cluster import open_cluster
+from corral.settings import LOCAL, ClusterSettings
+from corral.submissions.attempt import SettingsSnapshot
+from corral.submissions.registry import Registry
+from corral.submissions.schema import attempts, now, submissions, weight_references
+from corral.submissions.status import FINAL, LIVE
+from corral.weights.stored import open_set, stored_digests
+from corral.weights.stores.store import endpoint_of
+
+REMEMBER_DAYS = 7
+"""A place is swept for this long after its last use. Then it may be shut down for good."""
+
+ReadRuns = Callable[[Collection[str]], Mapping[str, Run]]
+"""Every run that has not ended, and those with the given ids."""
+AddSecrets = Callable[[SettingsSnapshot], ClusterSettings]
+
+_CURRENT = attempts.c.token == submissions.c.attempt
+_IS_FINAL = submissions.c.status.in_(FINAL)
+_OPEN = submissions.c.status.in_(LIVE) | submissions.c.cleanup_pending
+
+
+def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecrets) -> Survey:
+    at, problems = now(), list[str]()
+    snapshots = _snapshots_in_use(registry)
+    deployed = registry.attempts(_CURRENT, submissions.c.status == "deployed")
+    clusters, stores = [], []
+    for place, snapshot in {_cluster_of(each): each for each in snapshots}.items():
+        with _noting(problems, f"The cluster {snapshot.settings.name}"):
+            expected = {each.owner for each in deployed if _cluster_of(each.snapshot) == place}
+            resources = open_cluster(snapshot.settings).resources(registry.installation)
+            clusters.append(ClusterListing(snapshot.settings, resources, frozenset(expected)))
+    for snapshot in {_store_of(each): each for each in snapshots}.values():
+        with _noting(problems, f"The store of {snapshot.settings.name}"):
+            stores.append(_list_store(registry, with_secrets(snapshot)))
+    pending = registry.attempts(_CURRENT, submissions.c.status == "pending")
+    runs = read_runs([attempt.run_id for attempt in pending if attempt.run_id])
+    present = attendance(registry)
+    tokens = {each.owner.attempt for listing in clusters for each in listing.resources}
+    with registry.database.reading() as connection:
+        is_empty = connection.scalar(sa.select(submissions.c.id).limit(1)) is None
+        known = set(connection.scalars(sa.select(attempts.c.token)))
+    return Survey(
+        at=at,
+        is_empty=is_empty,
+        cases=list(_cases(registry)),
+        known_attempts=frozenset(known & (tokens | {run.attempt for run in runs.values()})),
+        runs=runs,
+        run_holders={each.run_id: each.holder for each in present},
+        attended=frozenset(each.submission_id for each in present if each.holder == "alive"),
+        clusters=clusters,
+        stores=stores,
+        problems=problems,
+    )
+
+
+def _cases(registry: Registry) -> Iterator[Case]:
+    current = registry.attempts(_CURRENT, _OPEN)
+    records = {record.submission_id: record for record in registry.records("deployed")}
+    for attempt in current:
+        record = records.get(attempt.owner.submission_id)
+        stages = record.stages if record else ()
+        yield Case(
+            owner=attempt.owner,
+            status=attempt.status,
+            heard_at=attempt.heartbeat_at or attempt.created_at,
+            holder=registry.worker(attempt.owner),
+            run_id=attempt.run_id,
+            evaluations=[stage.state for stage in stages if stage.name == "FamilyFriendlyScorer"],
+            score=record.family_friendly_score if record else None,
+            safety=attempt.snapshot.settings.policy.family_friendly,
+        )
+
+
+def _snapshots_in_use(registry: Registry) -> list[SettingsSnapshot]:
+    """Oldest first, so that the newest speaks for a place."""
+    text, recently = sa.cast(attempts.c.settings, sa.Text), now() - timedelta(days=REMEMBER_DAYS)
+    query = (
+        sa.select(text)
+        .where(attempts.c.plan.is_not(None))
+        .where(attempts.c.released_at.is_(None) | (attempts.c.released_at > recently))
+        .group_by(text)
+        .order_by(sa.func.max(attempts.c.created_at))
+    )
+    with registry.database.reading() as connection:
+        used: Iterable[str] = connection.scalars(query).all()
+    built_in = SettingsSnapshot.of(LOCAL, from_blocks=False)
+    return [built_in, *map(SettingsSnapshot.model_validate_json, used)]
+
+
+def _list_store(registry: Registry, settings: ClusterSettings) -> StoreListing:
+    written = stored_digests(settings.store, registry.installation)
+    query = sa.select(weight_references.c.weights).join(submissions)
+    with registry.database.reading() as connection:
+        identities = connection.scalars(query.where(_OPEN | ~_IS_FINAL)).all()
+    # By URI, not by identity: two spellings of one endpoint must not make a set look unused.
+    needed = {weights.rpartition(" ")[2] for weights in identities}
+    unused = {
+        digest: at
+        for digest, at in written.items()
+        if open_set(settings.store, registry.installation, digest).uri not in needed
+    }
+    return StoreListing(settings, unused)
+
+
+def _cluster_of(snapshot: SettingsSnapshot) -> Hashable:
+    settings, kserve = snapshot.settings, snapshot.settings.kserve
+    return settings.kind == "kserve" and (kserve.kubeconfig, kserve.context, settings.namespace)
+
+
+def _store_of(snapshot: SettingsSnapshot) -> Hashable:
+    return snapshot.settings.store.url, endpoint_of(snapshot.settings.store)
+
+
+@contextmanager
+def _noting(problems: list[str], place: str) -> Iterator[None]:
+    try:
+        yield
+    except CorralError as error:
+        problems.append(f"{place} was left alone. {error.message} {error.remedy}".strip())
