@@ -2,12 +2,13 @@
 
 import logging
 from contextlib import suppress
+from typing import cast
 from uuid import UUID
 
 import httpx
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.exceptions import PrefectException
-from prefect.states import State
+from prefect import State
 
 from corral.errors import TransientError
 from corral.weights.progress import format_bytes, percent_in
@@ -42,7 +43,9 @@ def _upload(run: StageRun) -> None:
     references, relay = run.registry.references, _Relay()
     references.take(stored.identity, run.owner.submission_id)
     with references.exclusive(stored.identity, run.deadline) as deadline:
-        if not already_staged(stored):
+        if already_staged(stored):
+            run.cluster.delete_uploader(run.owner, deadline)  # An earlier try may have left it.
+        else:
             run.cluster.run_uploader(run.plan, relay.on_line, deadline)
         manifest = stored.manifest()
     if manifest is None:
@@ -78,4 +81,4 @@ class _Relay:
             if self._artifact:
                 update_progress_artifact(self._artifact, percent, description)
             else:
-                self._artifact = create_progress_artifact(percent, "staging", description)
+                self._artifact = cast(UUID, create_progress_artifact(percent, None, description))

@@ -11,7 +11,7 @@ from corral.weights.hub_http import HubSession
 from corral.weights.retries import FEW_ATTEMPTS, Setback, with_retries
 from corral.weights.sets import HubFile
 
-CHUNK_BYTES = 256 * 1024  # Small enough to be copied while it is still in the CPU's cache.
+CHUNK_BYTES = 2**20  # The most that a broken read loses.
 
 
 @dataclass
@@ -20,13 +20,19 @@ class _Stream:
     position: int
     end: int
 
-    def read(self, most_bytes: int) -> bytes:
-        compressed = "Content-Encoding" in self.response.headers
-        chunk = self.response.read(min(most_bytes, CHUNK_BYTES), decode_content=compressed)
-        if not chunk:
+    def read_into(self, buffer: memoryview) -> None:
+        """Fill the start of `buffer`, and move `position` by as much."""
+        if "Content-Encoding" in self.response.headers:
+            count = self.response.readinto(buffer[:CHUNK_BYTES])  # type: ignore[arg-type]
+        else:
+            # urllib3's own readinto goes through a copy, which costs a tenth of all our CPU time.
+            body = self.response._fp  # type: ignore[attr-defined]
+            count = body.readinto(buffer[:CHUNK_BYTES])
+            if body.isclosed() and self.position + count == self.end:
+                self.response.release_conn()
+        if not count:
             raise ConnectionError("the body ended early")
-        self.position += len(chunk)
-        return chunk
+        self.position += count
 
 
 class Download:
@@ -54,11 +60,10 @@ class Download:
             with self._session.translating():
                 stream = self._take_spare(position) or self._open(position, end)
                 try:
-                    while stream.position < position:
-                        stream.read(position - stream.position)
+                    while stream.position < position:  # Skip, through the part not yet filled.
+                        stream.read_into(buffer[position - start :][: position - stream.position])
                     while position < end:
-                        chunk = stream.read(end - position)
-                        buffer[position - start : stream.position - start] = chunk
+                        stream.read_into(buffer[position - start :])
                         position = stream.position
                 except BaseException:
                     stream.response.close()
@@ -128,8 +133,7 @@ class Download:
             furthest = self._spare.position if self._spare else 0
             if furthest < stream.position < stream.end:
                 unwanted, self._spare = self._spare, stream
-        # A response that was read to its end has already returned its connection to the pool.
-        if unwanted and not unwanted.response.closed:
+        if unwanted:  # One that was read to its end has returned its connection to the pool.
             unwanted.response.close()
 
 

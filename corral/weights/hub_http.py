@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from http.client import HTTPException
 from urllib.parse import unquote, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -69,7 +70,7 @@ class HubSession:
     def translating(self) -> Iterator[None]:
         try:
             yield
-        except (urllib3.exceptions.HTTPError, OSError) as error:
+        except (urllib3.exceptions.HTTPError, HTTPException, OSError) as error:
             verb = "Lost the connection to" if self._has_answered else "Cannot reach"
             failure = TransientError(
                 f"{verb} the Hub at {self.endpoint}: {_cause(error)}.", _CHECK_ENDPOINT

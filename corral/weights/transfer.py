@@ -85,6 +85,14 @@ def transfer(
         )
 
 
+def _new_buffer(size: int) -> memoryview:
+    """Mapped, so that it costs nothing until it is used, and is returned whole afterwards."""
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    with suppress(AttributeError, OSError):  # Only Linux has it, and not every build.
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return memoryview(memory)
+
+
 @dataclass(eq=False)
 class _File:
     file: HubFile
@@ -131,7 +139,7 @@ class _Pass:
         buffers = max(2, buffer_bytes // self._part_bytes)
         self._free: SimpleQueue[memoryview] = SimpleQueue()
         for _ in range(min(buffers, parts)):
-            self._free.put(memoryview(mmap.mmap(-1, self._part_bytes, mmap.MAP_PRIVATE)))
+            self._free.put(_new_buffer(self._part_bytes))
         self._lock = threading.Lock()
         self._unfinished: set[_File] = set()
         self._finished: SimpleQueue[_File] = SimpleQueue()

@@ -21,6 +21,7 @@ logger = logging.getLogger("corral.weights")
 @app.command(group=CHECKS)
 def stage(
     model: Model,
+    /,
     *,
     store: str,
     revision: str | None = None,

@@ -4,7 +4,7 @@ from corral_app.terminal import CHECKS, Id, Json, app, out, print_json, printabl
 
 
 @app.command(group=CHECKS)
-def verify(submission_id: Id, *, full: bool = False, json: Json = False) -> None:
+def verify(submission_id: Id, /, *, full: bool = False, json: Json = False) -> None:
     """Check a submission's stored weights against their manifest.
 
     Args:
@@ -12,12 +12,13 @@ def verify(submission_id: Id, *, full: bool = False, json: Json = False) -> None
     """
     from corral.errors import ConflictError, PermanentError
     from corral.submissions.registry import Registry
+    from corral.submissions.status import FINAL
     from corral.weights.progress import format_bytes
     from corral.weights.stored import open_set
     from corral_app.clusters import settings_of
 
     attempt = Registry().attempt(submission_id)
-    if attempt.plan is None or attempt.status in ("failed", "torndown"):
+    if attempt.plan is None or attempt.status in FINAL:
         raise ConflictError(
             f"{submission_id} is {attempt.status}, and has no weights.",
             f"See `corral show {submission_id}`.",

@@ -2,7 +2,7 @@
 
 `hub.faults.add(kind, on=pattern)` spoils requests. The pattern is searched in lines such as
 `api /api/models/...`, `resolve <name>` and `file <name> <first byte>`. A kind is a status (with
-`headers=`), or for a file: reset, silence, flip, ignore-range, gzip.
+`headers=`), or for a file: reset, silence, flip, ignore-range, gzip, or call (with `action=`).
 """
 
 import gzip
@@ -151,6 +151,8 @@ class StandInHub:
         kind = fault and fault.kind
         if isinstance(kind, int):
             return request.answer(kind, headers=fault.options.get("headers"))
+        if kind == "call":
+            fault.options["action"]()
         if kind == "gzip":
             return request.answer(200, gzip.compress(body), {"Content-Encoding": "gzip"})
         if span and kind != "ignore-range":

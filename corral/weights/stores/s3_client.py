@@ -146,6 +146,7 @@ def _connect(settings: StoreSettings, endpoint: str, timeout_seconds: float) -> 
         connect_timeout=min(10, timeout_seconds),
         read_timeout=timeout_seconds,
         retries={"total_max_attempts": 1},
+        parameter_validation=False,
         max_pool_connections=MAX_CONNECTIONS,
         # Many stores reject boto3's checksum trailers, and signing a payload hashes it again on
         # both sides. `S3Session.send` protects the bytes instead.
@@ -178,7 +179,8 @@ class _Body(io.RawIOBase):
         self._position = 0
 
     def read(self, size: int = -1) -> Any:
-        chunk = self._content[self._position :][: size if size >= 0 else None]
+        """Gives more than the 128 KiB that the sender asks for, to spare it rounds of the GIL."""
+        chunk = self._content[self._position :][: max(size, 2**20) if size >= 0 else None]
         self._position += len(chunk)
         return chunk
 

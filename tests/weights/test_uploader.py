@@ -1,0 +1,31 @@
+from corral.errors import Failure, RefusedError
+from corral.settings import ClusterSettings
+from corral.weights.uploader import failure_in, stage_arguments, stage_environment
+from tests.standins.shapes import SMALL, repository
+
+
+def test_secrets_go_in_the_environment_and_never_in_the_arguments(preflight):
+    store = {"url": "s3://models", "access_key_id": "the-id", "secret_access_key": "the-secret"}
+    settings = ClusterSettings(name="test", store=store, hub={"token": "the-token"})
+
+    arguments = stage_arguments(preflight(repository(SMALL), "h200"), settings.store)
+
+    assert "--store=s3://models" in arguments
+    assert "the-" not in " ".join(arguments)
+    assert stage_environment(settings) == {
+        "HF_TOKEN": "the-token",
+        "AWS_ACCESS_KEY_ID": "the-id",
+        "AWS_SECRET_ACCESS_KEY": "the-secret",
+        "AWS_SESSION_TOKEN": "",
+    }
+
+
+def test_the_uploaders_error_is_recovered_with_its_kind_and_remedy():
+    failure = Failure(kind="refused", message="It is gated.", remedy="Accept its terms.")
+    noise = ["Streaming {", '{"error": "of some library"}', '{"bytes_from_hub": 0}', "[]"]
+
+    error = failure_in([*noise, f'job: {{"error": {failure.model_dump_json()}}}', *noise])
+
+    assert isinstance(error, RefusedError)
+    assert Failure.of(error) == failure
+    assert failure_in(noise) is None
