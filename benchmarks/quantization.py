@@ -53,6 +53,7 @@ def perplexity(folder):
 
 
 def measure_size():
+    transformers.logging.disable_progress_bar()
     print(
         f"{MODEL}, on {WINDOWS} x {WINDOW_TOKENS} tokens of Python {sys.version.split()[0]}'s help"
     )

@@ -31,6 +31,7 @@ class _Rope(BaseModel):
 
 
 class _TextConfig(BaseModel):
+    model_type: str = ""
     layers: Size = _named("num_hidden_layers", "n_layer", "n_layers", "num_layers", gt=0)
     heads: Size = _named("num_attention_heads", "n_head", "n_heads", "num_heads", gt=0)
     hidden: Size = _named("hidden_size", "n_embd", "d_model", "n_embed", gt=0)
@@ -91,7 +92,7 @@ def read_shape(source: Source) -> Shape:
         layers=text.layers,
         heads=text.heads,
         kv_heads=1 if shares_one_head else text.kv_heads or text.heads,
-        head_dim=text.head_dim or text.hidden // text.heads,
+        head_dim=text.head_dim or max(1, text.hidden // text.heads),
         latent_dim=text.kv_lora_rank and text.kv_lora_rank + text.qk_rope_head_dim,
         ffn_width=_narrowest(text.intermediate_size),
         expert_width=_narrowest(text.moe_intermediate_size),
@@ -117,8 +118,8 @@ def _narrowest(width: int | list[int]) -> int:
 
 
 def _context_tokens(text: _TextConfig) -> int:
-    """Other kinds of scaling are already counted in the number of positions."""
-    if text.rope.kind not in ("linear", "dynamic", "yarn"):
+    """Gemma 3, and other kinds of scaling, already count it in the number of positions."""
+    if text.rope.kind not in ("linear", "dynamic", "yarn") or text.model_type.startswith("gemma3"):
         return text.positions
     unscaled = text.rope.original_max_position_embeddings or text.positions
     return max(text.positions, int(unscaled * text.rope.factor))

@@ -62,7 +62,7 @@ def read_format(source: Source, tensors: Tensors) -> Format:
         for s in schemes
     )
     return Format(
-        _name(str(declared.get("quant_method") or "").lower(), narrow, packings),
+        _name(declared, narrow, packings),
         max((_count(block[0]) for block in blocks if block and isinstance(block, list)), default=0),
         packings,
     )
@@ -73,9 +73,11 @@ def count_parameters(name: str, tensors: Tensors, packings: tuple[Packing, ...])
     tensor = tensors[name]
     if _NOT_PARAMETERS.search(name):
         return 0
-    if _is_bitsandbytes_4bit(name, tensors) or tensor.dtype == "U8":
+    if not _is_narrow(name, tensors):
+        return tensor.elements
+    if tensor.dtype == "U8" or _is_bitsandbytes_4bit(name, tensors):
         return tensor.elements * tensor.element_bits // 4
-    if tensor.dtype in ("I32", "U32") and name.endswith(("weight", "weight_packed")):
+    if tensor.dtype in ("I32", "U32"):
         return tensor.elements * 32 // _packed_bits(name, tensors, packings)
     return tensor.elements
 
@@ -95,10 +97,10 @@ def _declaration(source: Source) -> dict[str, Any]:
     return {}
 
 
-def _name(method: str, narrow: set[str], packings: tuple[Packing, ...]) -> str:
+def _name(declared: dict[str, Any], narrow: set[str], packings: tuple[Packing, ...]) -> str:
     """Methods that vLLM runs with the same kernels get the name of what they store."""
-    method = method.replace("_", "-")
-    if method.startswith("modelopt"):
+    method = str(declared.get("quant_method") or "").lower().replace("_", "-")
+    if method.startswith("modelopt") or "quant_algo" in declared:
         return "modelopt"
     if method not in ("", "compressed-tensors", "fbgemm-fp8", "quark"):
         return re.sub(r"[^a-z0-9.-]", "", method)[:40] or "unknown"
@@ -114,9 +116,10 @@ def _name(method: str, narrow: set[str], packings: tuple[Packing, ...]) -> str:
 
 
 def _is_narrow(name: str, tensors: Tensors) -> bool:
+    """Whether it holds weights of under 16 bits. Other integer tensors are tables and masks."""
     if tensors[name].is_plain_float:
         return _is_bitsandbytes_4bit(name, tensors)
-    return tensors[name].dtype not in ("BOOL", "I64") and not _NOT_PARAMETERS.search(name)
+    return name.endswith(("weight", "weight_packed", "_blocks", "_proj"))
 
 
 def _is_bitsandbytes_4bit(name: str, tensors: Tensors) -> bool:

@@ -118,7 +118,7 @@ def _read_header(source: Source, shard: HubFile, length: int) -> Tensors:
         try:
             tensors[name], span = _parse_entry(entry)
         except ValueError as error:
-            raise source.broken(shard.name, f"gives tensor {name[:120]} {error}") from None
+            raise source.broken(shard.name, f"gives tensor {abridged([name])} {error}") from None
         spans.append(span)
     data_bytes = 0
     for start, end in sorted(spans):
@@ -139,7 +139,7 @@ def _parse_entry(entry: Any) -> tuple[Tensor, tuple[int, int]]:
     match entry:
         case {"dtype": str(dtype), "shape": list(shape), "data_offsets": [start, end]}:
             if dtype not in _BITS:
-                raise ValueError(f"the unknown type {dtype[:20]}")
+                raise ValueError(f"the unknown type {abridged([dtype])}")
             numbers = (start, end, *shape)
             if len(shape) > _MAX_RANK or not all(
                 type(n) is int and 0 <= n < 2**63 for n in numbers

@@ -22,7 +22,7 @@ _KEPT = (
     r".*(vision|visual|audio|projector|connector|mlp1\.).*",
 )
 _KEPT_MODULE = re.compile("|".join(_KEPT))
-_MAX_NAME_LENGTH = 300
+_NAME = re.compile(r"[!-~]{1,300}")
 _MAX_PATTERNS = 100
 
 
@@ -41,7 +41,7 @@ def survey(tensors: Tensors, model_type: object) -> Survey:
     weights: set[str] = set()
     for name, tensor in tensors.items():
         module, _, leaf = name.rpartition(".")
-        if len(name) > _MAX_NAME_LENGTH or len(patterns) > _MAX_PATTERNS:
+        if not _NAME.fullmatch(name) or len(patterns) > _MAX_PATTERNS:
             return Survey((), frozenset(), 0, "its tensors have names unlike a language model's")
         if _KEPT_MODULE.match(module) or module.endswith("norm"):
             continue

@@ -65,5 +65,6 @@ def mapping(value: object) -> dict[str, Any]:
 
 
 def abridged(names: list[str]) -> str:
-    shown = ", ".join(name[:120] for name in names[:3])
+    """Names from a repository, made short and safe enough for a message."""
+    shown = ", ".join(ascii(name[:120])[1:-1] for name in names[:3])
     return f"{shown} and {len(names) - 3:,} more" if len(names) > 3 else shown

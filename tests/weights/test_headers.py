@@ -1,9 +1,14 @@
 import json
+import threading
 
 import pytest
 
 from corral.errors import RefusedError
 from corral.weights.files import INDEX
+from corral.weights.hub import Hub
+from corral.weights.inspection import inspect_model
+from corral.weights.settings import HubSettings
+from corral.weights.source import Source
 from tests.standins.hub import Virtual
 from tests.standins.shapes import raw_shard, repository
 
@@ -62,3 +67,18 @@ def test_a_tensor_that_the_index_promises_must_be_there(preflight):
     index["weight_map"]["model.lost.weight"] = "model-00001-of-00002.safetensors"
     with pytest.raises(RefusedError, match=r"00001.*model\.lost\.weight"):
         preflight(files | {INDEX: json.dumps(index)})
+
+
+def test_headers_are_read_in_parallel(hub):
+    together = threading.Barrier(8, timeout=60)
+
+    class GatheringHub(Hub):
+        def read(self, snapshot, name, *span):
+            if name.endswith(".safetensors"):
+                together.wait()
+            return super().read(snapshot, name, *span)
+
+    hub.publish("acme/model", repository(shards=8))
+    client = GatheringHub(HubSettings())
+    found = inspect_model(Source(client, client.pin("acme/model", "main")), "none")
+    assert found.checkpoint.num_parameters == 1_693_184

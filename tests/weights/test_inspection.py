@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from corral.errors import RefusedError
 from corral.serving.demand import Demand
@@ -172,6 +174,22 @@ def test_a_quantized_model_has_as_many_parameters_as_before(
     assert (place in {file.name for file in plan.weights.files}) == in_file
 
 
+def test_fused_fp4_experts_count_two_to_a_byte(preflight):
+    experts = {
+        "model.mlp.experts.down_proj_blocks": ("U8", [4, 256, 8, 16]),
+        "model.mlp.experts.down_proj_scales": ("U8", [4, 256, 8]),
+    }
+    config = SMALL | {"quantization_config": {"quant_method": "mxfp4"}}
+    checkpoint = preflight(repository(config, tensors_of(SMALL) | experts)).checkpoint
+    assert checkpoint.quantization == "mxfp4"
+    assert checkpoint.num_parameters == SMALL_PARAMETERS + 4 * 256 * 256
+
+
+def test_an_integer_table_does_not_make_a_model_quantized(preflight):
+    tensors = tensors_of(SMALL) | {"model.token_order": ("I32", [1000])}
+    assert preflight(repository(SMALL, tensors)).checkpoint.quantization == "none"
+
+
 def test_a_declaration_that_the_tensors_belie_is_not_believed(preflight, caplog):
     assert preflight(repository(SMALL | BLOCK_FP8)).checkpoint.quantization == "none"
     assert "tensors are not quantized" in caplog.text
@@ -197,3 +215,30 @@ def test_a_malformed_config_is_refused(preflight, hub, config, cause):
     with pytest.raises(RefusedError, match=f"(?s)config.json.*{cause}"):
         preflight(repository() | {"config.json": config})
     assert hub.bytes_served < 10_000
+
+
+KEYS = st.sampled_from(
+    [
+        *SMALL,
+        *("text_config", "auto_map", "AutoModelForCausalLM", "rope_scaling", "factor", "type"),
+        *("quantization_config", "config_groups", "weights", "bits", "weight_block_size"),
+    ]
+)
+VALUES = st.recursive(
+    st.sampled_from([None, True, 0, 1, -1, 3, 10**30, 0.5, "", "yarn", "a--\ud800"]),
+    lambda values: st.lists(values, max_size=2) | st.dictionaries(KEYS, values, max_size=3),
+    max_leaves=4,
+)
+
+
+@pytest.mark.slow
+@settings(suppress_health_check=list(HealthCheck))
+@given(changes=st.dictionaries(KEYS, VALUES, min_size=1, max_size=2))
+def test_any_config_is_either_planned_or_refused(preflight, changes):
+    files = repository(SMALL | changes, packed(tensors_of(SMALL), compressed))
+    try:
+        plan = preflight(files | {"quantization_config.json": json.dumps(GROUPS)})
+    except RefusedError as refusal:
+        assert "Next: " in str(refusal)
+    else:
+        assert type(plan).model_validate_json(plan.model_dump_json()) == plan
