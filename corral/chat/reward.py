@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Protocol
 
-from corral.chat.chat_template import ChatTemplate, as_turns
+from corral.chat.chat_template import ChatTemplate
 from corral.chat.classifier import Classifier, load_classifier
 from corral.chat.conversation import Conversation, Message
 from corral.chat.settings import RewardPolicy
@@ -14,8 +14,7 @@ from corral.serving.exchange import Peer, read_json, service_client
 from corral.weights.address import parse_address
 from corral.weights.settings import HubSettings
 
-# The end of the conversation that a pair model reads: with a reply, about 512 tokens at most.
-_CONTEXT_CHARACTERS = 600
+_QUERY_CHARACTERS = 600  # With a reply, it stays within the usual 512 tokens.
 
 
 class Reward(Protocol):
@@ -51,7 +50,7 @@ def open_reward(requested: str, policy: RewardPolicy, hub: HubSettings) -> Rewar
 
 
 class InProcessReward:
-    """A model with a chat template reads the whole chat. Any other reads context and reply."""
+    """A model with a chat template reads the whole chat. Any other reads a query and a reply."""
 
     def __init__(self, model: str, classifier: Classifier) -> None:
         self._model = model
@@ -78,7 +77,7 @@ class InProcessReward:
             chat = self._template.format(conversation.replace(chat_history=history))
             logits = self._classifier.logits(chat, add_special_tokens=False)
         else:
-            logits = self._classifier.logits(_context(conversation), reply)
+            logits = self._classifier.logits(_query(conversation), reply)
         return logits[0] if len(logits) == 1 else logits[-1] - logits[0]
 
 
@@ -94,7 +93,7 @@ class RemoteReward:
         )
 
     def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
-        body = {"model": self._model, "query": _context(conversation), "documents": list(replies)}
+        body = {"model": self._model, "query": _query(conversation), "documents": list(replies)}
         with self._peer.post("/v1/rerank", body, self._timeout_seconds) as answer:
             ranked = {row["index"]: row["relevance_score"] for row in read_json(answer)["results"]}
             scores = [float(ranked[index]) for index in range(len(replies))]
@@ -106,5 +105,7 @@ class RemoteReward:
         self._client.close()
 
 
-def _context(conversation: Conversation) -> str:
-    return "\n".join(turn["content"] for turn in as_turns(conversation))[-_CONTEXT_CHARACTERS:]
+def _query(conversation: Conversation) -> str:
+    """The last user turn. Pair models learn from one question, and more history drowns it."""
+    said = [turn.message for turn in conversation.chat_history if turn.is_user and turn.message]
+    return (said[-1] if said else conversation.prompt or conversation.bot_name)[-_QUERY_CHARACTERS:]
