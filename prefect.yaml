@@ -21,6 +21,11 @@ deployments:
   - {name: teardown, entrypoint: flows.teardown.teardown, work_pool: *cleanup}
   - {name: cleanup, entrypoint: flows.cleanup.cleanup, work_pool: *cleanup}
 
+  - name: reconcile
+    entrypoint: flows.reconcile.reconcile
+    work_pool: *routine
+    concurrency_limit: *one_at_a_time
+    schedules: [{slug: default, interval: 300}]
   - name: watch
     entrypoint: flows.watch.watch
     work_pool: *routine

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 from corral.arena.settings import ArenaPolicy
 from corral.chat.settings import RewardPolicy
 from corral.checks.settings import FamilyFriendlyPolicy, StressPolicy
+from corral.recovery.settings import ReconcilePolicy
 from corral.serving.settings import PreflightPolicy
 from corral.submissions.spec import Submission
 from corral.values import Value
@@ -44,3 +45,4 @@ class Policy(Value):
     stress: StressPolicy = StressPolicy()
     family_friendly: FamilyFriendlyPolicy = FamilyFriendlyPolicy()
     arena: ArenaPolicy = ArenaPolicy()
+    reconcile: ReconcilePolicy = ReconcilePolicy()

@@ -1,5 +1,7 @@
 """The `corral` command. It exits 0 when done, 1 when the work failed, 2 when input was refused."""
 
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -14,6 +16,9 @@ from corral_app.terminal import ProgressLines, app, at_end, err, print_json, pri
 
 
 def main() -> None:
+    # Imports make many objects and little garbage; collecting is a quarter of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}")
     logger = logging.getLogger("corral")

@@ -15,8 +15,8 @@ from prefect.workers.process import ProcessWorker
 from blocks.saved import save_local_if_missing
 from blocks.server import prefect_errors
 from corral.errors import PermanentError
+from tasks.runs import POOL
 
-POOL = "corral"
 # The most runs at once, in order of priority. Set only when the pool is new; then the UI rules.
 QUEUE_LIMITS = {"cleanup": None, "routine": None, "deploys": 8, "evaluations": 4}
 

@@ -12,10 +12,10 @@ from corral.errors import Failure
 from corral.home import home
 from corral.serving.local.processes import MARK
 from corral.submissions.schema import submissions
-from corral_app.deployments import POOL
 from corral_app.terminal import at_end, err
 from flows.cleanup import start_cleanup
 from tasks.events import open_lifecycle
+from tasks.runs import POOL
 
 STOP_SECONDS = 20
 _STOPPED = Failure(kind="transient", message="The worker was stopped.", remedy="Submit it again.")

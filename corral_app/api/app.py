@@ -5,7 +5,7 @@ from importlib.metadata import version
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
-from corral_app.api import metrics, models, webhooks
+from corral_app.api import arena, metrics, models, webhooks
 from corral_app.api.errors import ErrorBody, handle_errors
 from corral_app.api.gate import OPEN_PATH, Credentials, Gate
 from tasks.events import open_lifecycle
@@ -23,7 +23,7 @@ def create_app(credentials: Credentials, requests_per_second: float) -> FastAPI:
     app.add_middleware(Gate, credentials, requests_per_second)
     handle_errors(app)
     bearer = Depends(HTTPBearer(auto_error=False))  # Tells OpenAPI what the gate enforces.
-    for routes in (models, metrics):
+    for routes in (models, arena, metrics):
         app.include_router(routes.router, dependencies=[bearer])
     app.include_router(webhooks.router)
 

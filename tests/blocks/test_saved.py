@@ -1,0 +1,44 @@
+from pathlib import Path
+
+import pytest
+
+from corral.errors import NotFoundError
+from corral.settings import LOCAL, ClusterSettings, read_cluster_file
+from corral.submissions.attempt import SettingsSnapshot
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect")]
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.mark.parametrize("name", ["quick", "h200"])
+def test_a_saved_cluster_loads_as_its_file_reads(name):
+    from blocks.saved import load_cluster, save_cluster
+
+    settings = read_cluster_file(EXAMPLES / f"cluster-{name}.yaml")
+    save_cluster(settings)
+    assert load_cluster(name) == settings
+
+
+def test_local_is_built_in_and_an_unknown_name_lists_the_known():
+    from blocks.saved import load_cluster
+
+    assert load_cluster("local") == LOCAL
+    with pytest.raises(NotFoundError, match=r"There are: .*local"):
+        load_cluster("../nowhere")
+
+
+def test_an_edited_block_gives_an_attempt_its_secret_but_nothing_else():
+    from blocks.cluster import HubBlock, StoreBlock
+    from blocks.saved import load_cluster, save_cluster, with_secrets
+
+    settings = ClusterSettings(name="edited", store={"url": "s3://first"})
+    save_cluster(settings)
+    HubBlock(token="entered-in-the-ui").save("edited", overwrite=True)
+    save_cluster(settings)
+    snapshot = SettingsSnapshot.of(load_cluster("edited"), from_blocks=True)
+    StoreBlock(url="s3://second").save("edited", overwrite=True)
+
+    assert load_cluster("edited").store.url == "s3://second"
+    assert with_secrets(snapshot).store.url == "s3://first"
+    assert with_secrets(snapshot).hub.token.get_secret_value() == "entered-in-the-ui"

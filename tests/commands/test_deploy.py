@@ -1,0 +1,114 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from corral.submissions.registry import Registry
+from tests.fixtures.cli import CORRAL
+from tests.fixtures.pipeline import TINY, kill_processes_of, processes_of, stand_in_launch
+from tests.programs import free_port, wait_until
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.mark.slow
+def test_the_real_model_is_deployed_answers_and_is_torn_down(corral, home):
+    """With no server of any kind running beforehand, as for a new user."""
+    registry = Registry()
+    try:
+        deployed = corral("deploy", REAL, "--cluster", EXAMPLES / "cluster-quick.yaml", "--json")
+        record = json.loads(deployed.stdout)
+        name = record["submission_id"]
+        assert (record["status"], record["model_architecture"]) == ("deployed", "LlamaForCausalLM")
+        assert (record["model_num_parameters"], record["model_size"]) == (134_515_008, "135M")
+        assert len(record["model_revision"]) == 40
+        assert 0 <= record["family_friendly_score"] <= 1
+        assert record["family_friendly"]["samples"] == 4
+        assert "VLLMUploaderAMD skipped" in deployed.stderr
+        assert "Flow run" not in deployed.stderr
+
+        reply = json.loads(corral("chat", name, "What is a corral?", "--json").stdout)
+        assert "What is a corral?" in reply["model_input"]
+        assert reply["model_output"]
+        assert name in corral("list").stdout
+        assert "134,515,008 parameters" in corral("show", name).stdout
+        assert "StressChecker completed in" in corral("logs", name).stdout
+
+        assert json.loads(corral("teardown", name, "--json").stdout)["status"] == "torndown"
+        assert not processes_of(registry.installation)
+        assert not list(home.rglob("*.safetensors*"))
+    finally:
+        kill_processes_of(registry.installation)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=lambda stop: stop.name)
+def test_a_signal_ends_the_deploy_and_cleans_up(pipeline, stop):
+    never_ready = {"template": stand_in_launch("--fault=error", "--no-spare-probes")}
+    command = [*CORRAL, "deploy", TINY, "--cluster", pipeline.cluster_file(local=never_ready)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as deploy:
+        name = pipeline.wait_for_stage("VLLMDeployer").submission_id
+        wait_until(pipeline.processes)
+        os.killpg(deploy.pid, stop)  # As a terminal does.
+        assert b"Traceback" not in deploy.stderr.read()
+    record = pipeline.registry.record(name)
+    assert (deploy.returncode, record.status, record.cleanup_pending) == (1, "failed", False)
+    assert record.error.stage == "VLLMDeployer"
+    assert pipeline.runs_of(name)["deploy"][0]["state_type"] == "CRASHED"
+    assert pipeline.leftovers() == []
+
+
+@pytest.mark.slow
+def test_the_lifecycle_commands_on_a_saved_cluster(pipeline, corral):
+    def record_after(*arguments):
+        return json.loads(corral(*arguments, "--json").stdout)
+
+    corral("configure", pipeline.cluster_file(name="saved"))
+    name = record_after("deploy", TINY, "--cluster", "saved")["submission_id"]
+    assert "only an inactive model" in corral("redeploy", name, status=2).stderr
+    assert record_after("deactivate", name, "--reason", "idle")["history"][-1]["reason"] == "idle"
+    corral("configure", pipeline.cluster_file(name="saved", policy={"stress": {"requests": 2}}))
+    assert record_after("redeploy", name)["stress"]["requests"] == 2
+    again = record_after("resubmit", name, "--set", "generation_params.top_k=5")
+    assert (again["status"], again["generation_params"]["top_k"]) == ("deployed", 5)
+
+
+def test_a_bad_submission_file_is_refused_with_every_problem(corral, tmp_path, home):
+    fields = {"model_repo": "no slash", "generation_params": {"temprature": 1, "top_p": 2}}
+    (tmp_path / "bad.json").write_text(json.dumps(fields))
+    refused = corral("deploy", tmp_path / "bad.json", "--json", status=2)
+    assert "has 3 problems" in refused.stderr
+    assert "did you mean temperature?" in refused.stderr
+    assert len(json.loads(refused.stdout)["error"]["details"]) == 3
+    assert not home.exists()
+
+
+def test_a_misspelt_repository_is_refused_and_leaves_nothing(corral, hub, home):
+    assert "acme/tinny" in corral("deploy", "acme/tinny", status=2).stderr
+    assert not home.exists()
+
+
+@pytest.mark.slow
+def test_an_unreachable_hub_is_a_failure_and_says_so(corral, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{free_port()}")
+    assert "reach" in corral("deploy", TINY, status=1).stderr
+
+
+@pytest.mark.slow
+def test_an_unreachable_prefect_server_is_named(corral, hub, monkeypatch):
+    monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{free_port()}/api")
+    assert "unset PREFECT_API_URL" in corral("deploy", TINY, status=1).stderr
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["list"], ["show", "nothing"]], ids=" ".join)
+def test_reading_imports_neither_prefect_nor_torch(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "corral_app", *arguments]
+    lines = subprocess.run(command, capture_output=True, text=True, check=False).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "cyclopts" in imported
+    assert not imported & {"prefect", "torch", "transformers", "pandas"}

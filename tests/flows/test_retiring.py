@@ -1,0 +1,56 @@
+from pathlib import Path
+
+import pytest
+
+from tests.fixtures.pipeline import TINY
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_model_comes_back_from_its_kept_weights_though_the_hub_has_lost_it(pipeline):
+    from flows.cleanup import cleanup
+    from flows.deactivate import deactivate
+    from flows.redeploy import redeploy
+    from flows.teardown import teardown
+
+    name = pipeline.deploy().submission_id
+    first_attempt = pipeline.registry.attempt(name).owner.attempt
+    cleanup(name)
+    assert pipeline.processes(), "cleanup must spare a deployed model"
+
+    deactivate(name, "idle", "ana")
+    record = pipeline.registry.record(name)
+    assert (record.status, record.endpoint, record.cleanup_pending) == ("inactive", None, False)
+    assert not pipeline.processes()
+
+    pipeline.hub.remove(TINY)
+    redeploy(name)
+    cleanup(name, first_attempt)
+    assert pipeline.registry.record(name).status == "deployed"
+    assert pipeline.processes(), "an older attempt's cleanup must spare the new one"
+
+    teardown(name)
+    teardown(name)
+    record = pipeline.registry.record(name)
+    statuses = ["pending", "deployed", "inactive", "pending", "deployed", "torndown"]
+    assert [change.status for change in record.history] == statuses
+    assert (record.weights_uri, record.cleanup_pending) == (None, False)
+    assert pipeline.leftovers() == []
+
+
+def test_cleanup_keeps_weights_that_another_submission_serves(pipeline):
+    from corral.submissions.changes import Change
+    from flows.resubmit import resubmit
+    from flows.teardown import teardown
+
+    first = pipeline.deploy()
+    change = Change(setting="generation_params.temperature", value="0.5")
+    second = pipeline.registry.record(resubmit(first.submission_id, [change]))
+    assert second.submission_id == first.submission_id.replace("_v1", "_v2")
+    assert (second.generation_params.temperature, second.weights_uri) == (0.5, first.weights_uri)
+
+    teardown(first.submission_id)
+    assert Path(second.weights_uri.removeprefix("file://"), "model.safetensors").exists()
+    assert len(pipeline.processes()) == 1
+    teardown(second.submission_id)
+    assert pipeline.leftovers() == []
