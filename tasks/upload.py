@@ -6,9 +6,9 @@ from typing import cast
 from uuid import UUID
 
 import httpx
+from prefect import State
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.exceptions import PrefectException
-from prefect import State
 
 from corral.errors import TransientError
 from corral.weights.progress import format_bytes, percent_in

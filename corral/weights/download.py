@@ -78,9 +78,12 @@ class Download:
         headers = {"Range": f"bytes={start}-{end - 1}"} if end - start < size else {}
         response = self._request(headers)
         if response.status == 200:
-            self.in_order = bool(headers)
-            return _Stream(response, 0, size)
-        if response.headers.get("Content-Range") != f"bytes {start}-{end - 1}/{size}":
+            self.in_order, start, end = bool(headers), 0, size
+            length = response.headers.get("Content-Length", str(size))
+            as_listed = length == str(size) or "Content-Encoding" in response.headers
+        else:
+            as_listed = response.headers.get("Content-Range") == f"bytes {start}-{end - 1}/{size}"
+        if not as_listed:
             response.close()
             error = PermanentError(
                 f"The Hub's copy of {self._file.name} does not have the size that it lists.",

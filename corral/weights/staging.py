@@ -4,7 +4,6 @@ import contextvars
 import hashlib
 import logging
 import math
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -18,6 +17,7 @@ from corral.values import Value
 from corral.weights.hub import Hub
 from corral.weights.progress import Meter, Progress, format_bytes
 from corral.weights.quantize import quantize, require_quantizer
+from corral.weights.scratch import scratch_folder
 from corral.weights.selection import choose_weights
 from corral.weights.sets import (
     HubFile,
@@ -82,7 +82,7 @@ def already_staged(stored: StoredSet) -> Staged | None:
         logger.warning("The stored weights are incomplete: %s.", ", ".join(problems))
         return None
     logger.info("These weights are already in the store.")
-    stored.store.abort_unfinished(stored.prefix)  # Of a run that was killed as it published.
+    _abort_leftovers(stored)
     return _staged(stored, manifest, bytes_from_hub=0, bytes_copied=0)
 
 
@@ -106,9 +106,16 @@ def stage(
             [f"{name}: {problem}" for name, problem in problems.items()],
         )
     stored.publish(manifest)
-    # Only now, when another process that loses its upload will find the file finished.
-    stored.store.abort_unfinished(stored.prefix)
+    _abort_leftovers(stored)
     return _staged(stored, manifest, bytes_from_hub=from_hub, bytes_copied=copied)
+
+
+def _abort_leftovers(stored: StoredSet) -> None:
+    """Only for a published set, where a live process that loses its upload finds the file done."""
+    try:
+        stored.store.abort_unfinished(stored.prefix)
+    except CorralError as error:
+        logger.warning("Unfinished uploads of earlier runs may remain. %s", error.message)
 
 
 def _mirror_into(
@@ -136,26 +143,20 @@ def _quantize_into(
     """The quantizer needs files, so this is the one path that goes through a disk."""
     require_quantizer(recipe)
     stored.store.prepare(0)
-    FolderStore(stored.scratch).prepare(_size(weights.files) * 8 // 5)  # FP8 adds over a half.
-    try:
-        with tempfile.TemporaryDirectory(dir=stored.scratch) as folder:
-            original = StoredSet(
-                stored.settings.model_copy(update={"url": folder}), "original", stored.digest
-            )
-            copied = _fetch_twins(stored, weights.files, original)
-            wanted = [file for file in weights.files if file not in copied]
-            _download(weights, wanted, original, hub, on_progress)
-            target = Path(folder, "quantized")
-            quantize(original.local_path, target, recipe)
-            paths = sorted(path for path in target.rglob("*") if path.is_file())
-            files = tuple(_in_parallel(lambda path: _described(path, target), paths))
-            missing = _not_yet_in(stored, files)
-            stored.store.prepare(_size(missing))
-            logger.info("Storing %s.", _describe(missing))
-            _move(missing, source_in(FolderStore(target), ""), stored, on_progress)
-    finally:
-        with suppress(OSError):  # Another process may be working in it.
-            stored.scratch.rmdir()
+    # The original and its quantized copy, which in FP8 is a little over half as large.
+    with scratch_folder(_size(weights.files) * 8 // 5) as folder:
+        settings = stored.settings.model_copy(update={"url": str(folder)})
+        original, target = StoredSet(settings, "original", stored.digest), folder / "quantized"
+        copied = _fetch_twins(stored, weights.files, original)
+        wanted = [file for file in weights.files if file not in copied]
+        _download(weights, wanted, original, hub, on_progress)
+        quantize(original.local_path, target, recipe)
+        paths = sorted(path for path in target.rglob("*") if path.is_file())
+        files = tuple(_in_parallel(lambda path: _described(path, target), paths))
+        missing = _not_yet_in(stored, files)
+        stored.store.prepare(_size(missing))
+        logger.info("Storing %s.", _describe(missing))
+        _move(missing, source_in(FolderStore(target), ""), stored, on_progress)
     return files, _size(wanted), _size(copied)
 
 

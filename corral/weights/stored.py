@@ -4,7 +4,6 @@ import json
 import logging
 import math
 import re
-import shutil
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +12,7 @@ from corral.clock import Deadline
 from corral.errors import PermanentError, RefusedError
 from corral.home import home
 from corral.weights.progress import format_bytes
+from corral.weights.scratch import sweep_scratch
 from corral.weights.sets import MANIFEST_NAME, HubFile, Manifest, is_safe_name
 from corral.weights.settings import StoreSettings
 from corral.weights.stores.store import Store, endpoint_of, folder_of, open_store
@@ -35,8 +35,6 @@ class StoredSet:
         self.installation = installation
         self.digest = digest
         self.prefix = f"{sets_prefix(installation)}{digest}/"
-        self.scratch = home() / "scratch" / f"{installation}-{digest}"
-        """Where the set is quantized. `clear_cache` removes what a killed uploader left there."""
         self._folder = folder_of(settings)
         self._cache = StoreSettings(url=str(home() / "cache"))
 
@@ -128,7 +126,7 @@ class StoredSet:
 
     def clear_cache(self) -> None:
         """Remove this machine's working copies of the set. The store keeps its own."""
-        shutil.rmtree(self.scratch, ignore_errors=True)
+        sweep_scratch()
         if not self._folder:
             self._cached().delete(Deadline(math.inf))
 

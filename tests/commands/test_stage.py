@@ -6,10 +6,9 @@ import os
 import pty
 import re
 import resource
-from contextlib import suppress
-import signal
 import subprocess
 import threading
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -28,7 +27,9 @@ FIRST, SECOND = "model-00001-of-00002.safetensors", "model-00002-of-00002.safete
 def files(hub):
     files = {
         "config.json": b"{}",
-        "model.safetensors.index.json": json.dumps({"weight_map": {"a": FIRST, "b": SECOND}}).encode(),
+        "model.safetensors.index.json": json.dumps(
+            {"weight_map": {"a": FIRST, "b": SECOND}}
+        ).encode(),
         FIRST: noise(9 * MIB),
         SECOND: noise(20 * MIB),
     }
@@ -55,7 +56,8 @@ def start():
     for process in started:
         if process.poll() is None:
             process.kill()
-        process.communicate()
+        process.wait()
+        process.stdout.close()
 
 
 def stall_in_the_second_shard(hub, stager, start, *more):
@@ -87,7 +89,7 @@ def test_a_terminal_shows_bytes_rate_and_time_left(files, to_folder):
     environment = os.environ | {"TERM": "xterm"}
     with subprocess.Popen([*CORRAL, *arguments(to_folder)], stderr=terminal, env=environment):
         os.close(terminal)
-        with open(screen, "rb", buffering=0) as output, suppress(OSError):
+        with os.fdopen(screen, "rb", buffering=0) as output, suppress(OSError):
             while chunk := output.read(4096):
                 shown += chunk
 

@@ -86,6 +86,14 @@ def test_a_small_file_that_arrives_compressed_is_stored_plain(hub, to_folder, su
     survives(to_folder, hub.faults.add("gzip", on="file config.json"))
 
 
+def test_a_file_that_is_not_of_its_listed_size_is_named(hub, to_folder):
+    hub.publish(REPO, model_files(100))
+    hub.faults.add(200, on="file config.json", times=math.inf)
+
+    with pytest.raises(PermanentError, match=r"config\.json does not have the size"):
+        to_folder.stage(to_folder.weights())
+
+
 def test_a_hub_that_stays_down_is_a_transient_failure_that_leaves_no_upload(hub, stager):
     hub.publish(REPO, {"model.safetensors": noise(20 * MIB)})
     hub.faults.add(502, on=SECOND_RANGE, times=math.inf)
@@ -200,6 +208,9 @@ class TestBucket:
             to_bucket.stage(to_bucket.weights())
 
         assert to_bucket.clock.now < 1
+
+    def test_a_key_that_may_not_list_uploads_can_still_stage(self, proxy, to_bucket, survives):
+        survives(to_bucket, proxy.faults.add(403, on=r"GET .*\?uploads", code="AccessDenied"))
 
     def test_a_store_that_will_not_copy_gets_the_file_from_the_hub(
         self, hub, proxy, to_bucket, survives

@@ -1,0 +1,35 @@
+"""Staging through the quantizer, which is the one path that uses a disk."""
+
+import pytest
+
+from corral.weights.scratch import scratch_folder, sweep_scratch
+from corral.weights.selection import choose_weights
+from tests.fixtures.staging import REPO
+
+
+@pytest.mark.slow
+def test_weights_in_the_bucket_are_quantized_without_the_hub(hub, to_bucket, tiny_folder, home):
+    hub.publish(REPO, tiny_folder)
+    snapshot = to_bucket.hub().pin(REPO, "main")
+    plain, fp8 = (choose_weights(to_bucket.hub(), snapshot, mode) for mode in ("none", "fp8"))
+    original = to_bucket.stage(plain)
+    hub.served.clear()
+
+    quantized = to_bucket.stage(fp8)
+
+    stored = to_bucket.stored(fp8)
+    assert (hub.bytes_served, quantized.bytes_copied) == (0, original.bytes_total)
+    assert quantized.uri != original.uri
+    assert b"quantization_config" in stored.read("config.json")
+    assert stored.manifest().recipe == fp8.recipe
+    assert stored.verify(stored.manifest(), full=True) == {}
+    assert list((home / "scratch").iterdir()) == []
+
+
+def test_a_sweep_takes_abandoned_scratch_and_spares_what_is_in_use(home):
+    with scratch_folder(0) as in_use:
+        (home / "scratch/abandoned/deep").mkdir(parents=True)
+
+        sweep_scratch()
+
+        assert list((home / "scratch").iterdir()) == [in_use]
