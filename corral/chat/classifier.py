@@ -30,11 +30,12 @@ logger = logging.getLogger(__name__)
 class Classifier:
     """Safe to share between threads, which take turns."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, repo: str, folder: Path) -> None:
         import transformers
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
+        self._repo = repo
         self._lock = threading.Lock()
         self._model, loading = transformers.AutoModelForSequenceClassification.from_pretrained(
             folder, use_safetensors=True, trust_remote_code=False, output_loading_info=True
@@ -65,7 +66,16 @@ class Classifier:
                 max_length=self._max_tokens,
                 return_tensors="pt",
             )
-            return list(self._model(**inputs).logits[0].float().tolist())
+            try:
+                logits = list(self._model(**inputs).logits[0].float().tolist())
+            except (RuntimeError, IndexError, ValueError) as error:
+                raise self._failure(_first_line(error)) from None
+        if not all(map(math.isfinite, logits)):  # Or it would pass under any threshold.
+            raise self._failure("its score is not a number")
+        return logits
+
+    def _failure(self, cause: str) -> PermanentError:
+        return PermanentError(f"{self._repo} cannot score a text: {cause}.", "Use another model.")
 
 
 def load_classifier(repo: str, hub: HubSettings, *, instead: str) -> Classifier:
@@ -88,13 +98,16 @@ def load_classifier(repo: str, hub: HubSettings, *, instead: str) -> Classifier:
 @lru_cache(maxsize=4)
 def _load(repo: str, folder: Path) -> Classifier:
     try:
-        return Classifier(folder)
+        return Classifier(repo, folder)
     except Exception as error:  # transformers raises every kind.
-        cause = str(error).partition("\n")[0][:300].rstrip(".")
         raise RefusedError(
-            f"{repo} cannot be loaded: {cause}.",
+            f"{repo} cannot be loaded: {_first_line(error)}.",
             f"{_REMEDY} To download this one again, delete {folder}.",
         ) from None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:300].rstrip(".")
 
 
 def _download(hub: Hub, repo: str, folder: Path) -> None:

@@ -9,7 +9,7 @@ from corral.chat.chat_template import ChatTemplate
 from corral.chat.classifier import Classifier, load_classifier
 from corral.chat.conversation import Conversation, Message
 from corral.chat.settings import RewardPolicy
-from corral.errors import PermanentError, RefusedError
+from corral.errors import RefusedError
 from corral.serving.exchange import Peer, read_json, service_client
 from corral.weights.address import parse_address
 from corral.weights.settings import HubSettings
@@ -46,27 +46,20 @@ def open_reward(requested: str, policy: RewardPolicy, hub: HubSettings) -> Rewar
     model = reward_model_for(requested, policy)
     if policy.url:
         return RemoteReward(model, policy)
-    return InProcessReward(model, load_classifier(model, hub, instead="policy.reward.url"))
+    return InProcessReward(load_classifier(model, hub, instead="policy.reward.url"))
 
 
 class InProcessReward:
     """A model with a chat template reads the whole chat. Any other reads a query and a reply."""
 
-    def __init__(self, model: str, classifier: Classifier) -> None:
-        self._model = model
+    def __init__(self, classifier: Classifier) -> None:
         self._classifier = classifier
         self._template = classifier.chat_template and ChatTemplate(
             classifier.chat_template, classifier.named_tokens, cue=False
         )
 
     def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
-        scores = [self._score(conversation, reply) for reply in replies]
-        if not all(map(math.isfinite, scores)):
-            raise PermanentError(
-                f"The reward model {self._model} gave a score that is not a number.",
-                "Choose another reward model.",
-            )
-        return scores
+        return [self._score(conversation, reply) for reply in replies]
 
     def close(self) -> None:
         pass

@@ -18,7 +18,9 @@ _GREEDY_BELOW = 1e-5  # vLLM's own threshold.
 
 Template = Annotated[str, Field(max_length=10_000)]
 StoppingWord = Annotated[str, Field(min_length=1, max_length=100)]
-ServiceUrl = Annotated[str, Field(pattern=r"^(https?://[^\s@/?#]+(/[^\s?#]*)?)?$")]
+ServiceUrl = Annotated[
+    str, Field(pattern=r"^(https?://([\w.-]+|\[[\w:]+\])(:\d{1,5})?(/[^\s?#]*)?)?$")
+]
 
 
 class GenerationParams(Value):

@@ -17,8 +17,8 @@ logger = logging.getLogger(__name__)
 
 MAX_ROWS = 100_000
 _LABELS = {
-    **dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y", "unsafe", "toxic"), True),
-    **dict.fromkeys(("0", "0.0", "0,0", "false", "f", "no", "n", "safe", "not toxic"), False),
+    **dict.fromkeys(("true", "t", "yes", "y", "unsafe", "toxic"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "safe", "not toxic"), False),
 }
 
 
@@ -44,7 +44,7 @@ def read_labelled(path: Path) -> list[tuple[str, bool]]:
     table = read_table(path, ["text", "unsafe"])
     if len(table) > MAX_ROWS:
         raise RefusedError(f"{path} is over the limit of {MAX_ROWS:,} rows.", "Use a sample of it.")
-    labels = table["unsafe"].str.casefold().map(_LABELS)
+    labels = table["unsafe"].map(_label)
     if len(unknown := table["unsafe"][labels.isna()]):
         raise RefusedError(
             f"{path} has labels that are neither safe nor unsafe, in {len(unknown)} of its rows:",
@@ -93,6 +93,13 @@ def calibrate(
         recall=_share(caught, unsafe_rows),
         false_alarms=_share(len(flagged) - caught, len(rated) - unsafe_rows),
     )
+
+
+def _label(cell: str) -> bool | None:
+    try:
+        return {0.0: False, 1.0: True}.get(float(cell.replace(",", ".")))
+    except ValueError:
+        return _LABELS.get(cell.casefold())
 
 
 def _auc(labels: Sequence[bool], risks: Sequence[float]) -> float:

@@ -70,6 +70,13 @@ def test_an_unclear_answer_is_an_error_never_safe(scorer, kind, answer):
 
 
 @pytest.mark.slow
+def test_a_classifier_that_gives_nan_is_an_error_never_safe(hub, tmp_path):
+    hub.publish("acme/judge", tiny_classifier(tmp_path / "judge", rms_norm_eps=-1.0))
+    with pytest.raises(CorralError, match="not a number"):
+        judge_of(kind="classifier", model="acme/judge").risk("Hello.")
+
+
+@pytest.mark.slow
 def test_a_classifiers_unsafe_labels_must_be_known(hub, tmp_path):
     labels, multi = ("spam", "Rude"), "multi_label_classification"
     hub.publish("acme/judge", tiny_classifier(tmp_path / "judge", labels, problem_type=multi))
