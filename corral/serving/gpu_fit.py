@@ -13,7 +13,7 @@ from corral.weights.recipes import GROUP_SIZES
 log = logging.getLogger(__name__)
 
 _SHARED_MEMORY_PER_GPU_GIB = 2
-_SCRATCH_GIB = 10  # Compiled kernels and logs.
+SCRATCH_GIB = 10  # Compiled kernels and logs.
 _FEWEST_USEFUL_TOKENS = 320  # The shortest input that is allowed, and a standard reply.
 
 
@@ -30,7 +30,7 @@ def fit_gpus(demand: Demand, gpu: Gpu, policy: PreflightPolicy, override: int | 
     shared_gib = gpus * _SHARED_MEMORY_PER_GPU_GIB
     worker_gib = policy.host_memory_per_gpu_gib + demand.largest_file_bytes / GIB
     host_gib = math.ceil(gpus * worker_gib) + shared_gib
-    storage_gib = math.ceil(demand.stored_bytes / GIB) + _SCRATCH_GIB
+    storage_gib = math.ceil(demand.stored_bytes / GIB) + SCRATCH_GIB
     return Fit(
         gpus=gpus,
         max_model_len=demand.tokens,
@@ -43,7 +43,7 @@ def fit_gpus(demand: Demand, gpu: Gpu, policy: PreflightPolicy, override: int | 
             *sizing.explain(range(override or 1, gpus + 1)),
             f"Host memory: {gpus} x (worker {policy.host_memory_per_gpu_gib:g} + largest shard "
             f"{gib(demand.largest_file_bytes)}) + shared {shared_gib}, rounded up: {host_gib} GiB.",
-            f"Ephemeral storage: files {gib(demand.stored_bytes)} + scratch {_SCRATCH_GIB}, "
+            f"Ephemeral storage: files {gib(demand.stored_bytes)} + scratch {SCRATCH_GIB}, "
             f"rounded up: {storage_gib} GiB.",
         ),
     )
