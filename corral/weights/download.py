@@ -23,7 +23,7 @@ class _Stream:
     def read_into(self, buffer: memoryview) -> None:
         """Fill the start of `buffer`, and move `position` by as much."""
         if "Content-Encoding" in self.response.headers:
-            count = self.response.readinto(buffer[:CHUNK_BYTES])  # type: ignore[arg-type]
+            count = self.response.readinto(buffer[:CHUNK_BYTES])
         else:
             # urllib3's own readinto goes through a copy, which costs a tenth of all our CPU time.
             body = self.response._fp  # type: ignore[attr-defined]
