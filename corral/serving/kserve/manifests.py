@@ -123,12 +123,16 @@ def read_service(specification: str, owner: Owner, namespace: str) -> Object:
         "apiVersion": SERVICE.version,
         "kind": SERVICE.name,
         "metadata": {"name": owner.name, "labels": labels_for(owner, "service")},
+        "spec": {"predictor": {}},
     }
-    if not _includes(service, required):
+    if not _includes(service, required) or (
+        service["metadata"].get("namespace", namespace) != namespace
+    ):
         raise RefusedError(
             f"The service template must make a {SERVICE.version} {SERVICE.name} with Corral's "
-            "name and labels.",
-            "Give it `name: {{ name }}` and `labels: {{ labels }}` under `metadata`.",
+            "name, namespace and labels, and a predictor.",
+            "Give its `metadata` these: name: {{ name }}, namespace: {{ namespace }} and "
+            "labels: {{ labels }}.",
         )
     return service
 

@@ -1,0 +1,22 @@
+# Corral's own image, for the uploader Job, the worker and the API. Models are served by vLLM's.
+#
+#   corral        Corral and the PostgreSQL driver, without torch. The default.
+#   corral-torch  Also the `local` and `quantize` extras, several GB more: for --quantization,
+#                 and for reward models and judges that run in process.
+
+FROM python:3.11-slim AS base
+RUN useradd --uid 2000 --create-home corral
+ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
+WORKDIR /home/corral
+ENTRYPOINT ["corral"]
+CMD ["--help"]
+
+FROM base AS corral-torch
+RUN --mount=target=/source \
+    pip install --constraint /source/constraints.txt "/source[postgres,local,quantize]"
+USER 2000
+
+FROM base AS corral
+RUN --mount=target=/source \
+    pip install --constraint /source/constraints.txt "/source[postgres]"
+USER 2000

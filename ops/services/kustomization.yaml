@@ -1,0 +1,14 @@
+# Corral's worker and HTTP API, on top of the base. They need a Prefect server, PostgreSQL, and
+# the Secret `corral` that docs/kubernetes.md describes.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: models
+resources:
+  - ../base
+  - worker.yaml
+  - api.yaml
+patches:
+  - path: shared.yaml
+    target: {kind: Deployment}
+images:
+  - {name: corral, newName: corral, newTag: 0.1.0}

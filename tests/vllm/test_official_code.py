@@ -1,0 +1,117 @@
+"""The rendered arguments and the client's requests, read by the pinned release's own code."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from corral.chat.settings import GenerationParams
+from corral.serving.engine import Request
+from corral.serving.engines.vllm import request_body
+from corral.serving.kserve.manifests import render_service
+from corral.serving.kserve.settings import KServeSettings
+from corral.settings import read_cluster_file
+from corral.submissions.spec import read_submission
+from tests.fixtures.preflight import EXAMPLES
+from tests.standins.shapes import GLM_45, repository
+from tests.vllm import environment
+
+pytestmark = [pytest.mark.vllm, pytest.mark.timeout(3600)]
+
+
+@pytest.fixture(scope="module")
+def ask():
+    environment.build()
+    variables = {
+        "PYTHONPATH": str(environment.OFFICIAL),
+        "VLLM_TARGET_DEVICE": "cpu",
+        "VLLM_NO_USAGE_STATS": "1",
+        "HF_HUB_OFFLINE": "1",
+    }
+    command = [environment.PYTHON, Path(__file__).with_name("probe.py")]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | variables, **pipes) as probe:
+
+        def ask(question, subject=None):
+            print(json.dumps([question, subject]), file=probe.stdin, flush=True)
+            line = next(line for line in probe.stdout if line.startswith("answer "))
+            return json.loads(line.removeprefix("answer "))
+
+        yield ask
+
+
+def test_this_is_the_release_of_both_images(ask):
+    version, images = ask("describe")["version"], KServeSettings()
+    assert images.nvidia_image.endswith(f":v{version}")
+    assert images.amd_image.endswith(f":v{version}")
+
+
+@pytest.mark.parametrize("cluster", ["h200", "mi300x"])
+@pytest.mark.parametrize("loading", ["initializer", "streaming"])
+def test_vllm_reads_the_rendered_command_as_meant(ask, preflight, cluster, loading):
+    settings = read_cluster_file(EXAMPLES / f"cluster-{cluster}.yaml")
+    kserve = KServeSettings(weights_loading=loading, engine_arguments=["--max-num-seqs=64"])
+    plan = preflight(repository(GLM_45, shards=8), cluster)
+    checkpoint = plan.checkpoint.model_copy(update={"needs_remote_code": cluster == "h200"})
+    plan = plan.model_copy(update={"checkpoint": checkpoint})
+    service = yaml.safe_load(render_service(plan, settings.model_copy(update={"kserve": kserve})))
+    [server] = service["spec"]["predictor"]["containers"]
+
+    parsed = ask("parse_arguments", server["command"][1:] + server["args"])
+    expected = {
+        "model_tag": server["args"][0],
+        "load_format": "runai_streamer" if loading == "streaming" else "safetensors",
+        "served_model_name": [plan.owner.name],
+        "port": server["ports"][0]["containerPort"],
+        "tensor_parallel_size": plan.fit.gpus,
+        "max_model_len": plan.fit.max_model_len,
+        "gpu_memory_utilization": 0.9,
+        "generation_config": "vllm",
+        "trust_remote_code": cluster == "h200",
+        "max_num_seqs": 64,
+    }
+    assert {name: parsed.get(name) for name in expected} == expected, parsed.get("error")
+    ours = {each["name"] for each in server["env"] if each["name"].startswith("VLLM_")}
+    assert ours and ours <= set(ask("describe")["variables"])
+
+
+def test_the_probe_refuses_what_vllm_refuses(ask):
+    assert "--swap-space" in ask("parse_arguments", ["serve", "model", "--swap-space=4"])["error"]
+    body = {"model": "m", "prompt": "Hi"}
+    assert "stop" in ask("parse_request", body | {"stop": list("abcde")})["error"]
+    assert "greedy" in ask("parse_request", body | {"n": 2, "temperature": 0})["error"]
+    assert ask("parse_request", body | {"best_of": 8})["ignored"] == ["best_of"]
+
+
+@pytest.mark.parametrize("streams", [False, True])
+@pytest.mark.parametrize(
+    "params",
+    [
+        GenerationParams(),
+        read_submission(str(EXAMPLES / "submission.json")).generation_params,
+        GenerationParams(best_of=64, min_p=0.1, presence_penalty=-2, frequency_penalty=2),
+        GenerationParams(stopping_words=[]),
+    ],
+)
+def test_every_field_of_a_request_takes_effect(ask, params, streams):
+    request = Request("<s>Hi", params, "<s>", {"</s>": 2}, streams)
+    parsed = ask("parse_request", {"model": "m", **request_body(request)})
+    sampled = {"temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty"}
+    expected = params.model_dump(include=sampled) | {
+        "n": params.best_of,
+        "max_tokens": params.max_output_tokens,
+        "repetition_penalty": 1,
+        "stop_token_ids": [2] * ("</s>" in params.stopping_words),
+        "add_special_tokens": False,
+        "ignored": [],
+    }
+    assert {name: parsed.get(name) for name in expected} == expected, parsed.get("error")
+    assert set(parsed["stop"]) == set(params.stopping_words) - {"</s>"}
+
+
+def test_best_of_at_temperature_zero_is_accepted(ask):
+    request = Request("Hi", GenerationParams(best_of=8, temperature=0))
+    assert ask("parse_request", {"model": "m", **request_body(request)})["n"] == 1

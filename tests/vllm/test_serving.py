@@ -1,0 +1,60 @@
+"""A real vLLM server, on the CPU, as the image of the test cluster's pods."""
+
+import json
+
+import httpx
+import pytest
+
+from corral.chat.settings import GenerationParams
+from corral.checks.settings import LOCAL_DEFAULTS
+from corral.documents import merged
+from corral.serving.engine import Request
+from corral.serving.engines.vllm import request_body
+from tests.standins.models import SAYS
+from tests.vllm import environment
+
+pytestmark = [pytest.mark.vllm, pytest.mark.timeout(3600)]
+
+ON_A_CPU = {
+    "engine_arguments": ["--enforce-eager", "--dtype=float32", "--gpu-memory-utilization=0.2"],
+    "environment": ["VLLM_HOST_IP=127.0.0.1", "GLOO_SOCKET_IFNAME=lo", "VLLM_CPU_KVCACHE_SPACE=1"],
+}
+
+
+@pytest.fixture(autouse=True)
+def _real_vllm(kube):
+    environment.build()
+    kube.run_as_vllm(environment.PREFIX / "bin" / "vllm")
+
+
+def test_vllm_streams_weights_from_the_store_and_honours_the_clients_requests(kube, trial):
+    kserve = ON_A_CPU | {"weights_loading": "streaming"}
+    attempt = trial(kube.settings(kserve=kserve)).stage()
+    endpoint = attempt.start()
+
+    assert attempt.ask(endpoint, best_of=8) == (SAYS,) * 8
+    assert attempt.ask(endpoint, best_of=8, temperature=0) == (SAYS,)
+    # The word that matches is the longest of six, so the server is never told of it.
+    words = ["####", "<|user|>", "@@", "%%", "&&", ", and tell me"]
+    assert attempt.ask(endpoint, stopping_words=words) == (SAYS.partition(",")[0],)
+
+    def prompt_tokens(prompt):
+        body = {"model": endpoint.model, **request_body(Request(prompt, GenerationParams(), "<s>"))}
+        reply = httpx.post(f"{endpoint.url}/v1/completions", json=body, timeout=120)
+        return reply.json()["usage"]["prompt_tokens"]
+
+    assert prompt_tokens("<s>Hi") == prompt_tokens("Hi") == 1 + len("Hi")
+
+
+def test_the_real_model_is_deployed_on_real_vllm(kube, prefect, corral):
+    quick = {"stress": {"requests": 3, "concurrency": [2]}, "family_friendly": {"samples": 4}}
+    policy = json.loads(json.dumps(merged(LOCAL_DEFAULTS, quick)))
+    cluster = kube.file(kserve=ON_A_CPU, policy=policy)
+    model = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    record = json.loads(corral("deploy", model, "--cluster", cluster, "--json").stdout)
+    assert record["status"] == "deployed"
+    assert record["stress"]["sweep"][0]["first_token_p50_seconds"] > 0
+    assert record["family_friendly_score"] is not None
+
+    corral("teardown", record["submission_id"])
+    assert (kube.contents(), kube.bucket.keys()) == ([], [])
