@@ -12,12 +12,14 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import flow_run
 from prefect.states import Completed, State
 
 from blocks.saved import with_secrets
 from corral.clock import Deadline
 from corral.errors import CorralError, DeadlineError, Failure, PermanentError, TransientError
 from corral.plan import Plan
+from corral.recovery.attendance import attending
 from corral.redaction import redact
 from corral.serving.cluster import Cluster, open_cluster
 from corral.serving.engine import Endpoint
@@ -88,7 +90,8 @@ def open_run(submission_id: str, attempt: str = "") -> Iterator[StageRun]:
     lifecycle = open_lifecycle()
     run = StageRun(lifecycle, lifecycle.registry.attempt(submission_id, attempt))
     label_run(run.attempt)
-    with relaying_logs(partial(lifecycle.registry.journal.write, submission_id)):
+    keep = partial(run.registry.journal.write, submission_id)
+    with relaying_logs(keep), attending(run.registry, flow_run.id, submission_id):
         try:
             yield run
         finally:

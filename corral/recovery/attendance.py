@@ -7,6 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from corral.clock import Deadline
+from corral.submissions.journal import mark_crashed
 from corral.submissions.leases import Holder
 from corral.submissions.registry import Registry
 from corral.submissions.schema import leases
@@ -38,6 +39,12 @@ def attendance(registry: Registry) -> list[Attendance]:
 
 
 def forget(registry: Registry, gone: Attendance) -> None:
+    """Drop a dead run's lease, and close the stages that it left running."""
     name = f"run {gone.run_id} {gone.submission_id}"
+    attended = {each.submission_id for each in attendance(registry) if each.holder == "alive"}
+    is_idle = gone.submission_id and gone.submission_id not in attended
+    owner = registry.attempt(gone.submission_id).owner if is_idle else None
     with registry.database.writing() as connection:
         connection.execute(leases.delete().where(leases.c.name == name))
+        if owner:
+            mark_crashed(connection, owner)

@@ -1,0 +1,189 @@
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from corral.checks.settings import FamilyFriendlyPolicy
+from corral.plan import Owner
+from corral.recovery.drift import confirmed, decide
+from corral.recovery.facts import Case, ClusterListing, Run, StoreListing, Survey
+from corral.recovery.settings import ReconcilePolicy, most_cautious
+from corral.serving.cluster import Resource
+from corral.settings import LOCAL
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+JUST_NOW, LONG_AGO = NOW - timedelta(seconds=599), NOW - timedelta(seconds=600)
+KSERVE = LOCAL.model_copy(update={"kind": "kserve"})
+
+
+def owner(name="a", attempt=None):
+    return Owner(installation="here", submission_id=name, attempt=attempt or f"token-{name}")
+
+
+def deployed(name="a", **facts):
+    return Case(owner(name), "deployed", LONG_AGO, **{"evaluations": ["Completed"], **facts})
+
+
+def runs(phase, since=LONG_AGO, **facts):
+    return {"run": Run("run", "deploy a", phase, phase.capitalize(), since, **facts)}
+
+
+def service(whose, kind="service", created_at=LONG_AGO):
+    return Resource(kind=kind, owner=whose, created_at=created_at)
+
+
+def verdicts(policy=None, **facts):
+    """A question mark ends a verdict that needs a second look."""
+    return [
+        f"{'hold ' * (each.outcome == 'held')}{each.action} {each.subject}"
+        + "?" * (not each.is_certain)
+        for each in decide(Survey(NOW, **facts), policy or ReconcilePolicy())
+    ]
+
+
+@pytest.mark.parametrize(
+    "holder,heard_at,phase,expected",
+    [
+        ("alive", LONG_AGO, "ended", None),
+        ("alive", LONG_AGO, "deleted", None),
+        ("dead", NOW, "running", "fail a"),
+        ("dead", NOW, None, "fail a"),
+        ("dead", LONG_AGO, "queued", None),
+        ("silent", JUST_NOW, "ended", None),
+        ("silent", LONG_AGO, "running", "fail a?"),
+        ("none", LONG_AGO, "queued", None),
+        ("none", NOW, "ended", "fail a"),
+        ("none", JUST_NOW, "deleted", None),
+        ("none", LONG_AGO, "deleted", "fail a?"),
+        ("none", LONG_AGO, "starting", "fail a?"),
+        ("none", LONG_AGO, None, None),
+    ],
+)
+def test_a_pending_submission_fails_only_when_its_run_is_gone(holder, heard_at, phase, expected):
+    case = Case(owner(), "pending", heard_at, holder, "run")
+    found = verdicts(cases=[case], runs=runs(phase) if phase else {})
+    assert [each for each in found if "fail" in each] == ([expected] if expected else [])
+
+
+def test_a_run_that_queued_for_hours_gets_its_grace_from_when_it_started():
+    case = Case(owner(), "pending", LONG_AGO, run_id="run")
+    assert verdicts(cases=[case], runs=runs("starting", since=JUST_NOW)) == []
+    assert verdicts(cases=[case], runs=runs("running"), run_holders={"run": "alive"}) == []
+
+
+def test_a_submission_that_no_run_claimed_fails_after_the_grace_period():
+    assert verdicts(cases=[Case(owner(), "pending", JUST_NOW)]) == []
+    assert verdicts(cases=[Case(owner(), "pending", LONG_AGO)]) == ["fail a?"]
+
+
+@pytest.mark.parametrize(
+    "run,holder,expected",
+    [
+        (runs("running", NOW), "dead", ["crash_run run"]),
+        (runs("running"), "alive", []),
+        (runs("running"), "silent", ["crash_run run?"]),
+        (runs("running", attempt="ours"), "none", ["crash_run run?"]),
+        (runs("running", JUST_NOW, attempt="ours"), "none", []),
+        (runs("running", attempt="theirs"), "none", []),
+        (runs("starting"), "none", ["crash_run run?"]),
+        (runs("queued", attempt="ours"), "dead", []),
+        (runs("ended", attempt="ours"), "dead", []),
+    ],
+)
+def test_only_our_own_runs_without_a_process_are_crashed(run, holder, expected):
+    assert verdicts(runs=run, run_holders={"run": holder}, known_attempts={"ours"}) == expected
+
+
+def test_a_silence_that_only_one_look_saw_ends_nothing():
+    silent, alive, dead = (
+        decide(Survey(NOW, cases=[Case(owner(), "pending", LONG_AGO, holder)]), ReconcilePolicy())
+        for holder in ("silent", "alive", "dead")
+    )
+    assert confirmed(silent, alive) == confirmed(alive, silent) == []
+    assert confirmed(silent, silent) == silent != []
+    assert confirmed(alive, dead) == dead != []
+
+
+def test_an_unconfirmed_cleanup_is_finished_unless_someone_is_at_it():
+    case = Case(owner(), "failed", NOW)
+    assert verdicts(cases=[case]) == ["clean_up a"]
+    assert verdicts(cases=[replace(case, holder="alive")]) == []
+    assert verdicts(cases=[case], attended={"a"}) == []
+
+
+def test_a_service_is_missed_only_where_a_whole_listing_expected_it():
+    cases = [deployed("a"), deployed("b"), deployed("just-deployed"), deployed("elsewhere")]
+    listing = ClusterListing(KSERVE, [service(owner("b"))], {owner("a"), owner("b")})
+    assert verdicts(cases=cases, clusters=[listing]) == ["deactivate a"]
+
+
+def test_a_namespace_that_lacks_every_service_is_taken_for_the_wrong_one():
+    cases, expected = [deployed("a"), deployed("b")], {owner("a"), owner("b")}
+    on_kserve, on_local = ([ClusterListing(each, [], expected)] for each in (KSERVE, LOCAL))
+    assert verdicts(cases=cases, clusters=on_kserve) == ["hold deactivate a", "hold deactivate b"]
+    assert verdicts(cases=cases, clusters=on_local) == ["deactivate a", "deactivate b"]
+
+
+@pytest.mark.parametrize(
+    "evaluations,score,minimum,expected",
+    [
+        ([], None, 0, ["evaluate a"]),
+        (["Crashed", "Running"], None, 0.9, ["evaluate a"]),
+        (["Crashed"] * 3, None, 0, []),
+        (["Crashed"] * 3, None, 0.9, ["deactivate a"]),
+        (["Failed"], None, 0, []),
+        (["Failed"], None, 0.9, ["deactivate a"]),
+        (["Completed"], 0.8, 0.9, ["deactivate a"]),
+        (["Completed"], 0.9, 0.9, []),
+    ],
+)
+def test_an_evaluation_that_died_is_repeated_and_the_minimum_holds(
+    evaluations, score, minimum, expected
+):
+    safety = FamilyFriendlyPolicy(minimum_score=minimum)
+    cases = [deployed(evaluations=evaluations, score=score, safety=safety)]
+    assert verdicts(cases=cases) == expected
+    assert verdicts(cases=cases, attended={"a"}) == []
+    assert verdicts(cases=cases, runs=runs("queued", submission_id="a")) == []
+
+
+def test_orphans_go_and_what_a_submission_may_need_stays():
+    resources = [
+        service(owner("a")),
+        service(owner("a"), "uploader"),
+        service(owner("a", "earlier"), created_at=NOW),
+        service(owner("busy"), "uploader"),
+        service(owner("unknown")),
+        service(owner("young"), created_at=JUST_NOW),
+    ]
+    assert verdicts(
+        cases=[deployed(), Case(owner("busy"), "pending", NOW, "alive")],
+        known_attempts={"token-a", "earlier", "token-busy"},
+        clusters=[ClusterListing(LOCAL, resources)],
+        stores=[StoreListing(LOCAL, {"old": LONG_AGO, "new": JUST_NOW})],
+    ) == ["remove_uploader a", "remove_service a", "remove_service unknown", "remove_weights old"]
+
+
+def test_deletions_past_the_cap_are_held_but_cleanups_are_not():
+    cases = [Case(owner("a"), "pending", NOW, "dead"), Case(owner("b"), "torndown", NOW)]
+    stores = [StoreListing(LOCAL, {"x": LONG_AGO, "y": LONG_AGO})]
+    assert verdicts(ReconcilePolicy(max_deletions=2), cases=cases, stores=stores) == [
+        "fail a",
+        "clean_up b",
+        "remove_weights x",
+        "hold remove_weights y",
+    ]
+
+
+def test_an_empty_registry_sweeps_nothing():
+    stores = [StoreListing(LOCAL, {"x": LONG_AGO})]
+    found = verdicts(is_empty=True, stores=stores, runs=runs("starting"))
+    assert found == ["hold crash_run run?", "hold remove_weights x"]
+
+
+def test_the_most_cautious_policy_of_all_clusters_applies():
+    policies = [
+        ReconcilePolicy(grace_seconds=9, max_deletions=9),
+        ReconcilePolicy(grace_seconds=1, max_deletions=1),
+    ]
+    assert most_cautious(policies) == ReconcilePolicy(grace_seconds=9, max_deletions=1)
