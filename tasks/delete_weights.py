@@ -24,7 +24,7 @@ def delete_weights(run: StageRun, attempt: Attempt) -> State[None] | None:
         run.summary = f"deleted {stored.delete(deadline)} files"
         run.cluster.clear_cache(installation, digest)
 
-    references.drop(stored.identity, run.owner.submission_id)
-    if references.delete_if_unused(stored.identity, delete, run.deadline):
+    references.drop(stored.uri, run.owner.submission_id)
+    if references.delete_if_unused(stored.uri, delete, run.deadline):
         return None
     return skipped("another submission uses the same weights")

@@ -11,7 +11,7 @@ from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.exceptions import PrefectException
 
 from corral.errors import TransientError
-from corral.weights.progress import format_bytes, percent_in
+from corral.weights.progress import format_bytes, format_files, percent_in
 from corral.weights.staging import already_staged
 from corral.weights.stored import open_set
 from corral.weights.uploader import document_in
@@ -41,8 +41,8 @@ def upload_amd_weights(run: StageRun) -> State[None] | None:
 def _upload(run: StageRun) -> None:
     stored = open_set(run.settings.store, run.owner.installation, run.plan.weights.digest)
     references, relay = run.registry.references, _Relay()
-    references.take(stored.identity, run.owner.submission_id)
-    with references.exclusive(stored.identity, run.deadline) as deadline:
+    references.take(stored.uri, run.owner.submission_id)
+    with references.exclusive(stored.uri, run.deadline) as deadline:
         if already_staged(stored):
             run.cluster.delete_uploader(run.owner, deadline)  # An earlier try may have left it.
         else:
@@ -54,10 +54,8 @@ def _upload(run: StageRun) -> None:
             "Check that the uploader and the worker use the same store.",
         )
     relay.show_percent(100)
-    run.summary = (
-        f"{format_bytes(manifest.bytes_total)} in {len(manifest.files)} files, "
-        f"{format_bytes(relay.bytes_from_hub)} from the Hub"
-    )
+    files = format_files(len(manifest.files), manifest.bytes_total)
+    run.summary = f"{files}, {format_bytes(relay.bytes_from_hub)} from the Hub"
 
 
 class _Relay:

@@ -47,11 +47,11 @@ def remove_weights(registry: Registry, place: ClusterSettings, digest: str) -> b
         stored.clear_cache()
 
     # A run that was taken for dead can wake, and take a reference after its own cleanup.
-    for user in references.users(stored.identity):
+    for user in references.users(stored.uri):
         record = registry.record(user)
         if record.status in FINAL and not record.cleanup_pending:
-            references.drop(stored.identity, user)
-    return references.delete_if_unused(stored.identity, delete, _deadline(place))
+            references.drop(stored.uri, user)
+    return references.delete_if_unused(stored.uri, delete, _deadline(place))
 
 
 def _is_redeploy(lifecycle: Lifecycle, owner: Owner) -> bool:

@@ -37,7 +37,8 @@ class Meter:
     def add(self, byte_count: int) -> None:
         with self._lock:
             self._bytes_done += byte_count
-            rate = self._bytes_done / max(time.monotonic() - self._started_at, 0.001)
+            seconds = time.monotonic() - self._started_at
+            rate = self._bytes_done / seconds if seconds > 1 else 0  # Sooner, it misleads.
             self._on_progress(Progress(self._bytes_done, self._bytes_total, rate))
 
 
@@ -45,6 +46,10 @@ def percent_in(line: str) -> int | None:
     """None unless `line` is a line of progress."""
     match = _LINE.search(line)
     return int(match[1]) if match else None
+
+
+def format_files(count: int, byte_count: int) -> str:
+    return f"{count} {'file' if count == 1 else 'files'} ({format_bytes(byte_count)})"
 
 
 def format_bytes(count: float) -> str:

@@ -15,7 +15,7 @@ from corral.errors import CorralError, PermanentError, TransientError
 from corral.submissions.spec import Submission
 from corral.values import Value
 from corral.weights.hub import Hub
-from corral.weights.progress import Meter, Progress, format_bytes
+from corral.weights.progress import Meter, Progress, format_files
 from corral.weights.quantize import quantize, require_quantizer
 from corral.weights.scratch import scratch_folder
 from corral.weights.selection import choose_weights
@@ -270,4 +270,4 @@ def _size(files: Sequence[HubFile]) -> int:
 
 
 def _describe(files: Sequence[HubFile]) -> str:
-    return f"{len(files)} {'file' if len(files) == 1 else 'files'} ({format_bytes(_size(files))})"
+    return format_files(len(files), _size(files))

@@ -15,7 +15,7 @@ from corral.weights.progress import format_bytes
 from corral.weights.scratch import sweep_scratch
 from corral.weights.sets import MANIFEST_NAME, HubFile, Manifest, is_safe_name
 from corral.weights.settings import StoreSettings
-from corral.weights.stores.store import Store, endpoint_of, folder_of, open_store
+from corral.weights.stores.store import Store, folder_of, open_store
 from corral.weights.transfer import MIB, source_in, transfer
 
 STANDALONE = "standalone"
@@ -44,13 +44,9 @@ class StoredSet:
 
     @property
     def uri(self) -> str:
+        """The registry's key too. It has no endpoint, since one store can have many addresses."""
         root = self._folder.as_uri() if self._folder else self.settings.url
         return f"{root.removesuffix('/')}/{self.prefix}"
-
-    @property
-    def identity(self) -> str:
-        """Tells apart the buckets of one name in two stores."""
-        return self.uri if self._folder else f"{endpoint_of(self.settings)} {self.uri}".strip()
 
     @property
     def local_path(self) -> Path:

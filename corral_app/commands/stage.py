@@ -9,7 +9,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from corral.weights.progress import Progress, format_bytes
+from corral.errors import RefusedError
+from corral.weights.progress import Progress, format_bytes, format_files
 from corral_app.terminal import CHECKS, Json, Model, app, err, out, print_json, printable
 
 LINE_EVERY_SECONDS = 5
@@ -55,6 +56,8 @@ def stage(
     from corral.weights.staging import stage_model
     from corral.weights.stored import STANDALONE
 
+    if not store.strip():  # Most likely an unset shell variable.
+        raise RefusedError("--store is empty.", "Name a folder or s3://bucket/prefix.")
     submission = read_submission(model, model_revision=revision, quantization=quantization)
     options = {
         "url": store,
@@ -72,8 +75,8 @@ def stage(
     if json:
         print_json(staged)
     else:
-        total, from_hub = format_bytes(staged.bytes_total), format_bytes(staged.bytes_from_hub)
-        err.print(f"{total} in {staged.files} files, {from_hub} from the Hub.", style="green")
+        files = format_files(staged.files, staged.bytes_total)
+        err.print(f"{files}, {format_bytes(staged.bytes_from_hub)} from the Hub.", style="green")
         out.print(printable(staged.uri), soft_wrap=True)
 
 

@@ -13,7 +13,7 @@ def verify(submission_id: Id, /, *, full: bool = False, json: Json = False) -> N
     from corral.errors import ConflictError, PermanentError
     from corral.submissions.registry import Registry
     from corral.submissions.status import FINAL
-    from corral.weights.progress import format_bytes
+    from corral.weights.progress import format_files
     from corral.weights.stored import open_set
     from corral_app.clusters import settings_of
 
@@ -40,5 +40,5 @@ def verify(submission_id: Id, /, *, full: bool = False, json: Json = False) -> N
     if json:
         print_json({"uri": stored.uri, "checked": checked, "files": files, "bytes_total": size})
     else:
-        summary = f"All {files} files ({format_bytes(size)}) at {stored.uri} match by {checked}."
+        summary = f"Verified by {checked}: {format_files(files, size)} at {stored.uri}"
         out.print(printable(summary), soft_wrap=True)

@@ -83,7 +83,8 @@ def test_it_stores_only_what_serving_needs_and_imports_no_prefect(corral, hub, f
     assert not re.search(r"\| +(prefect|torch|boto3)$", result.stderr, re.MULTILINE)
 
 
-def test_a_terminal_shows_bytes_rate_and_time_left(files, to_folder):
+def test_a_terminal_shows_bytes_rate_and_time_left(hub, files, to_folder):
+    hub.faults.add(429, on=f"file {SECOND} 0", headers={"Retry-After": "1"})  # Time for a rate.
     screen, terminal = pty.openpty()
     shown = b""
     environment = os.environ | {"TERM": "xterm"}

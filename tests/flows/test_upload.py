@@ -56,7 +56,7 @@ def test_verify_finds_damage_and_its_remedy_mends_it(pipeline, corral):
     (shard,) = (pipeline.home / "store").rglob("model.safetensors")
     shard.write_bytes(shard.read_bytes()[::-1])
 
-    assert "match by size" in corral("verify", record.submission_id).stdout
+    assert "Verified by size" in corral("verify", record.submission_id).stdout
     damage = corral("verify", record.submission_id, "--full", status=1).stderr
 
     assert "model.safetensors: content does not match its hash" in damage

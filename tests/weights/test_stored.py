@@ -156,11 +156,10 @@ def test_no_set_can_stand_for_a_wider_prefix(installation, digest):
         open_set(StoreSettings(), installation, digest)
 
 
-def test_buckets_of_one_name_in_two_stores_are_two_identities():
-    here, there = (
-        open_set(StoreSettings(url="s3://models/", endpoint=endpoint), "ours", DIGEST)
-        for endpoint in ("http://here.test", "http://there.test")
+def test_a_set_has_one_uri_however_its_store_is_reached():
+    inside, outside = (
+        open_set(StoreSettings(url=url, endpoint=endpoint), "ours", DIGEST)
+        for url, endpoint in [("s3://models/", "http://minio.test"), ("s3://models", "")]
     )
 
-    assert here.uri == there.uri == f"s3://models/ours/weights/{DIGEST}/"
-    assert here.identity != there.identity
+    assert inside.uri == outside.uri == f"s3://models/ours/weights/{DIGEST}/"

@@ -105,6 +105,12 @@ class TestBucket:
 
         assert proxy.count(f"PUT /{minio.name}$") == 1
 
+    def test_another_buckets_uploads_are_not_ours(self, store, minio):
+        minio.client.create_bucket(Bucket=f"{minio.name}-other")
+        minio.client.create_multipart_upload(Bucket=f"{minio.name}-other", Key="models/a/file")
+
+        assert store.unfinished("a/") == []
+
     def test_a_bucket_is_created_in_its_region(self, to_bucket, proxy):
         to_bucket.settings = to_bucket.settings.model_copy(update={"region": "eu-west-3"})
         opened(to_bucket).prepare(0)

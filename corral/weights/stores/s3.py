@@ -8,11 +8,11 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from corral.clock import Deadline
 from corral.errors import CorralError, PermanentError, TransientError
-from corral.weights.download import CHUNK_BYTES
 from corral.weights.sets import HubFile
 from corral.weights.settings import StoreSettings
 from corral.weights.stores.s3_client import MissingError, S3Session
@@ -21,6 +21,7 @@ from corral.weights.stores.store import Entry
 DELETE_BATCH_KEYS = 1000
 COPY_PART_BYTES = 512 * 2**20  # One request copies at most 5 GB, and must end within its timeout.
 COPY_THREADS = 4
+CHUNK_BYTES = 2**20
 
 logger = logging.getLogger(__name__)
 
@@ -139,9 +140,10 @@ class S3Store:
         return []
 
     def _uploads(self, prefix: str) -> list[Any]:
-        # MinIO takes a prefix here for a whole key and finds nothing, so we do the filtering.
-        uploads = self._list("list_multipart_uploads", "Uploads")
-        return [upload for upload in uploads if upload["Key"].startswith(self._root + prefix)]
+        """MinIO takes a prefix for a whole key, and without one it lists other buckets too."""
+        uploads = partial(self._list, "list_multipart_uploads", "Uploads")
+        keys = {each["Key"] for each in uploads() if each["Key"].startswith(self._root + prefix)}
+        return [each for key in sorted(keys) for each in uploads(Prefix=key) if each["Key"] == key]
 
     def _etag_if_held(self, key: str, file: HubFile) -> str | None:
         with suppress(MissingError):

@@ -20,7 +20,6 @@ from corral.errors import PermanentError, TransientError
 from corral.redaction import conceal
 from corral.weights.retries import ATTEMPTS, FEW_ATTEMPTS, Setback, with_retries
 from corral.weights.settings import StoreSettings
-from corral.weights.stores.store import endpoint_of
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -29,7 +28,7 @@ MAX_CONNECTIONS = 256
 
 Result = TypeVar("Result")
 
-_MISSING = {"404", "NoSuchBucket", "NoSuchKey", "NoSuchUpload"}
+_MISSING = {"NoSuchBucket", "NoSuchKey", "NoSuchUpload"}
 _BAD_KEY = {"ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch"}
 _FULL = {"QuotaExceeded", "XMinioAdminBucketQuotaExceeded", "XMinioStorageFull"}
 _PASSING = {
@@ -59,14 +58,13 @@ class S3Session:
         self._has_answered = False
         self._accepts_our_key = False
         self._takes_crc = True
-        endpoint = endpoint_of(settings)
-        self._name = f"{settings.url} at {endpoint}" if endpoint else settings.url
         try:
-            self.client = _connect(settings, endpoint, timeout_seconds)
+            self.client = _connect(settings, timeout_seconds)
         except (boto.BotoCoreError, ValueError) as error:
             raise PermanentError(
-                f"Cannot set up the store {self._name}: {error}", "Check the AWS_* variables."
+                f"Cannot set up the store {settings.url}: {error}", "Check the AWS_* variables."
             ) from None
+        self._name = f"{settings.url} at {self.client.meta.endpoint_url}"
 
     def call(self, request: Callable[[], Result]) -> Result:
         """Run `request`, again if need be. Only Corral's own errors come out."""
@@ -101,7 +99,7 @@ class S3Session:
         metadata: Any = error.response.get("ResponseMetadata", {})
         status = metadata.get("HTTPStatusCode", 0)
         what = f"The store {self._name} answered {error.operation_name} with {code or status}."
-        if code in _MISSING:
+        if code in _MISSING or (status, error.operation_name) == (404, "HeadObject"):
             return MissingError(what, "Something removed it meanwhile. Try again.")
         if code in _FULL or status == 507:
             return PermanentError(f"The store {self._name} is full ({code}).", "Free some space.")
@@ -136,7 +134,7 @@ class S3Session:
         return Setback(failure, attempts=ATTEMPTS if self._has_answered else FEW_ATTEMPTS)
 
 
-def _connect(settings: StoreSettings, endpoint: str, timeout_seconds: float) -> "S3Client":
+def _connect(settings: StoreSettings, timeout_seconds: float) -> "S3Client":
     session = boto3.Session(
         aws_access_key_id=settings.access_key_id.get_secret_value() or None,
         aws_secret_access_key=conceal(settings.secret_access_key.get_secret_value()) or None,
@@ -155,7 +153,10 @@ def _connect(settings: StoreSettings, endpoint: str, timeout_seconds: float) -> 
         s3={"addressing_style": settings.addressing, "payload_signing_enabled": False},
     )
     client = session.client(
-        "s3", session.region_name or "us-east-1", endpoint_url=endpoint or None, config=config
+        "s3",
+        session.region_name or "us-east-1",
+        endpoint_url=settings.endpoint or None,
+        config=config,
     )
     client.meta.events.register("before-call.s3.DeleteObjects", _use_content_md5)
     return client

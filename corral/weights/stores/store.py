@@ -1,6 +1,5 @@
 """The seam between weights and the place that keeps them."""
 
-import os
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -69,12 +68,6 @@ def folder_of(settings: StoreSettings) -> Path | None:
     if settings.url.startswith("s3://"):
         return None
     return Path(settings.url) if settings.url else (home() / "store").resolve()
-
-
-def endpoint_of(settings: StoreSettings) -> str:
-    """A bucket's endpoint. Empty for AWS itself."""
-    in_environment = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    return settings.endpoint or (in_environment or "").rstrip("/")
 
 
 def open_store(settings: StoreSettings, deadline: Deadline) -> Store:
