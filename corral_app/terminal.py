@@ -22,6 +22,7 @@ app = App(
     "endpoint, rate it in battles, and retire it cleanly.",
     help_format="markdown",
     default_parameter=Parameter(negative=()),
+    suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
 MODELS = Group.create_ordered("Deploy and retire")

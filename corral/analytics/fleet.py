@@ -27,12 +27,12 @@ def fleet_report(registry: Registry, days: int) -> list[Section]:
 
 
 def _since(table: pd.DataFrame, column: str, since: pd.Timestamp) -> pd.DataFrame:
-    return table[pd.to_datetime(table[column], utc=True) >= since]
+    return table[table[column] >= since]
 
 
 def _failed(submitted: pd.DataFrame) -> pd.DataFrame:
     """Those that an error kept from being deployed, even if they were torn down afterwards."""
-    return submitted[submitted["error_message"].notna() & ~submitted["ever_deployed"].astype(bool)]
+    return submitted[submitted["error_message"].notna() & ~submitted["ever_deployed"]]
 
 
 def _outcomes(submitted: pd.DataFrame, days: int) -> Section:
@@ -52,8 +52,8 @@ def _outcomes(submitted: pd.DataFrame, days: int) -> Section:
 def _failure_causes(submitted: pd.DataFrame) -> Section:
     failed = _failed(submitted)
     # Messages name their own repository, pod or figure; without those, like causes fall together.
-    kind = failed["error_message"].astype(str).str.replace(r"\S*[\d/]\S*", "", regex=True)
-    groups = failed.groupby([failed["error_stage"].astype(object).fillna("No stage"), kind])
+    kind = failed["error_message"].str.replace(r"\S*[\d/]\S*", "", regex=True)
+    groups = failed.groupby([failed["error_stage"].fillna("No stage"), kind])
     ranked = sorted(groups, key=lambda group: -len(group[1]))[:MOST_ROWS]
     rows: list[Row] = [
         (str(len(group)), str(stage), *group.iloc[-1][["submission_id", "error_message"]])
@@ -64,7 +64,7 @@ def _failure_causes(submitted: pd.DataFrame) -> Section:
 
 def _stage_times(stages: pd.DataFrame) -> Section:
     done = stages[stages["state"] == "Completed"]
-    weeks = pd.to_datetime(done["started_at"], utc=True).dt.strftime("%G-W%V")
+    weeks = done["started_at"].dt.strftime("%G-W%V")
     columns = sorted(set(weeks))[-8:]
     rows: list[Row] = []
     for stage, runs in done.groupby("stage", sort=False):

@@ -1,14 +1,20 @@
 """The registry's history as data frames."""
 
-from typing import Any
+from datetime import datetime
+from typing import Any, get_args
 
 import pandas as pd
 import sqlalchemy as sa
 
+from corral.chat.settings import GenerationParams
+from corral.checks.reports import StressReport
 from corral.submissions.record import Record
 from corral.submissions.registry import Registry
 from corral.submissions.schema import attempts, now, stages, submissions
+from corral.values import Value
 
+# Each column's type is stated, so that it is the same whichever values an export happens to hold.
+_TYPES = {int: "Int64", float: "Float64", bool: "boolean", datetime: "datetime64[us, UTC]"}
 _NESTED = {"error", "generation_params", "formatter", "stress", "family_friendly"}
 _PLAIN = [name for name in Record.model_fields if name not in {*_NESTED, "history", "stages"}]
 _SAMPLING = ["temperature", "top_p", "min_p", "top_k", "presence_penalty", "frequency_penalty"]
@@ -27,7 +33,8 @@ def submissions_table(records: list[Record]) -> pd.DataFrame:
         ]
         for record in records
     ]
-    return _frame(rows, [*_PLAIN, *_SAMPLING, "ever_deployed", "error_stage", "error_message"])
+    derived = {"ever_deployed": bool, "error_stage": str, "error_message": str}
+    return _frame(rows, _types(Record, _PLAIN) | _types(GenerationParams, _SAMPLING) | derived)
 
 
 def stress_table(records: list[Record]) -> pd.DataFrame:
@@ -35,15 +42,16 @@ def stress_table(records: list[Record]) -> pd.DataFrame:
         [
             record.submission_id,
             not report.violations,
+            "; ".join(report.violations),
             *(getattr(report, name) for name in _STRESS),
             *(report.percentiles.get(rank) for rank in _RANKS),
-            "; ".join(report.violations),
         ]
         for record in records
         if (report := record.stress)
     ]
-    seconds = [f"p{rank}_seconds" for rank in _RANKS]
-    frame = _frame(rows, ["submission_id", "passed", *_STRESS, *seconds, "violations"])
+    columns = {"submission_id": str, "passed": bool, "violations": str}
+    seconds = {f"p{rank}_seconds": float for rank in _RANKS}
+    frame = _frame(rows, columns | _types(StressReport, _STRESS) | seconds)
     return frame.rename(columns={"mean": "mean_seconds"})
 
 
@@ -63,8 +71,6 @@ def gpu_use_table(registry: Registry) -> pd.DataFrame:
         *attempts.c["gpus", "admitted_at", "released_at"],
     )
     frame = _read(registry, query.join(submissions).where(attempts.c.admitted_at.is_not(None)))
-    for column in ("admitted_at", "released_at"):
-        frame[column] = pd.to_datetime(frame[column], utc=True).dt.as_unit("us")
     return frame.assign(gpu_hours=gpu_hours(frame, frame["admitted_at"]))
 
 
@@ -75,11 +81,19 @@ def gpu_hours(use: pd.DataFrame, start: "pd.Series[Any]") -> "pd.Series[float]":
 
 
 def _read(registry: Registry, query: sa.Select[Any]) -> pd.DataFrame:
+    columns = {
+        name: getattr(column.type, "impl", column.type).python_type
+        for name, column in query.selected_columns.items()
+    }
     with registry.database.reading() as connection:
-        result = connection.execute(query)
-        return _frame([list(row) for row in result.all()], list(result.keys()))
+        return _frame([list(row) for row in connection.execute(query)], columns)
 
 
-def _frame(rows: list[list[Any]], columns: list[str]) -> pd.DataFrame:
-    # Nullable types keep a count with gaps from turning into floats.
-    return pd.DataFrame(rows, columns=columns, dtype=object).convert_dtypes()
+def _types(model: type[Value], names: list[str]) -> dict[str, Any]:
+    annotations = {name: model.model_fields[name].annotation for name in names}
+    return {name: (*get_args(each), each)[0] for name, each in annotations.items()}
+
+
+def _frame(rows: list[list[Any]], columns: dict[str, Any]) -> pd.DataFrame:
+    types = {name: _TYPES.get(kind, "string") for name, kind in columns.items()}
+    return pd.DataFrame(rows, columns=list(columns), dtype=object).astype(types)

@@ -1,0 +1,92 @@
+import csv
+from datetime import timedelta
+
+import pandas as pd
+import pytest
+
+from corral.analytics.export import export
+from corral.analytics.fleet import fleet_report
+from corral.checks.reports import StressReport
+from corral.errors import Failure, RefusedError
+from corral.serving.engine import Endpoint
+from corral.settings import LOCAL
+from corral.submissions.attempt import SettingsSnapshot
+from corral.submissions.budget import ask_for_gpus
+from corral.submissions.lifecycle import Lifecycle
+from corral.submissions.registry import Registry
+from corral.submissions.schema import attempts, now
+from corral.submissions.spec import Submission
+
+FORMULA = '=HYPERLINK("x")'
+
+
+@pytest.fixture
+def registry(database_url):
+    """One model that has held 4 GPUs for three days, and two that ran out of memory."""
+    registry = Registry()
+    lifecycle, snapshot = Lifecycle(registry), SettingsSnapshot.of(LOCAL, from_blocks=False)
+    good, *bad = (
+        lifecycle.submit(Submission(model_repo="a/b", developer_uid=name), snapshot, name).owner
+        for name in (FORMULA, "Zoë", "Zoë")
+    )
+    for owner, seconds in zip((good, *bad), (10, 20, 90), strict=True):
+        number = registry.journal.begin_stage(owner, "VLLMUploader")
+        registry.journal.end_stage(number, "Completed", seconds, "-1 files")
+    stress = {"requests": 2, "failures": 0, "latencies_seconds": (1, 2), "mean": 1.5}
+    registry.save_stress(good, StressReport(percentiles={"95": 1.95}, **stress))
+    registry.save_endpoint(good, Endpoint(url="http://127.0.0.1:1", model="m"))
+    ask_for_gpus(registry.database, good, 4, 0)
+    lifecycle.mark_deployed(good)
+    with registry.database.writing() as connection:
+        held = attempts.update().where(attempts.c.token == good.attempt)
+        connection.execute(held.values(admitted_at=now() - timedelta(days=3)))
+    for owner in bad:
+        message = f"Pod {owner.name} ran out of memory."
+        lifecycle.fail(owner, Failure(kind="permanent", message=message, stage="VLLMDeployer"))
+    yield registry
+    registry.database.engine.dispose()
+
+
+def read(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_csv_is_safe_in_a_spreadsheet_and_leaves_the_unmeasured_empty(registry, tmp_path):
+    assert list(export(registry, tmp_path / "out", "csv").values()) == [3, 3, 1, 1]
+    good, bad, _ = read(tmp_path / "out/submissions.csv")
+    assert (good["developer_uid"], bad["developer_uid"]) == (f"'{FORMULA}", "Zoë")
+    assert (bad["error_stage"], bad["family_friendly_score"]) == ("VLLMDeployer", "")
+    assert read(tmp_path / "out/stages.csv")[0]["message"] == "'-1 files"
+    assert read(tmp_path / "out/stress.csv")[0]["p95_seconds"] == "1.95"
+    assert float(read(tmp_path / "out/gpu_use.csv")[0]["gpu_hours"]) == pytest.approx(288, abs=1)
+
+
+def test_parquet_keeps_text_and_types_as_they_are(registry, tmp_path):
+    export(registry, tmp_path, "parquet")
+    table = pd.read_parquet(tmp_path / "submissions.parquet")
+    assert table["developer_uid"][0] == FORMULA
+    assert str(table["timestamp"].dt.tz) == "UTC"
+    assert pd.api.types.is_float_dtype(table["temperature"])
+    assert pd.api.types.is_float_dtype(table["family_friendly_score"])
+    assert pd.api.types.is_integer_dtype(table["model_num_parameters"])
+
+
+def test_the_fleet_report_counts_only_its_window(registry):
+    outcomes, causes, times, hours = fleet_report(registry, days=1)
+    assert dict(outcomes.rows)["Success rate"] == "33.3% of 3"
+    assert [row[:2] for row in causes.rows] == [("2", "VLLMDeployer")]
+    assert times.rows == [("VLLMUploader", "3", "20.0 s")]
+    assert float(dict(hours.rows)[FORMULA]) == pytest.approx(96, abs=1)
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_an_empty_registry_gives_empty_tables(form, tmp_path):
+    assert set(export(Registry(), tmp_path / "out", form).values()) == {0}
+    assert dict(fleet_report(Registry(), 7)[0].rows)["Success rate"] == "not measured"
+
+
+def test_a_folder_that_cannot_be_made_is_refused(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(RefusedError, match="Cannot write"):
+        export(Registry(), tmp_path / "file", "csv")
