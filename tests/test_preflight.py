@@ -75,10 +75,13 @@ def test_remote_code_runs_only_where_policy_names_the_repository(preflight, file
     assert plan.checkpoint.needs_remote_code
 
 
-def test_allowing_a_repository_does_not_allow_the_code_of_another(preflight):
-    config = SMALL | {"auto_map": {"AutoModelForCausalLM": "other/repo--modeling.Model"}}
+@pytest.mark.parametrize("model_type", ["qwen3", "phi3"])
+def test_allowing_a_repository_does_not_allow_the_code_of_another(preflight, model_type):
+    foreign = {"model_type": model_type, "auto_map": {"AutoConfig": "other/repo--config.Config"}}
+    tokenizer = {"tokenizer_config.json": '{"auto_map": ["t.T", null]}'}
+    files = repository(SMALL | foreign) | tokenizer
     with pytest.raises(RefusedError, match="another repository"):
-        preflight(repository(config), policy={"allow_remote_code": ["acme/model"]})
+        preflight(files, policy={"allow_remote_code": ["acme/model"]})
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from corral.errors import RefusedError
 from corral.weights.checkpoint import Shape
 from corral.weights.source import Source, mapping
 
-# These ship their own code, but transformers and vLLM have it built in and never run theirs.
+# These ship their own code, but transformers and vLLM have it built in and do not need theirs.
 _BUILT_IN = ("deepseek_v2", "deepseek_v3", "phi3", "phimoe")
 # A nested config leaves out what equals its class's defaults.
 _NESTED_DEFAULTS = {
@@ -103,7 +103,8 @@ def read_shape(source: Source) -> Shape:
 def remote_classes(source: Source) -> list[str]:
     """The classes, as `module.Class`, that loading this model would take from the Hub."""
     maps = [config.get("auto_map") for config in source.input_configs]
-    if source.config.get("model_type") not in _BUILT_IN:
+    # Trust is all or nothing: once the tokenizer needs it, the model's own code runs as well.
+    if any(maps) or source.config.get("model_type") not in _BUILT_IN:
         maps.append(source.config.get("auto_map"))
     classes: set[str] = set()
     for auto_map in maps:
