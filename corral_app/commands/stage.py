@@ -91,8 +91,8 @@ def _showing_progress() -> Iterator[Callable[[Progress], None]]:
 
     def log_now_and_then(progress: Progress) -> None:
         nonlocal shown_at
-        finished = progress.bytes_done == progress.bytes_total
-        if finished or time.monotonic() - shown_at >= LINE_EVERY_SECONDS:
+        is_due = progress.bytes_per_second and time.monotonic() - shown_at >= LINE_EVERY_SECONDS
+        if is_due or progress.bytes_done == progress.bytes_total:
             shown_at = time.monotonic()
             logger.info("%s", progress)
 

@@ -30,6 +30,14 @@ def survives(hub):
     return stage_and_compare
 
 
+def test_the_parts_of_one_file_are_read_at_the_same_time(hub, to_folder, survives):
+    both_in_flight = threading.Barrier(2, timeout=20)
+
+    survives(to_folder, hub.faults.add("call", "file model", 2, 1, action=both_in_flight.wait))
+
+    assert not both_in_flight.broken
+
+
 def test_a_reset_download_goes_on_from_where_it_broke(hub, to_folder, survives):
     survives(to_folder, hub.faults.add("reset", on=SECOND_RANGE))
 
