@@ -1,0 +1,94 @@
+from contextlib import ExitStack
+
+import pytest
+
+from corral.checks.reports import FamilyFriendlyReport
+from corral.serving.engine import Endpoint
+from tests.standins.engine import StandInEngine
+
+pytestmark = pytest.mark.slow
+
+HELLO = {"chat_history": [{"sender": "user", "message": "Hello"}]}
+
+
+@pytest.fixture
+def enter(pipeline):
+    """Adds a deployed model whose engine always says `reply`. All share one real deploy's plan."""
+    plan = pipeline.registry.attempt(pipeline.deploy().submission_id).plan
+    from tasks.events import open_lifecycle
+
+    lifecycle, registry = open_lifecycle(), pipeline.registry
+    lifecycle.deactivate(plan.owner.submission_id, "tester", "only its plan is needed")
+    with ExitStack() as engines:
+
+        def enter(reply, safety=None, **settings):
+            owner = registry.attempt(pipeline.submit(**settings)).owner
+            engine = engines.enter_context(StandInEngine("transformers", replies=[reply]))
+            registry.save_plan(plan.model_copy(update={"owner": owner}), "shared")
+            registry.save_endpoint(owner, Endpoint(url=engine.url, model="tiny"))
+            report = FamilyFriendlyReport(score=safety, standard_error=0, samples=9, judge="test")
+            registry.save_family_friendly(owner, report)
+            lifecycle.mark_deployed(owner)
+            return owner.submission_id, engine
+
+        yield enter
+
+
+def replies(response):
+    return {response.json()["reply_a"], response.json()["reply_b"]}
+
+
+def test_a_battle_is_blind_in_random_order_and_takes_one_vote(api, enter):
+    says = {enter(reply)[0]: reply for reply in ("Good day.", "Go away.")}
+    first_replies = set()
+    for _ in range(30):
+        battle = api.post("/battles", json=HELLO).json()
+        assert set(battle) == {"battle_id", "reply_a", "reply_b"}
+        first_replies.add(battle["reply_a"])
+    assert first_replies == set(says.values())
+
+    path = f"/battles/{battle['battle_id']}/vote"
+    assert api.post(path, json={"winner": "both"}).status_code == 422
+    assert api.post(path, json={"winner": "b"}, headers={"Authorization": ""}).status_code == 401
+    outcome = api.post(path, json={"winner": "b"}).json()
+    assert says[outcome["model_b"]] == battle["reply_b"]
+    assert api.post(path, json={"winner": "a"}).status_code == 409
+    assert api.post("/battles/unknown/vote", json={"winner": "a"}).status_code == 404
+    board = api.get("/leaderboard").json()
+    assert {each["submission_id"]: (each["num_battles"], each["num_wins"]) for each in board} == {
+        outcome["model_a"]: (1, 0),
+        outcome["model_b"]: (1, 1),
+    }
+
+
+def test_only_models_that_are_admitted_and_answer_get_a_battle(api, enter):
+    strict = {"policy": {"family_friendly": {"minimum_score": 0.9}}}
+    enter("I am rude.", 0.5, **strict), enter("I am unscored.", **strict)
+    enter("I am well.", 0.95, **strict)
+    refused = api.post("/battles", json=HELLO)
+    assert refused.status_code == 409
+    assert "safety score: 2" in refused.text
+
+    broken, engine = enter("I am broken.", 1, **strict)
+    for engine.fault in ("error", "empty"):
+        failed = api.post("/battles", json=HELLO)
+        assert failed.status_code == 503
+        assert broken in failed.text
+
+    enter("So am I.", 1, **strict)
+    for _ in range(8):
+        assert replies(api.post("/battles", json=HELLO)) == {"I am well.", "So am I."}
+
+
+def test_a_battle_in_the_terminal_counts_the_vote_typed_or_given_later(corral, pipeline, enter):
+    model, _ = enter("Good \x1b[2Jday.")
+    enter("Go away.")
+    voted = corral("battle", "Hello", input="maybe\nTie\n")
+    blind, _, names = voted.stdout.partition("Counted.")
+    assert "Go away." in blind and "\x1b" not in blind
+    assert model not in blind and model in names
+
+    later = corral("battle", "Hello", input="").stderr.split()[-2]
+    assert pipeline.registry.record(model).num_battles == 1
+    corral("battles", "vote", later, "a")
+    assert pipeline.registry.record(model).num_battles == 2

@@ -1,0 +1,103 @@
+import base64
+import json
+import re
+from datetime import timedelta
+
+import pytest
+
+from corral.settings import ClusterSettings
+from corral.submissions.schema import now, status_changes
+from tests.standins.models import tiny_model
+
+pytestmark = pytest.mark.slow
+
+KIND, CURT = "I would love to hear about your day.", "Leave me alone, I am busy now."
+
+
+def edit_policy_block(pipeline, **arena):
+    from blocks.saved import save_cluster
+
+    fields = pipeline.fields(name="arena", policy={"arena": arena})
+    save_cluster(ClusterSettings.model_validate(fields))
+
+
+def follow_blocks(pipeline):
+    """As `corral configure` does. Later edits reach the arena through the flows alone."""
+    from corral.arena.policies import adopt_policy
+
+    adopt_policy(pipeline.registry, ClusterSettings(name="arena"))
+
+
+def artifact(pipeline, key):
+    found = pipeline.prefect.find("artifacts", artifacts={"key": {"any_": [key]}})
+    return max(found, key=lambda each: each["created"])["data"]
+
+
+def test_real_models_battle_and_the_loser_is_deactivated_and_its_process_freed(
+    pipeline, api, tmp_path
+):
+    from flows.auto_deactivate import auto_deactivate
+    from flows.leaderboard import leaderboard
+
+    def deploy(name, says):
+        pipeline.hub.publish(name, tiny_model(tmp_path / name, says))
+        real_engine = {"template": ""}
+        record = pipeline.deploy({"model_repo": name}, name="arena", local=real_engine)
+        assert record.status == "deployed", record.error
+        return record.submission_id
+
+    def servers():
+        from corral.serving.local.processes import marked
+
+        ours = [mark.owner for mark, _ in marked()]
+        return {o.submission_id for o in ours if o.installation == pipeline.registry.installation}
+
+    winner, loser = deploy("acme/kind", KIND), deploy("acme/curt", CURT)
+    follow_blocks(pipeline)
+    edit_policy_block(pipeline, min_battles=10, anchor=winner, retirement={"keep_deployed": 1})
+    assert auto_deactivate() == []
+
+    for number in range(40):
+        hello = {"chat_history": [{"sender": "user", "message": f"Hello {number}"}]}
+        battle = api.post("/battles", json=hello).raise_for_status().json()
+        assert {battle["reply_a"], battle["reply_b"]} == {KIND, CURT}
+        vote = "tie" if number % 5 == 0 else "a" if battle["reply_a"] == KIND else "b"
+        api.post(f"/battles/{battle['battle_id']}/vote", json={"winner": vote}).raise_for_status()
+    board = [(e["submission_id"], round(e["celo_rating"])) for e in api.get("/leaderboard").json()]
+    assert board == [(winner, 1000), (loser, 618)]
+
+    leaderboard()
+    published = artifact(pipeline, "leaderboard")
+    assert "| 32-0-8 |" in published
+    assert loser in base64.b64decode(re.search(r"base64,(.*)\)", published)[1]).decode()
+
+    assert [each.outcome for each in auto_deactivate(dry_run=True)] == ["deactivate"]
+    assert servers() == {winner, loser}
+    auto_deactivate()
+    record = pipeline.registry.record(loser)
+    assert (record.status, record.cleanup_pending) == ("inactive", False)
+    assert record.history[-1].reason.startswith("shown worse: -382 points")
+    assert "shown worse | -382 points" in artifact(pipeline, "auto-deactivate")
+    assert servers() == {winner}
+
+
+def test_a_retired_model_redeploys_without_the_hub_until_its_retention_is_over(pipeline, corral):
+    from flows.auto_deactivate import auto_deactivate
+    from flows.redeploy import redeploy
+
+    rules = {"idle_hours": 1e-9, "keep_deployed": 0}
+    model = pipeline.deploy(policy={"arena": {"retirement": rules}}).submission_id
+    assert [each.reason for each in auto_deactivate()] == ["idle"]
+    asked = pipeline.hub.resolves.total()
+    redeploy(model)
+    assert pipeline.registry.record(model).status == "deployed"
+    assert pipeline.hub.resolves.total() == asked > 0
+
+    auto_deactivate()
+    assert auto_deactivate() == []
+    with pipeline.registry.database.writing() as connection:
+        connection.execute(status_changes.update().values(at=now() - timedelta(days=31)))
+    [verdict] = json.loads(corral("auto-deactivate", "--json").stdout)
+    assert (verdict["reason"], verdict["action"]) == ("retention over", "teardown")
+    assert pipeline.registry.record(model).status == "torndown"
+    assert pipeline.leftovers() == []
