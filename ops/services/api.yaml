@@ -43,9 +43,10 @@ spec:
           readinessProbe:
             httpGet: {path: /healthz, port: 8080}
             timeoutSeconds: 5
-          # Not /healthz: a restart would not mend a database that is down.
           livenessProbe:
-            tcpSocket: {port: 8080}
+            httpGet: {path: /healthz, port: 8080}
+            timeoutSeconds: 10
+            failureThreshold: 6
           resources:
             requests: {cpu: 500m, memory: 1Gi}
             limits: {memory: 4Gi}

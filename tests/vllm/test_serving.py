@@ -7,7 +7,9 @@ import pytest
 
 from corral.chat.settings import GenerationParams
 from corral.checks.settings import LOCAL_DEFAULTS
+from corral.clock import Deadline
 from corral.documents import merged
+from corral.errors import PermanentError
 from corral.serving.engine import Request
 from corral.serving.engines.vllm import request_body
 from tests.standins.models import SAYS
@@ -17,7 +19,12 @@ pytestmark = [pytest.mark.vllm, pytest.mark.timeout(3600)]
 
 ON_A_CPU = {
     "engine_arguments": ["--enforce-eager", "--dtype=float32", "--gpu-memory-utilization=0.2"],
-    "environment": ["VLLM_HOST_IP=127.0.0.1", "GLOO_SOCKET_IFNAME=lo", "VLLM_CPU_KVCACHE_SPACE=1"],
+    "environment": [
+        "VLLM_TARGET_DEVICE=cpu",
+        "VLLM_CPU_KVCACHE_SPACE=1",
+        "VLLM_HOST_IP=127.0.0.1",
+        "GLOO_SOCKET_IFNAME=lo",
+    ],
 }
 
 
@@ -30,7 +37,7 @@ def _real_vllm(kube):
 def test_vllm_streams_weights_from_the_store_and_honours_the_clients_requests(kube, trial):
     kserve = ON_A_CPU | {"weights_loading": "streaming"}
     attempt = trial(kube.settings(kserve=kserve)).stage()
-    endpoint = attempt.start()
+    endpoint = attempt.start(Deadline(1800))
 
     assert attempt.ask(endpoint, best_of=8) == (SAYS,) * 8
     assert attempt.ask(endpoint, best_of=8, temperature=0) == (SAYS,)
@@ -44,6 +51,15 @@ def test_vllm_streams_weights_from_the_store_and_honours_the_clients_requests(ku
         return reply.json()["usage"]["prompt_tokens"]
 
     assert prompt_tokens("<s>Hi") == prompt_tokens("Hi") == 1 + len("Hi")
+
+
+def test_a_real_crash_is_reported_with_its_root_cause(kube, trial):
+    attempt = trial(kube.settings(kserve=ON_A_CPU)).stage()
+    damaged = {"Key": f"{attempt.stored.prefix}model.safetensors", "Body": b"\xff" * 100}
+    kube.bucket.client.put_object(Bucket=kube.bucket.name, **damaged)
+    with pytest.raises(PermanentError, match="keeps crashing") as raised:
+        attempt.start(Deadline(1800))
+    assert "SafetensorError" in raised.value.details[0], raised.value.details
 
 
 def test_the_real_model_is_deployed_on_real_vllm(kube, prefect, corral):

@@ -10,7 +10,6 @@ from corral.serving.kserve import diagnosis
 from corral.serving.kserve.access import open_engine
 from corral.serving.kserve.api import SERVICE, Api, Object
 from corral.serving.kserve.objects import (
-    LOG_TAIL_LINES,
     Patience,
     Waiting,
     ensure,
@@ -21,6 +20,7 @@ from corral.serving.kserve.objects import (
 
 _PING_SECONDS = 60
 _LOG_SECONDS = 5
+_LOG_LINES = 1000
 
 
 def start_service(api: Api, owner: Owner, body: Object, deadline: Deadline) -> Endpoint:
@@ -50,7 +50,7 @@ def start_service(api: Api, owner: Owner, body: Object, deadline: Deadline) -> E
         return poll(api, look, deadline)
     except DeadlineError as error:
         tail = _log_tail(api, pods[0]["metadata"]["name"], diagnosis.SERVER) if pods else []
-        raise DeadlineError(error.message, error.remedy, tail) from None
+        raise DeadlineError(error.message, error.remedy, diagnosis.excerpt(tail)) from None
 
 
 def _require_viable(owner: Owner, service: Object | None) -> Object:
@@ -84,7 +84,7 @@ def _unfinished(service: Object, pods: list[Object]) -> str:
 def _log_tail(api: Api, pod: str, container: str, **query: str) -> list[str]:
     if not container:
         return []
-    query |= {"container": container, "tailLines": str(LOG_TAIL_LINES)}
+    query |= {"container": container, "tailLines": str(_LOG_LINES)}
     try:
         return api.log(pod, Deadline(_LOG_SECONDS), **query)
     except CorralError as error:

@@ -14,6 +14,9 @@ SERVER = "kserve-container"
 # One crash may be a hiccup of the GPU or the store. The kubelet restarts it within seconds.
 _CRASHES_THAT_ARE_A_LOOP = 2
 _PATIENCE_SECONDS = 300
+_TAIL_LINES = 15
+_LONGEST_LINE = 1000
+_EXCEPTION = re.compile(r"\bERROR\b.*\w(Error|Exception): ")
 _PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _WILL_NOT_PASS = re.compile(
     r"not found|manifest unknown|denied|unauthorized|invalid|couldn't find key|Never", re.I
@@ -40,11 +43,19 @@ class Problem:
     """How long it may last before Corral gives up."""
     kind: type[CorralError] = PermanentError
 
-    def error(self, log_tail: Sequence[str]) -> CorralError:
-        log = "\n".join(log_tail)
-        known = (remedy for sign, remedy in _REMEDIES_BY_LOG.items() if re.search(sign, log))
+    def error(self, log: Sequence[str]) -> CorralError:
+        text = "\n".join(log)
+        known = (remedy for sign, remedy in _REMEDIES_BY_LOG.items() if re.search(sign, text))
         remedy = next(known, self.remedy) if self.container == SERVER else self.remedy
-        return self.kind(self.cause, remedy, log_tail)
+        return self.kind(self.cause, remedy, excerpt(log))
+
+
+def excerpt(log: Sequence[str]) -> list[str]:
+    """The last lines, after the first error: vLLM ends with only "See root cause above"."""
+    earlier, tail = log[:-_TAIL_LINES], log[-_TAIL_LINES:]
+    first_error = next(filter(_EXCEPTION.search, earlier), None)
+    lines = [first_error, "...", *tail] if first_error else tail
+    return [line[:_LONGEST_LINE] for line in lines]
 
 
 def server_problem(pod: Object) -> Problem | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from corral.documents import parse_document
 from corral.errors import RefusedError
 from corral.plan import Owner, Plan
+from corral.serving.gpu_fit import SCRATCH_GIB
 from corral.serving.kserve.api import SERVICE, Object
 from corral.serving.kserve.labels import labels_for
 from corral.serving.templates import render_template
@@ -100,7 +101,7 @@ def render_service(plan: Plan, settings: ClusterSettings) -> str:
         cpus=fit.gpus * kserve.cpus_per_gpu,
         memory=f"{fit.host_memory_gib}Gi",
         shared_memory=f"{fit.shared_memory_gib}Gi",
-        storage=f"{_storage_gib(plan, streams)}Gi",
+        storage=f"{SCRATCH_GIB if streams else fit.ephemeral_storage_gib}Gi",
         startup_seconds=math.ceil(settings.policy.deadlines.deploy_seconds),
     )
     read_service(specification, plan.owner, settings.namespace)
@@ -170,12 +171,6 @@ def _engine_environment(settings: ClusterSettings, uri: str) -> list[Object]:
     else:
         literals["STORAGE_URI"] = uri
     return [*_literals(literals | _mapping(settings.kserve.environment)), *references]
-
-
-def _storage_gib(plan: Plan, streams: bool) -> int:
-    if not streams:
-        return plan.fit.ephemeral_storage_gib
-    return max(1, plan.fit.ephemeral_storage_gib - plan.checkpoint.weights_bytes // 2**30)
 
 
 def _store_variables(settings: ClusterSettings) -> dict[str, str]:

@@ -13,7 +13,6 @@ from corral.serving.kserve.api import JOB, POD, SERVICE, Api, Kind, Object
 from corral.serving.kserve.diagnosis import Problem
 from corral.serving.kserve.labels import Role, owner_of, selector_for
 
-LOG_TAIL_LINES = 15
 KINDS: dict[Role, Kind] = {"uploader": JOB, "service": SERVICE}
 
 Result = TypeVar("Result")

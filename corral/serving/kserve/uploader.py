@@ -11,7 +11,6 @@ from corral.plan import Owner
 from corral.serving.kserve import diagnosis
 from corral.serving.kserve.api import EVENT, JOB, Api, Object
 from corral.serving.kserve.objects import (
-    LOG_TAIL_LINES,
     Patience,
     Waiting,
     ensure,
@@ -98,7 +97,7 @@ def _follow(
             return None
         if (failed := diagnosis.condition(job, "Failed")).get("status") == "True":
             end = diagnosis.uploader_end(failed.get("reason", ""), pod)
-            return failure_in(relay.lines) or end.error(relay.lines[-LOG_TAIL_LINES:])
+            return failure_in(relay.lines) or end.error(relay.lines)
         if pod is None:
             return Waiting(f"the Job {name} to get a pod{_latest_warning(api, job, deadline)}")
         problem = diagnosis.uploader_problem(pod)

@@ -59,10 +59,11 @@ def test_a_bad_image_fails_early(kube, trial):
 
 
 def test_a_crash_loop_fails_early_with_the_log_tail_and_what_it_suggests(kube, trial):
-    kube.run_as_vllm(*script("for n in range(50): print(n)\nsys.exit('CUDA out of memory.')"))
+    root_cause = "ERROR [core.py] torch.OutOfMemoryError: CUDA out of memory."
+    kube.run_as_vllm(*script(f"print({root_cause!r}, *range(200), sep='\\n'); sys.exit(1)"))
     with pytest.raises(PermanentError, match=r"keeps crashing .*exit status 1") as raised:
         trial(kube.settings(kserve=STREAMING)).start()
-    assert raised.value.details == (*map(str, range(36, 50)), "CUDA out of memory.")
+    assert raised.value.details == (root_cause, "...", *map(str, range(185, 200)))
     assert "more gpus" in raised.value.remedy
 
 

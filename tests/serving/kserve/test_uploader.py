@@ -81,7 +81,9 @@ def test_a_missing_secret_is_named(kube, trial):
     assert "corral doctor" in raised.value.remedy
 
 
-def test_the_pod_gets_its_secrets_by_reference_and_reads_a_private_model(kube, trial, hub, tiny_folder):
+def test_the_pod_gets_its_secrets_by_reference_and_reads_a_private_model(
+    kube, trial, hub, tiny_folder
+):
     hub.publish("acme/private", tiny_folder, access="private")
     secret = {"metadata": {"name": "corral-hub"}, "stringData": {"HF_TOKEN": hub.token}}
     kube.admin.create("secrets", secret)

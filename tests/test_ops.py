@@ -1,0 +1,55 @@
+"""The manifests in ops/, as the real API server and the real `corral` take them."""
+
+import httpx
+import pytest
+
+from corral.serving.kserve.settings import KServeSettings
+from tests.fixtures.pipeline import ROOT
+from tests.kubernetes_cluster import script
+from tests.programs import wait_until
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_worker_and_the_api_are_admitted_and_the_api_comes_up(kube, prefect, postgres):
+    values = {
+        "PREFECT_API_URL": prefect.url,
+        "CORRAL_DATABASE_URL": postgres.new_database(),
+        "CORRAL_API_TOKEN": "the-token-of-this-test",
+    }
+    kube.admin.create("secrets", {"metadata": {"name": "corral"}, "stringData": values})
+    # A real worker would start the schedules on the Prefect server that other tests share.
+    [real] = kube.images[KServeSettings().image].values()
+    kube.run_as_corral(
+        *script(
+            "if sys.argv[1:] == ['worker']: time.sleep(1000)\n"
+            f"os.execv(sys.executable, {list(real)!r} + sys.argv[1:])"
+        )
+    )
+    strictly = "--validate=strict", "--warnings-as-errors"
+    kube.control_plane.kubectl("apply", *strictly, "-k", ROOT / "ops" / "services")
+
+    wait_until(lambda: kube.admin.get("deployments", "corral-api")["status"].get("readyReplicas"))
+    pods = {pod.spec["serviceAccountName"]: pod for pod in kube.node.running()}
+    assert pods.keys() == {"corral", "corral-api"}
+    models = f"http://127.0.0.1:{pods['corral-api'].port}/models"
+    token = {"Authorization": f"Bearer {values['CORRAL_API_TOKEN']}"}
+    assert httpx.get(models, headers=token, timeout=60).json() == []
+    assert httpx.get(models, timeout=60).status_code == 401
+
+
+def test_corrals_account_can_do_nothing_more(control_plane):
+    def rights(account, namespace):
+        user = f"--as=system:serviceaccount:models:{account}"
+        listed = control_plane.kubectl("auth", "can-i", "--list", user, f"--namespace={namespace}")
+        return {" ".join(line.split()) for line in listed.splitlines()}
+
+    anyones = rights("default", "models")
+    assert rights("corral-model", "models") == rights("corral-uploader", "models") == anyones
+    assert rights("corral", "default") - anyones == {"nodes [] [] [list]"}
+    own = rights("corral", "models") - anyones
+    assert not any("*" in line or "update" in line or "patch" in line for line in own)
+    assert {line for line in own if line.startswith("secrets")} == {
+        f"secrets [] [{name}] [get]"
+        for name in ("corral-store", "corral-store-reader", "corral-hub")
+    }
