@@ -54,7 +54,7 @@ def require_pass(report: StressReport) -> None:
     if report.violations:
         raise PermanentError(
             f"The model did not pass the stress check: {'; '.join(report.violations)}.",
-            "Check its formatter and stopping_words, and the model server's log."
+            "For bad replies, check the formatter and stopping_words; for errors, the server's log."
             if report.failures
             else "Lower best_of or the token limits, give it more GPUs, or relax policy.stress.",
             [f"{count} x {cause}" for cause, count in report.failure_causes.items()],
