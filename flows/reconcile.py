@@ -4,8 +4,9 @@ import logging
 import time
 
 from prefect import flow
+from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
-from prefect.states import Failed, State
+from prefect.states import Failed
 
 from blocks.saved import with_secrets
 from corral.arena.policies import policies_in_force

@@ -8,7 +8,6 @@ from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import FlowRun, StateType
-from prefect.client.schemas.responses import SetStateStatus
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Crashed
@@ -47,8 +46,8 @@ def crash_run(run_id: str, reason: str) -> bool:
     with prefect_errors(), get_client(sync_client=True) as client:
         if client.read_flow_run(UUID(run_id)).state_type not in _PHASES:
             return False
-        result = client.set_flow_run_state(run_id, Crashed(message=reason), force=True)
-    return result.status == SetStateStatus.ACCEPT
+        client.set_flow_run_state(run_id, Crashed(message=reason), force=True)
+    return True
 
 
 def _unended(client: SyncPrefectClient) -> Iterator[FlowRun]:

@@ -20,7 +20,6 @@ from corral.submissions.registry import Registry
 from corral.submissions.schema import attempts, now, submissions, weight_references
 from corral.submissions.status import FINAL, LIVE
 from corral.weights.stored import open_set, stored_digests
-from corral.weights.stores.store import endpoint_of
 
 REMEMBER_DAYS = 7
 """A place is swept for this long after its last use. Then it may be shut down for good."""
@@ -106,9 +105,7 @@ def _list_store(registry: Registry, settings: ClusterSettings) -> StoreListing:
     written = stored_digests(settings.store, registry.installation)
     query = sa.select(weight_references.c.weights).join(submissions)
     with registry.database.reading() as connection:
-        identities = connection.scalars(query.where(_OPEN | ~_IS_FINAL)).all()
-    # By URI, not by identity: two spellings of one endpoint must not make a set look unused.
-    needed = {weights.rpartition(" ")[2] for weights in identities}
+        needed = set(connection.scalars(query.where(_OPEN | ~_IS_FINAL)))
     unused = {
         digest: at
         for digest, at in written.items()
@@ -123,7 +120,7 @@ def _cluster_of(snapshot: SettingsSnapshot) -> Hashable:
 
 
 def _store_of(snapshot: SettingsSnapshot) -> Hashable:
-    return snapshot.settings.store.url, endpoint_of(snapshot.settings.store)
+    return snapshot.settings.store.url, snapshot.settings.store.endpoint
 
 
 @contextmanager

@@ -16,7 +16,7 @@ class _AdoptedError(Exception):
 
 
 class References:
-    """`weights` is always a stored set's identity: its store and digest.
+    """`weights` is always a stored set's URI. An endpoint is no part of it: it has many spellings.
 
     Writing a set and deleting it take the same lease. A submission that arrives during a
     deletion therefore waits, finds no manifest, and stages the set anew.
