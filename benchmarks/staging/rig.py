@@ -57,9 +57,9 @@ class Hub:
         for name in names:
             if sparse and hashes:
                 (root / name).hardlink_to(root / names[0])
-            hashes[name] = (sparse and hashes.get(names[0])) or _fill(
-                root / name, size // shards, sparse
-            )
+                hashes[name] = hashes[names[0]]
+            else:
+                hashes[name] = _fill(root / name, size // shards, sparse)
         for name, document in {"config.json": {}, "model.safetensors.index.json": index}.items():
             (root / name).write_text(json.dumps(document))
             hashes[name] = hashlib.sha256((root / name).read_bytes()).hexdigest()
@@ -81,7 +81,7 @@ class Hub:
 
 def _fill(path, size, sparse):
     digest = hashlib.sha256()
-    block = bytes(MIB) if sparse else random.Random(str(path.name)).randbytes(MIB)
+    block = bytes(MIB) if sparse else random.Random(path.name).randbytes(MIB)
     with path.open("wb") as file:
         for _ in range(size // MIB):
             digest.update(block)

@@ -1,7 +1,7 @@
 """Requests to the Hub: who gets the token, and what each failure means.
 
 This is urllib3 and not huggingface_hub's own client, which lists without a timeout, resolves a
-file again for every range, and costs twice the CPU for each byte.
+file again for every range, and copies each byte on its way.
 """
 
 import os
@@ -24,6 +24,8 @@ from corral.weights.settings import HubSettings, check_endpoint
 PUBLIC_HUB = "https://huggingface.co"
 MAX_REDIRECTS = 5
 MAX_CONNECTIONS = 256
+
+_CHECK_ENDPOINT = "Check the network, and the Hub's address (hub.endpoint or HF_ENDPOINT)."
 
 
 class HubSession:
@@ -87,9 +89,6 @@ class HubSession:
                 _through(proxy) if proxy else urllib3.PoolManager(maxsize=MAX_CONNECTIONS)
             )
         return self._pools[origin]
-
-
-_CHECK_ENDPOINT = "Check the network, and the Hub's address (hub.endpoint or HF_ENDPOINT)."
 
 
 def _through(proxy: str) -> urllib3.ProxyManager:

@@ -3,7 +3,6 @@
 import logging
 import random
 from collections.abc import Callable
-from itertools import count
 from typing import TypeVar
 
 from corral.clock import Deadline
@@ -30,7 +29,9 @@ class Setback(Exception):
 
 
 def with_retries(request: Callable[[], Result], deadline: Deadline) -> Result:
-    for attempt in count(1):
+    attempt = 0
+    while True:
+        attempt += 1
         try:
             return request()
         except Setback as setback:
@@ -43,4 +44,3 @@ def with_retries(request: Callable[[], Result], deadline: Deadline) -> Result:
             if wait_seconds > 1 or (attempt == 1 and setback.attempts == ATTEMPTS):
                 logger.warning("%s Trying again in %.1f s.", setback.error.message, wait_seconds)
         deadline.sleep(wait_seconds, "a request to succeed")
-    raise AssertionError("unreachable")

@@ -98,7 +98,13 @@ def stage(
     else:
         files = weights.files
         from_hub, copied = _mirror_into(stored, weights, hub, on_progress)
-    manifest = Manifest(**{**dict(weights), "files": files}, digest=stored.digest)
+    manifest = Manifest(
+        digest=stored.digest,
+        repo=weights.repo,
+        commit=weights.commit,
+        recipe=weights.recipe,
+        files=files,
+    )
     if problems := stored.verify(manifest):
         raise TransientError(
             f"Something changed {stored.uri} while it was being staged:",
@@ -140,7 +146,7 @@ def _mirror_into(
 def _quantize_into(
     stored: StoredSet, weights: WeightSet, recipe: Recipe, hub: Hub, on_progress: OnProgress
 ) -> tuple[tuple[HubFile, ...], int, int]:
-    """The quantizer needs files, so this is the one path that goes through a disk."""
+    """The one path through a disk. Returns the stored files, and then as `_mirror_into` does."""
     require_quantizer(recipe)
     stored.store.prepare(0)
     # The original and its quantized copy, which in FP8 is a little over half as large.

@@ -76,6 +76,7 @@ def test_one_range_answered_with_the_whole_file_is_read_from_the_right_place(
     survives(to_folder, hub.faults.add("ignore-range", on=SECOND_RANGE))
 
 
+@pytest.mark.slow
 def test_a_server_that_never_honours_ranges_is_not_read_from_the_start_for_each_part(
     hub, to_folder
 ):
