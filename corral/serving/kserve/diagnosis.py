@@ -100,8 +100,8 @@ def uploader_end(job_reason: str, pod: Object | None) -> Problem:
     return Problem(f"The uploader stopped early ({how}).", remedy, name, kind=TransientError)
 
 
-def is_ready(pod: Object) -> bool:
-    return condition(pod, "Ready").get("status") == "True"
+def is_ready(found: Object) -> bool:
+    return condition(found, "Ready").get("status") == "True"
 
 
 def is_live(pod: Object) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from urllib.parse import urlsplit
 
+from kubernetes.utils import parse_quantity
 from pydantic import SecretStr
 
 from corral.clock import Deadline
@@ -14,10 +15,9 @@ from corral.serving.cluster import Finding
 from corral.serving.kserve import manifests
 from corral.serving.kserve.access import uses_proxy
 from corral.serving.kserve.api import SERVICE, Api, Kind, Object
-from corral.serving.kserve.diagnosis import condition
+from corral.serving.kserve.diagnosis import is_ready
 from corral.settings import ClusterSettings
 from corral.submissions.ids import MAX_LENGTH
-from corral.weights.stores.store import endpoint_of
 
 _SECRET = Kind("Secret", "secrets")
 _ACCOUNT = Kind("ServiceAccount", "serviceaccounts")
@@ -99,7 +99,7 @@ def _gpu_nodes(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
     resource, labels = manifests.gpu_resource(settings), manifests.node_selector(settings)
 
     def gpus(node: Object) -> int:
-        return int(node["status"].get("allocatable", {}).get(resource, 0))
+        return int(parse_quantity(node["status"].get("allocatable", {}).get(resource, 0)))
 
     def taints(node: Object) -> set[str]:
         all_taints = node["spec"].get("taints", [])
@@ -107,7 +107,7 @@ def _gpu_nodes(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
         return keys - set(manifests.tolerations(settings))
 
     nodes = api.call("GET", "/api/v1/nodes", deadline)["items"]
-    nodes = [node for node in nodes if gpus(node) and condition(node, "Ready")["status"] == "True"]
+    nodes = [node for node in nodes if gpus(node) and is_ready(node)]
     if not nodes:
         raise PermanentError(
             f"No ready node offers {resource}.",
@@ -172,7 +172,7 @@ def _hub_secret(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
 
 
 def _initializer_annotations(settings: ClusterSettings) -> dict[str, str]:
-    endpoint = urlsplit(endpoint_of(settings.store))
+    endpoint = urlsplit(manifests.store_endpoint(settings))
     annotations = {"s3-region": settings.store.region}
     if endpoint.netloc:
         annotations |= {

@@ -13,7 +13,6 @@ from corral.serving.kserve.labels import labels_for
 from corral.serving.templates import render_template
 from corral.settings import ClusterSettings
 from corral.weights.stored import open_set
-from corral.weights.stores.store import endpoint_of
 from corral.weights.uploader import stage_arguments
 
 PORT = 8080
@@ -138,9 +137,15 @@ def read_service(specification: str, owner: Owner, namespace: str) -> Object:
     return service
 
 
+def store_endpoint(settings: ClusterSettings) -> str:
+    """Empty for AWS itself."""
+    inherited = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL", "")
+    return settings.store.endpoint or inherited.rstrip("/")
+
+
 def uses_virtual_buckets(settings: ClusterSettings) -> bool:
     if settings.store.addressing == "auto":
-        return not endpoint_of(settings.store)
+        return not store_endpoint(settings)
     return settings.store.addressing == "virtual"
 
 
@@ -177,7 +182,7 @@ def _store_variables(settings: ClusterSettings) -> dict[str, str]:
     """A pod inherits nothing, so it is told what this process takes from its environment."""
     regions = settings.store.region, *map(os.environ.get, ("AWS_REGION", "AWS_DEFAULT_REGION"))
     region = next(filter(None, regions), "")
-    return {"AWS_ENDPOINT_URL": endpoint_of(settings.store), "AWS_DEFAULT_REGION": region}
+    return {"AWS_ENDPOINT_URL": store_endpoint(settings), "AWS_DEFAULT_REGION": region}
 
 
 def _literals(variables: dict[str, str]) -> list[Object]:

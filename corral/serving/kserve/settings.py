@@ -1,6 +1,7 @@
 """The settings of a `kserve` cluster."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -17,6 +18,11 @@ def _pair(text: str) -> str:
     return text
 
 
+def _anchored(path: str) -> str:
+    """Settings are stored, and outlive the working directory."""
+    return path if path[:1] in ("", "~") else str(Path(path).absolute())
+
+
 def _engine_argument(text: str) -> str:
     if (flag := text.partition("=")[0].replace("_", "-")) in _OWN_ARGUMENTS:
         raise ValueError(f"{flag} is Corral's to set")
@@ -31,7 +37,7 @@ Name = Annotated[str, Field(max_length=253, pattern=r"^([a-z0-9]([a-z0-9.-]*[a-z
 
 
 class KServeSettings(Value):
-    kubeconfig: str = ""
+    kubeconfig: Annotated[str, AfterValidator(_anchored)] = ""
     """A kubeconfig file. Empty means KUBECONFIG, ~/.kube/config, or else the pod's own account."""
     context: str = ""
     """The kubeconfig's context. Empty means its current one."""

@@ -92,7 +92,9 @@ def test_a_server_that_is_not_kubernetes_is_called_so(answering):
 
 
 @pytest.mark.slow
-def test_a_wrong_token_and_a_foreign_namespace_each_get_their_remedy(kube, tmp_path):
+def test_a_wrong_certificate_token_or_namespace_each_gets_its_remedy(kube, tmp_path):
+    with pytest.raises(PermanentError, match="does not trust"):
+        list_jobs(kubeconfig=kubeconfig(tmp_path, unknown=kube.control_plane.url))
     stale = kube.control_plane.kubeconfig(tmp_path / "stale", "expired")
     with pytest.raises(PermanentError, match="Renew the credentials"):
         list_jobs(kubeconfig=str(stale))
