@@ -1,0 +1,105 @@
+"""`corral` commands as real processes, which can be held at a chosen moment of a stage.
+
+They are forked from a server that has imported Prefect, which saves seconds for each.
+"""
+
+import json
+import multiprocessing
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.programs import wait_until
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["flows.pipeline", "flows.reconcile", "profanity_check", "boto3"])
+
+
+class Command:
+    """`hold` is a stage's name and its moments, each of which waits for a `release`.
+
+    A stage `begins` before its work, and `ends` when that is done but not yet recorded.
+    """
+
+    def __init__(self, folder, arguments, hold=None, environment=None):
+        self.folder = Path(tempfile.mkdtemp(prefix="command", dir=folder))
+        environment = {**os.environ, **(environment or {})}
+        arguments = arguments if callable(arguments) else [*map(str, arguments), "--json"]
+        self.process = _FORKS.Process(
+            target=_main, args=(self.folder, arguments, hold, environment)
+        )
+        self.process.start()
+
+    def wait_until_held(self):
+        def is_held():
+            assert self.process.is_alive(), self.output
+            return (self.folder / "held").exists()
+
+        wait_until(is_held)
+        return self
+
+    def release(self):
+        (self.folder / "held").unlink()
+
+    def kill(self):
+        self.process.kill()
+        self.process.join()
+
+    def finish(self, *statuses):
+        """Its JSON document, once it has ended with one of `statuses`, or else with 0."""
+        self.process.join(600)
+        assert self.process.exitcode in (statuses or (0,)), self.output
+        assert "Traceback" not in self.output, self.output
+        return json.loads((self.folder / "stdout").read_text() or "null")
+
+    @property
+    def output(self):
+        return "".join(path.read_text() for path in self.folder.glob("std*"))
+
+
+def _main(folder, arguments, hold, environment):
+    os.environ.clear()
+    os.environ.update(environment)
+    for descriptor, name in ((1, "stdout"), (2, "stderr")):
+        os.dup2(os.open(folder / name, os.O_WRONLY | os.O_CREAT), descriptor)
+    import logging
+
+    from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+
+    from corral_app.__main__ import main
+
+    for handler in logging.getLogger().handlers:  # As `connect()` arranges before the import.
+        handler.setLevel(logging.CRITICAL)
+    if hold:
+        _arm(folder, *hold)
+    asked = (PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES)  # Prefect read them at its import.
+    with temporary_settings(
+        {each: os.environ[each.name] for each in asked if each.name in os.environ}
+    ):
+        if callable(arguments):
+            return arguments()
+        sys.argv = ["corral", *arguments]
+        return main()
+
+
+def _arm(folder, stage, *moments):
+    from corral.submissions.journal import Journal
+
+    begin, end, names = Journal.begin_stage, Journal.end_stage, {}
+
+    def reach(name, moment):
+        if name == stage and moment in moments:
+            (folder / "held").touch()
+            wait_until(lambda: not (folder / "held").exists(), seconds=900)
+
+    def begin_stage(journal, owner, name):
+        names[number := begin(journal, owner, name)] = name
+        reach(name, "begins")
+        return number
+
+    def end_stage(journal, number, *outcome):
+        reach(names[number], "ends")
+        end(journal, number, *outcome)
+
+    Journal.begin_stage, Journal.end_stage = begin_stage, end_stage
