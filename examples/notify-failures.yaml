@@ -1,0 +1,13 @@
+# Posts each failed submission to a chat channel. Put your notification block's id below, then:
+#   prefect automation create --from-file examples/notify-failures.yaml
+name: Corral failures
+trigger:
+  type: event
+  expect: [corral.submission.failed]
+  posture: Reactive
+  threshold: 1
+actions:
+  - type: send-notification
+    block_document_id: 00000000-0000-0000-0000-000000000000
+    subject: A submission failed
+    body: "{{ event.resource.name }} failed: {{ event.payload.reason }}"
