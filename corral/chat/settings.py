@@ -25,17 +25,25 @@ ServiceUrl = Annotated[
 
 class GenerationParams(Value):
     temperature: float = Field(1.0, ge=0)
+    """0 or more. Higher is more varied; 0 always takes the likeliest token."""
     top_p: float = Field(1.0, gt=0, le=1)
+    """Above 0, up to 1. Sample from the likeliest tokens that add up to this probability."""
     min_p: float = Field(0.0, ge=0, le=1)
+    """0 to 1. Leave out tokens less likely than this share of the likeliest one."""
     top_k: int = Field(40, gt=0)
+    """1 or more. Sample from only this many of the likeliest tokens."""
     presence_penalty: float = Field(0.0, ge=-2, le=2)
+    """-2 to 2. Discourages tokens that the reply already has. No effect on `local`."""
     frequency_penalty: float = Field(0.0, ge=-2, le=2)
+    """-2 to 2. Discourages a token more each time that it is used. No effect on `local`."""
     stopping_words: tuple[StoppingWord, ...] = Field(("\n",), max_length=64)
-    """A reply ends just before the first of these."""
+    """A reply ends just before the first of these. The default, which looks empty, is a newline."""
     max_input_tokens: int = Field(1024, ge=256, le=4096)
+    """256 to 4096. A longer conversation is truncated."""
     best_of: int = Field(1, ge=1, le=64)
-    """Sample this many replies, and return the one that the reward model scores highest."""
+    """1 to 64. Sample this many replies, and return the one that the reward model likes best."""
     max_output_tokens: int = Field(64, ge=1, le=4096)
+    """1 to 4096. The longest reply."""
 
     @field_validator("stopping_words")
     @classmethod
@@ -56,10 +64,15 @@ class Formatter(Value):
     """The prompt is memory, prompt, the turns in order and the response cue, joined as they are."""
 
     memory_template: Template
+    """May use {bot_name} and {memory}."""
     prompt_template: Template
+    """May use {prompt}."""
     bot_template: Template
+    """May use {bot_name} and {message}."""
     user_template: Template
+    """May use {user_name} and {message}."""
     response_template: Template
+    """The cue for the reply. May use {bot_name}."""
     truncate_by_message: bool = False
     """Drop old messages whole, rather than keep the end of the oldest that partly fits."""
 
