@@ -10,10 +10,10 @@ from prefect import get_client
 from prefect.blocks.core import Block
 from prefect.exceptions import ObjectNotFound
 
-from blocks.cluster import ClusterBlock, HubBlock, PolicyBlock, StoreBlock
+from blocks.cluster import FORMAT, ClusterBlock, HubBlock, PolicyBlock, StoreBlock
 from blocks.server import prefect_errors
 from corral.documents import validate
-from corral.errors import NotFoundError
+from corral.errors import NotFoundError, PermanentError
 from corral.redaction import conceal
 from corral.settings import LOCAL, ClusterSettings, secrets_in
 from corral.submissions.attempt import SettingsSnapshot
@@ -86,6 +86,11 @@ def _find(name: str) -> ClusterSettings | None:
         except ObjectNotFound:
             return None
     fields = _without_bookkeeping(document.data) | {"name": name}
+    versions = [
+        block.pop("version", FORMAT) for block in (fields, *(fields.get(key, {}) for key in _PARTS))
+    ]
+    if max(versions) > FORMAT:
+        raise PermanentError(f"A newer Corral saved the cluster {name}.", "Upgrade Corral.")
     settings = validate(ClusterSettings, fields, f"The saved cluster {name}")
     for _, secret in secrets_in(settings):
         conceal(secret.get_secret_value())

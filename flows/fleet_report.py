@@ -11,7 +11,7 @@ from tasks.artifacts import publish
 from tasks.logs import relaying_logs
 
 
-@flow(name="fleet-report")
+@flow(name="fleet-report", flow_run_name="fleet-report")
 def fleet_report(days: Annotated[int, Field(ge=1, le=3650)] = 28) -> None:
     """Publish the success rate, failure causes, stage times and GPU-hours by developer.
 

@@ -18,7 +18,7 @@ from tasks.logs import relaying_logs
 log = logging.getLogger("corral.flows")
 
 
-@flow(name="watch")
+@flow(name="watch", flow_run_name="watch")
 def watch() -> None:
     """Deploy, once, the newest commit of each repository in the `watch` list of a policy."""
     lifecycle, problems = open_lifecycle(), []

@@ -22,13 +22,13 @@ def register_deployments(environment):
 class Worker:
     """What `corral worker` starts once it has registered the deployments."""
 
-    def __init__(self, environment):
+    def __init__(self, environment, output=None):
         self.process = subprocess.Popen(
             [sys.executable, "-m", "corral_app.worker_host", "corral"],
             env={**os.environ, "PREFECT_WORKER_QUERY_SECONDS": "1", **environment},
             stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
         )
 
     def kill(self, with_its_runs=True):

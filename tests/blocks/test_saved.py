@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from corral.errors import NotFoundError
+from corral.errors import NotFoundError, PermanentError
 from corral.settings import LOCAL, ClusterSettings, read_cluster_file
 from corral.submissions.attempt import SettingsSnapshot
 
@@ -42,3 +42,16 @@ def test_an_edited_block_gives_an_attempt_its_secret_but_nothing_else():
     assert load_cluster("edited").store.url == "s3://second"
     assert with_secrets(snapshot).store.url == "s3://first"
     assert with_secrets(snapshot).hub.token.get_secret_value() == "entered-in-the-ui"
+
+
+def test_a_block_from_a_newer_corral_is_refused():
+    from blocks.cluster import ClusterBlock, HubBlock
+    from blocks.saved import load_cluster, save_cluster
+
+    save_cluster(ClusterSettings(name="newer"))
+    HubBlock(version=2).save("newer", overwrite=True)
+    try:
+        with pytest.raises(PermanentError, match="Upgrade Corral"):
+            load_cluster("newer")
+    finally:
+        ClusterBlock.delete("newer")

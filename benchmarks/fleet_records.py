@@ -1,0 +1,91 @@
+"""The part of benchmarks.fleet that times commands as the registry grows.
+
+One record in twenty is deployed and the rest are torn down. Each has met ten other models.
+"""
+
+import os
+import random
+import subprocess
+import time
+
+from corral.arena.schema import battle_tallies
+from corral.serving.engine import Endpoint
+from corral.settings import LOCAL
+from corral.submissions.attempt import SettingsSnapshot
+from corral.submissions.lifecycle import Lifecycle
+from corral.submissions.registry import Registry
+from corral.submissions.schema import attempts, stages, status_changes, submissions
+from corral.submissions.spec import Submission
+from tests.fixtures.cli import CORRAL
+
+SIZES = (1000, 3000, 10_000)
+COMMANDS = ("list --json", "leaderboard --json", "reconcile --dry-run --json")
+STAGES = (
+    *("Preflight", "VLLMUploader", "VLLMUploaderAMD", "VLLMTemplater", "VLLMDeployer"),
+    *("StressChecker", "OfflineFamilyFriendlyTriggerPipeline", "FamilyFriendlyScorer"),
+)
+
+
+def measure_records(database_url):
+    registry, chance = Registry(database_url), random.Random(0)
+    originals = [add_record(registry, is_live) for is_live in (True, False)]
+    names = [owner.submission_id for owner in originals]
+    print(f"{'Records':>8}", *(f"{command.split()[0]:>12}" for command in COMMANDS))
+    for size in (len(names), *SIZES):
+        grow(registry, originals, names, size, chance)
+        seconds = [time_command(command, database_url) for command in COMMANDS]
+        print(f"{size:>8,}", *(f"{each:>10.1f} s" for each in seconds), flush=True)
+    registry.database.engine.dispose()
+
+
+def add_record(registry, is_live):
+    lifecycle, snapshot = Lifecycle(registry), SettingsSnapshot.of(LOCAL, from_blocks=False)
+    owner = lifecycle.submit(Submission(model_repo="fleet/model"), snapshot, "benchmark").owner
+    for name in STAGES:
+        registry.journal.end_stage(registry.journal.begin_stage(owner, name), "Completed", 1, "")
+    registry.save_endpoint(owner, Endpoint(url="http://127.0.0.1:0", model="model"))
+    lifecycle.mark_deployed(owner)
+    if not is_live:
+        lifecycle.confirm_cleanup(lifecycle.teardown(owner.submission_id, "benchmark", "done"))
+    return owner
+
+
+def grow(registry, originals, names, size, chance):
+    """Copies the originals' rows, which is far quicker than going through the lifecycle."""
+    with registry.database.writing() as connection:
+
+        def rows_of(table, column, value):
+            found = connection.execute(table.select().where(table.c[column] == value)).mappings()
+            return [{key: row[key] for key in row if key != "id"} for row in found]
+
+        patterns = [
+            {
+                submissions: rows_of(submissions, "id", owner.submission_id),
+                attempts: rows_of(attempts, "token", owner.attempt),
+                status_changes: rows_of(status_changes, "submission_id", owner.submission_id),
+                stages: rows_of(stages, "attempt", owner.attempt),
+            }
+            for owner in originals
+        ]
+        copies = {table: [] for table in (*patterns[0], battle_tallies)}
+        for number in range(len(names), size):
+            name, token = f"model_{number:05}_v1", f"token-{number}"
+            keys = {"submission_id": name, "attempt": token, "token": token}
+            for table, rows in patterns[number % 20 > 0].items():
+                own = {"id": name} if table is submissions else {}
+                copies[table] += [{k: keys.get(k, v) for k, v in r.items()} | own for r in rows]
+            for rival in chance.sample(names, min(5, len(names))):
+                wins, (a, b) = chance.randint(30, 70), sorted((name, rival))
+                tally = {"wins_a": wins, "wins_b": 100 - wins, "ties": 0}
+                copies[battle_tallies].append({"model_a": a, "model_b": b, **tally})
+            names.append(name)
+        for table, rows in copies.items():
+            if rows:
+                connection.execute(table.insert(), rows)
+
+
+def time_command(command, database_url):
+    environment = os.environ | {"CORRAL_DATABASE_URL": database_url}
+    began = time.perf_counter()
+    subprocess.run([*CORRAL, *command.split()], env=environment, check=True, capture_output=True)
+    return time.perf_counter() - began

@@ -1,0 +1,192 @@
+"""The command against real drift. tests/recovery/test_drift.py has the rules one by one."""
+
+import math
+from datetime import timedelta
+
+import httpx
+import psutil
+import pytest
+
+from corral.recovery.drift import decide
+from corral.recovery.settings import ReconcilePolicy
+from corral.recovery.survey import take_survey
+from corral.submissions.schema import attempts, leases, metadata, now
+from corral.weights.stored import open_set
+from tests.fixtures.pipeline import kill_processes_of
+from tests.programs import wait_until
+from tests.trial import Trial
+
+pytestmark = pytest.mark.slow
+
+NO_GRACE = {"policy": {"reconcile": {"grace_seconds": 0}}}
+LOCAL_AND_KSERVE = ["local", pytest.param("kserve", marks=pytest.mark.chaos)]
+
+
+def leave_weights(rig, digit, installation=None):
+    stored = open_set(rig.settings.store, installation or rig.registry.installation, digit * 64)
+    stored.store.prepare(0)
+    stored.store.put(f"{stored.prefix}half.bin", memoryview(b"left behind"))
+    return lambda: bool(stored.store.entries(stored.prefix))
+
+
+@pytest.mark.parametrize("rig", LOCAL_AND_KSERVE, indirect=True)
+def test_a_model_whose_service_is_gone_becomes_inactive_and_keeps_its_weights(rig):
+    name = rig.deploy()
+    weights = rig.stored()
+    assert rig.reconcile() == []
+    if rig.kube:
+        rig.kube.admin.delete("inferenceservices")
+    kill_processes_of(rig.registry.installation)
+    wait_until(lambda: not rig.running())
+
+    assert rig.reconcile("--dry-run") == [("deactivate", "planned")]
+    assert rig.only_record().status == "deployed"
+    assert rig.reconcile() == [("deactivate", "done")]
+
+    record = rig.registry.record(name)
+    assert (record.status, record.cleanup_pending) == ("inactive", False)
+    assert (record.error.message, record.history[-1].actor) == ("Its service is gone.", "reconcile")
+    assert rig.stored() == weights
+
+
+@pytest.mark.parametrize(
+    "rig", ["local-s3", pytest.param("kserve", marks=pytest.mark.chaos)], indirect=True
+)
+def test_orphans_go_and_a_live_model_and_a_stranger_keep_what_is_theirs(rig):
+    rig.changes = NO_GRACE
+    name, ours = rig.deploy(), rig.registry.installation
+    before = rig.running(), rig.stored()
+    orphan = Trial(rig.settings, installation=ours, submission_id="lost_1_v1")
+    orphan.start()
+    key = f"{ours}/weights/{'b' * 64}/model.safetensors"
+    leave_weights(rig, "b")
+    rig.bucket.client.create_multipart_upload(Bucket=rig.bucket.name, Key=key)
+    others = [leave_weights(rig, "c", "stranger"), leave_weights(rig, "d", "standalone")]
+
+    assert rig.reconcile() == [("remove_service", "done"), ("remove_weights", "done")]
+
+    assert (rig.running(), rig.stored()) == before
+    assert rig.answers(name)
+    assert all(exists() for exists in others)
+
+
+def test_the_cap_and_the_grace_period_hold_deletions_back(rig, paddock):
+    paddock.lifecycle.confirm_cleanup(paddock.lifecycle.teardown(paddock.add("old"), "me", "done"))
+    sets = [leave_weights(rig, digit) for digit in "ab"]
+    assert rig.reconcile() == []
+    policy = {"reconcile": {"grace_seconds": 0, "max_deletions": 1}}
+    rig.changes = {"name": "local", "policy": policy}
+    newer = paddock.add("new", settings=rig.settings)
+    paddock.lifecycle.confirm_cleanup(paddock.lifecycle.teardown(newer, "me", "done"))
+
+    assert rig.reconcile() == [("remove_weights", "done"), ("remove_weights", "held")]
+
+    assert sum(exists() for exists in sets) == 1
+
+
+def test_neither_an_empty_registry_nor_another_installations_sweeps_anything(rig, make_rig, home):
+    rig.changes = NO_GRACE
+    name = rig.deploy()
+    other = make_rig(database_url=f"sqlite:///{home / 'registry.db.other'}")
+    other.changes = NO_GRACE
+    other.run("teardown", other.deploy())
+    assert other.reconcile() == []
+    assert rig.answers(name)
+    with rig.registry.database.writing() as connection:
+        for table in reversed(metadata.sorted_tables):
+            if table.name != "installation":
+                connection.execute(table.delete())
+
+    survey = take_survey(rig.registry, lambda ids: {}, lambda snapshot: snapshot.settings)
+    actions = decide(survey, ReconcilePolicy(grace_seconds=0))
+
+    found = [(each.action, each.outcome) for each in actions]
+    assert found == [("remove_service", "held"), ("remove_weights", "held")]
+
+
+@pytest.mark.parametrize("rig", ["kserve"], indirect=True)
+def test_a_cluster_or_store_that_cannot_be_listed_is_reported_and_left_alone(rig, store_proxy):
+    faults = rig.kube.faults()
+    rig.changes |= NO_GRACE
+    name = rig.deploy()
+    exists = leave_weights(rig, "a")
+    faults.add(403, on="inferenceservices", times=math.inf)
+    store_proxy.faults.add(403, on="uploads", times=math.inf, code="AccessDenied")
+
+    report = rig.run("reconcile", status=1)
+
+    assert report["actions"] == []
+    assert [problem.split()[1] for problem in report["problems"]] == ["cluster", "store"]
+    faults.clear()
+    assert exists()
+    assert rig.answers(name)
+
+
+@pytest.mark.parametrize("rig", ["local-s3"], indirect=True)
+def test_weights_are_kept_when_two_clusters_spell_one_store_differently(rig, store_proxy):
+    rig.changes |= NO_GRACE
+    name = rig.deploy()
+    weights = rig.stored()
+    rig.changes = NO_GRACE | {"name": "direct"}
+    rig.start_deploy(hold=("Preflight", "ends")).wait_until_held().kill()
+
+    rig.reconcile()
+
+    assert rig.stored() == weights
+    assert rig.answers(name)
+
+
+def test_a_submission_that_never_got_a_run_or_whose_queued_run_was_cancelled_fails(
+    rig, pipeline, deployments
+):
+    from flows.deploy_submitted import queue_deploy
+
+    unclaimed, cancelled, waiting = (pipeline.submit(**NO_GRACE) for _ in range(3))
+    for name in (cancelled, waiting):
+        queue_deploy(rig.registry, rig.registry.attempt(name).owner)
+    url = f"{pipeline.prefect.url}/flow_runs/{rig.registry.attempt(cancelled).run_id}/set_state"
+    httpx.post(url, json={"state": {"type": "CANCELLED"}}, timeout=60).raise_for_status()
+
+    assert rig.reconcile() == [("fail", "done")] * 2
+
+    assert "No run ever" in rig.registry.record(unclaimed).error.message
+    assert "Cancelled" in rig.registry.record(cancelled).error.message
+    assert rig.registry.record(waiting).status == "pending"
+
+
+def freeze(rig, process):
+    """As if an outage had kept its heartbeats from the registry for an hour."""
+    earlier = now() - timedelta(hours=1)
+    with rig.registry.database.writing() as connection:
+        process.suspend()  # In here, so that it is not frozen in a transaction of its own.
+        connection.execute(leases.update().values(expires_at=earlier))
+        connection.execute(attempts.update().values(heartbeat_at=earlier))
+
+
+@pytest.mark.chaos
+def test_a_run_that_an_outage_silenced_is_heard_again_before_it_is_judged(rig):
+    deploy = rig.start_deploy(hold=("StressChecker", "begins")).wait_until_held()
+    process = psutil.Process(deploy.process.pid)
+    freeze(rig, process)
+    reconcile = rig.start("reconcile")
+    wait_until(lambda: "Looking again" in reconcile.output or not reconcile.process.is_alive())
+    process.resume()
+
+    assert reconcile.finish()["actions"] == []
+
+    deploy.release()
+    assert rig.answers(deploy.finish()["submission_id"])
+
+
+def test_a_run_that_stays_silent_is_ended_and_does_no_harm_when_it_wakes(rig):
+    rig.changes = NO_GRACE
+    deploy = rig.start_deploy(hold=("VLLMUploader", "begins")).wait_until_held()
+    process = psutil.Process(deploy.process.pid)
+    freeze(rig, process)
+
+    assert rig.reconcile() == [("fail", "done"), ("crash_run", "done")]
+
+    deploy.release()
+    process.resume()
+    assert "heartbeats" in deploy.finish(1)["error"]["message"]
+    assert rig.leftovers() == []

@@ -1,0 +1,99 @@
+"""What earlier releases stored must still open. Never edit a folder of tests/data/formats.
+
+When a stored format changes, add a folder: `sqlite3 registry.db .dump` of a registry with these
+four submissions, one weight manifest, and the data of a cluster's four block documents.
+"""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from corral.arena.leaderboard import refresh_leaderboard
+from corral.submissions.lifecycle import Lifecycle
+from corral.submissions.presentation import full_report
+from corral.submissions.registry import Registry
+from corral.weights.sets import MANIFEST_NAME
+from corral.weights.settings import StoreSettings
+from corral.weights.stored import open_set
+
+FORMATS = sorted(Path(__file__).with_name("data").glob("formats/*"))
+
+
+@pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def registry(release, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as connection:
+        connection.executescript((release / "registry.sql").read_text())
+    registry = Registry(f"sqlite:///{tmp_path / 'old.db'}")
+    yield registry
+    registry.database.engine.dispose()
+
+
+def test_an_old_registry_opens_with_all_that_it_held_and_goes_on_working(registry):
+    deployed, inactive, failed, torndown = records = registry.records()
+
+    assert [each.status for each in records] == ["deployed", "inactive", "failed", "torndown"]
+    assert (deployed.family_friendly_score, deployed.stress is not None) == (1, True)
+    assert failed.error.stage == "StressChecker"
+    assert [each.status for each in torndown.history] == ["pending", "deployed", "torndown"]
+    assert [each.num_battles for each in refresh_leaderboard(registry)] == [3, 3]
+    for record in records:
+        assert full_report(record, registry.attempt(record.submission_id))
+        assert registry.journal.lines(record.submission_id)
+    old = registry.attempt(inactive.submission_id)
+    lifecycle = Lifecycle(registry)
+    assert lifecycle.redeploy(inactive.submission_id, old.snapshot, "me").plan == old.plan
+    assert lifecycle.submit(old.submission, old.snapshot, "me").owner.submission_id.endswith("_v5")
+
+
+def test_an_old_plan_still_finds_its_weights_and_their_manifest_opens(release, registry, tmp_path):
+    record = registry.records()[0]
+    attempt = registry.attempt(record.submission_id)
+    where = registry.installation, attempt.plan.weights.digest
+    uri = open_set(attempt.snapshot.settings.store, *where).uri
+    assert uri == record.weights_uri
+    assert record.submission_id in registry.references.users(uri)
+    stored = open_set(StoreSettings(url=str(tmp_path)), *where)
+    stored.local_path.mkdir(parents=True)
+    (stored.local_path / MANIFEST_NAME).write_bytes((release / "manifest.json").read_bytes())
+
+    assert stored.manifest().files == attempt.plan.weights.files
+
+
+@pytest.mark.slow
+def test_old_blocks_load_with_their_values_and_secrets(release, prefect):
+    from prefect import get_client
+    from prefect.client.schemas.actions import BlockDocumentCreate
+
+    from blocks.cluster import ClusterBlock, HubBlock, PolicyBlock, StoreBlock
+    from blocks.saved import load_cluster
+
+    documents, references = json.loads((release / "blocks.json").read_text()), {}
+    kinds = {"hub": HubBlock, "store": StoreBlock, "policy": PolicyBlock, "cluster": ClusterBlock}
+    ClusterBlock.register_type_and_schema()
+    with get_client(sync_client=True) as client:
+        for key, kind in kinds.items():
+            document = BlockDocumentCreate(
+                name="old",
+                data=documents[key] | (references if key == "cluster" else {}),
+                block_schema_id=kind._block_schema_id,
+                block_type_id=kind._block_type_id,
+            )
+            saved = client.create_block_document(document)
+            references[key] = {"$ref": {"block_document_id": str(saved.id)}}
+
+    settings = load_cluster("old")
+
+    ClusterBlock.delete("old")
+    for kind in (HubBlock, StoreBlock, PolicyBlock):
+        kind.delete("old")
+    assert (settings.kind, settings.gpu.vendor, settings.gpu_budget) == ("kserve", "nvidia", 8)
+    assert settings.policy.stress.requests == 2
+    assert settings.hub.token.get_secret_value() == "an-example-token"
