@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
-BENCHMARKS ?= staging stress arena quantization fleet
+BENCHMARKS ?= staging preflight stress arena quantization fleet
 
 test test-quick test-chaos test-vllm bench: export AWS_EC2_METADATA_DISABLED = true
 

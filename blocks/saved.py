@@ -85,7 +85,7 @@ def _find(name: str) -> ClusterSettings | None:
             document = client.read_block_document_by_name(name, ClusterBlock.get_block_type_slug())
         except ObjectNotFound:
             return None
-    fields = _without_bookkeeping(document.data) | {"name": name}
+    fields: dict[str, Any] = _without_bookkeeping(document.data) | {"name": name}
     versions = [
         block.pop("version", FORMAT) for block in (fields, *(fields.get(key, {}) for key in _PARTS))
     ]

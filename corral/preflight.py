@@ -19,7 +19,7 @@ from corral.weights.inspection import inspect_model
 from corral.weights.quantize import INSTALL_QUANTIZER, require_quantizer
 from corral.weights.sets import WeightSet
 from corral.weights.source import Source, abridged
-from corral.weights.stored import open_set
+from corral.weights.stored import StoredSet
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ def _plan(
 def _fit_locally(
     demand: Demand, weights: WeightSet, settings: ClusterSettings, owner: Owner
 ) -> Fit:
-    folder = open_set(settings.store, owner.installation, weights.digest).local_path
+    folder = StoredSet(settings.store, owner.installation, weights.digest).local_path
     is_stored = all((folder / file.name).exists() for file in weights.files)
     return fit_machine(demand, measure_machine(folder), settings.local.dtype, is_stored=is_stored)
 

@@ -4,8 +4,7 @@ import logging
 from typing import Any
 
 from prefect import Flow, flow
-from prefect.client.schemas.objects import FlowRun
-from prefect.states import State
+from prefect.client.schemas.objects import FlowRun, State
 
 from corral.errors import CorralError, Failure
 from corral.plan import Owner

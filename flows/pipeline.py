@@ -42,8 +42,8 @@ def run_pipeline(attempt: Attempt) -> str:
                 _stages(run.until(held))
                 run.lifecycle.mark_deployed(owner)
         with suppress(CorralError):  # The stage table shows it, and the deploy stands.
-            evaluate = partial(family_friendly, owner.submission_id, return_state=True)
-            trigger_family_friendly(run, evaluate)
+            name = owner.submission_id
+            trigger_family_friendly(run, lambda: family_friendly(name, return_state=True))
     return owner.submission_id
 
 

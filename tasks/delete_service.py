@@ -1,6 +1,6 @@
 """VLLMDeleter."""
 
-from prefect.states import State
+from prefect.client.schemas.objects import State
 
 from tasks.stage import StageRun, skipped, stage
 

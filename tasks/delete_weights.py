@@ -1,11 +1,11 @@
 """VLLMModelDeleter."""
 
-from prefect.states import State
+from prefect.client.schemas.objects import State
 
 from corral.clock import Deadline
 from corral.submissions.attempt import Attempt
 from corral.submissions.status import FINAL
-from corral.weights.stored import open_set
+from corral.weights.stored import StoredSet
 from tasks.stage import StageRun, skipped, stage
 
 
@@ -17,7 +17,7 @@ def delete_weights(run: StageRun, attempt: Attempt) -> State[None] | None:
     if not (attempt.is_current and attempt.status in FINAL):
         return skipped("the weights are kept for a redeploy")
     installation, digest = run.owner.installation, attempt.plan.weights.digest
-    stored = open_set(run.settings.store, installation, digest)
+    stored = StoredSet(run.settings.store, installation, digest)
     references = run.registry.references
 
     def delete(deadline: Deadline) -> None:

@@ -5,7 +5,7 @@ from corral.checks.conversations import load_cases
 from corral.preflight import make_plan, replan
 from corral.submissions.budget import require_within_budget
 from corral.submissions.record import model_size
-from corral.weights.stored import open_set
+from corral.weights.stored import StoredSet
 from tasks.stage import StageRun, stage
 
 
@@ -20,7 +20,7 @@ def preflight(run: StageRun) -> None:
     check_chat(plan, run.settings)
     load_cases(run.settings.policy.family_friendly.conversations)
     run.cluster.dry_run(plan)
-    stored = open_set(run.settings.store, run.owner.installation, plan.weights.digest)
+    stored = StoredSet(run.settings.store, run.owner.installation, plan.weights.digest)
     run.registry.save_plan(plan, stored.uri)
     run.summary = (
         f"{plan.checkpoint.architecture}, {model_size(plan.checkpoint.num_parameters)} parameters, "

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from prefect.states import State
+from prefect.client.schemas.objects import State
 
 from corral.errors import PermanentError
 from tasks.launch import is_on_worker, launch

@@ -6,14 +6,14 @@ from typing import cast
 from uuid import UUID
 
 import httpx
-from prefect import State
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.client.schemas.objects import State
 from prefect.exceptions import PrefectException
 
 from corral.errors import TransientError
 from corral.weights.progress import format_bytes, format_files, percent_in
 from corral.weights.staging import already_staged
-from corral.weights.stored import open_set
+from corral.weights.stored import StoredSet
 from corral.weights.uploader import document_in
 from tasks.stage import StageRun, skipped, stage
 
@@ -39,7 +39,7 @@ def upload_amd_weights(run: StageRun) -> State[None] | None:
 
 
 def _upload(run: StageRun) -> None:
-    stored = open_set(run.settings.store, run.owner.installation, run.plan.weights.digest)
+    stored = StoredSet(run.settings.store, run.owner.installation, run.plan.weights.digest)
     references, relay = run.registry.references, _Relay()
     references.take(stored.uri, run.owner.submission_id)
     with references.exclusive(stored.uri, run.deadline) as deadline:

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 for name in list(os.environ):
     if name.startswith(("PREFECT_", "AWS_", "CORRAL_")) and not name.startswith("CORRAL_TEST_"):
@@ -27,7 +27,13 @@ os.environ.update(
     COLUMNS="160",
 )
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 
 pytest_plugins = [

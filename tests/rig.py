@@ -9,7 +9,13 @@ from corral.serving.cluster import open_cluster
 from corral.settings import ClusterSettings
 from corral.submissions.registry import Registry
 from corral.submissions.schema import attempts, weight_references
-from tests.fixtures.pipeline import TINY, kill_processes_of, processes_of, stand_in_launch
+from tests.fixtures.pipeline import (
+    TINY,
+    kill_processes_of,
+    processes_of,
+    stand_in_launch,
+    stray_files,
+)
 from tests.forked import Command
 from tests.programs import wait_until
 
@@ -113,16 +119,10 @@ class Rig:
             return connection.execute(weight_references.select()).all()
 
     def leftovers(self):
-        files = [
-            path
-            for path in self.home.rglob("*")
-            if path.is_file()
-            and not path.relative_to(self.home).parts[0].startswith(("registry.db", "prefect"))
-        ]
         holding_gpus = self.registry.attempts(attempts.c.released_at.is_(None))
         unconfirmed = [each for each in self.registry.records() if each.cleanup_pending]
         on_paper = [*self.references(), *holding_gpus, *unconfirmed]
-        return [*self.running(), *self.stored(), *files, *on_paper]
+        return [*self.running(), *self.stored(), *stray_files(self.home), *on_paper]
 
     def close(self):
         for command in self.commands:

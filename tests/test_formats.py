@@ -17,7 +17,7 @@ from corral.submissions.presentation import full_report
 from corral.submissions.registry import Registry
 from corral.weights.sets import MANIFEST_NAME
 from corral.weights.settings import StoreSettings
-from corral.weights.stored import open_set
+from corral.weights.stored import StoredSet
 
 FORMATS = sorted(Path(__file__).with_name("data").glob("formats/*"))
 
@@ -57,10 +57,10 @@ def test_an_old_plan_still_finds_its_weights_and_their_manifest_opens(release, r
     record = registry.records()[0]
     attempt = registry.attempt(record.submission_id)
     where = registry.installation, attempt.plan.weights.digest
-    uri = open_set(attempt.snapshot.settings.store, *where).uri
+    uri = StoredSet(attempt.snapshot.settings.store, *where).uri
     assert uri == record.weights_uri
     assert record.submission_id in registry.references.users(uri)
-    stored = open_set(StoreSettings(url=str(tmp_path)), *where)
+    stored = StoredSet(StoreSettings(url=str(tmp_path)), *where)
     stored.local_path.mkdir(parents=True)
     (stored.local_path / MANIFEST_NAME).write_bytes((release / "manifest.json").read_bytes())
 

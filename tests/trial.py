@@ -12,7 +12,7 @@ from corral.serving.cluster import open_cluster
 from corral.serving.engine import Request
 from corral.submissions.spec import Submission
 from corral.weights.staging import stage_model
-from corral.weights.stored import open_set
+from corral.weights.stored import StoredSet
 
 REPO = "acme/tiny"
 PATIENCE_SECONDS = 240
@@ -24,7 +24,7 @@ class Trial:
         self.owner = Owner(**{"submission_id": "tiny_1_v1", **owner})
         self.settings, self.cluster = settings, open_cluster(settings)
         self.plan = make_plan(Submission(model_repo=repo), settings, self.owner)
-        self.stored = open_set(settings.store, self.owner.installation, self.plan.weights.digest)
+        self.stored = StoredSet(settings.store, self.owner.installation, self.plan.weights.digest)
         self.lines = []
 
     def upload(self, deadline=None):

@@ -16,7 +16,7 @@ from corral.settings import ClusterSettings
 from corral.submissions.spec import Submission
 from corral.weights.hub import Hub
 from corral.weights.sets import Snapshot
-from corral.weights.stored import open_set
+from corral.weights.stored import StoredSet
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def check_chat(plan: Plan, settings: ClusterSettings) -> None:
 def plan_vocabulary(plan: Plan, settings: ClusterSettings) -> Vocabulary:
     """From the store if the weights are there, since a redeploy must work without the Hub."""
     weights = plan.weights
-    if open_set(settings.store, plan.owner.installation, weights.digest).manifest():
+    if StoredSet(settings.store, plan.owner.installation, weights.digest).manifest():
         return stored_vocabulary(plan, settings)
     snapshot = Snapshot(repo=weights.repo, commit=weights.commit, files=weights.files)
     return hub_vocabulary(Hub(settings.hub), snapshot)

@@ -15,7 +15,7 @@ from corral.settings import ClusterSettings
 from corral.values import Value
 from corral.weights.sets import WeightSet
 from corral.weights.settings import StoreSettings
-from corral.weights.stored import open_set
+from corral.weights.stored import StoredSet
 
 
 class Candidate(Value):
@@ -111,4 +111,4 @@ def stored_vocabulary(plan: Plan, settings: ClusterSettings) -> Vocabulary:
 
 @lru_cache(maxsize=16)
 def _stored_vocabulary(weights: WeightSet, store: StoreSettings, installation: str) -> Vocabulary:
-    return read_vocabulary(weights, open_set(store, installation, weights.digest).read)
+    return read_vocabulary(weights, StoredSet(store, installation, weights.digest).read)

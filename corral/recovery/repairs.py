@@ -8,7 +8,7 @@ from corral.settings import ClusterSettings
 from corral.submissions.lifecycle import Lifecycle
 from corral.submissions.registry import Registry
 from corral.submissions.status import FINAL
-from corral.weights.stored import open_set
+from corral.weights.stored import StoredSet
 
 ACTOR = "reconcile"
 
@@ -40,7 +40,7 @@ def remove_service(place: ClusterSettings, owner: Owner) -> bool:
 
 
 def remove_weights(registry: Registry, place: ClusterSettings, digest: str) -> bool:
-    stored, references = open_set(place.store, registry.installation, digest), registry.references
+    stored, references = StoredSet(place.store, registry.installation, digest), registry.references
 
     def delete(deadline: Deadline) -> None:
         stored.delete(deadline)

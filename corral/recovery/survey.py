@@ -19,7 +19,7 @@ from corral.submissions.attempt import SettingsSnapshot
 from corral.submissions.registry import Registry
 from corral.submissions.schema import attempts, now, submissions, weight_references
 from corral.submissions.status import FINAL, LIVE
-from corral.weights.stored import open_set, stored_digests
+from corral.weights.stored import StoredSet, stored_digests
 
 REMEMBER_DAYS = 7
 """A place is swept for this long after its last use. Then it may be shut down for good."""
@@ -109,7 +109,7 @@ def _list_store(registry: Registry, settings: ClusterSettings) -> StoreListing:
     unused = {
         digest: at
         for digest, at in written.items()
-        if open_set(settings.store, registry.installation, digest).uri not in needed
+        if StoredSet(settings.store, registry.installation, digest).uri not in needed
     }
     return StoreListing(settings, unused)
 

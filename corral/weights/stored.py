@@ -151,10 +151,6 @@ class StoredSet:
         raise PermanentError(f"{where} is damaged.", "Delete that file, and stage the set again.")
 
 
-def open_set(settings: StoreSettings, installation: str, digest: str) -> StoredSet:
-    return StoredSet(settings, installation, digest)
-
-
 def stored_digests(settings: StoreSettings, installation: str) -> dict[str, datetime]:
     """When each of an installation's sets was last written to, whether it is whole or not."""
     store, prefix = open_store(settings, Deadline(math.inf)), sets_prefix(installation)

@@ -28,7 +28,11 @@ _GAUGES = {
     .group_by(submissions.c.cluster),
 }
 _STAGE_TIMES = (
-    sa.select(*stages.c["name", "state"], sa.func.count(), sa.func.sum(stages.c.seconds))
+    sa.select(
+        *stages.c["name", "state"],
+        sa.func.count().label("runs"),
+        sa.func.sum(stages.c.seconds).label("seconds"),
+    )
     .where(stages.c.seconds.is_not(None))
     .group_by(*stages.c["name", "state"])
 )
@@ -49,8 +53,8 @@ class _Collector:
             times = SummaryMetricFamily(
                 "corral_stage_seconds", "Time spent in stages.", labels=["stage", "state"]
             )
-            for stage, state, count, seconds in connection.execute(_STAGE_TIMES):
-                times.add_metric([stage, state], count, seconds)
+            for row in connection.execute(_STAGE_TIMES):
+                times.add_metric([row.name, row.state], row.runs, row.seconds)
             yield times
 
 

@@ -14,7 +14,7 @@ def verify(submission_id: Id, /, *, full: bool = False, json: Json = False) -> N
     from corral.submissions.registry import Registry
     from corral.submissions.status import FINAL
     from corral.weights.progress import format_files
-    from corral.weights.stored import open_set
+    from corral.weights.stored import StoredSet
     from corral_app.clusters import settings_of
 
     attempt = Registry().attempt(submission_id)
@@ -24,7 +24,7 @@ def verify(submission_id: Id, /, *, full: bool = False, json: Json = False) -> N
             f"See `corral show {submission_id}`.",
         )
     store = settings_of(attempt).store
-    stored = open_set(store, attempt.owner.installation, attempt.plan.weights.digest)
+    stored = StoredSet(store, attempt.owner.installation, attempt.plan.weights.digest)
     restage = f"`corral resubmit {submission_id}`, which stages only what is missing."
     if (manifest := stored.manifest()) is None:
         raise PermanentError(

@@ -11,7 +11,7 @@ from corral.recovery.drift import decide
 from corral.recovery.settings import ReconcilePolicy
 from corral.recovery.survey import take_survey
 from corral.submissions.schema import attempts, leases, metadata, now
-from corral.weights.stored import open_set
+from corral.weights.stored import StoredSet
 from tests.fixtures.pipeline import kill_processes_of
 from tests.programs import wait_until
 from tests.trial import Trial
@@ -23,7 +23,7 @@ LOCAL_AND_KSERVE = ["local", pytest.param("kserve", marks=pytest.mark.chaos)]
 
 
 def leave_weights(rig, digit, installation=None):
-    stored = open_set(rig.settings.store, installation or rig.registry.installation, digit * 64)
+    stored = StoredSet(rig.settings.store, installation or rig.registry.installation, digit * 64)
     stored.store.prepare(0)
     stored.store.put(f"{stored.prefix}half.bin", memoryview(b"left behind"))
     return lambda: bool(stored.store.entries(stored.prefix))

@@ -9,7 +9,7 @@ from corral.clock import Deadline
 from corral.errors import PermanentError, RefusedError
 from corral.weights.sets import MANIFEST_NAME
 from corral.weights.settings import StoreSettings
-from corral.weights.stored import open_set, stored_digests
+from corral.weights.stored import StoredSet, stored_digests
 from tests.fixtures.staging import REPO, model_files, noise
 
 DIGEST = "0" * 64
@@ -140,7 +140,7 @@ def test_a_manifest_that_cannot_be_trusted_is_not_followed(hub, to_folder, chang
 
 
 def test_a_manifest_of_version_1_still_opens(tmp_path):
-    stored = open_set(StoreSettings(url=str(tmp_path)), "ours", DIGEST)
+    stored = StoredSet(StoreSettings(url=str(tmp_path)), "ours", DIGEST)
     stored.local_path.mkdir(parents=True)
     (stored.local_path / MANIFEST_NAME).write_text(
         f'{{"version": 1, "digest": "{DIGEST}", "repo": "a/b", "commit": "c", "recipe": null,'
@@ -153,12 +153,12 @@ def test_a_manifest_of_version_1_still_opens(tmp_path):
 @pytest.mark.parametrize(("installation", "digest"), [("..", DIGEST), ("", DIGEST), ("ours", "")])
 def test_no_set_can_stand_for_a_wider_prefix(installation, digest):
     with pytest.raises(RefusedError):
-        open_set(StoreSettings(), installation, digest)
+        StoredSet(StoreSettings(), installation, digest)
 
 
 def test_a_set_has_one_uri_however_its_store_is_reached():
     inside, outside = (
-        open_set(StoreSettings(url=url, endpoint=endpoint), "ours", DIGEST)
+        StoredSet(StoreSettings(url=url, endpoint=endpoint), "ours", DIGEST)
         for url, endpoint in [("s3://models/", "http://minio.test"), ("s3://models", "")]
     )
 

@@ -12,7 +12,7 @@ from corral.serving.kserve.api import SERVICE, Object
 from corral.serving.kserve.labels import labels_for
 from corral.serving.templates import render_template
 from corral.settings import ClusterSettings
-from corral.weights.stored import open_set
+from corral.weights.stored import StoredSet
 from corral.weights.uploader import stage_arguments
 
 PORT = 8080
@@ -76,7 +76,7 @@ def render_job(plan: Plan, settings: ClusterSettings) -> str:
 
 def render_service(plan: Plan, settings: ClusterSettings) -> str:
     kserve, fit = settings.kserve, plan.fit
-    uri = open_set(settings.store, plan.owner.installation, plan.weights.digest).uri
+    uri = StoredSet(settings.store, plan.owner.installation, plan.weights.digest).uri
     streams = kserve.weights_loading == "streaming"
     specification = render_template(
         kserve.service_template or (_TEMPLATES / "service.yaml.j2").read_text(),

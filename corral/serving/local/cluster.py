@@ -31,7 +31,7 @@ from corral.serving.local.processes import Mark
 from corral.serving.templates import render_template
 from corral.settings import ClusterSettings
 from corral.values import Value
-from corral.weights.stored import StoredSet, open_set
+from corral.weights.stored import StoredSet
 from corral.weights.uploader import failure_in, stage_arguments, stage_environment
 
 LOG_TAIL_LINES = 15
@@ -115,7 +115,7 @@ class LocalCluster:
         return existed
 
     def clear_cache(self, installation: str, digest: str) -> None:
-        open_set(self._settings.store, installation, digest).clear_cache()
+        StoredSet(self._settings.store, installation, digest).clear_cache()
 
     def resources(self, installation: str) -> list[Resource]:
         started: dict[Mark, float] = {}
@@ -138,7 +138,7 @@ class LocalCluster:
         return bool(self._settings.local.template) or all(map(find_spec, ("torch", "transformers")))
 
     def _weights(self, plan: Plan) -> StoredSet:
-        return open_set(self._settings.store, plan.owner.installation, plan.weights.digest)
+        return StoredSet(self._settings.store, plan.owner.installation, plan.weights.digest)
 
     def _wait_until_ready(
         self, mark: Mark, child: subprocess.Popen[bytes] | None, model: str, deadline: Deadline
