@@ -10,7 +10,7 @@ from tasks.stage import StageRun, stage
 
 
 @stage("OfflineFamilyFriendlyTriggerPipeline", deadline="family_friendly_seconds", retries=1)
-def trigger_family_friendly(run: StageRun, evaluate_here: Callable[[], State[object]]) -> None:
+def trigger_family_friendly(run: StageRun, evaluate_here: Callable[[], State[None]]) -> None:
     """Launch the family-friendly evaluation, and wait for it only if no worker would run it."""
     if is_on_worker():
         parameters = {"submission_id": run.owner.submission_id}
