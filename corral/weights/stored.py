@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from corral.clock import Deadline
-from corral.errors import PermanentError, RefusedError
+from corral.errors import PermanentError, RefusedError, TransientError
 from corral.home import home
 from corral.weights.progress import format_bytes
 from corral.weights.scratch import sweep_scratch
@@ -65,7 +65,12 @@ class StoredSet:
 
     def publish(self, manifest: Manifest) -> None:
         content = manifest.model_dump_json(indent=1).encode()
-        self.store.put(self.prefix + MANIFEST_NAME, memoryview(content))
+        try:
+            self.store.put(self.prefix + MANIFEST_NAME, memoryview(content))
+        except TransientError:
+            # Whoever publishes first aborts the other uploads to the set, this one among them.
+            if (published := self.manifest()) is None or published.files != manifest.files:
+                raise
 
     def read(self, name: str) -> bytes:
         content = self.store.read(self.prefix + name) if is_safe_name(name) else None

@@ -1,12 +1,13 @@
 """A stored set: verifying, fetching, listing and deleting it."""
 
 import json
+import os
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from corral.clock import Deadline
-from corral.errors import PermanentError, RefusedError
+from corral.errors import PermanentError, RefusedError, TransientError
 from corral.weights.sets import MANIFEST_NAME
 from corral.weights.settings import StoreSettings
 from corral.weights.stored import StoredSet, stored_digests
@@ -48,6 +49,19 @@ def test_deletion_takes_unfinished_uploads_and_spares_every_neighbour(hub, stage
     assert stored.store.entries(stored.prefix) == stored.store.unfinished(stored.prefix) == []
     assert [other.verify(other.manifest(), full=True) for other in neighbours] == [{}, {}]
     assert stored.store.read(look_alike) == b"kept"
+
+
+def test_an_aborted_manifest_fails_only_if_nobody_else_published(hub, to_folder, monkeypatch):
+    stored = staged_set(hub, to_folder)
+    manifest = stored.manifest()
+    monkeypatch.setattr(os, "fsync", lambda _: stored.store.abort_unfinished(stored.prefix))
+
+    stored.publish(manifest)
+
+    assert stored.manifest() == manifest
+    stored.store.delete([stored.prefix + MANIFEST_NAME])
+    with pytest.raises(TransientError):
+        stored.publish(manifest)
 
 
 def test_deletion_leaves_no_empty_folder(hub, to_folder, tmp_path):
