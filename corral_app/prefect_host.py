@@ -11,9 +11,11 @@ import threading
 import uvicorn
 from prefect.server.api.server import create_app
 
+from corral_app.busy_retry import retrying_when_busy
+
 
 def main(descriptor: int, with_ui: bool) -> None:
-    app = create_app(ephemeral=not with_ui, final=True)
+    app = retrying_when_busy(create_app(ephemeral=not with_ui, final=True))
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2))
 
     def end_with_parent() -> None:

@@ -37,6 +37,9 @@ def handle_errors(app: FastAPI) -> None:
 
 
 def _as_response(request: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, HTTPException) and error.status_code == 400:
+        # FastAPI's answer to a body that is not UTF-8, or is nested too deeply to parse.
+        error = refusal("The request", ["body: not valid JSON"])
     if isinstance(error, HTTPException):
         return respond(error.status_code, RefusedError(f"{error.detail}.", "See /openapi.json."))
     if isinstance(error, RequestValidationError):
