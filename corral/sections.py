@@ -9,7 +9,9 @@ from corral.redaction import redact
 
 Row = tuple[str, ...]
 
-_MARKUP = re.compile(r"[\\`*_\[\]<>|&~!:@#]|(?<=www)\.")
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~!#]")
+# The UI finds addresses even in escaped text, but not across a tag. A digest needs room to wrap.
+_BREAKS = re.compile(r"(?<=:)(?=//)|(?<=www)(?=\.)|(?=@)|(?<=/)(?=\w{40})", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -46,4 +48,5 @@ def _line(row: Row) -> str:
 
 def _as_text(cell: str) -> str:
     """Cells hold users' and models' words, and the UI renders links, images and some HTML."""
-    return _MARKUP.sub(lambda mark: f"&#{ord(mark[0])};", " ".join(redact(cell).split()))
+    escaped = _MARKUP.sub(lambda mark: f"&#{ord(mark[0])};", " ".join(redact(cell).split()))
+    return _BREAKS.sub("<wbr>", escaped)

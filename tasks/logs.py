@@ -4,9 +4,11 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 
 from prefect import get_run_logger
 from prefect.exceptions import MissingContextError
+from prefect.logging.handlers import PrefectConsoleHandler
 
 from corral.errors import CorralError
 from corral.redaction import redact
@@ -19,6 +21,7 @@ _innermost: ContextVar[logging.Handler | None] = ContextVar("relay", default=Non
 @contextmanager
 def relaying_logs(keep: Keep = lambda level, message: None) -> Iterator[None]:
     """Every flow works inside this. `keep` is given each line's level and text."""
+    _outlive_the_reader()
     logger = logging.getLogger("corral")
     handler, propagated = _Relay(keep), logger.propagate
     reset = _innermost.set(handler)
@@ -31,6 +34,14 @@ def relaying_logs(keep: Keep = lambda level, message: None) -> Iterator[None]:
         logger.propagate = propagated
         logger.removeHandler(handler)
         _innermost.reset(reset)
+
+
+def _outlive_the_reader() -> None:
+    """Prefect's console ends the process at a broken pipe, so a run would die with its worker."""
+    for handler in logging.getLogger().handlers:
+        if isinstance(handler, PrefectConsoleHandler):
+            silence = partial(handler.setLevel, logging.CRITICAL + 1)
+            handler.console.on_broken_pipe = silence  # type: ignore[method-assign]
 
 
 class _Relay(logging.Handler):

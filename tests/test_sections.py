@@ -24,6 +24,11 @@ def test_text_stays_text_in_markdown(cell, listing):
     ]
 
 
+def test_an_address_is_split_so_that_the_ui_makes_no_link_of_it():
+    text = as_markdown([Section("Title", ("Reply",), [("see https://a.io, WWW.a.io or b@a.io",)])])
+    assert "| see https:<wbr>//a.io, WWW<wbr>.a.io or b<wbr>@a.io |" in text
+
+
 def test_bars_are_in_proportion_and_labels_stay_text():
     chart = ElementTree.fromstring(bar_chart({"<script>": 1, "b": 4}, "s"))
     _, short, long = (bar.get("width") for bar in chart.findall("{*}rect"))

@@ -70,7 +70,7 @@ def _facts(record: Record) -> Section:
         "Endpoint": record.endpoint,
         "Weights": record.weights_uri,
         "Stress check": stress_summary(record.stress) if record.stress else "not measured",
-        "Family friendly": safety_summary(safety) if safety else "not measured",
+        "Family friendly": safety_summary(safety) if safety else _unscored(record),
         "Judge": safety and safety.judge,
         "Battles": record.num_battles
         and f"won {record.num_wins:,} of {record.num_battles:,}{rating or ''}",
@@ -82,17 +82,23 @@ def _facts(record: Record) -> Section:
     return Section(record.submission_id, (), [(k, str(v)) for k, v in facts.items() if v])
 
 
+def _unscored(record: Record) -> str:
+    last = record.stages[-1] if record.stages and record.status == "deployed" else None
+    is_under_way = last and last.state in ("Running", "Completed")
+    return "the evaluation is under way" if is_under_way else "not measured"
+
+
 def _stages(record: Record) -> list[Section]:
     rows: list[Row] = [
         (
             each.name,
             each.state,
-            "" if each.seconds is None else f"{each.seconds:.1f} s",
+            "" if each.seconds is None else f"{each.seconds:.1f}",
             each.message,
         )
         for each in record.stages
     ]
-    return [Section("Stages", ("Stage", "State", "Time", "Result"), rows)] if rows else []
+    return [Section("Stages", ("Stage", "State", "Seconds", "Result"), rows)] if rows else []
 
 
 def _history(record: Record) -> Section:

@@ -163,7 +163,10 @@ def test_an_operator_deploys_the_real_model_from_the_form(up, page):
     page.get_by_role("cell", name="not amd cluster").first.wait_for()
     chart = page.get_by_role("img", name="Chart").first
     assert chart.evaluate("async image => { await image.decode(); return image.naturalWidth }")
-    page.set_viewport_size({"width": 1400, "height": 1300})
+    page.get_by_role("cell", name=record.endpoint, exact=True).wait_for()
+    assert page.get_by_role("link", name=record.endpoint).count() == 0, "text became a link"
+    look("record")
+    page.get_by_role("heading", name="Stages").evaluate("heading => heading.scrollIntoView()")
     look("report")
 
     assert up.finish(up.run("teardown", submission_id=name))["type"] == "COMPLETED"

@@ -5,6 +5,7 @@ stall, and each answer is the whole present state.
 """
 
 import json
+import math
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,7 @@ from typing import Any
 import urllib3
 from kubernetes import client, config
 
-from corral.clock import Deadline
+from corral.clock import Clock, Deadline
 from corral.errors import CorralError, PermanentError, RefusedError, TransientError
 from corral.serving.kserve.settings import KServeSettings
 
@@ -24,6 +25,7 @@ _TIMEOUT_SECONDS = 5, 40  # To connect, and to read: an admission webhook may ta
 _RETRY_DELAYS_SECONDS = 0.25, 0.5, 1, 2
 _LONGEST_RETRY_AFTER_SECONDS = 30
 _PASSING_STATUSES = 408, 410, 429
+_STARTING_SECONDS = 60  # A server that has just started refuses all until it has read its roles.
 _DOCTOR = "Run `corral doctor` with this cluster."
 
 
@@ -54,6 +56,7 @@ class Api:
     def __init__(self, settings: KServeSettings, namespace: str) -> None:
         self.settings = settings
         self.namespace = namespace
+        self._unreachable_at = -math.inf
 
     def path(self, kind: Kind, name: str = "") -> str:
         return f"{kind.root}/namespaces/{self.namespace}/{kind.plural}/{name}".rstrip("/")
@@ -138,13 +141,14 @@ class Api:
         while True:
             retry_after = ""
             try:
-                response = self._exchange(method, path, body, query)
+                response = self._exchange(method, path, body, query, deadline.clock)
                 if response.status in empty_on:
                     return b""
                 if 200 <= response.status < 300:
                     return bytes(response.data)
                 retry_after = response.headers.get("Retry-After", "")
-                raise _error_for(response.status, response.data, path)
+                is_starting = deadline.clock.monotonic() - self._unreachable_at < _STARTING_SECONDS
+                raise _error_for(response.status, response.data, path, is_starting)
             except TransientError:
                 delay = next(delays, 0)
                 if delay and retry_after.isdigit():
@@ -153,7 +157,9 @@ class Api:
                     raise
                 deadline.sleep(delay, "the Kubernetes API")
 
-    def _exchange(self, method: str, path: str, body: Object | None, query: dict[str, str]) -> Any:
+    def _exchange(
+        self, method: str, path: str, body: Object | None, query: dict[str, str], clock: Clock
+    ) -> Any:
         request = self._client.param_serialize(
             method,
             path,
@@ -172,6 +178,7 @@ class Api:
                     f"{place} has a certificate that the kubeconfig does not trust.",
                     "Get a fresh kubeconfig for this cluster.",
                 ) from None
+            self._unreachable_at = clock.monotonic()
             cause = getattr(error.__cause__, "strerror", None) or type(error).__name__
             raise TransientError(f"{place} cannot be reached ({cause}).", _DOCTOR) from None
         return response
@@ -183,14 +190,14 @@ def _kubeconfig(settings: KServeSettings) -> str:
     return named or (str(default) if os.access(default, os.R_OK) else "")
 
 
-def _error_for(status: int, content: bytes, path: str) -> CorralError:
+def _error_for(status: int, content: bytes, path: str, is_starting: bool) -> CorralError:
     """Uses only the message of a Status. Headers and a proxy's page may hold cookies."""
     try:
         reason = json.loads(content)["message"].rstrip(".")[:2000]
     except (ValueError, LookupError, TypeError, AttributeError):
         reason = "no reason given"
     message = f"The Kubernetes API answered {status}: {reason}."
-    if status >= 500 or status in _PASSING_STATUSES:
+    if status >= 500 or status in _PASSING_STATUSES or (is_starting and status in (401, 403)):
         return TransientError(message, "Try again, and check the control plane if it lasts.")
     if status == 401:
         return PermanentError(message, "Renew the credentials in the kubeconfig.")

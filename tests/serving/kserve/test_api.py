@@ -1,5 +1,7 @@
 import logging
 import math
+from contextlib import closing
+from itertools import chain, repeat
 
 import pytest
 import yaml
@@ -84,6 +86,22 @@ def test_retry_after_is_honoured_and_no_header_or_page_reaches_the_error(answeri
         list_jobs(clock, kubeconfig=answering(429, b"<p>never-show-this</p>", headers))
     assert clock.now == 4 * 7
     assert "never-show-this" not in str(raised.value)
+
+
+def test_a_refusal_is_final_only_once_the_server_has_had_time_to_start(tmp_path):
+    forbidden = 403, b'{"message": "corral cannot list resource"}'
+    answers = chain([None, forbidden, (200, b'{"items": []}')], repeat(forbidden))
+
+    def handle(request):
+        return request.answer(*answer) if (answer := next(answers)) else request.reset()
+
+    with closing(Server(handle)) as server:
+        api = Api(KServeSettings(kubeconfig=kubeconfig(tmp_path, only=server.url)), "models")
+        deadline = Deadline(600, clock=VirtualClock())
+        assert api.find(JOB, deadline) == []
+        deadline.sleep(60, "the start to be over")
+        with pytest.raises(PermanentError, match="ops/base"):
+            api.find(JOB, deadline)
 
 
 def test_a_server_that_is_not_kubernetes_is_called_so(answering):
