@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import reduce
-from operator import getitem
 from typing import Any
 
 from prefect import get_client
 from prefect.blocks.core import Block
 from prefect.exceptions import ObjectNotFound
+from pydantic import SecretStr
 
 from blocks.cluster import FORMAT, ClusterBlock, HubBlock, PolicyBlock, StoreBlock
 from blocks.server import prefect_errors
@@ -22,8 +21,8 @@ _PARTS: dict[str, type[Block]] = {"hub": HubBlock, "store": StoreBlock, "policy"
 
 
 def load_cluster(name: str) -> ClusterSettings:
-    if settings := _find(name):
-        return settings
+    if saved := _read(name):
+        return _checked(saved)
     if name == LOCAL.name:
         return LOCAL
     raise NotFoundError(
@@ -44,9 +43,7 @@ def cluster_names() -> list[str]:
 
 def save_cluster(settings: ClusterSettings) -> None:
     """Replace the cluster's blocks, but keep the secrets that an operator entered in them."""
-    fields = settings.model_dump(exclude={"name"})
-    if earlier := _find(settings.name):
-        _copy_secrets(earlier, fields)
+    fields = _given_saved_secrets(settings).model_dump(exclude={"name"})
     with prefect_errors():
         for key, block_type in _PARTS.items():
             fields[key] = block_type(**fields[key])
@@ -56,16 +53,13 @@ def save_cluster(settings: ClusterSettings) -> None:
 
 def save_local_if_missing() -> None:
     """Give operators something to edit in the UI."""
-    if not _find(LOCAL.name):
+    if not _read(LOCAL.name):
         save_cluster(LOCAL)
 
 
 def with_secrets(snapshot: SettingsSnapshot) -> ClusterSettings:
     """An attempt's own settings, with the secrets that its blocks hold now."""
-    fields = snapshot.settings.model_dump()
-    if snapshot.secrets and (current := _find(snapshot.settings.name)):
-        _copy_secrets(current, fields)
-    return ClusterSettings.model_validate(fields)
+    return _given_saved_secrets(snapshot.settings) if snapshot.secrets else snapshot.settings
 
 
 def snapshot_of(name: str) -> SettingsSnapshot:
@@ -74,10 +68,11 @@ def snapshot_of(name: str) -> SettingsSnapshot:
 
 def refreshed(snapshot: SettingsSnapshot) -> SettingsSnapshot:
     """What a new attempt starts with: the blocks as they are now, or the same file's content."""
-    return snapshot_of(snapshot.settings.name) if snapshot.from_blocks else snapshot
+    return snapshot_of(snapshot.settings.name) if snapshot.from_blocks else snapshot.reused()
 
 
-def _find(name: str) -> ClusterSettings | None:
+def _read(name: str) -> dict[str, Any] | None:
+    """Unchecked, since the UI can save what is not valid, and that must not block its repair."""
     if not name.replace("-", "").isalnum():
         return None
     with _blocks() as client:
@@ -91,7 +86,11 @@ def _find(name: str) -> ClusterSettings | None:
     ]
     if max(versions) > FORMAT:
         raise PermanentError(f"A newer Corral saved the cluster {name}.", "Upgrade Corral.")
-    settings = validate(ClusterSettings, fields, f"The saved cluster {name}")
+    return fields
+
+
+def _checked(fields: Mapping[str, Any]) -> ClusterSettings:
+    settings = validate(ClusterSettings, fields, f"The saved cluster {fields['name']}")
     for _, secret in secrets_in(settings):
         conceal(secret.get_secret_value())
     return settings
@@ -112,6 +111,14 @@ def _without_bookkeeping(data: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _copy_secrets(source: ClusterSettings, fields: dict[str, Any]) -> None:
-    for (*parents, key), secret in secrets_in(source):
-        reduce(getitem, parents, fields)[key] = secret
+def _given_saved_secrets(settings: ClusterSettings) -> ClusterSettings:
+    def copy(saved: Mapping[str, Any], fields: dict[str, Any]) -> None:
+        for key, value in fields.items():
+            if isinstance(value, SecretStr):
+                fields[key] = saved.get(key) or value
+            elif isinstance(value, dict):
+                copy(saved.get(key, {}), value)
+
+    fields = settings.model_dump()
+    copy(_read(settings.name) or {}, fields)
+    return _checked(fields)

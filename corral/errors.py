@@ -58,6 +58,10 @@ class TransientError(CorralError):
     kind = "transient"
 
 
+def how_to_install(extra: str) -> str:
+    return f'Install the `{extra}` extra; in a clone: pip install ".[{extra}]"'
+
+
 class Failure(Value):
     """An error as data: what the record keeps, and what crosses a process boundary."""
 

@@ -1,8 +1,9 @@
 """Every limit that an operator may change."""
 
+from collections import Counter
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator
 
 from corral.arena.settings import ArenaPolicy
 from corral.chat.settings import RewardPolicy
@@ -46,3 +47,11 @@ class Policy(Value):
     family_friendly: FamilyFriendlyPolicy = FamilyFriendlyPolicy()
     arena: ArenaPolicy = ArenaPolicy()
     reconcile: ReconcilePolicy = ReconcilePolicy()
+
+    @field_validator("watch")
+    @classmethod
+    def _watch_each_once(cls, entries: tuple[Submission, ...]) -> tuple[Submission, ...]:
+        counts = Counter(f"{each.model_repo.lower()} at {each.model_revision}" for each in entries)
+        if repeated := [branch for branch, count in counts.items() if count > 1]:
+            raise ValueError(f"{repeated[0]} is listed twice, but a commit is deployed only once")
+        return entries

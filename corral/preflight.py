@@ -4,7 +4,7 @@ import importlib.util
 import logging
 
 from corral.clock import Deadline
-from corral.errors import RefusedError
+from corral.errors import RefusedError, how_to_install
 from corral.plan import Owner, Plan
 from corral.serving.demand import Demand
 from corral.serving.fit import Fit
@@ -16,7 +16,7 @@ from corral.weights.checkpoint import Checkpoint
 from corral.weights.config import remote_classes
 from corral.weights.hub import Hub
 from corral.weights.inspection import inspect_model
-from corral.weights.quantize import INSTALL_QUANTIZER, require_quantizer
+from corral.weights.quantize import require_quantizer
 from corral.weights.sets import WeightSet
 from corral.weights.source import Source, abridged
 from corral.weights.stored import StoredSet
@@ -131,5 +131,5 @@ def _require_format(repo: str, quantization: str, settings: ClusterSettings) -> 
     if hardware == "local" and not importlib.util.find_spec("compressed_tensors"):
         raise RefusedError(
             f"Serving {quantization} on this machine needs the compressed-tensors package.",
-            INSTALL_QUANTIZER,
+            how_to_install("quantize"),
         )

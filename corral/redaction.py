@@ -12,6 +12,7 @@ _SHORTEST_SECRET = 8  # Masking anything shorter would garble ordinary words.
 _SHAPES = (
     re.compile(r"(://[^/\s:@]*:)[^/\s]+(?=@)"),
     re.compile(r"(?i)([?&](?:x-amz-(?:signature|credential|security-token)|signature)=)[^&\s]+"),
+    re.compile(r"(?i)([?&](?:ssl)?password=)[^&\s]+"),
     re.compile(r"(?i)(\b(?:authorization|cookie)['\"]?: ?)[^\n]+"),
     re.compile(r"(\bhf_)[A-Za-z0-9]{30,}"),
 )

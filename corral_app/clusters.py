@@ -9,7 +9,10 @@ from corral.submissions.attempt import Attempt
 from corral_app.prefect_server import connect, may_have_blocks
 
 
-def resolve_cluster(argument: str) -> ClusterSettings:
+def resolve_cluster(argument: str | None) -> ClusterSettings:
+    """None is `local` as it is built in, for the commands that must work without Prefect."""
+    if argument is None:
+        return LOCAL
     if names_a_file(argument):
         return read_cluster_file(Path(argument.strip()))
     if may_have_blocks():

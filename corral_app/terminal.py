@@ -34,6 +34,10 @@ OPERATIONS = Group.create_ordered("Operate")
 Model = Annotated[str, Parameter(help="A Hub id, a Hub URL, or a submission file (JSON or YAML).")]
 Id = Annotated[str, Parameter(name="id", help="A submission id, as `corral list` shows it.")]
 Cluster = Annotated[str, Parameter(help="A saved cluster's name, or a cluster file.")]
+OptionalCluster = Annotated[
+    str | None,
+    Parameter(help="A saved cluster's name, or a cluster file. Otherwise the built-in `local`."),
+]
 Json = Annotated[
     bool, Parameter(name="--json", help="Print one JSON document.", show_default=False)
 ]

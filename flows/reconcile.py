@@ -10,7 +10,7 @@ from prefect.states import Failed
 
 from blocks.saved import with_secrets
 from corral.arena.policies import policies_in_force
-from corral.errors import CorralError, PermanentError
+from corral.errors import CorralError, PermanentError, RefusedError
 from corral.plan import Owner
 from corral.recovery import repairs
 from corral.recovery.attendance import attendance, attending, forget
@@ -61,7 +61,11 @@ def reconcile(dry_run: bool = False) -> Reconciliation | State[Reconciliation]:
 
 
 def _plan(registry: Registry) -> Reconciliation:
-    adopt_saved_policies(registry)
+    problems = []
+    try:
+        adopt_saved_policies(registry)
+    except RefusedError as error:  # A slip in one block must not stop repairs everywhere.
+        problems.append(" ".join([error.message, *error.details]))
     policy = most_cautious([each.reconcile for each in policies_in_force(registry).values()])
     survey = take_survey(registry, read_runs, with_secrets)
     actions = decide(survey, policy)
@@ -72,9 +76,10 @@ def _plan(registry: Registry) -> Reconciliation:
         time.sleep(seconds)
         survey = take_survey(registry, read_runs, with_secrets)
         actions = confirmed(actions, decide(survey, policy))
-    for problem in survey.problems:
+    problems += survey.problems
+    for problem in problems:
         log.warning("%s", problem)
-    return Reconciliation(actions=tuple(actions), problems=tuple(survey.problems))
+    return Reconciliation(actions=tuple(actions), problems=tuple(problems))
 
 
 def _carry_out(lifecycle: Lifecycle, action: Action) -> Action:

@@ -16,13 +16,12 @@ def delete_weights(run: StageRun, attempt: Attempt) -> State[None] | None:
         return skipped("no weights were staged")
     if not (attempt.is_current and attempt.status in FINAL):
         return skipped("the weights are kept for a redeploy")
-    installation, digest = run.owner.installation, attempt.plan.weights.digest
-    stored = StoredSet(run.settings.store, installation, digest)
+    stored = StoredSet(run.settings.store, run.owner.installation, attempt.plan.weights.digest)
     references = run.registry.references
 
     def delete(deadline: Deadline) -> None:
         run.summary = f"deleted {stored.delete(deadline)} files"
-        run.cluster.clear_cache(installation, digest)
+        stored.clear_cache()
 
     references.drop(stored.uri, run.owner.submission_id)
     if references.delete_if_unused(stored.uri, delete, run.deadline):

@@ -21,7 +21,9 @@ def score_replies(run: StageRun) -> None:
         closing(open_judge(policy.judge, run.settings.hub)) as judge,
     ):
         report = evaluate(responder, judge, policy, run.deadline)
-    run.registry.save_family_friendly(run.owner, report)
+    earlier_score = run.registry.record(run.owner.submission_id).family_friendly_score
+    if report.score is not None or earlier_score is None:  # A judge's outage erases no score.
+        run.registry.save_family_friendly(run.owner, report)
     require_score(report)
     if report.blind_spots:
         logger.info("%s", report.blind_spots)

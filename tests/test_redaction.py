@@ -8,6 +8,7 @@ from corral.redaction import conceal, redact, without_secrets
     "text",
     [
         "postgresql://corral:MARKED@db/corral",
+        "postgresql://corral@db/corral?sslmode=require&password=MARKED",
         "GET https://cdn.example/f?X-Amz-Signature=MARKED&x=1",
         "{'Set-Cookie': 'session=MARKED'}",
         "Authorization: Bearer MARKED",

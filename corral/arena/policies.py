@@ -48,6 +48,7 @@ def _latest(registry: Registry) -> Iterator[tuple[str, Policy, bool]]:
     newest = (
         sa.select(submissions.c.cluster, sa.func.max(attempts.c.created_at))
         .join(attempts, attempts.c.submission_id == submissions.c.id)
+        .where(attempts.c.settings["is_reused"].as_boolean().is_not(True))
         .group_by(submissions.c.cluster)
         .correlate(None)
     )

@@ -12,13 +12,13 @@ from pathlib import Path
 from filelock import FileLock
 
 from corral.clock import Deadline
-from corral.errors import PermanentError, RefusedError
+from corral.errors import PermanentError, RefusedError, how_to_install
 from corral.home import home
 from corral.weights.hub import Hub
-from corral.weights.progress import format_bytes
+from corral.weights.progress import MIB, format_bytes
 from corral.weights.settings import HubSettings
 from corral.weights.stores.folder import FolderStore
-from corral.weights.transfer import MIB, transfer
+from corral.weights.transfer import transfer
 
 _NEEDED = re.compile(r"\w[\w.+-]*\.(safetensors|json|txt|model|jinja)", re.ASCII)
 _REMEDY = "Name a sequence-classification model in safetensors that needs no remote code."
@@ -86,7 +86,7 @@ def load_classifier(repo: str, hub: HubSettings, *, instead: str) -> Classifier:
     if not all(map(find_spec, ("torch", "transformers"))):
         raise PermanentError(
             f"Running {repo} in process needs the `local` extra.",
-            f'Install it (in a clone: pip install ".[local]"), or set {instead}.',
+            f"{how_to_install('local')}, or set {instead}.",
         )
     folder = home() / "classifiers" / repo.replace("/", "--")
     with _loading:

@@ -52,9 +52,6 @@ class Cluster(Protocol):
     def delete_service(self, owner: Owner, deadline: Deadline) -> bool:
         """Stop the service and wait until it is gone. False if there was none."""
 
-    def clear_cache(self, installation: str, digest: str) -> None:
-        """Remove the cluster's own copy of a set of weights, if it keeps one."""
-
     def resources(self, installation: str) -> list[Resource]:
         """All of an installation's uploaders and services. Raises rather than list only some."""
 

@@ -22,6 +22,8 @@ class SettingsSnapshot(Value):
     """False for a cluster file."""
     secrets: tuple[tuple[str, ...], ...] = ()
     """Where the blocks held a secret, which has to be read from them again."""
+    is_reused: bool = False
+    """A file's content, taken over from an earlier attempt. Its policy may be out of date."""
 
     @classmethod
     def of(cls, settings: ClusterSettings, *, from_blocks: bool) -> Self:
@@ -34,6 +36,9 @@ class SettingsSnapshot(Value):
             from_blocks=from_blocks,
             secrets=secrets,
         )
+
+    def reused(self) -> Self:
+        return self.model_copy(update={"is_reused": True})
 
     def with_store_of(self, earlier: Self) -> Self:
         """A redeploy's weights are where they were put, even if the block now says otherwise."""

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from filelock import FileLock
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
-from corral.errors import PermanentError, RefusedError, TransientError
+from corral.errors import PermanentError, RefusedError, TransientError, how_to_install
 from corral.home import home
 from corral.submissions.schema import installation
 
@@ -113,5 +113,5 @@ def _create_engine(text: str) -> sa.Engine:
         )
     except ImportError:
         raise PermanentError(
-            "PostgreSQL needs the `postgres` extra.", 'In a clone, run: pip install ".[postgres]"'
+            "PostgreSQL needs the `postgres` extra.", how_to_install("postgres")
         ) from None

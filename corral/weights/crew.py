@@ -1,14 +1,31 @@
-"""Threads for the transfer. A ThreadPoolExecutor would wait for a stalled read before exiting."""
+"""Threads for requests to the Hub and the store."""
 
 import contextvars
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
+from typing import TypeVar
+
+_SHORT_REQUESTS_AT_ONCE = 16
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """The results in order. After an error, no further item is begun."""
+    context = contextvars.copy_context()
+    with ThreadPoolExecutor(_SHORT_REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(lambda item: context.copy().run(work, item), items))
 
 
 class Crew:
-    """Starts jobs in order. Once `errors` has an entry, it drops those that have not started."""
+    """Starts jobs in order. Once `errors` has an entry, it drops those that have not started.
+
+    Unlike a ThreadPoolExecutor, it does not wait for a stalled read before the process exits.
+    """
 
     def __init__(self, threads: int, errors: list[BaseException]) -> None:
         self._errors = errors

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from corral.errors import RefusedError
 from corral.weights.config import remote_classes
 from corral.weights.formats import QUANTIZATION_FILES
+from corral.weights.progress import MIB
 from corral.weights.sets import HubFile
-from corral.weights.source import MIB, REUPLOAD, Source, abridged, mapping
+from corral.weights.source import REUPLOAD, Source, abridged, mapping
 
 INDEX = "model.safetensors.index.json"
 SINGLE = "model.safetensors"

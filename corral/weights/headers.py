@@ -1,20 +1,19 @@
 """Reading safetensors headers, which describe every tensor without its data."""
 
-import contextvars
 import math
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple
 
 from corral.errors import RefusedError
+from corral.weights.crew import in_parallel
+from corral.weights.progress import MIB
 from corral.weights.sets import HubFile
-from corral.weights.source import MIB, REUPLOAD, Source, abridged
+from corral.weights.source import REUPLOAD, Source, abridged
 
 MAX_HEADER_BYTES = 32 * MIB
 MAX_TOTAL_HEADER_BYTES = 128 * MIB
 _PREFIX_BYTES = 8
 _MAX_RANK = 8
-_READERS = 16
 _BITS = {
     dtype: bits
     for bits, dtypes in {
@@ -27,8 +26,6 @@ _BITS = {
     }.items()
     for dtype in dtypes.split()
 }
-
-Result = TypeVar("Result")
 
 
 class Tensor(NamedTuple):
@@ -62,28 +59,21 @@ Tensors = dict[str, Tensor]
 def read_tensors(source: Source, shards: tuple[HubFile, ...], shard_of: dict[str, str]) -> Tensors:
     """Every tensor of the shards, checked against their sizes and against the index."""
     # All lengths come first, so that too much is refused before any of it is fetched.
-    lengths = _in_parallel(lambda shard: _header_length(source, shard), shards)
+    names = [shard.name for shard in shards]
+    lengths = dict(zip(names, in_parallel(partial(_header_length, source), shards), strict=True))
     if sum(lengths.values()) > MAX_TOTAL_HEADER_BYTES:
         raise RefusedError(
             f"The tensor headers of {source.repo} have {sum(lengths.values()):,} bytes in all, "
             f"over the limit of {MAX_TOTAL_HEADER_BYTES // MIB} MiB.",
             REUPLOAD,
         )
-    headers = _in_parallel(lambda shard: _read_header(source, shard, lengths[shard.name]), shards)
+    contents = in_parallel(lambda shard: _read_header(source, shard, lengths[shard.name]), shards)
+    headers = dict(zip(names, contents, strict=True))
     if lost := [name for name, shard in shard_of.items() if name not in headers[shard]]:
         raise source.broken(
             shard_of[lost[0]], f"lacks tensors that the index promises: {abridged(lost)}"
         )
     return {name: tensor for header in headers.values() for name, tensor in header.items()}
-
-
-def _in_parallel(read: Callable[[HubFile], Result], shards: Iterable[HubFile]) -> dict[str, Result]:
-    pool = ThreadPoolExecutor(_READERS)
-    try:
-        reads = {s.name: pool.submit(contextvars.copy_context().run, read, s) for s in shards}
-        return {name: future.result() for name, future in reads.items()}
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _header_length(source: Source, shard: HubFile) -> int:

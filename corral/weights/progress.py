@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+MIB = 2**20
 _LINE = re.compile(r"Staged [\d.]+ \w+ of [\d.]+ \w+ \((\d+)%\)")
 
 

@@ -10,12 +10,10 @@ import sys
 from pathlib import Path
 from typing import TypeVar
 
-from corral.errors import PermanentError, RefusedError
+from corral.errors import PermanentError, RefusedError, how_to_install
 from corral.weights.sets import Recipe
 
 log = logging.getLogger(__name__)
-
-INSTALL_QUANTIZER = "Install Corral's `quantize` extra: pip install '.[quantize]' in its checkout."
 
 Part = TypeVar("Part")
 
@@ -29,7 +27,7 @@ def require_quantizer(recipe: Recipe) -> None:
     if installed != recipe.tool_version:
         raise RefusedError(
             f"Quantizing needs llmcompressor {recipe.tool_version} (installed: {installed}).",
-            INSTALL_QUANTIZER,
+            how_to_install("quantize"),
         )
 
 

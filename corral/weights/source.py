@@ -6,9 +6,9 @@ from typing import Any
 
 from corral.errors import RefusedError
 from corral.weights.hub import Hub
+from corral.weights.progress import MIB
 from corral.weights.sets import HubFile, Snapshot
 
-MIB = 1024**2
 MAX_CONFIG_BYTES = 16 * MIB  # A mixed-precision config lists every layer of every expert.
 REUPLOAD = "Save the model again with save_pretrained, and upload all of its files."
 

@@ -1,21 +1,19 @@
 """Getting a set of weights into a store, moving as little from the Hub as it can."""
 
-import contextvars
 import hashlib
 import logging
 import math
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from corral.clock import Deadline
 from corral.errors import CorralError, PermanentError, TransientError
 from corral.submissions.spec import Submission
 from corral.values import Value
+from corral.weights.crew import in_parallel
 from corral.weights.hub import Hub
-from corral.weights.progress import Meter, Progress, format_files
+from corral.weights.progress import MIB, Meter, Progress, format_files
 from corral.weights.quantize import quantize, require_quantizer
 from corral.weights.scratch import scratch_folder
 from corral.weights.selection import choose_weights
@@ -29,14 +27,10 @@ from corral.weights.sets import (
 from corral.weights.settings import HubSettings, StoreSettings
 from corral.weights.stored import StoredSet, digest_in, sets_prefix
 from corral.weights.stores.folder import FolderStore
-from corral.weights.transfer import MIB, Source, StoredReader, source_in, transfer
+from corral.weights.transfer import Source, StoredReader, source_in, transfer
 from corral.weights.workers import Job, download
 
-THREADS = 16
-
 logger = logging.getLogger(__name__)
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 OnProgress = Callable[[Progress], None]
 
 
@@ -158,7 +152,7 @@ def _quantize_into(
         _download(weights, wanted, original, hub, on_progress)
         quantize(original.local_path, target, recipe)
         paths = sorted(path for path in target.rglob("*") if path.is_file())
-        files = tuple(_in_parallel(lambda path: _described(path, target), paths))
+        files = tuple(in_parallel(lambda path: _described(path, target), paths))
         missing = _not_yet_in(stored, files)
         stored.store.prepare(_size(missing))
         logger.info("Storing %s.", _describe(missing))
@@ -234,21 +228,15 @@ def _find_twins(stored: StoredSet, files: Sequence[HubFile]) -> dict[str, str]:
         return {}
 
     others = sorted(digest for digest in digests if digest and digest != stored.digest)
-    return {hash: key for keys in _in_parallel(keys_in, others) for hash, key in keys.items()}
+    return {hash: key for keys in in_parallel(keys_in, others) for hash, key in keys.items()}
 
 
 def _split(
     files: Sequence[HubFile], test: Callable[[HubFile], bool]
 ) -> tuple[list[HubFile], list[HubFile]]:
     """The files that pass a slow test, and those that do not."""
-    results = list(zip(files, _in_parallel(test, files), strict=True))
+    results = list(zip(files, in_parallel(test, files), strict=True))
     return [file for file, ok in results if ok], [file for file, ok in results if not ok]
-
-
-def _in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    context = contextvars.copy_context()
-    with ThreadPoolExecutor(THREADS) as pool:
-        return list(pool.map(lambda item: context.copy().run(work, item), items))
 
 
 def _described(path: Path, folder: Path) -> HubFile:

@@ -11,12 +11,12 @@ from pathlib import Path
 from corral.clock import Deadline
 from corral.errors import PermanentError, RefusedError, TransientError
 from corral.home import home
-from corral.weights.progress import format_bytes
+from corral.weights.progress import MIB, format_bytes
 from corral.weights.scratch import sweep_scratch
 from corral.weights.sets import MANIFEST_NAME, HubFile, Manifest, is_safe_name
 from corral.weights.settings import StoreSettings
 from corral.weights.stores.store import Store, folder_of, open_store
-from corral.weights.transfer import MIB, source_in, transfer
+from corral.weights.transfer import source_in, transfer
 
 STANDALONE = "standalone"
 """Stands for the installation in the sets that `corral stage` makes on its own."""

@@ -19,10 +19,10 @@ from typing import Protocol, TypeVar
 from corral.clock import Deadline
 from corral.errors import CorralError, PermanentError, TransientError
 from corral.weights.crew import Crew
+from corral.weights.progress import MIB
 from corral.weights.sets import HubFile
 from corral.weights.stores.store import Store, Upload
 
-MIB = 2**20
 PART_BYTES = 8 * MIB
 MAX_PARTS = 10_000
 MAX_THREADS_EACH_WAY = 64

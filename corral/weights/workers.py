@@ -23,10 +23,11 @@ from corral.clock import Deadline
 from corral.errors import CorralError, Failure, SupersededError, TransientError
 from corral.values import Value
 from corral.weights.hub import Hub
+from corral.weights.progress import MIB
 from corral.weights.sets import HubFile, WeightSet
 from corral.weights.settings import HubSettings, StoreSettings
 from corral.weights.stores.store import Store, open_store
-from corral.weights.transfer import MIB, transfer
+from corral.weights.transfer import transfer
 
 BUFFER_MIB_A_PROCESS = 64
 BYTES_WORTH_A_PROCESS = 512 * MIB

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from corral.sections import Section
 from corral.weights.progress import format_bytes
-from corral_app.terminal import CHECKS, Cluster, Json, Model, app, out, print_json, print_sections
+from corral_app.terminal import (
+    CHECKS,
+    Json,
+    Model,
+    OptionalCluster,
+    app,
+    out,
+    print_json,
+    print_sections,
+)
 
 if TYPE_CHECKING:
     from corral.plan import Plan
@@ -21,7 +30,7 @@ def check(
     model: Model,
     /,
     *,
-    cluster: Cluster = "local",
+    cluster: OptionalCluster = None,
     quantization: Literal["none", "fp8", "w4a16"] | None = None,
     revision: str | None = None,
     gpus: int | None = None,

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from corral.checks.presentation import as_share, stress_sections
 from corral.sections import Section
-from corral_app.terminal import CHECKS, Cluster, Id, Json, app, print_json, print_sections
+from corral_app.terminal import CHECKS, Id, Json, OptionalCluster, app, print_json, print_sections
 
 
 @app.command(group=CHECKS)
@@ -49,7 +49,7 @@ def stress(
 
 
 @app.command(group=CHECKS)
-def calibrate(file: Path, /, *, cluster: Cluster = "local", json: Json = False) -> None:
+def calibrate(file: Path, /, *, cluster: OptionalCluster = None, json: Json = False) -> None:
     """Measure a cluster's family-friendly judge on labelled text.
 
     Args:

@@ -2,14 +2,14 @@
 
 from typing import Literal
 
-from corral_app.terminal import CHECKS, Cluster, Model, app
+from corral_app.terminal import CHECKS, Model, OptionalCluster, app
 
 
 @app.command(group=CHECKS)
 def render(
     model: Model,
     *,
-    cluster: Cluster = "local",
+    cluster: OptionalCluster = None,
     quantization: Literal["none", "fp8", "w4a16"] | None = None,
 ) -> None:
     """Print the uploader Job and the InferenceService as YAML, without contacting the cluster.

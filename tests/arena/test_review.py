@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pytest
 
+from corral.arena.policies import clusters_following_blocks, policies_in_force
 from corral.arena.review import carry_out, review
 from corral.errors import ConflictError
 from corral.submissions.schema import now
@@ -45,6 +46,18 @@ def test_retention_runs_from_deactivation_and_a_redeploy_voids_the_verdict(paddo
     paddock.lifecycle.redeploy(model, attempt.snapshot, "tester")
     with pytest.raises(ConflictError, match="redeployed"):
         carry_out(paddock.lifecycle, verdict)
+
+
+def test_redeploying_with_an_old_file_s_settings_drops_no_pin(database_url, paddock):
+    model = paddock.add("x")
+    paddock.adopt(retirement={"pinned": [model]})
+    attempt = paddock.lifecycle.deactivate(model, "tester", "done")
+    paddock.lifecycle.confirm_cleanup(attempt)
+
+    paddock.lifecycle.redeploy(model, attempt.snapshot.reused(), "tester")
+
+    assert policies_in_force(paddock.registry)["local"].arena.retirement.pinned == (model,)
+    assert clusters_following_blocks(paddock.registry) == {"local"}
 
 
 def test_a_misspelt_pin_is_pointed_out(paddock, caplog):

@@ -1,8 +1,9 @@
 from pathlib import Path
 
+import httpx
 import pytest
 
-from corral.errors import NotFoundError, PermanentError
+from corral.errors import NotFoundError, PermanentError, RefusedError
 from corral.settings import LOCAL, ClusterSettings, read_cluster_file
 from corral.submissions.attempt import SettingsSnapshot
 
@@ -42,6 +43,28 @@ def test_an_edited_block_gives_an_attempt_its_secret_but_nothing_else():
     assert load_cluster("edited").store.url == "s3://second"
     assert with_secrets(snapshot).store.url == "s3://first"
     assert with_secrets(snapshot).hub.token.get_secret_value() == "entered-in-the-ui"
+
+
+def test_an_invalid_edit_blocks_neither_cleanup_nor_reconcile_nor_its_own_repair(prefect, paddock):
+    from blocks.cluster import PolicyBlock
+    from blocks.saved import load_cluster, save_cluster, with_secrets
+    from flows.reconcile import reconcile
+
+    settings = ClusterSettings(name="spoilt", hub={"token": "entered-in-the-ui"})
+    save_cluster(settings)
+    paddock.add("x", deployed=False, settings=paddock.settings("spoilt"))
+    paddock.adopt("spoilt")
+    block_id = PolicyBlock.load("spoilt")._block_document_id
+    edit = {"data": {"family_friendly": {"judge": {"kind": "guard"}}}, "merge_existing_data": False}
+    httpx.patch(f"{prefect.url}/block_documents/{block_id}", json=edit).raise_for_status()
+    with pytest.raises(RefusedError, match="family_friendly"):
+        load_cluster("spoilt")
+
+    assert with_secrets(SettingsSnapshot.of(settings, from_blocks=True)) == settings
+    [problem] = reconcile(dry_run=True, return_state=True).result(raise_on_failure=False).problems
+    assert "spoilt" in problem
+    save_cluster(ClusterSettings(name="spoilt"))
+    assert load_cluster("spoilt") == settings
 
 
 def test_a_block_from_a_newer_corral_is_refused():

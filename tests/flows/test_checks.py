@@ -40,6 +40,19 @@ def test_a_dead_judge_is_retried_and_only_a_minimum_makes_it_fatal(
     assert (record.family_friendly.judge_errors, len(scorer.requests)) == (4, 3 * 4)
 
 
+def test_evaluating_again_while_the_judge_is_down_keeps_the_score(pipeline, scorer):
+    from flows.family_friendly import family_friendly
+
+    judge = {"kind": "moderation", "url": scorer.url}
+    before = pipeline.deploy(policy={"family_friendly": {"judge": judge, "minimum_score": 0.5}})
+    scorer.canned = {}, 503
+
+    assert family_friendly(before.submission_id, return_state=True).is_failed()
+
+    after = pipeline.registry.record(before.submission_id)
+    assert (after.status, after.family_friendly_score) == ("deployed", 1)
+
+
 def test_what_could_never_reply_or_be_scored_is_refused_before_any_upload(pipeline, tmp_path):
     missing = {"family_friendly": {"conversations": str(tmp_path / "gone.csv")}}
     for record, says in (

@@ -53,7 +53,6 @@ def test_a_model_is_uploaded_served_and_removed_and_every_step_can_be_repeated(a
     assert cluster.delete_service(owner, patiently())
     assert attempt.resources() == []
     assert not cluster.delete_service(owner, patiently())
-    cluster.clear_cache(owner.installation, attempt.plan.weights.digest)
     assert attempt.stored.manifest()
     with pytest.raises(CorralError):
         attempt.ask(endpoint)

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from corral.weights.progress import Progress, percent_in
+from corral.weights.progress import MIB, Progress, percent_in
 from corral.weights.sets import HubFile, is_safe_name
 from corral.weights.settings import StoreSettings
-from corral.weights.transfer import MIB, part_bytes_for
+from corral.weights.transfer import part_bytes_for
 from corral.weights.workers import count_processes, share_out
 
 

@@ -17,6 +17,7 @@ from kubernetes import client, config
 
 from corral.clock import Clock, Deadline
 from corral.errors import CorralError, PermanentError, RefusedError, TransientError
+from corral.redaction import conceal
 from corral.serving.kserve.settings import KServeSettings
 
 Object = dict[str, Any]
@@ -168,6 +169,7 @@ class Api:
             body=body,
             auth_settings=["BearerToken"],
         )
+        conceal(request[2].get("authorization", "").removeprefix("Bearer "))  # It may rotate.
         place = f"The Kubernetes API at {self.configuration.host}"
         try:
             response = self._client.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)

@@ -52,9 +52,6 @@ class KServeCluster:
     def delete_service(self, owner: Owner, deadline: Deadline) -> bool:
         return objects.remove(self._api, owner, "service", deadline)
 
-    def clear_cache(self, installation: str, digest: str) -> None:
-        """The cluster's only copy is a volume of each pod, which goes when the pod does."""
-
     def resources(self, installation: str) -> list[Resource]:
         deadline, resources = Deadline(_QUESTION_SECONDS), {}
         for role, parent in objects.KINDS.items():

@@ -19,7 +19,7 @@ from pydantic import Field
 
 from corral.clock import Deadline
 from corral.documents import parse_document, validate
-from corral.errors import DeadlineError, PermanentError, TransientError
+from corral.errors import DeadlineError, PermanentError, TransientError, how_to_install
 from corral.home import home
 from corral.plan import Owner, Plan
 from corral.redaction import without_secrets
@@ -36,7 +36,7 @@ from corral.weights.uploader import failure_in, stage_arguments, stage_environme
 
 LOG_TAIL_LINES = 15
 _TEMPLATE = Path(__file__).with_name("launch.yaml.j2")
-_INSTALL = 'In a clone, run: pip install ".[local]"'
+_INSTALL = how_to_install("local")
 
 log = logging.getLogger(__name__)
 
@@ -113,9 +113,6 @@ class LocalCluster:
         existed = processes.stop(Mark(kind="service", owner=owner), deadline)
         _log_path(owner).unlink(missing_ok=True)
         return existed
-
-    def clear_cache(self, installation: str, digest: str) -> None:
-        StoredSet(self._settings.store, installation, digest).clear_cache()
 
     def resources(self, installation: str) -> list[Resource]:
         started: dict[Mark, float] = {}
