@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# Files stay whole, since some share a server; in their own order the short ones come last.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 BENCHMARKS ?= staging preflight stress arena quantization fleet
 
@@ -25,13 +27,13 @@ demo: install
 	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh "$(MODEL)"
 
 test: .venv/.developing
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-quick: .venv/.developing
-	$(BIN)/pytest -m "not slow and not vllm and not chaos"
+	$(PYTEST) -m "not slow and not vllm and not chaos"
 
 test-chaos: .venv/.developing
-	$(BIN)/pytest -m chaos
+	$(PYTEST) -m chaos
 
 test-vllm: .venv/.developing
 	$(BIN)/pytest -m vllm

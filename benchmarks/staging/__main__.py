@@ -28,6 +28,11 @@ class Bench:
         self.sharded = hub.publish("bench/sharded", 8, SIZE)
         self.models = {"8 shards": self.sharded, "one file": hub.publish("bench/single", 1, SIZE)}
 
+    def warm_up(self):
+        """A program's first run also reads it from disk, and compiles Corral's modules."""
+        for mover in MOVERS.values():
+            self._once(mover, self.sharded, self.folder)
+
     def capped(self):
         with capped_links(LINK_BYTES_PER_SECOND):
             for shape, model in self.models.items():
@@ -93,7 +98,7 @@ def main():
     cases = ["capped", "uncapped", "memory", "known"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks.staging", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=cases, default=cases)
-    parser.add_argument("--runs", type=int, default=3, help="for the uncapped and known cases")
+    parser.add_argument("--runs", type=int, default=5, help="for the uncapped and known cases")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if not options.isolated:
@@ -101,6 +106,7 @@ def main():
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder, running_hub(Path(folder)) as hub:
         bench = Bench(hub, Path(folder), options.runs)
+        bench.warm_up()
         for case in options.only:
             getattr(bench, case)()
     return int(bench.missed)
