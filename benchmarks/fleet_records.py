@@ -5,6 +5,7 @@ One record in twenty is deployed and the rest are torn down. Each has met ten ot
 
 import os
 import random
+import statistics
 import subprocess
 import time
 
@@ -72,7 +73,7 @@ def grow(registry, originals, names, size, chance):
             name, token = f"model_{number:05}_v1", f"token-{number}"
             keys = {"submission_id": name, "attempt": token, "token": token}
             for table, rows in patterns[number % 20 > 0].items():
-                own = {"id": name} if table is submissions else {}
+                own = {"id": name, "num_battles": 1000} if table is submissions else {}
                 copies[table] += [{k: keys.get(k, v) for k, v in r.items()} | own for r in rows]
             for rival in chance.sample(names, min(5, len(names))):
                 wins, (a, b) = chance.randint(30, 70), sorted((name, rival))
@@ -86,6 +87,12 @@ def grow(registry, originals, names, size, chance):
 
 def time_command(command, database_url):
     environment = os.environ | {"CORRAL_DATABASE_URL": database_url}
-    began = time.perf_counter()
-    subprocess.run([*CORRAL, *command.split()], env=environment, check=True, capture_output=True)
-    return time.perf_counter() - began
+
+    def once():
+        began = time.perf_counter()
+        subprocess.run(
+            [*CORRAL, *command.split()], env=environment, check=True, capture_output=True
+        )
+        return time.perf_counter() - began
+
+    return statistics.median(once() for _ in range(3))

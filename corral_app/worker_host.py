@@ -2,10 +2,20 @@
 
 import asyncio
 import os
+import shlex
 import sys
 import threading
+from typing import Any
 
-from prefect.workers.process import ProcessWorker
+from prefect.workers.process import ProcessJobConfiguration, ProcessWorker
+
+
+class _InstalledCode(ProcessJobConfiguration):
+    """Without a command, Prefect starts two more interpreters for each run, to fetch its code."""
+
+    def prepare_for_flow_run(self, *args: Any, **kwargs: Any) -> None:
+        self.command = self.command or shlex.join([sys.executable, "-m", "prefect.engine"])
+        super().prepare_for_flow_run(*args, **kwargs)
 
 
 def main(pool: str) -> None:
@@ -15,7 +25,9 @@ def main(pool: str) -> None:
         os._exit(0)  # A graceful stop would wait for every run, however long it takes.
 
     threading.Thread(target=end_with_parent, daemon=True).start()
-    asyncio.run(ProcessWorker(work_pool_name=pool).start())
+    worker = ProcessWorker(work_pool_name=pool)
+    worker.job_configuration = _InstalledCode
+    asyncio.run(worker.start())
 
 
 if __name__ == "__main__":

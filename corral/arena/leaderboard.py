@@ -23,6 +23,9 @@ from corral.submissions.schema import status_changes, submissions
 from corral.submissions.status import LIVE, Status
 from corral.values import Value
 
+RATED_MODELS = 1000
+"""A fit's time is cubic in its models, so the oldest retired ones are left out beyond this."""
+
 _STORED = ("celo_rating", "rating_lower", "rating_upper", "ineligible_reason")
 
 logger = logging.getLogger(__name__)
@@ -77,12 +80,19 @@ def rate_registry(registry: Registry) -> Arena:
         pairs = read_pairs(connection)
     policies = policies_in_force(registry)
     scale = policy_of_scale(policies)
-    if len(battled := [model for model in models if model.num_battles]) > MAX_MODELS:
-        battled.sort(key=lambda model: model.status not in LIVE and model.id != scale.anchor)
-        kept = [model.id for model in battled[:MAX_MODELS]]
-        pairs = pairs[pairs["model_a"].isin(kept) & pairs["model_b"].isin(kept)]
-        logger.warning("Rating only the live and the newest models, %d in all.", MAX_MODELS)
-    return Arena(models, policies, pairs, _rate(Tally.of_pairs(pairs), scale))
+    rated = _to_rate(models, scale.anchor)
+    among_them = pairs[pairs["model_a"].isin(rated) & pairs["model_b"].isin(rated)]
+    return Arena(models, policies, pairs, _rate(Tally.of_pairs(among_them), scale))
+
+
+def _to_rate(newest_first: Sequence[sa.Row[Any]], anchor: str) -> list[str]:
+    battled = [model for model in newest_first if model.num_battles]
+    live = [model.id for model in battled if model.status in LIVE or model.id == anchor]
+    retired = [model.id for model in battled if model.status not in LIVE and model.id != anchor]
+    rated = live[:MAX_MODELS] + retired[: max(0, RATED_MODELS - len(live))]
+    if len(rated) < len(battled):
+        logger.info("Rating only the live and the newest models, %d in all.", len(rated))
+    return rated
 
 
 def refresh_leaderboard(registry: Registry) -> list[Standing]:
@@ -91,6 +101,8 @@ def refresh_leaderboard(registry: Registry) -> list[Standing]:
     standings, changes = [], []
     for model in arena.models:
         rating = arena.ratings.by_model.get(model.id)
+        if model.num_battles and not rating and model.status not in LIVE:
+            continue  # Too old to be rated again. Its record keeps its last rating.
         standing = _of_model(model, rating, arena.policies[model.cluster].arena)
         if rating or model.status == "deployed":
             standings.append(standing)

@@ -81,13 +81,16 @@ def test_the_plot_draws_each_interval_to_scale_and_keeps_names_as_text():
     assert int(x["940"]) < int(start) < int(x["960"]) < int(x["1040"]) < int(end) < int(x["1060"])
 
 
-def test_past_the_limit_of_models_the_oldest_retired_ones_drop_out(paddock, monkeypatch):
-    monkeypatch.setattr(leaderboard, "MAX_MODELS", 3)
+def test_the_oldest_retired_models_leave_the_board_and_keep_their_rating(paddock, monkeypatch):
+    monkeypatch.setattr(leaderboard, "RATED_MODELS", 3)
     live, old, newer, newest = map(paddock.add, "pqrs")
+    paddock.adopt(min_battles=1)
     for model in (old, newer, newest):
         paddock.play(live, model, tied=1)
         paddock.lifecycle.teardown(model, "tester", "done")
     assert set(board(paddock)) == {live, newer, newest}
+    assert paddock.registry.record(old).celo_rating == 1000
+    assert compare(paddock.registry, live, old).ties == 1
 
 
 def test_a_comparison_has_the_difference_the_meetings_and_the_settings_that_differ(paddock):
