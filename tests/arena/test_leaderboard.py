@@ -87,6 +87,7 @@ def test_the_oldest_retired_models_leave_the_board_and_keep_their_rating(paddock
     paddock.adopt(min_battles=1)
     for model in (old, newer, newest):
         paddock.play(live, model, tied=1)
+        assert model in board(paddock)
         paddock.lifecycle.teardown(model, "tester", "done")
     assert set(board(paddock)) == {live, newer, newest}
     assert paddock.registry.record(old).celo_rating == 1000
