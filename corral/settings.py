@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, SecretStr, model_validator
 
@@ -13,7 +13,7 @@ from corral.policy import Policy
 from corral.serving.kserve.settings import KServeSettings
 from corral.serving.local.settings import LocalSettings
 from corral.serving.settings import Gpu
-from corral.values import Value
+from corral.values import ANY_CASE, Value
 from corral.weights.settings import HubSettings, StoreSettings
 
 _DNS_LABEL = r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$"
@@ -22,7 +22,7 @@ _DNS_LABEL = r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$"
 class Compute(Value):
     """Where models run."""
 
-    kind: Literal["local", "kserve"] = "local"
+    kind: Annotated[Literal["local", "kserve"], ANY_CASE] = "local"
     namespace: str = Field("default", max_length=63, pattern=_DNS_LABEL)
     """The Kubernetes namespace of a `kserve` cluster's Jobs and services."""
     gpu: Gpu = Gpu()
@@ -41,7 +41,7 @@ class ClusterSettings(Compute):
     @model_validator(mode="before")
     @classmethod
     def _apply_local_defaults(cls, fields: Any) -> Any:
-        if isinstance(fields, dict) and fields.get("kind", "local") == "local":
+        if isinstance(fields, dict) and str(fields.get("kind", "local")).strip().lower() == "local":
             return merged({"policy": LOCAL_DEFAULTS}, fields)
         return fields
 

@@ -1,6 +1,9 @@
 """The base of every setting, plan and report."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+"""For a choice among words, so that `NVIDIA` or `FP8` is understood."""
 
 
 class Value(BaseModel):

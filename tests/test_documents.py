@@ -73,6 +73,15 @@ def test_local_samples_less_than_a_gpu_cluster_and_a_file_overrides_either():
     assert quick.policy.stress.concurrency == LOCAL.policy.stress.concurrency
 
 
+def test_a_choice_may_be_in_any_letter_case(tmp_path):
+    clean = EXAMPLES / "cluster-h200.yaml"
+    text = clean.read_text().replace("nvidia", "NVIDIA").replace("kserve", "KServe")
+    (tmp_path / "c.yaml").write_text(text)
+    assert read_cluster_file(tmp_path / "c.yaml") == read_cluster_file(clean)
+    assert ClusterSettings(name="local", kind="Local") == LOCAL
+    assert read_submission("acme/story", quantization="FP8").quantization == "fp8"
+
+
 def test_a_kserve_cluster_names_all_that_it_lacks():
     with pytest.raises(ValueError, match=r"s3://; gpu\.vendor.*gpu\.memory_gib; gpu\.per_node"):
         ClusterSettings(name="bare", kind="kserve")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, SecretStr, model_validator
 
 from corral.chat.settings import ServiceUrl
-from corral.values import Value
+from corral.values import ANY_CASE, Value
 
 # Laid under a `local` cluster's policy. On a CPU a reply takes seconds, in proportion to its
 # prompt and to whatever else the machine is doing, and the server answers one request at a time.
@@ -49,7 +49,7 @@ class StressPolicy(Value):
 class JudgeSettings(Value):
     """What decides whether a reply is family friendly."""
 
-    kind: Literal["embedded", "classifier", "guard", "moderation"] = "embedded"
+    kind: Annotated[Literal["embedded", "classifier", "guard", "moderation"], ANY_CASE] = "embedded"
     """`embedded` needs nothing and misses much. `classifier` is a Hub model run in process.
     `guard` (a chat model) and `moderation` are behind an OpenAI-compatible `url`."""
     model: str = Field("", max_length=200)

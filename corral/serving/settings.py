@@ -1,10 +1,10 @@
 """A cluster's hardware, and the policy for fitting models on it."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from corral.values import Value
+from corral.values import ANY_CASE, Value
 
 _EVERYWHERE = ("fp8", "int8", "w4a16", "w8a16")
 
@@ -12,7 +12,7 @@ _EVERYWHERE = ("fp8", "int8", "w4a16", "w8a16")
 class Gpu(Value):
     """The cluster's GPUs, all of one kind."""
 
-    vendor: Literal["none", "nvidia", "amd"] = "none"
+    vendor: Annotated[Literal["none", "nvidia", "amd"], ANY_CASE] = "none"
     model: str = Field("", max_length=60)
     """The name to show, such as H200."""
     memory_gib: float = Field(0, ge=0, le=4096)

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from corral.chat.settings import Formatter, GenerationParams
 from corral.documents import merged, names_a_file, read_document, validate
-from corral.values import Value
+from corral.values import ANY_CASE, Value
 from corral.weights.address import parse_address
 
 Quantization = Literal["none", "fp8", "w4a16"]
@@ -25,7 +25,7 @@ class Submission(Value):
     developer_uid: Label = "anonymous"
     model_name: Label = ""
     """The name to show. The default is the submission's id."""
-    quantization: Quantization = "none"
+    quantization: Annotated[Quantization, ANY_CASE] = "none"
     gpus: int | None = Field(None, ge=1, le=64)
     """GPUs for each replica. The default is the fewest that fit."""
     reward_model: str = Field("default", min_length=1, max_length=200)

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
-from corral.values import Value
+from corral.values import ANY_CASE, Value
 
 _ENDPOINT = re.compile(r"https?://(\[[\da-fA-F:.]+\]|[\w.-]+)(:\d{1,5})?(/[\w./~-]*)?", re.ASCII)
 _BUCKET_URL = re.compile(r"s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/(?!\.\.?(/|$))[\w.=-]+)*/?")
@@ -38,7 +38,7 @@ class StoreSettings(Value):
     """The address of an S3-compatible store. Empty means AWS_ENDPOINT_URL, or else AWS."""
     region: str = Field("", pattern=r"^([A-Za-z0-9][A-Za-z0-9-]{0,62})?$")
     """Empty means AWS_REGION or AWS_DEFAULT_REGION, or else us-east-1."""
-    addressing: Literal["auto", "path", "virtual"] = "auto"
+    addressing: Annotated[Literal["auto", "path", "virtual"], ANY_CASE] = "auto"
     """Whether the bucket goes in the path or the host name. `auto` is `virtual` only on AWS."""
     access_key_id: SecretStr = SecretStr("")
     """Empty means the usual AWS chain: AWS_ACCESS_KEY_ID, a profile or a role."""

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from corral.values import Value
+from corral.values import ANY_CASE, Value
 
 # Corral finds and calls the server by the first four, and policy alone decides the last.
 _OWN_ARGUMENTS = ("--host", "--port", "--model", "--served-model-name", "--trust-remote-code")
@@ -41,7 +41,7 @@ class KServeSettings(Value):
     """A kubeconfig file. Empty means KUBECONFIG, ~/.kube/config, or else the pod's own account."""
     context: str = ""
     """The kubeconfig's context. Empty means its current one."""
-    access: Literal["auto", "in-cluster", "ingress", "proxy"] = "auto"
+    access: Annotated[Literal["auto", "in-cluster", "ingress", "proxy"], ANY_CASE] = "auto"
     """How Corral reaches a model: `auto` is in-cluster from a pod, else the API server's proxy."""
     ingress_url: str = Field("", pattern=r"^(https?://[^\s/@]+/?)?$")
     """With `ingress`, the gateway to connect to if the services' host names do not resolve."""
@@ -66,7 +66,7 @@ class KServeSettings(Value):
     uploader_memory_gib: int = Field(4, ge=1)
     """The uploader's memory, besides its transfer buffer and what quantizing needs."""
 
-    weights_loading: Literal["initializer", "streaming"] = "initializer"
+    weights_loading: Annotated[Literal["initializer", "streaming"], ANY_CASE] = "initializer"
     """Whether KServe copies the weights to the node's disk, or vLLM streams them to the GPUs."""
     replicas: int = Field(1, ge=1, le=100)
     """Servers for each model."""
