@@ -109,7 +109,7 @@ def test_up_serves_the_ui_and_its_worker_deploys_what_the_api_is_sent(corral, in
 
 def test_without_an_extra_the_message_names_it(corral, prefect, monkeypatch):
     assert "`local` extra" in corral("deploy", TINY, status=1).stderr
-    staging = corral("stage", TINY, "--store=store", "--quantization=fp8", status=1)
+    staging = corral("stage", TINY, "--store=store", "--quantization=fp8", status=2)
     assert "`quantize` extra" in staging.stderr
     with monkeypatch.context() as patch:
         patch.setenv("CORRAL_DATABASE_URL", f"postgresql://corral@127.0.0.1:{free_port()}/corral")
