@@ -139,8 +139,10 @@ def test_an_operator_deploys_the_real_model_from_the_form(up, page):
     page.goto(f"{up.ui}/v2/deployments/deployment/{up.deployment('deploy')['id']}/run")
     page.get_by_role("textbox", name="model_repo", exact=True).fill(REAL)
     look("form")
-    page.get_by_role("button", name="Submit").click()
-    page.goto("about:blank")
+    with page.expect_response("**/create_flow_run") as submitted:
+        page.get_by_role("button", name="Submit").click()
+    assert submitted.value.ok
+    page.goto("about:blank")  # An open UI polls, and takes CPU from the model.
     record = record_of(up, REAL, "local", is_settled)
     name = record.submission_id
     assert (record.status, record.stress.requests) == ("deployed", 3)
