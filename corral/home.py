@@ -6,3 +6,7 @@ from pathlib import Path
 
 def home() -> Path:
     return Path(os.environ.get("CORRAL_HOME") or "~/.corral").expanduser().absolute()
+
+
+def default_store() -> Path:
+    return (home() / "store").resolve()

@@ -1,10 +1,15 @@
 """inactive -> pending -> deployed."""
 
+from contextlib import suppress
+
 from prefect.runtime import flow_run
 
-from blocks.saved import refreshed
-from corral.submissions.attempt import Attempt
+from blocks.saved import refreshed, with_secrets
+from corral.errors import CorralError
+from corral.plan import Plan
+from corral.submissions.attempt import Attempt, SettingsSnapshot
 from corral.submissions.lifecycle import Lifecycle
+from corral.weights.stored import StoredSet
 from flows.pipeline import deploying_flow, run_pipeline
 from tasks.events import open_lifecycle
 
@@ -23,5 +28,16 @@ def redeploy(submission_id: str, actor: str = "operator") -> str:
 
 
 def begin_redeploy(lifecycle: Lifecycle, submission_id: str, actor: str) -> Attempt:
-    earlier = lifecycle.registry.attempt(submission_id).snapshot
-    return lifecycle.redeploy(submission_id, refreshed(earlier).with_store_of(earlier), actor)
+    earlier = lifecycle.registry.attempt(submission_id)
+    snapshot = refreshed(earlier.snapshot)
+    plan, before = earlier.plan, earlier.snapshot
+    # Weights stay where they were put, unless only the cluster's present store has them.
+    if not (plan and _holds(snapshot, plan) and not _holds(before, plan)):
+        snapshot = snapshot.with_store_of(before)
+    return lifecycle.redeploy(submission_id, snapshot, actor)
+
+
+def _holds(snapshot: SettingsSnapshot, plan: Plan) -> bool:
+    with suppress(CorralError):
+        return bool(StoredSet.of(plan, with_secrets(snapshot)).manifest())
+    return False

@@ -20,7 +20,7 @@ def preflight(run: StageRun) -> None:
     check_chat(plan, run.settings)
     load_cases(run.settings.policy.family_friendly.conversations)
     run.cluster.dry_run(plan)
-    stored = StoredSet(run.settings.store, run.owner.installation, plan.weights.digest)
+    stored = StoredSet.of(plan, run.settings)
     run.registry.save_plan(plan, stored.uri)
     run.summary = (
         f"{plan.checkpoint.architecture}, {model_size(plan.checkpoint.num_parameters)} parameters, "

@@ -39,10 +39,10 @@ def upload_amd_weights(run: StageRun) -> State[None] | None:
 
 
 def _upload(run: StageRun) -> None:
-    stored = StoredSet(run.settings.store, run.owner.installation, run.plan.weights.digest)
+    stored = StoredSet.of(run.plan, run.settings)
     references, relay = run.registry.references, _Relay()
-    references.take(stored.uri, run.owner.submission_id)
-    with references.exclusive(stored.uri, run.deadline) as deadline:
+    references.take(stored.digest, run.owner.submission_id)
+    with references.exclusive(stored.digest, run.deadline) as deadline:
         if already_staged(stored):
             run.cluster.delete_uploader(run.owner, deadline)  # An earlier try may have left it.
         else:

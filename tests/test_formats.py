@@ -59,7 +59,7 @@ def test_an_old_plan_still_finds_its_weights_and_their_manifest_opens(release, r
     where = registry.installation, attempt.plan.weights.digest
     uri = StoredSet(attempt.snapshot.settings.store, *where).uri
     assert uri == record.weights_uri
-    assert record.submission_id in registry.references.users(uri)
+    assert record.submission_id in registry.references.users(attempt.plan.weights.digest)
     stored = StoredSet(StoreSettings(url=str(tmp_path)), *where)
     stored.local_path.mkdir(parents=True)
     (stored.local_path / MANIFEST_NAME).write_bytes((release / "manifest.json").read_bytes())

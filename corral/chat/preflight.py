@@ -42,7 +42,7 @@ def check_chat(plan: Plan, settings: ClusterSettings) -> None:
 def plan_vocabulary(plan: Plan, settings: ClusterSettings) -> Vocabulary:
     """From the store if the weights are there, since a redeploy must work without the Hub."""
     weights = plan.weights
-    if StoredSet(settings.store, plan.owner.installation, weights.digest).manifest():
+    if StoredSet.of(plan, settings).manifest():
         return stored_vocabulary(plan, settings)
     snapshot = Snapshot(repo=weights.repo, commit=weights.commit, files=weights.files)
     return hub_vocabulary(Hub(settings.hub), snapshot)

@@ -40,18 +40,13 @@ def remove_service(place: ClusterSettings, owner: Owner) -> bool:
 
 
 def remove_weights(registry: Registry, place: ClusterSettings, digest: str) -> bool:
-    stored, references = StoredSet(place.store, registry.installation, digest), registry.references
-
-    def delete(deadline: Deadline) -> None:
-        stored.delete(deadline)
-        stored.clear_cache()
-
     # A run that was taken for dead can wake, and take a reference after its own cleanup.
-    for user in references.users(stored.uri):
+    for user in registry.references.users(digest):
         record = registry.record(user)
         if record.status in FINAL and not record.cleanup_pending:
-            references.drop(stored.uri, user)
-    return references.delete_if_unused(stored.uri, delete, _deadline(place))
+            registry.references.drop(digest, user)
+    stored = StoredSet(place.store, registry.installation, digest)
+    return registry.references.delete_if_unused(stored, _deadline(place))
 
 
 def _is_redeploy(lifecycle: Lifecycle, owner: Owner) -> bool:

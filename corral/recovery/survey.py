@@ -19,7 +19,7 @@ from corral.submissions.attempt import SettingsSnapshot
 from corral.submissions.registry import Registry
 from corral.submissions.schema import attempts, now, submissions, weight_references
 from corral.submissions.status import FINAL, LIVE
-from corral.weights.stored import StoredSet, stored_digests
+from corral.weights.stored import stored_digests
 
 REMEMBER_DAYS = 7
 """A place is swept for this long after its last use. Then it may be shut down for good."""
@@ -103,15 +103,10 @@ def _snapshots_in_use(registry: Registry) -> list[SettingsSnapshot]:
 
 def _list_store(registry: Registry, settings: ClusterSettings) -> StoreListing:
     written = stored_digests(settings.store, registry.installation)
-    query = sa.select(weight_references.c.weights).join(submissions)
+    query = sa.select(weight_references.c.digest).join(submissions)
     with registry.database.reading() as connection:
         needed = set(connection.scalars(query.where(_OPEN | ~_IS_FINAL)))
-    unused = {
-        digest: at
-        for digest, at in written.items()
-        if StoredSet(settings.store, registry.installation, digest).uri not in needed
-    }
-    return StoreListing(settings, unused)
+    return StoreListing(settings, {each: at for each, at in written.items() if each not in needed})
 
 
 def _cluster_of(snapshot: SettingsSnapshot) -> Hashable:

@@ -1,5 +1,6 @@
 """One try at deploying a submission, with the settings that it began with."""
 
+from collections.abc import Callable
 from datetime import datetime
 from functools import reduce
 from operator import getitem
@@ -41,7 +42,6 @@ class SettingsSnapshot(Value):
         return self.model_copy(update={"is_reused": True})
 
     def with_store_of(self, earlier: Self) -> Self:
-        """A redeploy's weights are where they were put, even if the block now says otherwise."""
         settings = self.settings.model_copy(update={"store": earlier.settings.store})
         return self.model_copy(update={"settings": settings})
 
@@ -65,3 +65,7 @@ class Attempt(Value):
     @property
     def is_live(self) -> bool:
         return self.is_current and self.status in LIVE
+
+
+SettingsOf = Callable[[Attempt], ClusterSettings]
+"""Gives an attempt's settings with their secrets, which only the blocks hold."""

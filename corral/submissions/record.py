@@ -10,12 +10,14 @@ import sqlalchemy as sa
 from corral.chat.settings import Formatter, GenerationParams
 from corral.checks.reports import FamilyFriendlyReport, StressReport
 from corral.errors import Failure
+from corral.home import default_store
 from corral.submissions.schema import attempts, stages, status_changes, submissions
 from corral.submissions.spec import Quantization, Submission
 from corral.submissions.status import Status, StatusChange
 from corral.values import Value
 
 _PACIFIC = ZoneInfo("America/Los_Angeles")
+_STORE_URL = attempts.c.settings["settings", "store", "url"].as_string().label("store_url")
 
 
 class StageResult(Value):
@@ -91,7 +93,7 @@ def read_records(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> l
         return sa.select(table).join(submissions, link).where(*where).order_by(table.c.id)
 
     rows = connection.execute(
-        sa.select(submissions, attempts.c.endpoint, attempts.c.heartbeat_at)
+        sa.select(submissions, *attempts.c["endpoint", "heartbeat_at"], _STORE_URL)
         .join(attempts, attempts.c.token == submissions.c.attempt)
         .where(*where)
         .order_by(submissions.c.created_at, submissions.c.id)
@@ -115,6 +117,7 @@ def _record(row: sa.Row[Any], history: list[StatusChange], results: list[StageRe
         "timestamp": row.created_at,
         "us_pacific_date": row.created_at.astimezone(_PACIFIC).date(),
         "endpoint": row.endpoint["url"] if row.status == "deployed" else None,
+        "weights_uri": row.weights_uri and _where_now(row.weights_uri, row.store_url),
         "model_name": spec.model_name or row.id,
         "display_name": spec.model_name or row.id,
         "language_model": spec.model_repo,
@@ -128,3 +131,8 @@ def _record(row: sa.Row[Any], history: list[StatusChange], results: list[StageRe
     }
     fields = {**dict(spec), **dict(spec.generation_params), **row._asdict(), **derived}
     return Record.model_validate(fields, extra="ignore")
+
+
+def _where_now(uri: str, store_url: str) -> str:
+    """The default store moves with CORRAL_HOME."""
+    return uri if store_url else "/".join([default_store().as_uri(), *uri.split("/")[-4:]])

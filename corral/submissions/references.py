@@ -1,6 +1,6 @@
 """Which submissions need which weights. A set is deleted only when none does."""
 
-from collections.abc import Callable
+from collections.abc import Set
 from contextlib import AbstractContextManager
 
 import sqlalchemy as sa
@@ -9,6 +9,7 @@ from corral.clock import Deadline
 from corral.submissions.database import Database
 from corral.submissions.leases import Leases
 from corral.submissions.schema import weight_references as references
+from corral.weights.stored import StoredSet
 
 
 class _AdoptedError(Exception):
@@ -16,7 +17,7 @@ class _AdoptedError(Exception):
 
 
 class References:
-    """`weights` is always a stored set's URI. An endpoint is no part of it: it has many spellings.
+    """A reference names a digest and no place, since a store can move and has many spellings.
 
     Writing a set and deleting it take the same lease. A submission that arrives during a
     deletion therefore waits, finds no manifest, and stages the set anew.
@@ -26,48 +27,47 @@ class References:
         self._database = database
         self._leases = leases
 
-    def take(self, weights: str, submission_id: str) -> None:
+    def take(self, digest: str, submission_id: str) -> None:
         with self._database.writing() as connection:
-            connection.execute(_dropping(weights, submission_id))
             connection.execute(
-                references.insert().values(weights=weights, submission_id=submission_id)
+                references.delete().filter_by(digest=digest, submission_id=submission_id)
+            )
+            connection.execute(references.insert().values((digest, submission_id)))
+
+    def drop(self, digest: str, submission_id: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute(
+                references.delete().filter_by(digest=digest, submission_id=submission_id)
             )
 
-    def drop(self, weights: str, submission_id: str) -> None:
-        with self._database.writing() as connection:
-            connection.execute(_dropping(weights, submission_id))
-
-    def users(self, weights: str) -> list[str]:
-        query = sa.select(references.c.submission_id).where(references.c.weights == weights)
+    def users(self, digest: str) -> set[str]:
+        query = sa.select(references.c.submission_id).filter_by(digest=digest)
         with self._database.reading() as connection:
-            return sorted(connection.scalars(query))
+            return set(connection.scalars(query))
 
-    def exclusive(self, weights: str, deadline: Deadline) -> AbstractContextManager[Deadline]:
+    def exclusive(self, digest: str, deadline: Deadline) -> AbstractContextManager[Deadline]:
         """Be the only one who writes or deletes this set."""
         waiting_for = "another submission to finish with the same weights"
-        return self._leases.hold(f"weights {weights}", deadline, waiting_for)
+        return self._leases.hold(f"weights {digest}", deadline, waiting_for)
 
     def delete_if_unused(
-        self, weights: str, delete: Callable[[Deadline], object], deadline: Deadline
+        self, stored: StoredSet, deadline: Deadline, served_elsewhere: Set[str] = frozenset()
     ) -> bool:
+        """`served_elsewhere` are the users that are known to have a copy in another store."""
         deleting = False
 
         def require_unused() -> None:
-            if not deleting and self.users(weights):
+            if not deleting and self.users(stored.digest) - served_elsewhere:
                 raise _AdoptedError
 
         try:
             require_unused()
-            with self.exclusive(weights, deadline.guarded_by(require_unused)) as held:
+            with self.exclusive(stored.digest, deadline.guarded_by(require_unused)) as held:
                 require_unused()
                 deleting = True
-                delete(held)
+                stored.delete(held)
+                if not served_elsewhere:
+                    stored.clear_cache()
         except _AdoptedError:
             return False
         return True
-
-
-def _dropping(weights: str, submission_id: str) -> sa.Delete:
-    return references.delete().where(
-        references.c.weights == weights, references.c.submission_id == submission_id
-    )

@@ -130,7 +130,7 @@ log_lines = Table(
 weight_references = Table(
     "weight_references",
     metadata,
-    Column("weights", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
     Column("submission_id", Text, ForeignKey("submissions.id"), primary_key=True),
 )
 

@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import re
+import secrets
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,8 @@ from pathlib import Path
 from corral.clock import Deadline
 from corral.errors import PermanentError, RefusedError, TransientError
 from corral.home import home
+from corral.plan import Plan
+from corral.settings import ClusterSettings
 from corral.weights.progress import MIB, format_bytes
 from corral.weights.scratch import sweep_scratch
 from corral.weights.sets import MANIFEST_NAME, HubFile, Manifest, is_safe_name
@@ -38,13 +41,16 @@ class StoredSet:
         self._folder = folder_of(settings)
         self._cache = StoreSettings(url=str(home() / "cache"))
 
+    @staticmethod
+    def of(plan: Plan, settings: ClusterSettings) -> "StoredSet":
+        return StoredSet(settings.store, plan.owner.installation, plan.weights.digest)
+
     @cached_property
     def store(self) -> Store:
         return open_store(self.settings, Deadline(math.inf))
 
     @property
     def uri(self) -> str:
-        """The registry's key too. It has no endpoint, since one store can have many addresses."""
         root = self._folder.as_uri() if self._folder else self.settings.url
         return f"{root.removesuffix('/')}/{self.prefix}"
 
@@ -57,6 +63,17 @@ class StoredSet:
         other = StoredSet(self.settings, self.installation, digest)
         other.store = self.store
         return other
+
+    def is_apart_from(self, other: "StoredSet") -> bool:
+        """Whether `other` is published, and is not this very copy under another address."""
+        if other.uri == self.uri or not other.manifest():
+            return False
+        probe = f"{self.prefix}.corral-probe-{secrets.token_hex(8)}"
+        self.store.put(probe, memoryview(b"?"))
+        try:
+            return other.store.read(probe) is None
+        finally:
+            self.store.delete([probe])
 
     def manifest(self) -> Manifest | None:
         """None unless the set has been published."""
@@ -126,10 +143,9 @@ class StoredSet:
         return len(keys)
 
     def clear_cache(self) -> None:
-        """Remove this machine's working copies of the set. The store keeps its own."""
+        """Remove this machine's working copies of the set."""
         sweep_scratch()
-        if not self._folder:
-            self._cached().delete(Deadline(math.inf))
+        self._cached().delete(Deadline(math.inf))
 
     def _cached(self) -> "StoredSet":
         return StoredSet(self._cache, self.installation, self.digest)

@@ -23,8 +23,7 @@ def verify(submission_id: Id, /, *, full: bool = False, json: Json = False) -> N
             f"{submission_id} is {attempt.status}, and has no weights.",
             f"See `corral show {submission_id}`.",
         )
-    store = settings_of(attempt).store
-    stored = StoredSet(store, attempt.owner.installation, attempt.plan.weights.digest)
+    stored = StoredSet.of(attempt.plan, settings_of(attempt))
     restage = f"`corral resubmit {submission_id}`, which stages only what is missing."
     if (manifest := stored.manifest()) is None:
         raise PermanentError(

@@ -60,16 +60,3 @@ def test_the_heartbeat_goes_on_while_a_run_lives(submit, registry):
     with registry.working_on(owner, Deadline(60)):
         first = registry.record(owner.submission_id).heartbeat_at
         assert wait_until(lambda: registry.record(owner.submission_id).heartbeat_at > first)
-
-
-def test_weights_are_deleted_only_with_their_last_reference(submit, registry):
-    references, deleted = registry.references, []
-    first, second = submit().owner.submission_id, submit().owner.submission_id
-    for name in (first, first, second):
-        references.take("set", name)
-    references.drop("set", first)
-    assert not references.delete_if_unused("set", deleted.append, soon())
-    assert not deleted
-    references.drop("set", second)
-    assert references.delete_if_unused("set", deleted.append, soon())
-    assert len(deleted) == 1

@@ -13,7 +13,6 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from corral.clock import Deadline
 from corral.errors import ConflictError, Failure, SupersededError
 from corral.serving.engine import Endpoint
 from corral.settings import LOCAL
@@ -140,7 +139,8 @@ class Submissions(RuleBasedStateMachine):
             references.drop(weights, name)
             if fate == "dies":
                 return
-            references.delete_if_unused(weights, lambda _: self.store.discard(weights), Deadline(9))
+            if not references.users(weights):
+                self.store.discard(weights)
         if fate == "is overtaken":
             self.tear_down(owner)
         self.lifecycle.confirm_cleanup(attempt)

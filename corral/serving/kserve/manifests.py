@@ -76,7 +76,7 @@ def render_job(plan: Plan, settings: ClusterSettings) -> str:
 
 def render_service(plan: Plan, settings: ClusterSettings) -> str:
     kserve, fit = settings.kserve, plan.fit
-    uri = StoredSet(settings.store, plan.owner.installation, plan.weights.digest).uri
+    uri = StoredSet.of(plan, settings).uri
     streams = kserve.weights_loading == "streaming"
     specification = render_template(
         kserve.service_template or (_TEMPLATES / "service.yaml.j2").read_text(),

@@ -83,14 +83,14 @@ class LocalCluster:
         return render_template(
             local.template or _TEMPLATE.read_text(),
             python=sys.executable,
-            model_path=str(self._weights(plan).local_path),
+            model_path=str(StoredSet.of(plan, self._settings).local_path),
             dtype=local.dtype,
             threads=local.threads,
             trust_remote_code=plan.checkpoint.needs_remote_code,
         )
 
     def start_service(self, plan: Plan, specification: str, deadline: Deadline) -> Endpoint:
-        mark, weights = Mark(kind="service", owner=plan.owner), self._weights(plan)
+        mark, weights = Mark(kind="service", owner=plan.owner), StoredSet.of(plan, self._settings)
         child = None
         if not processes.find(mark):
             weights.fetch(deadline)
@@ -133,9 +133,6 @@ class LocalCluster:
 
     def _has_engine(self) -> bool:
         return bool(self._settings.local.template) or all(map(find_spec, ("torch", "transformers")))
-
-    def _weights(self, plan: Plan) -> StoredSet:
-        return StoredSet(self._settings.store, plan.owner.installation, plan.weights.digest)
 
     def _wait_until_ready(
         self, mark: Mark, child: subprocess.Popen[bytes] | None, model: str, deadline: Deadline

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from corral.clock import Deadline
-from corral.home import home
+from corral.home import default_store
 from corral.weights.sets import HubFile
 from corral.weights.settings import StoreSettings
 
@@ -67,7 +67,7 @@ def folder_of(settings: StoreSettings) -> Path | None:
     """The store's folder. None for a bucket."""
     if settings.url.startswith("s3://"):
         return None
-    return Path(settings.url) if settings.url else (home() / "store").resolve()
+    return Path(settings.url) if settings.url else default_store()
 
 
 def open_store(settings: StoreSettings, deadline: Deadline) -> Store:
