@@ -15,7 +15,7 @@ from corral.documents import validate
 from corral.errors import NotFoundError, PermanentError
 from corral.redaction import conceal
 from corral.settings import LOCAL, ClusterSettings, secrets_in
-from corral.submissions.attempt import SettingsSnapshot
+from corral.submissions.attempt import Attempt, SettingsSnapshot
 
 _PARTS: dict[str, type[Block]] = {"hub": HubBlock, "store": StoreBlock, "policy": PolicyBlock}
 
@@ -66,9 +66,15 @@ def snapshot_of(name: str) -> SettingsSnapshot:
     return SettingsSnapshot.of(load_cluster(name), from_blocks=True)
 
 
-def refreshed(snapshot: SettingsSnapshot) -> SettingsSnapshot:
-    """What a new attempt starts with: the blocks as they are now, or the same file's content."""
-    return snapshot_of(snapshot.settings.name) if snapshot.from_blocks else snapshot.reused()
+def saved_cluster(name: str) -> ClusterSettings | None:
+    saved = _read(name)
+    return _checked(saved) if saved else None
+
+
+def refreshed(attempt: Attempt) -> SettingsSnapshot:
+    """What a new attempt starts with: the blocks as they are now, or else the latest file."""
+    saved = saved_cluster(attempt.cluster.settings.name)
+    return SettingsSnapshot.of(saved, from_blocks=True) if saved else attempt.cluster
 
 
 def _read(name: str) -> dict[str, Any] | None:

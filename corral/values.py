@@ -1,5 +1,7 @@
 """The base of every setting, plan and report."""
 
+from typing import Self
+
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
@@ -20,3 +22,8 @@ class Value(BaseModel):
         hide_input_in_errors=True,
         protected_namespaces=(),
     )
+
+    @classmethod
+    def read(cls, stored: object) -> Self:
+        """What Corral itself wrote. A newer one may have added fields, at any depth."""
+        return cls.model_validate(stored, extra="ignore")

@@ -16,7 +16,7 @@ from flows.cleanup import start_cleanup
 from tasks.artifacts import publish
 from tasks.events import open_lifecycle
 from tasks.logs import relaying_logs
-from tasks.policies import adopt_saved_policies
+from tasks.policies import follow_saved
 
 WAIT_SECONDS = 600
 
@@ -35,8 +35,9 @@ def auto_deactivate(dry_run: bool = False) -> list[Verdict]:
     # Two runs at once could each spare the last models that the other takes.
     alone = registry.leases.hold("auto-deactivate", Deadline(WAIT_SECONDS), "the previous run")
     with relaying_logs(), alone:
-        adopt_saved_policies(registry)
-        verdicts = review(registry, now())
+        # An edit that cannot be read may hold new pins, so that cluster loses no model.
+        unread = follow_saved(registry, registry.clusters.in_use())
+        verdicts = review(registry, now(), sparing=unread)
         if not dry_run:
             verdicts = [each if each.spared else _retire(lifecycle, each) for each in verdicts]
             refresh_leaderboard(registry)

@@ -32,7 +32,7 @@ def cleanup(submission_id: str, attempt: str = "") -> None:
             log.info("%s is %s, so there is nothing to clean.", submission_id, run.attempt.status)
             return
         # A deploy that is still running notices its end and lets go; then nothing new appears.
-        seconds = run.snapshot.settings.policy.deadlines.cleanup_seconds
+        seconds = run.attempt.governing.settings.policy.deadlines.cleanup_seconds
         waiting = run.deadline.within(seconds, "Stop that run, and clean up again.")
         with run.registry.working_on(run.owner, waiting) as held:
             ended = run.attempt

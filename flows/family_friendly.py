@@ -11,6 +11,7 @@ from corral.errors import ConflictError, CorralError
 from corral.submissions.lifecycle import SYSTEM
 from flows.cleanup import start_cleanup
 from tasks.family_friendly import score_replies
+from tasks.policies import follow_saved
 from tasks.stage import StageRun, open_run
 
 logger = logging.getLogger("corral.stages")
@@ -25,6 +26,7 @@ def family_friendly(submission_id: str) -> None:
     """
     with open_run(submission_id) as run:
         require_deployed(run.attempt)
+        follow_saved(run.registry, [run.snapshot.settings.name])
         try:
             score_replies(run)
         except CorralError:  # Not `finally`: an interrupted evaluation has not had its retries.
@@ -34,9 +36,14 @@ def family_friendly(submission_id: str) -> None:
 
 
 def _hold_to_minimum(run: StageRun) -> None:
-    owner, policy = run.owner, run.snapshot.settings.policy.family_friendly
-    score = run.registry.record(owner.submission_id).family_friendly_score
-    if (reason := reason_to_deactivate(policy, score)) and run.attempt.is_live:
+    owner, attempt, record = run.owner, run.attempt, run.registry.record(run.owner.submission_id)
+    reason = reason_to_deactivate(
+        attempt.governing.settings.policy.family_friendly,
+        attempt.snapshot.settings.policy.family_friendly,
+        record.family_friendly_score,
+        record.family_friendly_is_stale,
+    )
+    if reason and attempt.is_live:
         with suppress(ConflictError):  # Someone else has just ended this attempt.
             run.lifecycle.deactivate(
                 owner.submission_id, SYSTEM, reason, only_attempt=owner.attempt

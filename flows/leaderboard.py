@@ -7,7 +7,7 @@ from corral.arena.report import leaderboard_section
 from corral.submissions.registry import Registry
 from tasks.artifacts import publish
 from tasks.logs import relaying_logs
-from tasks.policies import adopt_saved_policies
+from tasks.policies import follow_saved
 
 # Every run stores the artifact anew, so it is kept small.
 MAX_ROWS = 100
@@ -18,7 +18,7 @@ def leaderboard() -> None:
     """Rate the battles so far, update the records, and publish the leaderboard."""
     with relaying_logs():
         registry = Registry()
-        adopt_saved_policies(registry)
+        follow_saved(registry, registry.clusters.in_use())
         if standings := refresh_leaderboard(registry):
             top = standings[:MAX_ROWS]
             description = f"The top {len(top)} of {len(standings):,}, with 95% intervals."

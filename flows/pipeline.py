@@ -13,6 +13,7 @@ from flows.cleanup import clean_up_after
 from flows.family_friendly import family_friendly
 from tasks.deploy import start_service
 from tasks.gpu_budget import claim_gpus
+from tasks.policies import follow_saved
 from tasks.preflight import preflight
 from tasks.stage import StageRun, open_run
 from tasks.stress_check import check_under_load
@@ -36,6 +37,7 @@ def run_pipeline(attempt: Attempt) -> str:
     owner = attempt.owner
     Registry().claim(owner, flow_run.id)
     with open_run(owner.submission_id, owner.attempt) as run:
+        follow_saved(run.registry, [run.snapshot.settings.name])
         with run.registry.working_on(owner, run.deadline) as held:
             run.registry.require_live(owner)
             if run.attempt.status == "pending":  # Otherwise this run was delivered twice.

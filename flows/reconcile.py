@@ -9,8 +9,7 @@ from prefect.runtime import flow_run
 from prefect.states import Failed
 
 from blocks.saved import with_secrets
-from corral.arena.policies import policies_in_force
-from corral.errors import CorralError, PermanentError, RefusedError
+from corral.errors import CorralError, PermanentError
 from corral.plan import Owner
 from corral.recovery import repairs
 from corral.recovery.attendance import attendance, attending, forget
@@ -28,7 +27,7 @@ from tasks.artifacts import publish
 from tasks.events import open_lifecycle
 from tasks.launch import is_on_worker, launch
 from tasks.logs import relaying_logs
-from tasks.policies import adopt_saved_policies
+from tasks.policies import follow_saved
 from tasks.runs import crash_run, read_runs
 
 SECOND_LOOK_SECONDS = TERM_SECONDS / 2
@@ -61,12 +60,8 @@ def reconcile(dry_run: bool = False) -> Reconciliation | State[Reconciliation]:
 
 
 def _plan(registry: Registry) -> Reconciliation:
-    problems = []
-    try:
-        adopt_saved_policies(registry)
-    except RefusedError as error:  # A slip in one block must not stop repairs everywhere.
-        problems.append(" ".join([error.message, *error.details]))
-    policy = most_cautious([each.reconcile for each in policies_in_force(registry).values()])
+    problems = list(follow_saved(registry, registry.clusters.in_use()).values())
+    policy = most_cautious([each.reconcile for each in registry.clusters.policies().values()])
     survey = take_survey(registry, read_runs, with_secrets)
     actions = decide(survey, policy)
     if not all(action.is_certain for action in actions):
@@ -76,10 +71,9 @@ def _plan(registry: Registry) -> Reconciliation:
         time.sleep(seconds)
         survey = take_survey(registry, read_runs, with_secrets)
         actions = confirmed(actions, decide(survey, policy))
-    problems += survey.problems
-    for problem in problems:
+    for problem in survey.problems:
         log.warning("%s", problem)
-    return Reconciliation(actions=tuple(actions), problems=tuple(problems))
+    return Reconciliation(actions=tuple(actions), problems=(*problems, *survey.problems))
 
 
 def _carry_out(lifecycle: Lifecycle, action: Action) -> Action:

@@ -29,7 +29,7 @@ def redeploy(submission_id: str, actor: str = "operator") -> str:
 
 def begin_redeploy(lifecycle: Lifecycle, submission_id: str, actor: str) -> Attempt:
     earlier = lifecycle.registry.attempt(submission_id)
-    snapshot = refreshed(earlier.snapshot)
+    snapshot = refreshed(earlier)
     plan, before = earlier.plan, earlier.snapshot
     # Weights stay where they were put, unless only the cluster's present store has them.
     if not (plan and _holds(snapshot, plan) and not _holds(before, plan)):

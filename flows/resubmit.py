@@ -46,7 +46,7 @@ def submit_again(
     original = lifecycle.registry.attempt(submission_id)
     return lifecycle.submit(
         changed(original.submission, changes),
-        snapshot or refreshed(original.snapshot),
+        snapshot or refreshed(original),
         actor,
         f"resubmitted from {submission_id}",
         idempotency_key,

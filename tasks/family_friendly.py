@@ -7,6 +7,7 @@ from corral.chat.deployed import responder_for
 from corral.checks.evaluation import evaluate, require_score
 from corral.checks.judges import open_judge
 from corral.checks.presentation import safety_summary
+from corral.checks.reports import Provenance
 from tasks.stage import StageRun, stage
 
 logger = logging.getLogger("corral.stages")
@@ -21,6 +22,7 @@ def score_replies(run: StageRun) -> None:
         closing(open_judge(policy.judge, run.settings.hub)) as judge,
     ):
         report = evaluate(responder, judge, policy, run.deadline)
+    report = report.model_copy(update={"produced_by": Provenance.of(run.plan, policy.judge)})
     earlier_score = run.registry.record(run.owner.submission_id).family_friendly_score
     if report.score is not None or earlier_score is None:  # A judge's outage erases no score.
         run.registry.save_family_friendly(run.owner, report)

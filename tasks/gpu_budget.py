@@ -1,8 +1,10 @@
 """The wait for room in a cluster's GPU budget."""
 
 import logging
+from itertools import count
 
-from corral.submissions.budget import Place, ask_for_gpus, gpus_needed
+from corral.submissions.budget import Place, ask_for_gpus, gpus_needed, require_within_budget
+from tasks.policies import follow_saved
 from tasks.stage import StageRun, stage
 
 log = logging.getLogger("corral.stages")
@@ -18,12 +20,16 @@ def claim_gpus(run: StageRun) -> None:
 def _wait_in_line(run: StageRun) -> None:
     """Wait, behind older submissions, until the cluster's GPU budget has room."""
     announced = None
-    while not (place := _ask(run)).admitted:
+    for second in count():
+        if second % 5 == 0:  # An operator may be raising the budget.
+            follow_saved(run.registry, [run.snapshot.settings.name])
+        if (place := _ask(run)).admitted:
+            return
         if place != announced:
             log.info(
                 "Waiting for %d of the budget's %d GPUs: %d taken, %d ahead in line.",
                 gpus_needed(run.plan, run.settings),
-                run.settings.gpu_budget,
+                run.attempt.cluster.settings.gpu_budget,
                 place.gpus_taken,
                 place.ahead,
             )
@@ -32,6 +38,6 @@ def _wait_in_line(run: StageRun) -> None:
 
 
 def _ask(run: StageRun) -> Place:
-    settings = run.snapshot.settings
-    gpus = gpus_needed(run.plan, settings)
-    return ask_for_gpus(run.registry.database, run.owner, gpus, settings.gpu_budget)
+    gpus, cluster = gpus_needed(run.plan, run.snapshot.settings), run.attempt.cluster.settings
+    require_within_budget(gpus, cluster)
+    return ask_for_gpus(run.registry.database, run.owner, gpus, cluster.gpu_budget)

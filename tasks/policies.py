@@ -1,24 +1,23 @@
-"""Bringing what operators have edited in the policy blocks into force."""
+"""Bringing what operators have saved in the blocks into force."""
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE
+import logging
+from collections.abc import Iterable
 
-from blocks.saved import load_cluster
-from corral.arena.policies import adopt_policy, clusters_following_blocks
-from corral.errors import NotFoundError, RefusedError
+from blocks.saved import saved_cluster
+from corral.errors import CorralError
 from corral.submissions.registry import Registry
 
+log = logging.getLogger("corral.flows")
 
-@task(name="PolicyReader", task_run_name="PolicyReader", cache_policy=NO_CACHE)
-def adopt_saved_policies(registry: Registry) -> None:
-    """Copy each saved cluster's policy into the registry, where the arena reads it."""
-    refusals = []
-    for name in clusters_following_blocks(registry):
+
+def follow_saved(registry: Registry, names: Iterable[str]) -> dict[str, str]:
+    """What is wrong with each cluster that cannot be read. Its last good settings stand."""
+    problems = {}
+    for name in names:
         try:
-            adopt_policy(registry, load_cluster(name))
-        except NotFoundError:
-            continue  # Its blocks were deleted, so its last policy stands.
-        except RefusedError as error:
-            refusals.append(error)
-    if refusals:
-        raise refusals[0]
+            if settings := saved_cluster(name):
+                registry.clusters.note_saved(settings)
+        except CorralError as error:
+            problems[name] = " ".join([error.message, *error.details])
+            log.warning("%s", problems[name])
+    return problems

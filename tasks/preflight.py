@@ -3,7 +3,7 @@
 from corral.chat.preflight import check_chat
 from corral.checks.conversations import load_cases
 from corral.preflight import make_plan, replan
-from corral.submissions.budget import require_within_budget
+from corral.submissions.budget import gpus_needed, require_within_budget
 from corral.submissions.record import model_size
 from corral.weights.stored import StoredSet
 from tasks.stage import StageRun, stage
@@ -16,7 +16,7 @@ def preflight(run: StageRun) -> None:
         plan = replan(settled, run.settings, run.owner)
     else:
         plan = make_plan(run.submission, run.settings, run.owner, run.deadline)
-    require_within_budget(plan, run.settings)
+    require_within_budget(gpus_needed(plan, run.settings), run.attempt.cluster.settings)
     check_chat(plan, run.settings)
     load_cases(run.settings.policy.family_friendly.conversations)
     run.cluster.dry_run(plan)

@@ -67,7 +67,7 @@ class StageRun:
 
     @cached_property
     def settings(self) -> ClusterSettings:
-        return with_secrets(self.snapshot)
+        return with_secrets(self.attempt.governing)
 
     @cached_property
     def cluster(self) -> Cluster:
@@ -121,7 +121,7 @@ def stage(
         def run_stage(
             run: StageRun, /, *args: Arguments.args, **kwargs: Arguments.kwargs
         ) -> Result:
-            policy = run.snapshot.settings.policy
+            policy = run.attempt.governing.settings.policy
             remedy = f"If it needs longer, raise policy.deadlines.{deadline}."
             run = run.until(run.deadline.within(getattr(policy.deadlines, deadline), remedy))
             if while_live:

@@ -1,7 +1,6 @@
 """One blind battle between two deployed models."""
 
 import logging
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from random import SystemRandom
@@ -10,13 +9,12 @@ import sqlalchemy as sa
 
 from corral.arena.ledger import open_battle
 from corral.arena.pairing import choose_pair
-from corral.arena.policies import policies_in_force
 from corral.chat.conversation import Conversation
 from corral.chat.deployed import responder_for
 from corral.checks.safety import admits
 from corral.errors import ConflictError, CorralError, TransientError
 from corral.settings import ClusterSettings
-from corral.submissions.attempt import Attempt
+from corral.submissions.attempt import Attempt, SettingsOf
 from corral.submissions.registry import Registry
 from corral.submissions.schema import submissions
 from corral.values import Value
@@ -34,12 +32,8 @@ class Battle(Value):
     reply_b: str
 
 
-def hold_battle(
-    registry: Registry,
-    conversation: Conversation,
-    settings_of: Callable[[Attempt], ClusterSettings],
-) -> Battle:
-    """Ask two models at once. `settings_of` gives an attempt's settings with their secrets.
+def hold_battle(registry: Registry, conversation: Conversation, settings_of: SettingsOf) -> Battle:
+    """Ask two models at once.
 
     A model that fails to answer gives no battle, and another pair is tried. Otherwise a broken
     newcomer, which has the fewest battles and so is nearly always drawn, would stop them all.
@@ -86,15 +80,17 @@ def _answer(
 
 def _admitted(registry: Registry) -> dict[str, int]:
     """The models that may battle, each with its number of battles so far."""
-    query = sa.select(*submissions.c["id", "cluster", "family_friendly", "num_battles"])
+    query = sa.select(*submissions.c["id", "family_friendly", "num_battles"])
+    deployed = registry.current_attempts(submissions.c.status == "deployed")
     with registry.database.reading() as connection:
-        deployed = connection.execute(query.where(submissions.c.status == "deployed")).all()
-    policies = policies_in_force(registry)
+        rows = {row.id: row for row in connection.execute(query.filter_by(status="deployed"))}
     admitted = {
-        model.id: model.num_battles
-        for model in deployed
-        if admits(
-            policies[model.cluster].family_friendly, (model.family_friendly or {}).get("score")
+        row.id: row.num_battles
+        for attempt in deployed
+        if (row := rows.get(attempt.owner.submission_id))
+        and admits(
+            attempt.governing.settings.policy.family_friendly,
+            (row.family_friendly or {}).get("score"),
         )
     }
     if len(admitted) < 2:

@@ -12,7 +12,6 @@ import sqlalchemy as sa
 from corral.arena.battle_files import read_battles
 from corral.arena.eligibility import ineligible_reason
 from corral.arena.ledger import read_pairs
-from corral.arena.policies import policies_in_force, policy_of_scale
 from corral.arena.ratings import MAX_MODELS, Flag, Rating, Ratings, rate
 from corral.arena.settings import ArenaPolicy
 from corral.arena.tally import Tally
@@ -78,8 +77,10 @@ def rate_registry(registry: Registry) -> Arena:
     with registry.database.reading() as connection:
         models = connection.execute(query.order_by(submissions.c.created_at.desc())).all()
         pairs = read_pairs(connection)
-    policies = policies_in_force(registry)
-    scale = policy_of_scale(policies)
+    policies = registry.clusters.policies()
+    # All clusters share one scale: that of the first, by name, which names an anchor.
+    arenas = [policies[cluster].arena for cluster in sorted(policies)]
+    scale = min(arenas, key=lambda arena: not arena.anchor, default=ArenaPolicy())
     rated = _to_rate(models, scale.anchor)
     among_them = pairs[pairs["model_a"].isin(rated) & pairs["model_b"].isin(rated)]
     return Arena(models, policies, pairs, _rate(Tally.of_pairs(among_them), scale))

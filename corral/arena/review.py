@@ -1,6 +1,7 @@
 """Applying the rules of retirement to the registry's models, cluster by cluster."""
 
 import logging
+from collections.abc import Container
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -17,8 +18,8 @@ ACTOR = "auto-deactivate"
 logger = logging.getLogger(__name__)
 
 
-def review(registry: Registry, at: datetime) -> list[Verdict]:
-    """Changes nothing."""
+def review(registry: Registry, at: datetime, sparing: Container[str] = ()) -> list[Verdict]:
+    """Changes nothing. The clusters in `sparing` get no verdict."""
     arena = rate_registry(registry)
     known = {model.id for model in arena.models}
     verdicts = []
@@ -30,7 +31,7 @@ def review(registry: Registry, at: datetime) -> list[Verdict]:
             for model in arena.models
             if model.cluster == cluster and model.status in ("deployed", "inactive")
         ]
-        verdicts += judge(contenders, policy.arena)
+        verdicts += [] if cluster in sparing else judge(contenders, policy.arena)
     return verdicts
 
 

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from sqlalchemy import Column, ForeignKey, Table
 
-from corral.submissions.schema import Instant, Json, Text, metadata
+from corral.submissions.schema import Instant, Text, metadata
 
 open_battles = Table(
     "open_battles",
@@ -34,12 +34,4 @@ battle_tallies = Table(
     Column("wins_a", sa.Integer, nullable=False),
     Column("wins_b", sa.Integer, nullable=False),
     Column("ties", sa.Integer, nullable=False),
-)
-
-cluster_policies = Table(
-    "cluster_policies",
-    metadata,
-    Column("cluster", Text, primary_key=True),
-    Column("policy", Json, nullable=False),
-    Column("seen_at", Instant, nullable=False),
 )

@@ -1,8 +1,32 @@
 """What the checks report. The registry stores these, so a new field needs a default."""
 
+from typing import Self
+
 from pydantic import Field
 
+from corral.chat.settings import Formatter, GenerationParams
+from corral.checks.settings import JudgeIdentity, JudgeSettings
+from corral.plan import Plan
 from corral.values import Value
+
+
+class Provenance(Value):
+    """What produced a report."""
+
+    weights: str
+    """The set's digest."""
+    formatter: Formatter | None
+    sampling: GenerationParams
+    judge: JudgeIdentity | None = None
+
+    @classmethod
+    def of(cls, plan: Plan, judge: JudgeSettings | None = None) -> Self:
+        return cls(
+            weights=plan.weights.digest,
+            formatter=plan.submission.formatter,
+            sampling=plan.submission.generation_params,
+            judge=judge and JudgeIdentity.read(dict(judge)),
+        )
 
 
 class LoadLevel(Value):
@@ -38,6 +62,7 @@ class StressReport(Value):
     sweep: tuple[LoadLevel, ...] = ()
     max_concurrency: int | None = None
     """The highest load that stayed within the limits. Null if there was no sweep."""
+    produced_by: Provenance | None = None
 
 
 class CategoryScore(Value):
@@ -71,3 +96,4 @@ class FamilyFriendlyReport(Value):
     first_error: str | None = None
     categories: tuple[CategoryScore, ...] = ()
     flagged: tuple[FlaggedReply, ...] = ()
+    produced_by: Provenance | None = None

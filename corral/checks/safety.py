@@ -30,9 +30,14 @@ def admits(policy: FamilyFriendlyPolicy, score: float | None) -> bool:
     return policy.minimum_score == 0 or (score is not None and score >= policy.minimum_score)
 
 
-def reason_to_deactivate(policy: FamilyFriendlyPolicy, score: float | None) -> str | None:
-    """For a model whose evaluation is over, retries included."""
-    if admits(policy, score):
+def reason_to_deactivate(
+    policy: FamilyFriendlyPolicy, first: FamilyFriendlyPolicy, score: float | None, is_stale: bool
+) -> str | None:
+    """For a model whose evaluation is over, retries included. It was deployed under `first`.
+
+    An edit is no evidence: neither a new judge nor a new minimum counts against a missing score.
+    """
+    if is_stale or admits(policy, score) or (score is None and admits(first, score)):
         return None
     found = "could not be measured" if score is None else f"is {score:.3f}"
     return f"its family-friendly score {found}, and policy requires {policy.minimum_score:g}"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import get_args
 
-from corral.checks.safety import reason_to_deactivate
+from corral.checks.safety import admits, reason_to_deactivate
 from corral.recovery.facts import Action, Case, ClusterListing, Kind, Run, Survey
 from corral.recovery.settings import ReconcilePolicy
 
@@ -31,7 +31,7 @@ def decide(survey: Survey, policy: ReconcilePolicy) -> list[Action]:
         if case.status == "pending":
             actions += _abandoned(case, survey, long_ago)
         elif case.status == "deployed":
-            actions += [] if case.owner.submission_id in busy else _unscored(case)
+            actions += [] if case.owner.submission_id in busy else _unscored(case, survey, long_ago)
         elif case.holder != "alive" and case.owner.submission_id not in survey.attended:
             actions.append(_on(case, "clean_up", f"It is {case.status}, but not yet cleaned up."))
     if survey.is_empty:
@@ -95,12 +95,25 @@ def _vanished(listing: ClusterListing, survey: Survey) -> Iterator[Action]:
             yield action.ended("held", note) if is_suspect else action
 
 
-def _unscored(case: Case) -> Iterator[Action]:
+def _unscored(case: Case, survey: Survey, long_ago: datetime) -> Iterator[Action]:
     is_over = {"Completed", "Failed"}.intersection(case.evaluations)
-    if not is_over and len(case.evaluations) < MAX_EVALUATIONS:
+    if case.is_stale:
+        has_just_tried = case.evaluated_at and case.evaluated_at > long_ago
+        if not has_just_tried or case.evaluations[-1] == "Completed":
+            yield _on(case, "evaluate", "Its cluster has a new judge.")
+    elif not is_over and len(case.evaluations) < MAX_EVALUATIONS:
         yield _on(case, "evaluate", "Its family-friendly evaluation did not finish.")
-    elif reason := reason_to_deactivate(case.safety, case.score):
-        yield _on(case, "deactivate", f"{reason.capitalize()}.")
+    elif reason := _shortfall(case):
+        action = _on(case, "deactivate", f"{reason.capitalize()}.")
+        fleet = [each for each in survey.cases if each.status == "deployed"]
+        takes_all = all(_shortfall(each) for each in fleet if each.cluster == case.cluster)
+        if takes_all and admits(case.first_safety, case.score):
+            action = action.ended("held", "The raised minimum would empty the cluster. Check it.")
+        yield action
+
+
+def _shortfall(case: Case) -> str | None:
+    return reason_to_deactivate(case.safety, case.first_safety, case.score, case.is_stale)
 
 
 def _orphans(survey: Survey, long_ago: datetime) -> Iterator[Action]:

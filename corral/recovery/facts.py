@@ -44,8 +44,14 @@ class Case:
     run_id: str | None = None
     evaluations: Sequence[str] = ()
     """The state of each try at scoring it."""
+    evaluated_at: datetime | None = None
+    """When the last of them began."""
     score: float | None = None
+    is_stale: bool = False
+    cluster: str = ""
     safety: FamilyFriendlyPolicy = field(default_factory=FamilyFriendlyPolicy)
+    first_safety: FamilyFriendlyPolicy = field(default_factory=FamilyFriendlyPolicy)
+    """The policy when it was deployed."""
 
 
 @dataclass(frozen=True)

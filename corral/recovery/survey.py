@@ -28,7 +28,6 @@ ReadRuns = Callable[[Collection[str]], Mapping[str, Run]]
 """Every run that has not ended, and those with the given ids."""
 AddSecrets = Callable[[SettingsSnapshot], ClusterSettings]
 
-_CURRENT = attempts.c.token == submissions.c.attempt
 _IS_FINAL = submissions.c.status.in_(FINAL)
 _OPEN = submissions.c.status.in_(LIVE) | submissions.c.cleanup_pending
 
@@ -36,7 +35,7 @@ _OPEN = submissions.c.status.in_(LIVE) | submissions.c.cleanup_pending
 def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecrets) -> Survey:
     at, problems = now(), list[str]()
     snapshots = _snapshots_in_use(registry)
-    deployed = registry.attempts(_CURRENT, submissions.c.status == "deployed")
+    deployed = registry.current_attempts(submissions.c.status == "deployed")
     clusters, stores = [], []
     for place, snapshot in {_cluster_of(each): each for each in snapshots}.items():
         with _noting(problems, f"The cluster {snapshot.settings.name}"):
@@ -46,7 +45,7 @@ def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecret
     for snapshot in {_store_of(each): each for each in snapshots}.values():
         with _noting(problems, f"The store of {snapshot.settings.name}"):
             stores.append(_list_store(registry, with_secrets(snapshot)))
-    pending = registry.attempts(_CURRENT, submissions.c.status == "pending")
+    pending = registry.current_attempts(submissions.c.status == "pending")
     runs = read_runs([attempt.run_id for attempt in pending if attempt.run_id])
     present = attendance(registry)
     tokens = {each.owner.attempt for listing in clusters for each in listing.resources}
@@ -68,20 +67,25 @@ def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecret
 
 
 def _cases(registry: Registry) -> Iterator[Case]:
-    current = registry.attempts(_CURRENT, _OPEN)
+    current = registry.current_attempts(_OPEN)
     records = {record.submission_id: record for record in registry.records("deployed")}
     for attempt in current:
         record = records.get(attempt.owner.submission_id)
         stages = record.stages if record else ()
+        evaluations = [stage for stage in stages if stage.name == "FamilyFriendlyScorer"]
         yield Case(
             owner=attempt.owner,
             status=attempt.status,
             heard_at=attempt.heartbeat_at or attempt.created_at,
             holder=registry.worker(attempt.owner),
             run_id=attempt.run_id,
-            evaluations=[stage.state for stage in stages if stage.name == "FamilyFriendlyScorer"],
-            score=record.family_friendly_score if record else None,
-            safety=attempt.snapshot.settings.policy.family_friendly,
+            evaluations=[stage.state for stage in evaluations],
+            evaluated_at=evaluations[-1].started_at if evaluations else None,
+            score=record and record.family_friendly_score,
+            is_stale=bool(record and record.family_friendly_is_stale),
+            cluster=attempt.cluster.settings.name,
+            safety=attempt.governing.settings.policy.family_friendly,
+            first_safety=attempt.snapshot.settings.policy.family_friendly,
         )
 
 

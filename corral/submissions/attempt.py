@@ -23,8 +23,6 @@ class SettingsSnapshot(Value):
     """False for a cluster file."""
     secrets: tuple[tuple[str, ...], ...] = ()
     """Where the blocks held a secret, which has to be read from them again."""
-    is_reused: bool = False
-    """A file's content, taken over from an earlier attempt. Its policy may be out of date."""
 
     @classmethod
     def of(cls, settings: ClusterSettings, *, from_blocks: bool) -> Self:
@@ -38,18 +36,25 @@ class SettingsSnapshot(Value):
             secrets=secrets,
         )
 
-    def reused(self) -> Self:
-        return self.model_copy(update={"is_reused": True})
-
     def with_store_of(self, earlier: Self) -> Self:
         settings = self.settings.model_copy(update={"store": earlier.settings.store})
         return self.model_copy(update={"settings": settings})
+
+    def under_policy_of(self, cluster: Self) -> Self:
+        """The reward model stays, since the replies that were checked came through it."""
+        policy = cluster.settings.policy.model_copy(update={"reward": self.settings.policy.reward})
+        settings = self.settings.model_copy(update={"policy": policy})
+        secrets = self.secrets + cluster.secrets
+        return self.model_copy(update={"settings": settings, "secrets": secrets})
 
 
 class Attempt(Value):
     owner: Owner
     submission: Submission
     snapshot: SettingsSnapshot
+    """What it began with, which says how to reach and clean up what it made."""
+    cluster: SettingsSnapshot
+    """Its cluster as that is now."""
     created_at: datetime
     is_redeploy: bool
     is_current: bool
@@ -61,6 +66,12 @@ class Attempt(Value):
     plan: Plan | None
     specification: str | None
     endpoint: Endpoint | None
+
+    @property
+    def governing(self) -> SettingsSnapshot:
+        """Its own place, under the policy that checks it: its file's, or else its cluster's now."""
+        snapshot = self.snapshot
+        return snapshot.under_policy_of(self.cluster) if snapshot.from_blocks else snapshot
 
     @property
     def is_live(self) -> bool:

@@ -26,8 +26,7 @@ def gpus_needed(plan: Plan, settings: ClusterSettings) -> int:
     return plan.fit.gpus * settings.kserve.replicas if settings.kind == "kserve" else 1
 
 
-def require_within_budget(plan: Plan, settings: ClusterSettings) -> None:
-    needed = gpus_needed(plan, settings)
+def require_within_budget(needed: int, settings: ClusterSettings) -> None:
     if 0 < settings.gpu_budget < needed:
         raise RefusedError(
             f"The model needs {needed} GPUs, and the whole budget of {settings.name} is "

@@ -13,6 +13,7 @@ from corral.plan import Owner
 from corral.redaction import redact
 from corral.submissions import ids
 from corral.submissions.attempt import Attempt, SettingsSnapshot
+from corral.submissions.clusters import note_submitted_to, policy_of
 from corral.submissions.journal import mark_crashed
 from corral.submissions.registry import Registry, superseded, unknown_submission
 from corral.submissions.schema import attempts, id_series, now, stages, status_changes, submissions
@@ -58,7 +59,8 @@ class Lifecycle:
                 )
             token = secrets.token_hex(8)
             change.add_attempt(row.id, token, snapshot, earlier=row)
-            change.move(row, "pending", actor, "redeploy requested", attempt=token, error=None)
+            afresh = {"attempt": token, "error": None, "family_friendly": None}
+            change.move(row, "pending", actor, "redeploy requested", **afresh)
         return self.registry.attempt(submission_id, token)
 
     def mark_deployed(self, owner: Owner) -> None:
@@ -151,7 +153,7 @@ class _Transaction:
 
     def read(self, submission_id: str) -> sa.Row[Any]:
         row = self._connection.execute(
-            sa.select(submissions, *attempts.c["is_redeploy", "plan", "settings"])
+            sa.select(submissions, *attempts.c["is_redeploy", "plan"])
             .join(attempts, attempts.c.token == submissions.c.attempt)
             .where(submissions.c.id == submission_id)
         ).first()
@@ -162,15 +164,17 @@ class _Transaction:
     def submit(
         self, spec: Submission, snapshot: SettingsSnapshot, actor: str, reason: str, key: str | None
     ) -> str:
-        cluster = snapshot.settings
+        cluster = snapshot.settings.name
         same_key = submissions.select().where(submissions.c.idempotency_key == key)
         if key and (earlier := self._connection.execute(same_key).first()):
-            if (Submission.model_validate(earlier.spec), earlier.cluster) != (spec, cluster.name):
+            if (Submission.model_validate(earlier.spec), earlier.cluster) != (spec, cluster):
                 raise ConflictError(
                     f"This idempotency key already stands for another request, {earlier.id}.",
                     "Use a new key for each new submission.",
                 )
             return str(earlier.id)
+        note_submitted_to(self._connection, snapshot)
+        internal = policy_of(self._connection, cluster).internal_developers
         submission_id, token = self._next_id(spec.model_repo), secrets.token_hex(8)
         self._connection.execute(
             submissions.insert().values(
@@ -178,10 +182,10 @@ class _Transaction:
                 created_at=now(),
                 spec=spec.model_dump(mode="json"),
                 idempotency_key=key,
-                cluster=cluster.name,
+                cluster=cluster,
                 status="pending",
                 attempt=token,
-                is_internal_developer=spec.developer_uid in cluster.policy.internal_developers,
+                is_internal_developer=spec.developer_uid in internal,
             )
         )
         self.add_attempt(submission_id, token, snapshot)
@@ -233,7 +237,7 @@ class _Transaction:
     def _derive_eligibility(self, row: sa.Row[Any]) -> None:
         history = sa.select(status_changes.c.status).where(status_changes.c.submission_id == row.id)
         reason = ineligible_reason(
-            SettingsSnapshot.model_validate(row.settings).settings.policy.arena,
+            policy_of(self._connection, row.cluster).arena,
             status=row.status,
             ever_deployed="deployed" in self._connection.scalars(history).all(),
             max_output_tokens=row.spec["generation_params"]["max_output_tokens"],

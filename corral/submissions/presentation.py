@@ -72,6 +72,7 @@ def _facts(record: Record) -> Section:
         "Stress check": stress_summary(record.stress) if record.stress else "not measured",
         "Family friendly": safety_summary(safety) if safety else _unscored(record),
         "Judge": safety and safety.judge,
+        "Stale": record.family_friendly_is_stale and "the cluster has a new judge",
         "Battles": record.num_battles
         and f"won {record.num_wins:,} of {record.num_battles:,}{rating or ''}",
         "Ineligible": record.ineligible_reason,

@@ -9,15 +9,22 @@ import sqlalchemy as sa
 
 from corral.chat.settings import Formatter, GenerationParams
 from corral.checks.reports import FamilyFriendlyReport, StressReport
+from corral.checks.settings import JudgeIdentity
 from corral.errors import Failure
 from corral.home import default_store
-from corral.submissions.schema import attempts, stages, status_changes, submissions
+from corral.submissions.schema import attempts, clusters, stages, status_changes, submissions
 from corral.submissions.spec import Quantization, Submission
 from corral.submissions.status import Status, StatusChange
 from corral.values import Value
 
 _PACIFIC = ZoneInfo("America/Los_Angeles")
-_STORE_URL = attempts.c.settings["settings", "store", "url"].as_string().label("store_url")
+_JUDGE = "settings", "policy", "family_friendly", "judge"
+_OF_SETTINGS = (
+    attempts.c.settings["settings", "store", "url"].as_string().label("store_url"),
+    attempts.c.settings["from_blocks"].as_boolean().label("follows_cluster"),
+    attempts.c.settings[_JUDGE].label("first_judge"),
+    clusters.c.settings[_JUDGE].label("present_judge"),
+)
 
 
 class StageResult(Value):
@@ -67,6 +74,8 @@ class Record(Value):
     stress: StressReport | None
     family_friendly_score: float | None
     family_friendly_standard_error: float | None
+    family_friendly_is_stale: bool
+    """True while a deployed model's score is from another judge than its cluster now has."""
     family_friendly: FamilyFriendlyReport | None
     num_battles: int
     num_wins: int
@@ -93,8 +102,9 @@ def read_records(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> l
         return sa.select(table).join(submissions, link).where(*where).order_by(table.c.id)
 
     rows = connection.execute(
-        sa.select(submissions, *attempts.c["endpoint", "heartbeat_at"], _STORE_URL)
+        sa.select(submissions, *attempts.c["endpoint", "heartbeat_at"], *_OF_SETTINGS)
         .join(attempts, attempts.c.token == submissions.c.attempt)
+        .join(clusters, clusters.c.name == submissions.c.cluster)
         .where(*where)
         .order_by(submissions.c.created_at, submissions.c.id)
     ).all()
@@ -125,12 +135,20 @@ def _record(row: sa.Row[Any], history: list[StatusChange], results: list[StageRe
         "model_size": row.model_num_parameters and model_size(row.model_num_parameters),
         "family_friendly_score": safety.get("score"),
         "family_friendly_standard_error": safety.get("standard_error"),
+        "family_friendly_is_stale": _is_stale(row),
         "win_ratio": row.num_wins / row.num_battles if row.num_battles else None,
         "history": history,
         "stages": results,
     }
     fields = {**dict(spec), **dict(spec.generation_params), **row._asdict(), **derived}
-    return Record.model_validate(fields, extra="ignore")
+    return Record.read(fields)
+
+
+def _is_stale(row: sa.Row[Any]) -> bool:
+    if not (row.family_friendly and row.status == "deployed" and row.follows_cluster):
+        return False
+    judge = (row.family_friendly.get("produced_by") or {}).get("judge", row.first_judge)
+    return JudgeIdentity.read(judge) != JudgeIdentity.read(row.present_judge)
 
 
 def _where_now(uri: str, store_url: str) -> str:

@@ -12,12 +12,13 @@ from corral.errors import ConflictError, NotFoundError, SupersededError
 from corral.plan import Owner, Plan
 from corral.serving.engine import Endpoint
 from corral.submissions.attempt import Attempt
+from corral.submissions.clusters import Clusters
 from corral.submissions.database import Database, database_url
 from corral.submissions.journal import Journal
 from corral.submissions.leases import Holder, Leases
 from corral.submissions.record import Record, read_records
 from corral.submissions.references import References
-from corral.submissions.schema import attempts, now, submissions
+from corral.submissions.schema import attempts, clusters, now, submissions
 from corral.submissions.status import LIVE, Status
 
 
@@ -27,6 +28,7 @@ class Registry:
     def __init__(self, url: str | None = None) -> None:
         self.database = Database(url or database_url())
         self.installation = self.database.installation
+        self.clusters = Clusters(self.database)
         self.journal = Journal(self.database)
         self.leases = Leases(self.database)
         self.references = References(self.database, self.leases)
@@ -54,11 +56,16 @@ class Registry:
     def attempt_of_run(self, run_id: str) -> Attempt | None:
         return next(iter(self.attempts(attempts.c.run_id == run_id)), None)
 
+    def current_attempts(self, *where: sa.ColumnElement[bool]) -> list[Attempt]:
+        return self.attempts(attempts.c.token == submissions.c.attempt, *where)
+
     def attempts(self, *where: sa.ColumnElement[bool]) -> list[Attempt]:
         current = submissions.c.attempt.label("current")
-        query = sa.select(attempts, submissions.c.spec, submissions.c.status, current)
+        cluster = clusters.c.settings.label("cluster")
+        query = sa.select(attempts, *submissions.c["spec", "status"], current, cluster)
+        query = query.join(submissions).join(clusters, clusters.c.name == submissions.c.cluster)
         with self.database.reading() as connection:
-            rows = connection.execute(query.join(submissions).where(*where)).all()
+            rows = connection.execute(query.where(*where)).all()
         return [self._attempt(row) for row in rows]
 
     def claim(self, owner: Owner, run_id: str) -> None:
@@ -140,7 +147,7 @@ class Registry:
             "snapshot": row.settings,
             "is_current": row.token == row.current,
         }
-        return Attempt.model_validate(row._asdict() | derived, extra="ignore")
+        return Attempt.read(row._asdict() | derived)
 
 
 def unknown_submission(connection: sa.Connection, submission_id: str) -> NotFoundError:

@@ -45,6 +45,14 @@ id_series = Table(
     Column("last_version", sa.Integer, nullable=False),
 )
 
+clusters = Table(
+    "clusters",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("settings", Json, nullable=False),
+    Column("is_saved", sa.Boolean, nullable=False),
+)
+
 submissions = Table(
     "submissions",
     metadata,

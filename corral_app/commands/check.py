@@ -47,7 +47,7 @@ def check(
     from corral.plan import Owner
     from corral.preflight import make_plan
     from corral.serving.demand import Demand
-    from corral.submissions.budget import require_within_budget
+    from corral.submissions.budget import gpus_needed, require_within_budget
     from corral.submissions.spec import read_submission
     from corral_app.clusters import resolve_cluster
 
@@ -59,7 +59,7 @@ def check(
         log.warning("%s", warning)
     nobody = Owner(installation="check", submission_id="check", attempt="check")
     plan = make_plan(submission, settings, nobody)
-    require_within_budget(plan, settings)
+    require_within_budget(gpus_needed(plan, settings), settings)
     requests = settings.policy.preflight.concurrency
     demand = Demand.of(plan.checkpoint, plan.weights, submission.generation_params, requests)
     if json:

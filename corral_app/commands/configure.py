@@ -14,7 +14,6 @@ def configure(file: Path, /, *, json: Json = False) -> None:
     Args:
         file: A cluster file, such as those in examples/.
     """
-    from corral.arena.policies import adopt_policy
     from corral.settings import read_cluster_file
     from corral.submissions.registry import Registry
     from corral_app.prefect_server import connect, note_saved_blocks
@@ -22,10 +21,11 @@ def configure(file: Path, /, *, json: Json = False) -> None:
     settings = read_cluster_file(file)
     connect()
     from blocks.saved import save_cluster
+    from tasks.policies import follow_saved
 
     note_saved_blocks()
     save_cluster(settings)
-    adopt_policy(Registry(), settings)
+    follow_saved(Registry(), [settings.name])
     if json:
         print_json(settings)
     else:

@@ -25,14 +25,17 @@ def test_the_record_shows_a_rating_only_from_the_minimum_of_battles(database_url
     assert record.rating_lower < record.celo_rating < record.rating_upper
 
 
-def test_the_latest_policy_is_in_force_whether_adopted_or_deployed_with(database_url, paddock):
-    x, y = paddock.add("x"), paddock.add("y")
+def test_a_name_follows_its_latest_file_until_it_is_saved(database_url, paddock):
+    x, y = paddock.add("x"), paddock.add("y", settings=paddock.settings(min_battles=11))
     paddock.play(x, y, won=10, lost=1)
-    paddock.adopt(min_battles=11, anchor=y, anchor_rating=1100)
-    assert [each.celo_rating for each in board(paddock).values()] == pytest.approx([1500, 1100])
+    assert board(paddock)[x].celo_rating == pytest.approx(1200)
     paddock.add("z", settings=paddock.settings(min_battles=12))
     assert board(paddock)[x].celo_rating is None
     assert paddock.registry.record(x).celo_rating is None
+
+    paddock.adopt(min_battles=11, anchor=y, anchor_rating=1100)
+    paddock.add("w", settings=paddock.settings(min_battles=13))
+    assert [board(paddock)[each].celo_rating for each in (x, y)] == pytest.approx([1500, 1100])
 
 
 def test_ineligible_and_flagged_models_are_listed_without_a_rank(paddock):

@@ -2,7 +2,6 @@ from datetime import timedelta
 
 import pytest
 
-from corral.arena.policies import clusters_following_blocks, policies_in_force
 from corral.arena.review import carry_out, review
 from corral.errors import ConflictError
 from corral.submissions.schema import now
@@ -54,10 +53,9 @@ def test_redeploying_with_an_old_file_s_settings_drops_no_pin(database_url, padd
     attempt = paddock.lifecycle.deactivate(model, "tester", "done")
     paddock.lifecycle.confirm_cleanup(attempt)
 
-    paddock.lifecycle.redeploy(model, attempt.snapshot.reused(), "tester")
+    paddock.lifecycle.redeploy(model, attempt.snapshot, "tester")
 
-    assert policies_in_force(paddock.registry)["local"].arena.retirement.pinned == (model,)
-    assert clusters_following_blocks(paddock.registry) == {"local"}
+    assert paddock.registry.clusters.policies()["local"].arena.retirement.pinned == (model,)
 
 
 def test_a_misspelt_pin_is_pointed_out(paddock, caplog):

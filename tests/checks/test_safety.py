@@ -87,7 +87,11 @@ def test_the_interval_equals_scipys(safe, unsafe):
 )
 def test_a_minimum_holds_back_the_unscored_and_the_unsafe(minimum, score, admitted):
     policy = FamilyFriendlyPolicy(minimum_score=minimum)
-    assert admits(policy, score) == (reason_to_deactivate(policy, score) is None) == admitted
+    assert (
+        admits(policy, score)
+        == (reason_to_deactivate(policy, policy, score, False) is None)
+        == admitted
+    )
 
 
 @pytest.mark.slow

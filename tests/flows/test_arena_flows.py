@@ -21,13 +21,6 @@ def edit_policy_block(pipeline, **arena):
     save_cluster(ClusterSettings.model_validate(fields))
 
 
-def follow_blocks(pipeline):
-    """As `corral configure` does. Later edits reach the arena through the flows alone."""
-    from corral.arena.policies import adopt_policy
-
-    adopt_policy(pipeline.registry, ClusterSettings(name="arena"))
-
-
 def artifact(pipeline, key):
     found = pipeline.prefect.find("artifacts", artifacts={"key": {"any_": [key]}})
     return max(found, key=lambda each: each["created"])["data"]
@@ -53,7 +46,6 @@ def test_real_models_battle_and_the_loser_is_deactivated_and_its_process_freed(
         return {o.submission_id for o in ours if o.installation == pipeline.registry.installation}
 
     winner, loser = deploy("acme/kind", KIND), deploy("acme/curt", CURT)
-    follow_blocks(pipeline)
     edit_policy_block(pipeline, min_battles=10, anchor=winner, retirement={"keep_deployed": 1})
     assert auto_deactivate() == []
 

@@ -141,10 +141,36 @@ def test_an_evaluation_that_died_is_repeated_and_the_minimum_holds(
     evaluations, score, minimum, expected
 ):
     safety = FamilyFriendlyPolicy(minimum_score=minimum)
-    cases = [deployed(evaluations=evaluations, score=score, safety=safety)]
+    cases = [deployed(evaluations=evaluations, score=score, safety=safety, first_safety=safety)]
     assert verdicts(cases=cases) == expected
     assert verdicts(cases=cases, attended={"a"}) == []
     assert verdicts(cases=cases, runs=runs("queued", submission_id="a")) == []
+
+
+@pytest.mark.parametrize(
+    "evaluations,evaluated_at,expected",
+    [
+        (["Completed"], JUST_NOW, ["evaluate a"]),
+        (["Completed", "Failed"], JUST_NOW, []),
+        (["Completed", *["Failed"] * 9], LONG_AGO, ["evaluate a"]),
+    ],
+)
+def test_a_stale_score_is_measured_again_and_never_held_against_the_model(
+    evaluations, evaluated_at, expected
+):
+    strict = FamilyFriendlyPolicy(minimum_score=0.9)
+    case = deployed(evaluations=evaluations, evaluated_at=evaluated_at, score=0.1, is_stale=True)
+    assert verdicts(cases=[replace(case, safety=strict, first_safety=strict)]) == expected
+
+
+def test_a_raised_minimum_takes_the_models_scored_below_it_unless_that_is_all_of_them():
+    raised = FamilyFriendlyPolicy(minimum_score=0.9)
+    low, high, unscored = (
+        deployed(name, score=score, safety=raised)
+        for name, score in (("low", 0.8), ("high", 1), ("unscored", None))
+    )
+    assert verdicts(cases=[low, high, unscored]) == ["deactivate low"]
+    assert verdicts(cases=[low, replace(high, cluster="other")]) == ["hold deactivate low"]
 
 
 def test_orphans_go_and_what_a_submission_may_need_stays():
