@@ -28,7 +28,8 @@ def run_deploy(attempt: Attempt, *, json: bool) -> int:
     owner, lifecycle = attempt.owner, open_lifecycle()
     err.print(f"Deploying {owner.submission_id} to {attempt.snapshot.settings.name}.", style="bold")
     failure = _failure_of(lambda: deploy_submitted(owner.submission_id, owner.attempt))
-    if failure and lifecycle.fail(owner, failure):  # The run never began, so no hook has run.
+    began = lifecycle.registry.attempt(owner.submission_id, owner.attempt).heartbeat_at
+    if failure and not began and lifecycle.fail(owner, failure):  # No hook has run for it.
         _failure_of(lambda: start_cleanup(owner))
     record = lifecycle.registry.record(owner.submission_id)
     if not failure and record.status != "deployed":

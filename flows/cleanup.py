@@ -61,6 +61,8 @@ def clean_up_after(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -
     attempt = lifecycle.registry.attempt_of_run(str(flow_run.id))
     if attempt is None:
         return
+    if state.is_failed() and lifecycle.registry.worker(attempt.owner) == "alive":
+        return  # A run that failed has let go, so the attempt is now another's.
     if lifecycle.fail(attempt.owner, _cause(state)):
         publish_report(lifecycle.registry, attempt.owner, str(flow_run.id))
     if lifecycle.registry.record(attempt.owner.submission_id).cleanup_pending:

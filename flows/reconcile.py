@@ -9,6 +9,7 @@ from prefect.runtime import flow_run
 from prefect.states import Failed
 
 from blocks.saved import with_secrets
+from corral.clock import Deadline
 from corral.errors import CorralError, PermanentError
 from corral.plan import Owner
 from corral.recovery import repairs
@@ -44,10 +45,10 @@ def reconcile(dry_run: bool = False) -> Reconciliation | State[Reconciliation]:
         dry_run: Report the repairs, and make none.
     """
     lifecycle = open_lifecycle()
-    with relaying_logs(), attending(lifecycle.registry, flow_run.id):
+    with relaying_logs(), attending(lifecycle.registry, flow_run.id) as held:
         report = _plan(lifecycle.registry)
         if not dry_run:
-            actions = tuple(_carry_out(lifecycle, action) for action in report.actions)
+            actions = tuple(_carry_out(lifecycle, action, held) for action in report.actions)
             report = report.model_copy(update={"actions": actions})
             _forget_ended_runs(lifecycle.registry)
         if sections := reconciliation_sections(report):
@@ -76,7 +77,8 @@ def _plan(registry: Registry) -> Reconciliation:
     return Reconciliation(actions=tuple(actions), problems=(*problems, *survey.problems))
 
 
-def _carry_out(lifecycle: Lifecycle, action: Action) -> Action:
+def _carry_out(lifecycle: Lifecycle, action: Action, held: Deadline) -> Action:
+    held.check("the repairs")
     if action.outcome == "held":
         log.warning("Held %s of %s. %s", action.action, action.subject, action.note)
         return action

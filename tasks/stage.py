@@ -92,9 +92,9 @@ def open_run(submission_id: str, attempt: str = "") -> Iterator[StageRun]:
     run = StageRun(lifecycle, lifecycle.registry.attempt(submission_id, attempt))
     label_run(run.attempt)
     keep = partial(run.registry.journal.write, submission_id)
-    with relaying_logs(keep), attending(run.registry, flow_run.id, submission_id):
+    with relaying_logs(keep), attending(run.registry, flow_run.id, submission_id) as held:
         try:
-            yield run
+            yield run.until(held)
         finally:
             publish_report(run.registry, run.owner)
 

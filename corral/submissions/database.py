@@ -1,8 +1,9 @@
 """The connection to the registry's database, and its migration."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -17,6 +18,19 @@ _MIGRATIONS = Path(__file__).with_name("migrations")
 _REVISIONS = sorted(path.name[:4] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
 _MIGRATION_LOCK = 0x636F7272616C  # Any number that other users of a PostgreSQL will not pick.
 _TIMEOUT_SECONDS = 60
+
+Fence = Callable[[sa.Connection], None]
+_fences: ContextVar[tuple[Fence, ...]] = ContextVar("fences", default=())
+
+
+@contextmanager
+def fenced_by(fence: Fence) -> Iterator[None]:
+    """Meanwhile `fence` runs inside each of this work's writes, and refuses one by raising."""
+    reset = _fences.set((*_fences.get(), fence))
+    try:
+        yield
+    finally:
+        _fences.reset(reset)
 
 
 def database_url() -> str:
@@ -47,7 +61,7 @@ class Database:
             ) from None
 
     @contextmanager
-    def writing(self) -> Iterator[sa.Connection]:
+    def writing(self, *, fenced: bool = True) -> Iterator[sa.Connection]:
         """A transaction that no other overlaps, so that what it has read stays true.
 
         Writes are few and short. Queueing them on one row is the simplest thing that is
@@ -55,6 +69,8 @@ class Database:
         """
         with self.reading() as connection, connection.begin():
             connection.execute(installation.update().values(id=installation.c.id))
+            for fence in _fences.get() if fenced else ():
+                fence(connection)
             yield connection
 
     def _revision(self, connection: sa.Connection) -> str | None:

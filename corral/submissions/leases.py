@@ -1,9 +1,11 @@
 """Locks that work across machines and end when their holder dies."""
 
+import math
 import os
 import secrets
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -15,7 +17,7 @@ import sqlalchemy as sa
 
 from corral.clock import Deadline
 from corral.errors import TransientError
-from corral.submissions.database import Database
+from corral.submissions.database import Database, fenced_by
 from corral.submissions.schema import leases, now
 
 TERM_SECONDS = 90
@@ -38,35 +40,48 @@ class Leases:
         waiting_for: str,
         on_renewal: Callable[[], None] = lambda: None,
     ) -> Iterator[Deadline]:
-        """Wait for the lease and keep it. The deadline that it yields raises if it is lost."""
-        token = secrets.token_hex(8)
-        mine = (leases.c.name == name, leases.c.token == token)
-        released, lost = threading.Event(), threading.Event()
+        """Wait for the lease and keep it.
+
+        Once it is lost, or a term has passed without a renewal, the deadline that this yields
+        raises, and so does every write to the registry from inside the block.
+        """
+        mine = {"name": name, "token": secrets.token_hex(8)}
+        term_seconds, released = self._term.total_seconds(), threading.Event()
+        held_until = -math.inf
+
+        def require_held(connection: sa.Connection | None = None) -> None:
+            nonlocal held_until
+            if connection and not connection.execute(leases.select().filter_by(**mine)).first():
+                held_until = -math.inf
+            if time.monotonic() >= held_until:
+                raise TransientError(
+                    f"This process lost its lease ({name}), and has left the work to others.",
+                    "Check the registry's database. `corral reconcile` takes up what is left.",
+                )
 
         def renew() -> None:
-            while not released.wait(self._term.total_seconds() / RENEWALS_PER_TERM):
+            nonlocal held_until
+            while not released.wait(term_seconds / RENEWALS_PER_TERM):
+                asked_at, renewal = time.monotonic(), {"expires_at": now() + self._term}
                 with suppress(TransientError):
                     with self._database.writing() as connection:
-                        renewal = leases.update().where(*mine).values(expires_at=now() + self._term)
-                        if not connection.execute(renewal).rowcount:
-                            return lost.set()
+                        require_held(connection)
+                        connection.execute(leases.update().filter_by(**mine), renewal)
+                    held_until = asked_at + term_seconds
                     on_renewal()
-            return None
-
-        def require_held() -> None:
-            if lost.is_set():
-                raise TransientError("This process was silent for so long that another took over.")
 
         try:
-            while not self._take(name, token):
+            while not self._take(**mine):
                 deadline.sleep(0.5, waiting_for)
+            held_until = time.monotonic() + term_seconds
             on_renewal()
             threading.Thread(target=renew, name=f"lease {name}", daemon=True).start()
-            yield deadline.guarded_by(require_held)
+            with fenced_by(require_held):
+                yield deadline.guarded_by(require_held)
         finally:
             released.set()
-            with suppress(TransientError), self._database.writing() as connection:
-                connection.execute(leases.delete().where(*mine))
+            with suppress(TransientError), self._database.writing(fenced=False) as connection:
+                connection.execute(leases.delete().filter_by(**mine))
 
     def holder(self, name: str) -> Holder:
         with self._database.reading() as connection:

@@ -136,6 +136,7 @@ class StoredSet:
         store = open_store(self.settings, deadline)
         manifest_key = self.prefix + MANIFEST_NAME
         keys = [entry.key for entry in store.entries(self.prefix)]
+        deadline.check("the weights to be deleted")
         if manifest_key in keys:  # First, so that half a set never passes for a whole one.
             store.delete([manifest_key])
         store.delete([key for key in keys if key != manifest_key])

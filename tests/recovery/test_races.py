@@ -5,6 +5,8 @@ from functools import partial
 
 import pytest
 
+from corral.clock import Deadline
+from corral.submissions.schema import leases
 from tests.programs import wait_until
 
 pytestmark = pytest.mark.slow
@@ -176,3 +178,33 @@ def test_two_installations_in_one_bucket_and_namespace_never_touch_each_other(ri
     assert other.stored() == []
     assert (rig.running(), rig.stored()) == before
     assert rig.answers(name)
+
+
+def lose_leases(rig, prefix):
+    """As happens to a holder that was silent past its term."""
+    with rig.registry.database.writing() as connection:
+        connection.execute(leases.delete().where(leases.c.name.startswith(prefix)))
+
+
+def test_an_evaluation_that_has_lost_its_lease_writes_no_score_and_ends_no_model(rig):
+    rig.changes = {"policy": {"family_friendly": {"minimum_score": 0.5}, "retry_delay_seconds": 0}}
+    deploy = rig.start_deploy(hold=("FamilyFriendlyScorer", "begins")).wait_until_held()
+    lose_leases(rig, "run ")
+    deploy.release()
+    deploy.finish(0, 1)
+
+    record = rig.only_record()
+    assert (record.status, record.family_friendly) == ("deployed", None)
+
+
+def test_a_deploy_that_has_lost_its_lease_leaves_the_attempt_to_the_new_holder(rig):
+    rig.changes = {"policy": {"retry_delay_seconds": 0}}
+    deploy = rig.start_deploy(hold=("VLLMTemplater", "begins")).wait_until_held()
+    [attempt] = rig.registry.attempts()
+    lose_leases(rig, "attempt ")
+    with rig.registry.working_on(attempt.owner, Deadline(60)):
+        deploy.release()
+        deploy.finish(1)
+
+    assert (rig.only_record().status, rig.running()) == ("pending", [])
+    assert rig.registry.attempts()[0].specification is None
