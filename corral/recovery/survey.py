@@ -4,6 +4,7 @@ The order matters. Whatever exists was registered before it was made, so a listi
 with the registry as it is afterwards, and what is missing with the registry as it was before.
 """
 
+import json
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
@@ -102,7 +103,7 @@ def _snapshots_in_use(registry: Registry) -> list[SettingsSnapshot]:
     with registry.database.reading() as connection:
         used: Iterable[str] = connection.scalars(query).all()
     built_in = SettingsSnapshot.of(LOCAL, from_blocks=False)
-    return [built_in, *map(SettingsSnapshot.model_validate_json, used)]
+    return [built_in, *(SettingsSnapshot.read(json.loads(each)) for each in used)]
 
 
 def _list_store(registry: Registry, settings: ClusterSettings) -> StoreListing:

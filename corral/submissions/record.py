@@ -120,7 +120,7 @@ def read_records(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> l
 
 
 def _record(row: sa.Row[Any], history: list[StatusChange], results: list[StageResult]) -> Record:
-    spec = Submission.model_validate(row.spec)
+    spec = Submission.read(row.spec)
     safety = row.family_friendly or {}
     derived = {
         "submission_id": row.id,

@@ -165,7 +165,7 @@ class StoredSet:
             document = json.loads(content)
             if document["version"] > 1:
                 raise PermanentError(f"A newer Corral wrote {where}.", "Upgrade Corral.")
-            manifest = Manifest.model_validate(document)
+            manifest = Manifest.read(document)
             if manifest.digest == self.digest and all(is_safe_name(f.name) for f in manifest.files):
                 return manifest
         except (KeyError, TypeError, ValueError, RecursionError):

@@ -59,5 +59,5 @@ def failure_in(lines: Sequence[str]) -> CorralError | None:
     """The uploader's own error, from its merged output."""
     for line in reversed(lines):
         with suppress(KeyError, ValueError):
-            return Failure.model_validate((document_in(line) or {})["error"]).to_error()
+            return Failure.read((document_in(line) or {})["error"]).to_error()
     return None

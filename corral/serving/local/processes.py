@@ -5,13 +5,13 @@ never mistaken for it, its children are found even after it has died, and there 
 in which it runs unrecorded.
 """
 
+import json
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Literal
 
 import psutil
-from pydantic import ValidationError
 
 from corral.clock import Deadline
 from corral.errors import PermanentError
@@ -48,9 +48,9 @@ def start(
 
 def marked() -> Iterator[tuple[Mark, psutil.Process]]:
     for pid in psutil.pids():
-        with suppress(psutil.Error, OSError, KeyError, ValidationError):
+        with suppress(psutil.Error, OSError, KeyError, ValueError):
             process = psutil.Process(pid)
-            yield Mark.model_validate_json(process.environ()[MARK]), process
+            yield Mark.read(json.loads(process.environ()[MARK])), process
 
 
 def find(mark: Mark) -> list[psutil.Process]:
