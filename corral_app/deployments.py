@@ -7,6 +7,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+import yaml
 from prefect import get_client
 from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.exceptions import ObjectAlreadyExists
@@ -15,6 +16,8 @@ from prefect.workers.process import ProcessWorker
 from blocks.saved import save_local_if_missing
 from blocks.server import prefect_errors
 from corral.errors import PermanentError
+from corral.submissions.registry import Registry
+from tasks.labels import INSTALLATION_TAG
 from tasks.runs import POOL
 
 # The most runs at once, in order of priority. Set only when the pool is new; then the UI rules.
@@ -32,15 +35,18 @@ def register() -> None:
                 name, concurrency_limit=limit, priority=priority, work_pool_name=POOL
             )
     save_local_if_missing()
-    _deploy_all()
+    _deploy_all(Registry().installation)
 
 
-def _deploy_all() -> None:
+def _deploy_all(installation: str) -> None:
     here = Path(__file__).parent
     listing = here / "prefect.yaml"  # In a wheel. In a clone it is one folder up.
     listing = listing if listing.exists() else here.parent / "prefect.yaml"
+    project = yaml.safe_load(listing.read_bytes())
+    for deployment in project["deployments"]:  # Their runs inherit it, for `reconcile` to see.
+        deployment["tags"] = [INSTALLATION_TAG + installation]
     with tempfile.TemporaryDirectory() as folder:  # Prefect writes into its working folder.
-        Path(folder, "prefect.yaml").write_bytes(listing.read_bytes())
+        Path(folder, "prefect.yaml").write_text(yaml.safe_dump(project))
         result = subprocess.run(
             [sys.executable, "-m", "prefect", "--no-prompt", "deploy", "--all"],
             cwd=folder,

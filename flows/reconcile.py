@@ -2,6 +2,7 @@
 
 import logging
 import time
+from functools import partial
 
 from prefect import flow
 from prefect.client.schemas.objects import State
@@ -63,14 +64,14 @@ def reconcile(dry_run: bool = False) -> Reconciliation | State[Reconciliation]:
 def _plan(registry: Registry) -> Reconciliation:
     problems = list(follow_saved(registry, registry.clusters.in_use()).values())
     policy = most_cautious([each.reconcile for each in registry.clusters.policies().values()])
-    survey = take_survey(registry, read_runs, with_secrets)
+    survey = take_survey(registry, partial(read_runs, registry.installation), with_secrets)
     actions = decide(survey, policy)
     if not all(action.is_certain for action in actions):
         # Just after an outage of the registry or of Prefect, living runs look silent too.
         seconds = min(SECOND_LOOK_SECONDS, policy.grace_seconds)
         log.info("Some runs are silent. Looking again in %g s.", seconds)
         time.sleep(seconds)
-        survey = take_survey(registry, read_runs, with_secrets)
+        survey = take_survey(registry, partial(read_runs, registry.installation), with_secrets)
         actions = confirmed(actions, decide(survey, policy))
     for problem in survey.problems:
         log.warning("%s", problem)
@@ -131,7 +132,7 @@ def _evaluate(registry: Registry, owner: Owner) -> bool:
 
 def _forget_ended_runs(registry: Registry) -> None:
     absent = [each for each in attendance(registry) if each.holder != "alive"]
-    runs = read_runs([each.run_id for each in absent]) if absent else {}
+    runs = read_runs(registry.installation, [each.run_id for each in absent]) if absent else {}
     for each in absent:
         run = runs.get(each.run_id)
         if run.phase in ("ended", "deleted") if run else each.holder == "dead":

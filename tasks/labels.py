@@ -7,9 +7,12 @@ from prefect.context import FlowRunContext
 
 from corral.submissions.attempt import Attempt
 
+INSTALLATION_TAG = "installation:"
+
 
 def tags_of(attempt: Attempt) -> list[str]:
     return [
+        INSTALLATION_TAG + attempt.owner.installation,
         f"submission:{attempt.owner.submission_id}",
         f"cluster:{attempt.snapshot.settings.name}",
         f"developer:{attempt.submission.developer_uid}",

@@ -15,6 +15,7 @@ from prefect.states import Crashed
 from blocks.server import prefect_errors
 from corral.recovery.facts import Phase, Run
 from corral.submissions.schema import now
+from tasks.labels import INSTALLATION_TAG
 
 POOL = "corral"
 _PAGE = 200  # The most that the server gives.
@@ -27,13 +28,13 @@ _PHASES: dict[StateType | None, Phase] = {
 }
 
 
-def read_runs(ids: Collection[str]) -> dict[str, Run]:
+def read_runs(installation: str, ids: Collection[str]) -> dict[str, Run]:
     """Every run that has not ended, and those with the given ids."""
     with prefect_errors(), get_client(sync_client=True) as client:
-        runs = {str(each.id): _run(each) for each in _unended(client)}
+        runs = {str(each.id): _run(each, installation) for each in _unended(client)}
         for run_id in set(ids) - set(runs):
             try:
-                runs[run_id] = _run(client.read_flow_run(UUID(run_id)))
+                runs[run_id] = _run(client.read_flow_run(UUID(run_id)), installation)
             except ObjectNotFound:
                 # A server without Corral's deployments is not the one that queued the run.
                 if _has_deployments(client):
@@ -70,16 +71,15 @@ def _has_deployments(client: SyncPrefectClient) -> bool:
     return True
 
 
-def _run(run: FlowRun) -> Run:
-    phase = _PHASES.get(run.state_type, "ended")
-    if phase == "starting" and run.work_pool_name != POOL:
-        phase = "running"  # Only in Corral's pool is it Corral's business that a run never began.
+def _run(run: FlowRun, installation: str) -> Run:
+    tags = {tag for tag in run.tags if tag.startswith(INSTALLATION_TAG)}
     return Run(
         id=str(run.id),
         name=run.name,
-        phase=phase,
+        phase=_PHASES.get(run.state_type, "ended"),
         state=run.state_name or "",
         since=run.state.timestamp if run.state else now(),
         submission_id=str(run.parameters.get("submission_id", "")) if run.deployment_id else "",
-        attempt=str(run.parameters.get("attempt") or run.idempotency_key or ""),
+        attempt=str(run.parameters.get("attempt") or ""),
+        is_tagged_ours=tags == {INSTALLATION_TAG + installation},
     )

@@ -77,9 +77,10 @@ def _dead_runs(survey: Survey, long_ago: datetime) -> Iterator[Action]:
         if run.phase not in ("starting", "running") or holder == "alive":
             continue
         is_ours = holder == "silent" or run.id in ours or run.attempt in survey.known_attempts
+        never_began = run.phase == "starting" and run.is_tagged_ours and not run.attempt
         if holder == "dead":
             yield _crash(run, "its process died", is_certain=True)
-        elif run.since <= long_ago and (is_ours or run.phase == "starting"):
+        elif run.since <= long_ago and (is_ours or never_began):
             yield _crash(run, "no process answers for it", is_certain=False)
 
 

@@ -30,6 +30,8 @@ class Run:
     submission_id: str = ""
     """Whom it works for, if a worker has it."""
     attempt: str = ""
+    is_tagged_ours: bool = False
+    """Tagged as this installation's, and no other's. Several can share a Prefect server."""
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from contextvars import ContextVar
 from pathlib import Path
 
 import sqlalchemy as sa
-from filelock import FileLock
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
 from corral.errors import PermanentError, RefusedError, TransientError, how_to_install
 from corral.home import home
 from corral.submissions.schema import installation
+from corral.submissions.sqlite_file import SqliteFile
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _REVISIONS = sorted(path.name[:4] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
@@ -40,6 +40,8 @@ def database_url() -> str:
 class Database:
     def __init__(self, url: str) -> None:
         self.engine = _create_engine(url)
+        is_sqlite = self.engine.dialect.name == "sqlite"
+        self.file = SqliteFile(Path(str(self.engine.url.database))) if is_sqlite else None
         with self.reading() as connection:
             revision = self._revision(connection)
         if revision != _REVISIONS[-1]:
@@ -49,6 +51,8 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
+        if self.file:
+            self.file.make_room()
         try:
             with self.engine.connect() as connection:
                 yield connection
@@ -89,7 +93,7 @@ class Database:
         from alembic import command
         from alembic.config import Config
 
-        with self.reading() as connection, _migrating_alone(connection):
+        with self.reading() as connection, _migrating_alone(connection, self.file):
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
             command.upgrade(config, "head")
@@ -97,12 +101,12 @@ class Database:
 
 
 @contextmanager
-def _migrating_alone(connection: sa.Connection) -> Iterator[None]:
-    if connection.dialect.name == "postgresql":
+def _migrating_alone(connection: sa.Connection, file: SqliteFile | None) -> Iterator[None]:
+    if not file:
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
         yield
         return
-    with FileLock(f"{connection.engine.url.database}.lock"):
+    with file.lock:
         connection.exec_driver_sql("PRAGMA journal_mode=WAL")
         connection.exec_driver_sql("BEGIN IMMEDIATE")  # The driver would commit each CREATE.
         yield
@@ -114,7 +118,6 @@ def _create_engine(text: str) -> sa.Engine:
     except (ArgumentError, ValueError):
         url = None
     if url and url.get_backend_name() == "sqlite" and url.database:
-        Path(url.database).parent.mkdir(parents=True, exist_ok=True)
         return sa.create_engine(url, connect_args={"timeout": _TIMEOUT_SECONDS}, max_overflow=-1)
     if not url or url.get_backend_name() not in ("postgres", "postgresql"):
         raise RefusedError(

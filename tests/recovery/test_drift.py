@@ -85,7 +85,11 @@ def test_a_submission_that_no_run_claimed_fails_after_the_grace_period():
         (runs("running", attempt="ours"), "none", ["crash_run run?"]),
         (runs("running", JUST_NOW, attempt="ours"), "none", []),
         (runs("running", attempt="theirs"), "none", []),
-        (runs("starting"), "none", ["crash_run run?"]),
+        (runs("starting", is_tagged_ours=True), "none", ["crash_run run?"]),
+        (runs("starting", attempt="ours"), "none", ["crash_run run?"]),
+        (runs("starting"), "none", []),
+        (runs("starting", attempt="theirs", is_tagged_ours=True), "none", []),
+        (runs("running", is_tagged_ours=True), "none", []),
         (runs("queued", attempt="ours"), "dead", []),
         (runs("ended", attempt="ours"), "dead", []),
     ],
@@ -203,7 +207,7 @@ def test_deletions_past_the_cap_are_held_but_cleanups_are_not():
 
 def test_an_empty_registry_sweeps_nothing():
     stores = [StoreListing(LOCAL, {"x": LONG_AGO})]
-    found = verdicts(is_empty=True, stores=stores, runs=runs("starting"))
+    found = verdicts(is_empty=True, stores=stores, runs=runs("starting", is_tagged_ours=True))
     assert found == ["hold crash_run run?", "hold remove_weights x"]
 
 

@@ -190,3 +190,29 @@ def test_a_run_that_stays_silent_is_ended_and_does_no_harm_when_it_wakes(rig):
     process.resume()
     assert "heartbeats" in deploy.finish(1)["error"]["message"]
     assert rig.leftovers() == []
+
+
+def test_only_this_installation_s_runs_that_never_started_are_crashed(rig, prefect):
+    from prefect import get_client
+    from prefect.client.schemas.actions import WorkPoolCreate
+    from prefect.states import Pending
+
+    rig.changes = NO_GRACE
+    rig.deploy()
+    ours, theirs = f"installation:{rig.registry.installation}", "installation:another"
+    with get_client(sync_client=True) as client:
+        client.create_work_pool(WorkPoolCreate(name="corral", type="process"), overwrite=True)
+        flow = client.create_flow_from_name("leaderboard")
+        deployment = client.create_deployment(flow, "stuck", work_pool_name="corral")
+        try:
+            runs = [
+                client.create_flow_run_from_deployment(deployment, state=Pending(), tags=tags).id
+                for tags in ([ours], [theirs], [ours, theirs], [])
+            ]
+            rig.reconcile()
+            states = [client.read_flow_run(run).state_name for run in runs]
+        finally:
+            client.delete_deployment(deployment)
+            client.delete_work_pool("corral")
+
+    assert states == ["Crashed", "Pending", "Pending", "Pending"]

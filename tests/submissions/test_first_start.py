@@ -1,4 +1,5 @@
 import multiprocessing
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -55,3 +56,20 @@ def test_a_database_from_a_newer_corral_is_refused_untouched(database_url, paddo
     with pytest.raises(PermanentError, match=r"format 9999, from a newer Corral(?s:.*)Upgrade"):
         Registry()
     assert everything() == before
+
+
+@pytest.mark.parametrize(
+    "lose", [lambda path: path.write_bytes(b""), Path.unlink], ids=["cut", "gone"]
+)
+def test_a_lost_registry_is_not_taken_for_a_new_installation(home, lose):
+    Registry().database.engine.dispose()
+    lose(home / "registry.db")
+    before = {path: path.stat().st_size for path in home.glob("registry.db")}
+
+    with pytest.raises(PermanentError, match=r"(?s)is missing or empty.*Restore it"):
+        Registry().records()
+
+    assert {path: path.stat().st_size for path in home.glob("registry.db")} == before
+    for path in home.glob("registry.db*"):
+        path.unlink()
+    assert Registry().records() == []
