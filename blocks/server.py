@@ -4,7 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import httpx
-from prefect.settings import get_current_settings
+from prefect import get_client
+from prefect.settings import (
+    PREFECT_API_REQUEST_TIMEOUT,
+    PREFECT_CLIENT_MAX_RETRIES,
+    get_current_settings,
+    temporary_settings,
+)
 
 from corral.errors import PermanentError, TransientError
 
@@ -24,3 +30,14 @@ def prefect_errors() -> Iterator[None]:
         raise TransientError(
             f"{server} cannot be reached: {error}.", "Check PREFECT_API_URL, and that it runs."
         ) from None
+
+
+def require_answer() -> None:
+    """Quick, where the client's own retries would take a minute to give up."""
+    with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0, PREFECT_API_REQUEST_TIMEOUT: 10}):
+        error = get_client(sync_client=True).api_healthcheck()
+    if error:
+        raise TransientError(
+            f"The Prefect server at {get_current_settings().api.url} cannot be reached: {error}.",
+            "Start it, or unset PREFECT_API_URL to let Corral run its own.",
+        )

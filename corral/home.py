@@ -1,6 +1,7 @@
 """Where Corral keeps its local state."""
 
 import os
+import shutil
 from pathlib import Path
 
 
@@ -10,3 +11,8 @@ def home() -> Path:
 
 def default_store() -> Path:
     return (home() / "store").resolve()
+
+
+def is_nearly_full() -> bool:
+    """Too full for a Prefect server that keeps its database here."""
+    return home().exists() and shutil.disk_usage(home()).free < 64 * 2**20

@@ -17,8 +17,8 @@ import httpx
 from filelock import FileLock, Timeout
 
 from corral.clock import Deadline
-from corral.errors import ConflictError, PermanentError, RefusedError, TransientError
-from corral.home import home
+from corral.errors import ConflictError, CorralError, PermanentError, RefusedError
+from corral.home import home, is_nearly_full
 from corral_app.terminal import at_end, err
 
 START_SECONDS = 300
@@ -59,10 +59,24 @@ def connect() -> None:
     """Make Prefect usable until the command ends."""
     if url := known_url():
         _use(url)
-        _require_answer(url)
+        from blocks.server import require_answer
+
+        require_answer()
     else:
         err.print("Starting Prefect for this command...", style="dim")
         _host(listen(0, "--port"), with_ui=False)
+
+
+def connect_if_possible() -> bool:
+    """For work that must be done without Prefect too. Either way, Prefect may then be imported."""
+    try:
+        if not is_nearly_full():
+            connect()
+            return True
+    except CorralError as error:
+        err.print(f"{error.message} Going on without it.", style="yellow")
+    _use(known_url() or "http://127.0.0.1:0/api")  # With no address, Prefect would start a server.
+    return False
 
 
 def host_for_all(listener: socket.socket) -> subprocess.Popen[bytes]:
@@ -92,7 +106,8 @@ def _use(url: str) -> None:
     os.environ["PREFECT_API_URL"] = url
     for name, value in {"PREFECT_HOME": str(_folder()), **_QUIET}.items():
         os.environ.setdefault(name, value)
-    Path(os.environ["PREFECT_HOME"]).mkdir(parents=True, exist_ok=True, mode=0o700)
+    with suppress(OSError):
+        Path(os.environ["PREFECT_HOME"]).mkdir(parents=True, exist_ok=True, mode=0o700)
 
 
 def listen(port: int, option: str, host: str = "127.0.0.1") -> socket.socket:
@@ -150,19 +165,6 @@ def _wait_for(server: subprocess.Popen[bytes], url: str, log_path: Path) -> None
         deadline.sleep(0.1, "the Prefect server to start")
     tail = log_path.read_text(errors="replace").splitlines()[-5:]
     raise PermanentError("The Prefect server did not start.", f"See {log_path}.", tail)
-
-
-def _require_answer(url: str) -> None:
-    from prefect import get_client
-    from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
-
-    with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
-        error = get_client(sync_client=True).api_healthcheck()
-    if error:
-        raise TransientError(
-            f"The Prefect server at {url} cannot be reached: {error}.",
-            "Start it, or unset PREFECT_API_URL to let Corral run its own.",
-        )
 
 
 def flush() -> None:

@@ -1,20 +1,23 @@
 """VLLMDeleter -> VLLMModelDeleter."""
 
 import logging
+from functools import partial
 from typing import Any
 
 from prefect import Flow, flow
 from prefect.client.schemas.objects import FlowRun, State
 
-from corral.errors import CorralError, Failure
+from blocks.server import prefect_errors, require_answer
+from corral.errors import CorralError, Failure, PermanentError
+from corral.home import is_nearly_full
 from corral.plan import Owner
-from corral.submissions.registry import Registry
 from tasks.artifacts import publish_report
 from tasks.delete_service import delete_service
 from tasks.delete_weights import delete_weights
 from tasks.events import open_lifecycle
 from tasks.launch import is_on_worker, launch
-from tasks.stage import open_run
+from tasks.logs import relaying_logs
+from tasks.stage import StageRun, open_run
 
 log = logging.getLogger("corral.flows")
 
@@ -28,31 +31,52 @@ def cleanup(submission_id: str, attempt: str = "") -> None:
         attempt: One attempt's token. Leave it empty for the latest.
     """
     with open_run(submission_id, attempt) as run:
-        if run.attempt.is_live:
-            log.info("%s is %s, so there is nothing to clean.", submission_id, run.attempt.status)
-            return
-        # A deploy that is still running notices its end and lets go; then nothing new appears.
-        seconds = run.attempt.governing.settings.policy.deadlines.cleanup_seconds
-        waiting = run.deadline.within(seconds, "Stop that run, and clean up again.")
-        with run.registry.working_on(run.owner, waiting) as held:
-            ended = run.attempt
-            delete_service(run.until(held))
-            delete_weights(run.until(held), ended)
-            run.lifecycle.confirm_cleanup(ended)
+        _clean(run)
 
 
-def start_cleanup(owner: Owner, *, on_worker: bool | None = None) -> None:
-    """Have a worker clean up, or else do it here. If it fails, `cleanup_pending` stays set."""
-    if is_on_worker() if on_worker is None else on_worker:
-        attempt = Registry().attempt(owner.submission_id, owner.attempt)
-        parameters = {"submission_id": owner.submission_id, "attempt": owner.attempt}
-        try:
+def _clean(run: StageRun) -> None:
+    if run.attempt.is_live:
+        log.info(
+            "%s is %s, so there is nothing to clean.", run.owner.submission_id, run.attempt.status
+        )
+        return
+    # A deploy that is still running notices its end and lets go; then nothing new appears.
+    seconds = run.attempt.governing.settings.policy.deadlines.cleanup_seconds
+    waiting = run.deadline.within(seconds, "Stop that run, and clean up again.")
+    with run.registry.working_on(run.owner, waiting) as held:
+        ended = run.attempt
+        delete_service(run.until(held))
+        delete_weights(run.until(held), ended)
+        run.lifecycle.confirm_cleanup(ended)
+
+
+def start_cleanup(owner: Owner, *, on_worker: bool | None = None) -> Failure | None:
+    """Have a worker clean up, or else do it here, and without Prefect if that cannot take a run.
+
+    After a failure, `cleanup_pending` stays set.
+    """
+    lifecycle = open_lifecycle()
+    attempt = lifecycle.registry.attempt(owner.submission_id, owner.attempt)
+    parameters = {"submission_id": owner.submission_id, "attempt": owner.attempt}
+    try:
+        if is_nearly_full():
+            raise PermanentError("The disk is nearly full.")
+        require_answer()
+        if is_on_worker() if on_worker is None else on_worker:
             # Not linked: the server cancels the children of a cancelled run.
             launch("cleanup/cleanup", attempt, parameters, once=False)
-            return
-        except CorralError as error:
-            log.warning("%s Cleaning up here instead.", error.message)
-    cleanup(owner.submission_id, owner.attempt, return_state=True)
+            return None
+        with prefect_errors():
+            error = cleanup(**parameters, return_state=True).result(raise_on_failure=False)
+        return Failure.of(error) if error else None
+    except CorralError as error:
+        log.warning("%s Cleaning up without a Prefect run.", error.message)
+    try:
+        with relaying_logs(partial(lifecycle.registry.journal.write, owner.submission_id)):
+            _clean(StageRun(lifecycle, attempt))
+    except CorralError as error:
+        return Failure.of(error)
+    return None
 
 
 def clean_up_after(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:

@@ -13,6 +13,8 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
+from prefect.context import FlowRunContext
+from prefect.exceptions import MissingContextError
 from prefect.runtime import flow_run
 from prefect.states import Completed
 
@@ -143,7 +145,7 @@ def stage(
                 cache_policy=NO_CACHE,
                 persist_result=False,
             )(attempt_once)
-            return _recorded(run, name, as_task, remedy)
+            return _recorded(run, name, as_task if FlowRunContext.get() else attempt_once, remedy)
 
         return run_stage
 
@@ -187,7 +189,8 @@ def _plain_errors(name: str) -> Iterator[None]:
     except CorralError as error:
         raise error from None
     except Exception as error:
-        get_run_logger().error("%s", redact("".join(traceback.format_tb(error.__traceback__))))
+        with suppress(MissingContextError):
+            get_run_logger().error("%s", redact("".join(traceback.format_tb(error.__traceback__))))
         raise Failure.of(error, name).to_error() from None
 
 

@@ -41,7 +41,7 @@ class Database:
     def __init__(self, url: str) -> None:
         self.engine = _create_engine(url)
         is_sqlite = self.engine.dialect.name == "sqlite"
-        self.file = SqliteFile(Path(str(self.engine.url.database))) if is_sqlite else None
+        self._file = SqliteFile(Path(str(self.engine.url.database))) if is_sqlite else None
         with self.reading() as connection:
             revision = self._revision(connection)
         if revision != _REVISIONS[-1]:
@@ -51,8 +51,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        if self.file:
-            self.file.make_room()
+        self.make_room()
         try:
             with self.engine.connect() as connection:
                 yield connection
@@ -77,6 +76,10 @@ class Database:
                 fence(connection)
             yield connection
 
+    def make_room(self, *, for_freeing: bool = False) -> None:
+        if self._file:
+            self._file.make_room(for_freeing=for_freeing)
+
     def _revision(self, connection: sa.Connection) -> str | None:
         if not sa.inspect(connection).has_table("alembic_version"):
             return None
@@ -93,7 +96,7 @@ class Database:
         from alembic import command
         from alembic.config import Config
 
-        with self.reading() as connection, _migrating_alone(connection, self.file):
+        with self.reading() as connection, _migrating_alone(connection, self._file):
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
             command.upgrade(config, "head")

@@ -92,6 +92,7 @@ class Lifecycle:
         failure: Failure | None = None,
     ) -> Attempt:
         """Give up the service and keep the weights. Whoever judged one attempt names it."""
+        self.registry.database.make_room(for_freeing=True)
         with self._transaction() as change:
             row = change.read(submission_id)
             if only_attempt not in (None, row.attempt):
@@ -110,6 +111,7 @@ class Lifecycle:
         self, submission_id: str, actor: str, reason: str, *, only_attempt: str | None = None
     ) -> Attempt:
         """Give up the service and the weights. Whoever judged one attempt names it."""
+        self.registry.database.make_room(for_freeing=True)
         with self._transaction() as change:
             row = change.read(submission_id)
             if only_attempt not in (None, row.attempt):

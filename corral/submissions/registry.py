@@ -1,14 +1,14 @@
 """The registry: the one record of what was submitted and what it holds now."""
 
 import difflib
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import sqlalchemy as sa
 
 from corral.checks.reports import FamilyFriendlyReport, StressReport
 from corral.clock import Deadline
-from corral.errors import ConflictError, NotFoundError, SupersededError
+from corral.errors import ConflictError, NotFoundError, SupersededError, TransientError
 from corral.plan import Owner, Plan
 from corral.serving.engine import Endpoint
 from corral.submissions.attempt import Attempt
@@ -122,7 +122,8 @@ class Registry:
         self._note(owner, family_friendly=report.model_dump(mode="json"))
 
     def mark_used(self, owner: Owner) -> None:
-        self._note(owner, last_used_at=now())
+        with suppress(TransientError):  # A full disk must not cost a reply that is already made.
+            self._note(owner, last_used_at=now())
 
     def _note(self, owner: Owner, **values: object) -> None:
         if_current = submissions.update().where(

@@ -14,12 +14,7 @@ def deactivate(
     submission_id: Id, /, *, reason: Reason = "deactivation requested", json: Json = False
 ) -> int:
     """Stop serving a model and free its GPUs, but keep its weights."""
-    from corral_app.running import run_retirement
-
-    _connect_for(submission_id)
-    from flows.deactivate import deactivate
-
-    return run_retirement(deactivate, submission_id, reason, json)
+    return _retire("deactivate", submission_id, reason, json)
 
 
 @app.command(group=MODELS, sort_key=4)
@@ -27,17 +22,25 @@ def teardown(
     submission_id: Id, /, *, reason: Reason = "teardown requested", json: Json = False
 ) -> int:
     """Remove a model's service and weights, whatever its status. Its record stays."""
-    from corral_app.running import run_retirement
-
-    _connect_for(submission_id)
-    from flows.teardown import teardown
-
-    return run_retirement(teardown, submission_id, reason, json)
+    return _retire("teardown", submission_id, reason, json)
 
 
-def _connect_for(submission_id: str) -> None:
+def _retire(action: str, submission_id: str, reason: str, json: bool) -> int:
     from corral.submissions.registry import Registry
-    from corral_app.prefect_server import connect
+    from corral_app.prefect_server import connect_if_possible
+    from corral_app.running import actor, run_retirement
 
     Registry().attempt(submission_id)  # Refuse an unknown id before Prefect starts.
-    connect()
+    has_prefect = connect_if_possible()
+    from flows.cleanup import start_cleanup
+    from flows.deactivate import deactivate
+    from flows.teardown import teardown
+    from tasks.events import open_lifecycle
+
+    def without_prefect(*_: str) -> None:
+        ended = getattr(open_lifecycle(), action)(submission_id, actor(), reason)
+        if failure := start_cleanup(ended.owner):
+            raise failure.to_error()
+
+    flow = deactivate if action == "deactivate" else teardown
+    return run_retirement(flow if has_prefect else without_prefect, submission_id, reason, json)
