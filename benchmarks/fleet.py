@@ -22,7 +22,7 @@ from pathlib import Path
 import yaml
 
 from benchmarks.fleet_records import measure_records
-from corral.submissions.registry import Registry
+from corral.registry.registry import Registry
 from tests.daemons import Api, Worker, register_deployments
 from tests.fixtures.cli import CORRAL
 from tests.fixtures.minio import CREDENTIALS, MinioServer

@@ -10,13 +10,13 @@ import subprocess
 import time
 
 from corral.arena.schema import battle_tallies
-from corral.serving.engine import Endpoint
-from corral.settings import LOCAL
-from corral.submissions.attempt import SettingsSnapshot
-from corral.submissions.lifecycle import Lifecycle
-from corral.submissions.registry import Registry
-from corral.submissions.schema import attempts, stages, status_changes, submissions
-from corral.submissions.spec import Submission
+from corral.engines.engine import Endpoint
+from corral.registry.attempt import SettingsSnapshot
+from corral.registry.lifecycle import Lifecycle
+from corral.registry.registry import Registry
+from corral.registry.schema import attempts, stages, status_changes, submissions
+from corral.spec.settings.cluster import LOCAL
+from corral.spec.submission import Submission
 from tests.fixtures.cli import CORRAL
 
 SIZES = (1000, 3000, 10_000)

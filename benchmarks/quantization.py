@@ -21,9 +21,9 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
+from corral.checkpoints.recipes import TOOL_VERSION
+from corral.spec.weight_sets import Recipe
 from corral.weights.quantize import quantize
-from corral.weights.recipes import TOOL_VERSION
-from corral.weights.sets import Recipe
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WINDOWS, WINDOW_TOKENS = 16, 256

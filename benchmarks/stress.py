@@ -14,17 +14,17 @@ import time
 
 import httpx
 
+from corral.basics.clock import Deadline
 from corral.chat.prompter import Prompter
 from corral.chat.responder import Responder
 from corral.chat.reward import RemoteReward
-from corral.chat.settings import GenerationParams, RewardPolicy
 from corral.chat.vocabulary import Vocabulary
-from corral.checks.settings import StressPolicy
 from corral.checks.stress import REQUESTS_PER_CLIENT, measure_level
 from corral.checks.workload import Workload
-from corral.clock import Deadline
-from corral.serving.engines.vllm import VllmEngine
-from corral.submissions.spec import Submission
+from corral.engines.vllm import VllmEngine
+from corral.spec.settings.checks import StressPolicy
+from corral.spec.settings.replies import GenerationParams, RewardPolicy
+from corral.spec.submission import Submission
 from tests.standins.engine import REPLIES, StandInEngine
 from tests.standins.models import tiny_tokenizer
 from tests.standins.scorer import StandInScorer

@@ -3,9 +3,9 @@
 from prefect.blocks.core import Block
 from pydantic import ConfigDict, Field
 
-from corral.policy import Policy
-from corral.settings import Compute
-from corral.weights.settings import HubSettings, StoreSettings
+from corral.spec.settings.cluster import Compute
+from corral.spec.settings.policy import Policy
+from corral.spec.settings.storage import HubSettings, StoreSettings
 
 # Prefect keeps bookkeeping of its own on a block, and so needs it open and mutable.
 _OPEN = ConfigDict(frozen=False, extra="allow")

@@ -11,11 +11,11 @@ from pydantic import SecretStr
 
 from blocks.cluster import FORMAT, ClusterBlock, HubBlock, PolicyBlock, StoreBlock
 from blocks.server import prefect_errors
-from corral.documents import validate
-from corral.errors import NotFoundError, PermanentError
-from corral.redaction import conceal
-from corral.settings import LOCAL, ClusterSettings, secrets_in
-from corral.submissions.attempt import Attempt, SettingsSnapshot
+from corral.basics.documents import validate
+from corral.basics.errors import NotFoundError, PermanentError
+from corral.basics.redaction import conceal
+from corral.registry.attempt import Attempt, SettingsSnapshot
+from corral.spec.settings.cluster import LOCAL, ClusterSettings, secrets_in
 
 _PARTS: dict[str, type[Block]] = {"hub": HubBlock, "store": StoreBlock, "policy": PolicyBlock}
 

@@ -12,7 +12,7 @@ from prefect.settings import (
     temporary_settings,
 )
 
-from corral.errors import PermanentError, TransientError
+from corral.basics.errors import PermanentError, TransientError
 
 
 @contextmanager

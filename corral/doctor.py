@@ -2,22 +2,17 @@
 
 import os
 import shutil
-from collections.abc import Callable
 
-from huggingface_hub import get_token
-
-from corral.clock import Deadline
-from corral.errors import CorralError, PermanentError
-from corral.serving.cluster import Finding, open_cluster
-from corral.settings import ClusterSettings
-from corral.weights.hub_http import HubSession
-from corral.weights.progress import format_bytes
-from corral.weights.retries import with_retries
-from corral.weights.settings import HubSettings, StoreSettings
-from corral.weights.stores.s3_client import MissingError, S3Session
+from corral.basics.clock import Deadline
+from corral.basics.errors import PermanentError
+from corral.basics.progress import format_bytes
+from corral.basics.retries import with_retries
+from corral.clusters.cluster import open_cluster
+from corral.clusters.findings import CHECK_SECONDS, Finding, bucket_exists, finding, has_hub_token
+from corral.sources.hub_http import HubSession
+from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.settings.storage import HubSettings, StoreSettings
 from corral.weights.stores.store import folder_of
-
-CHECK_SECONDS = 15
 
 
 def examine(settings: ClusterSettings) -> list[Finding]:
@@ -26,34 +21,6 @@ def examine(settings: ClusterSettings) -> list[Finding]:
         finding("store", lambda: _store(settings.store)),
         finding("Hub", lambda: _hub(settings.hub)),
     ]
-
-
-def finding(check: str, test: Callable[[], str]) -> Finding:
-    """A test says what it found, or raises an error whose remedy is the fix."""
-    try:
-        return Finding(check=check, ok=True, message=test())
-    except CorralError as error:
-        return Finding(check=check, ok=False, message=error.message, fix=error.remedy)
-
-
-def has_hub_token(hub: HubSettings) -> bool:
-    return bool(hub.token or get_token())
-
-
-def bucket_exists(store: StoreSettings, *, as_initializer: bool = False) -> bool:
-    """Raises unless the keys are accepted. KServe's initializer also needs HeadBucket."""
-    session = S3Session(store, Deadline(CHECK_SECONDS), CHECK_SECONDS)
-    bucket, _, prefix = store.url.removeprefix("s3://").partition("/")
-    prefix = prefix and f"{prefix.rstrip('/')}/"
-    try:
-        session.call(
-            lambda: session.client.list_objects_v2(Bucket=bucket, Prefix=prefix, MaxKeys=1)
-        )
-        if as_initializer:
-            session.call(lambda: session.client.head_bucket(Bucket=bucket))
-    except MissingError:
-        return False
-    return True
 
 
 def _store(store: StoreSettings) -> str:

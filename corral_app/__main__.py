@@ -10,7 +10,7 @@ import sys
 
 from cyclopts import CycloptsError
 
-from corral.errors import CorralError, Failure
+from corral.basics.errors import CorralError, Failure
 from corral_app import commands
 from corral_app.terminal import ProgressLines, app, at_end, err, print_json, printable
 

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from corral.documents import names_a_file
-from corral.errors import NotFoundError
-from corral.settings import LOCAL, ClusterSettings, read_cluster_file
-from corral.submissions.attempt import Attempt
-from corral_app.prefect_server import connect, may_have_blocks
+from corral.basics.documents import names_a_file
+from corral.basics.errors import NotFoundError
+from corral.registry.attempt import Attempt
+from corral.spec.settings.cluster import LOCAL, ClusterSettings, read_cluster_file
+from corral_app.hosting.prefect_server import connect, may_have_blocks
 
 
 def resolve_cluster(argument: str | None) -> ClusterSettings:

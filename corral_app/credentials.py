@@ -3,9 +3,9 @@
 import os
 import secrets
 
-from corral.errors import RefusedError
-from corral.home import home
-from corral.redaction import conceal
+from corral.basics.errors import RefusedError
+from corral.basics.home import home
+from corral.basics.redaction import conceal
 
 TOKEN, WEBHOOK_SECRET = "CORRAL_API_TOKEN", "CORRAL_WEBHOOK_SECRET"
 _FILES = {TOKEN: "api-token", WEBHOOK_SECRET: "webhook-secret"}

@@ -4,11 +4,11 @@ import getpass
 import os
 from collections.abc import Callable
 
-from corral.errors import CorralError, Failure
-from corral.submissions.attempt import Attempt
-from corral.submissions.presentation import overview
-from corral.submissions.record import Record
-from corral.submissions.registry import Registry
+from corral.basics.errors import CorralError, Failure
+from corral.registry.attempt import Attempt
+from corral.registry.presentation import overview
+from corral.registry.record import Record
+from corral.registry.registry import Registry
 from corral_app.terminal import err, print_json, print_sections, printable
 
 
@@ -23,7 +23,7 @@ def run_deploy(attempt: Attempt, *, json: bool) -> int:
     """Deploy a pending attempt here and now. Needs `connect()`."""
     from flows.cleanup import start_cleanup
     from flows.deploy_submitted import deploy_submitted
-    from tasks.events import open_lifecycle
+    from tasks.runtime.events import open_lifecycle
 
     owner, lifecycle = attempt.owner, open_lifecycle()
     err.print(f"Deploying {owner.submission_id} to {attempt.snapshot.settings.name}.", style="bold")

@@ -13,8 +13,8 @@ from pydantic_core import to_jsonable_python
 from rich.console import Console
 from rich.table import Table
 
-from corral.redaction import redact
-from corral.sections import Section
+from corral.basics.redaction import redact
+from corral.basics.text_tables import Section
 
 app = App(
     name="corral",

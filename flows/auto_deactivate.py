@@ -8,15 +8,15 @@ from corral.arena.leaderboard import refresh_leaderboard
 from corral.arena.report import verdicts_section
 from corral.arena.retirement import Verdict
 from corral.arena.review import carry_out, review
-from corral.clock import Deadline
-from corral.errors import ConflictError
-from corral.submissions.lifecycle import Lifecycle
-from corral.submissions.schema import now
+from corral.basics.clock import Deadline
+from corral.basics.errors import ConflictError
+from corral.registry.lifecycle import Lifecycle
+from corral.registry.schema import now
 from flows.cleanup import start_cleanup
-from tasks.artifacts import publish
-from tasks.events import open_lifecycle
-from tasks.logs import relaying_logs
-from tasks.policies import follow_saved
+from tasks.runtime.artifacts import publish
+from tasks.runtime.events import open_lifecycle
+from tasks.runtime.logs import relaying_logs
+from tasks.runtime.policies import follow_saved
 
 WAIT_SECONDS = 600
 

@@ -8,16 +8,16 @@ from prefect import Flow, flow
 from prefect.client.schemas.objects import FlowRun, State
 
 from blocks.server import prefect_errors, require_answer
-from corral.errors import CorralError, Failure, PermanentError
-from corral.home import is_nearly_full
-from corral.plan import Owner
-from tasks.artifacts import publish_report
+from corral.basics.errors import CorralError, Failure, PermanentError
+from corral.basics.home import is_nearly_full
+from corral.spec.plan import Owner
 from tasks.delete_service import delete_service
 from tasks.delete_weights import delete_weights
-from tasks.events import open_lifecycle
-from tasks.launch import is_on_worker, launch
-from tasks.logs import relaying_logs
-from tasks.stage import StageRun, open_run
+from tasks.runtime.artifacts import publish_report
+from tasks.runtime.events import open_lifecycle
+from tasks.runtime.launch import is_on_worker, launch
+from tasks.runtime.logs import relaying_logs
+from tasks.runtime.stage import StageRun, open_run
 
 log = logging.getLogger("corral.flows")
 

@@ -3,7 +3,7 @@
 from prefect import flow
 
 from flows.cleanup import cleanup
-from tasks.stage import open_run
+from tasks.runtime.stage import open_run
 
 
 @flow(name="deactivate")

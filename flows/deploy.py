@@ -4,12 +4,12 @@ from prefect.runtime import flow_run
 from pydantic import Field
 
 from blocks.saved import snapshot_of
-from corral.chat.settings import GenerationParams
-from corral.documents import validate
-from corral.submissions.spec import Quantization, Submission
-from corral.values import Value
+from corral.basics.documents import validate
+from corral.basics.values import Value
+from corral.spec.settings.replies import GenerationParams
+from corral.spec.submission import Quantization, Submission
 from flows.pipeline import deploying_flow, run_pipeline
-from tasks.events import open_lifecycle
+from tasks.runtime.events import open_lifecycle
 
 
 class PromptFormat(Value):

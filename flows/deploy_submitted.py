@@ -1,9 +1,9 @@
 """The deploy flow for a submission that the command line, the API or `watch` has registered."""
 
-from corral.plan import Owner
-from corral.submissions.registry import Registry
+from corral.registry.registry import Registry
+from corral.spec.plan import Owner
 from flows.pipeline import deploying_flow, run_pipeline
-from tasks.launch import launch
+from tasks.runtime.launch import launch
 
 
 @deploying_flow(name="deploy")

@@ -5,14 +5,14 @@ from contextlib import suppress
 
 from prefect import flow
 
-from corral.chat.deployed import require_deployed
+from corral.basics.errors import ConflictError, CorralError
 from corral.checks.safety import reason_to_deactivate
-from corral.errors import ConflictError, CorralError
-from corral.submissions.lifecycle import SYSTEM
+from corral.registry.deployed import require_deployed
+from corral.registry.lifecycle import SYSTEM
 from flows.cleanup import start_cleanup
 from tasks.family_friendly import score_replies
-from tasks.policies import follow_saved
-from tasks.stage import StageRun, open_run
+from tasks.runtime.policies import follow_saved
+from tasks.runtime.stage import StageRun, open_run
 
 logger = logging.getLogger("corral.stages")
 

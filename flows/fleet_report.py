@@ -6,9 +6,9 @@ from prefect import flow
 from pydantic import Field
 
 from corral.analytics import fleet
-from corral.submissions.registry import Registry
-from tasks.artifacts import publish
-from tasks.logs import relaying_logs
+from corral.registry.registry import Registry
+from tasks.runtime.artifacts import publish
+from tasks.runtime.logs import relaying_logs
 
 
 @flow(name="fleet-report", flow_run_name="fleet-report")

@@ -4,10 +4,10 @@ from prefect import flow
 
 from corral.arena.leaderboard import refresh_leaderboard
 from corral.arena.report import leaderboard_section
-from corral.submissions.registry import Registry
-from tasks.artifacts import publish
-from tasks.logs import relaying_logs
-from tasks.policies import follow_saved
+from corral.registry.registry import Registry
+from tasks.runtime.artifacts import publish
+from tasks.runtime.logs import relaying_logs
+from tasks.runtime.policies import follow_saved
 
 # Every run stores the artifact anew, so it is kept small.
 MAX_ROWS = 100

@@ -6,16 +6,16 @@ from functools import partial
 from prefect import flow
 from prefect.runtime import flow_run
 
-from corral.errors import CorralError
-from corral.submissions.attempt import Attempt
-from corral.submissions.registry import Registry
+from corral.basics.errors import CorralError
+from corral.registry.attempt import Attempt
+from corral.registry.registry import Registry
 from flows.cleanup import clean_up_after
 from flows.family_friendly import family_friendly
 from tasks.deploy import start_service
 from tasks.gpu_budget import claim_gpus
-from tasks.policies import follow_saved
 from tasks.preflight import preflight
-from tasks.stage import StageRun, open_run
+from tasks.runtime.policies import follow_saved
+from tasks.runtime.stage import StageRun, open_run
 from tasks.stress_check import check_under_load
 from tasks.template import render_service
 from tasks.trigger import trigger_family_friendly

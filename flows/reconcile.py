@@ -10,27 +10,27 @@ from prefect.runtime import flow_run
 from prefect.states import Failed
 
 from blocks.saved import with_secrets
-from corral.clock import Deadline
-from corral.errors import CorralError, PermanentError
-from corral.plan import Owner
+from corral.basics.clock import Deadline
+from corral.basics.errors import CorralError, PermanentError
 from corral.recovery import repairs
-from corral.recovery.attendance import attendance, attending, forget
 from corral.recovery.drift import confirmed, decide
 from corral.recovery.facts import Action, Reconciliation
+from corral.recovery.liveness import forget, holding_run_lease, run_leases
 from corral.recovery.report import reconciliation_sections
-from corral.recovery.settings import most_cautious
 from corral.recovery.survey import take_survey
-from corral.submissions.leases import TERM_SECONDS
-from corral.submissions.lifecycle import Lifecycle
-from corral.submissions.registry import Registry
+from corral.registry.leases import TERM_SECONDS
+from corral.registry.lifecycle import Lifecycle
+from corral.registry.registry import Registry
+from corral.spec.plan import Owner
+from corral.spec.settings.reconcile import most_cautious
 from flows.cleanup import start_cleanup
 from flows.family_friendly import family_friendly
-from tasks.artifacts import publish
-from tasks.events import open_lifecycle
-from tasks.launch import is_on_worker, launch
-from tasks.logs import relaying_logs
-from tasks.policies import follow_saved
-from tasks.runs import crash_run, read_runs
+from tasks.runtime.artifacts import publish
+from tasks.runtime.events import open_lifecycle
+from tasks.runtime.launch import is_on_worker, launch
+from tasks.runtime.logs import relaying_logs
+from tasks.runtime.policies import follow_saved
+from tasks.runtime.runs import crash_run, read_runs
 
 SECOND_LOOK_SECONDS = TERM_SECONDS / 2
 """Time for a run that lives to send three heartbeats."""
@@ -46,7 +46,7 @@ def reconcile(dry_run: bool = False) -> Reconciliation | State[Reconciliation]:
         dry_run: Report the repairs, and make none.
     """
     lifecycle = open_lifecycle()
-    with relaying_logs(), attending(lifecycle.registry, flow_run.id) as held:
+    with relaying_logs(), holding_run_lease(lifecycle.registry, flow_run.id) as held:
         report = _plan(lifecycle.registry)
         if not dry_run:
             actions = tuple(_carry_out(lifecycle, action, held) for action in report.actions)
@@ -131,7 +131,7 @@ def _evaluate(registry: Registry, owner: Owner) -> bool:
 
 
 def _forget_ended_runs(registry: Registry) -> None:
-    absent = [each for each in attendance(registry) if each.holder != "alive"]
+    absent = [each for each in run_leases(registry) if each.holder != "alive"]
     runs = read_runs(registry.installation, [each.run_id for each in absent]) if absent else {}
     for each in absent:
         run = runs.get(each.run_id)

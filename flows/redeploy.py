@@ -5,13 +5,13 @@ from contextlib import suppress
 from prefect.runtime import flow_run
 
 from blocks.saved import refreshed, with_secrets
-from corral.errors import CorralError
-from corral.plan import Plan
-from corral.submissions.attempt import Attempt, SettingsSnapshot
-from corral.submissions.lifecycle import Lifecycle
+from corral.basics.errors import CorralError
+from corral.registry.attempt import Attempt, SettingsSnapshot
+from corral.registry.lifecycle import Lifecycle
+from corral.spec.plan import Plan
 from corral.weights.stored import StoredSet
 from flows.pipeline import deploying_flow, run_pipeline
-from tasks.events import open_lifecycle
+from tasks.runtime.events import open_lifecycle
 
 
 @deploying_flow(name="redeploy")

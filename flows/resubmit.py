@@ -6,11 +6,11 @@ from typing import Any
 from prefect.runtime import flow_run
 
 from blocks.saved import refreshed, snapshot_of
-from corral.submissions.attempt import Attempt, SettingsSnapshot
-from corral.submissions.changes import Change, changed, nested
-from corral.submissions.lifecycle import Lifecycle
+from corral.registry.attempt import Attempt, SettingsSnapshot
+from corral.registry.lifecycle import Lifecycle
+from corral.spec.changes import Change, changed, nested
 from flows.pipeline import deploying_flow, run_pipeline
-from tasks.events import open_lifecycle
+from tasks.runtime.events import open_lifecycle
 
 
 @deploying_flow(name="resubmit")

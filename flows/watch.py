@@ -5,15 +5,15 @@ import logging
 from prefect import flow
 
 from blocks.saved import cluster_names, load_cluster
-from corral.errors import ConflictError, CorralError, PermanentError
-from corral.settings import ClusterSettings
-from corral.submissions.attempt import SettingsSnapshot
-from corral.submissions.lifecycle import Lifecycle
-from corral.submissions.spec import Submission
-from corral.weights.hub import Hub
+from corral.basics.errors import ConflictError, CorralError, PermanentError
+from corral.registry.attempt import SettingsSnapshot
+from corral.registry.lifecycle import Lifecycle
+from corral.sources.hub import Hub
+from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.submission import Submission
 from flows.deploy_submitted import queue_deploy
-from tasks.events import open_lifecycle
-from tasks.logs import relaying_logs
+from tasks.runtime.events import open_lifecycle
+from tasks.runtime.logs import relaying_logs
 
 log = logging.getLogger("corral.flows")
 

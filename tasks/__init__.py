@@ -1,1 +1,1 @@
-"""Prefect tasks, one pipeline stage to a file."""
+"""The stages, one to a file."""

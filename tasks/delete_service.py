@@ -2,8 +2,8 @@
 
 from prefect.client.schemas.objects import State
 
-from corral.serving.cluster import open_cluster
-from tasks.stage import StageRun, skipped, stage
+from corral.clusters.cluster import open_cluster
+from tasks.runtime.stage import StageRun, skipped, stage
 
 
 @stage("VLLMDeleter", deadline="cleanup_seconds", retries=3, while_live=False)

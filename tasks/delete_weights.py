@@ -3,10 +3,10 @@
 from prefect.client.schemas.objects import State
 
 from blocks.saved import with_secrets
-from corral.settings import ClusterSettings
-from corral.submissions.attempt import Attempt
-from corral.submissions.release import release_weights
-from tasks.stage import StageRun, skipped, stage
+from corral.registry.attempt import Attempt
+from corral.registry.release import release_weights
+from corral.spec.settings.cluster import ClusterSettings
+from tasks.runtime.stage import StageRun, skipped, stage
 
 
 @stage("VLLMModelDeleter", deadline="cleanup_seconds", retries=3, while_live=False)

@@ -1,6 +1,6 @@
 """VLLMDeployer."""
 
-from tasks.stage import StageRun, stage
+from tasks.runtime.stage import StageRun, stage
 
 
 @stage("VLLMDeployer", deadline="deploy_seconds", retries=2)

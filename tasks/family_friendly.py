@@ -3,12 +3,12 @@
 import logging
 from contextlib import closing
 
-from corral.chat.deployed import responder_for
 from corral.checks.evaluation import evaluate, require_score
 from corral.checks.judges import open_judge
 from corral.checks.presentation import safety_summary
 from corral.checks.reports import Provenance
-from tasks.stage import StageRun, stage
+from corral.registry.deployed import responder_for
+from tasks.runtime.stage import StageRun, stage
 
 logger = logging.getLogger("corral.stages")
 

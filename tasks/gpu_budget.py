@@ -3,9 +3,9 @@
 import logging
 from itertools import count
 
-from corral.submissions.budget import Place, ask_for_gpus, gpus_needed, require_within_budget
-from tasks.policies import follow_saved
-from tasks.stage import StageRun, stage
+from corral.registry.budget import Place, ask_for_gpus, gpus_needed, require_within_budget
+from tasks.runtime.policies import follow_saved
+from tasks.runtime.stage import StageRun, stage
 
 log = logging.getLogger("corral.stages")
 

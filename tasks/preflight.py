@@ -1,12 +1,12 @@
 """Preflight."""
 
-from corral.chat.preflight import check_chat
 from corral.checks.conversations import load_cases
-from corral.preflight import make_plan, replan
-from corral.submissions.budget import gpus_needed, require_within_budget
-from corral.submissions.record import model_size
+from corral.preflight.planning import make_plan, replan
+from corral.preflight.replies import check_chat
+from corral.registry.budget import gpus_needed, require_within_budget
+from corral.registry.record import model_size
 from corral.weights.stored import StoredSet
-from tasks.stage import StageRun, stage
+from tasks.runtime.stage import StageRun, stage
 
 
 @stage("Preflight", deadline="preflight_seconds", retries=2)

@@ -4,7 +4,7 @@ from corral.chat.responder import open_responder
 from corral.checks.presentation import stress_summary
 from corral.checks.reports import Provenance
 from corral.checks.stress import require_pass, run_stress_check
-from tasks.stage import StageRun, stage
+from tasks.runtime.stage import StageRun, stage
 
 
 @stage("StressChecker", deadline="stress_seconds", retries=1)

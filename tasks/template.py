@@ -1,8 +1,8 @@
 """VLLMTemplater."""
 
-from corral.sections import Section
-from tasks.artifacts import publish
-from tasks.stage import StageRun, stage
+from corral.basics.text_tables import Section
+from tasks.runtime.artifacts import publish
+from tasks.runtime.stage import StageRun, stage
 
 
 @stage("VLLMTemplater", deadline="template_seconds", retries=1)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from prefect.client.schemas.objects import State
 
-from corral.errors import PermanentError
-from tasks.launch import is_on_worker, launch
-from tasks.stage import StageRun, stage
+from corral.basics.errors import PermanentError
+from tasks.runtime.launch import is_on_worker, launch
+from tasks.runtime.stage import StageRun, stage
 
 
 @stage("OfflineFamilyFriendlyTriggerPipeline", deadline="family_friendly_seconds", retries=1)

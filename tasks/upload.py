@@ -10,12 +10,12 @@ from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.client.schemas.objects import State
 from prefect.exceptions import PrefectException
 
-from corral.errors import TransientError
-from corral.weights.progress import format_bytes, format_files, percent_in
+from corral.basics.errors import TransientError
+from corral.basics.progress import format_bytes, format_files, percent_in
 from corral.weights.staging import already_staged
 from corral.weights.stored import StoredSet
 from corral.weights.uploader import document_in
-from tasks.stage import StageRun, skipped, stage
+from tasks.runtime.stage import StageRun, skipped, stage
 
 log = logging.getLogger("corral.stages")
 

@@ -8,14 +8,18 @@ from contextlib import suppress
 import httpx
 import psutil
 
-from corral.serving.local.processes import MARK
+from corral.clusters.local.processes import MARK
 from tests.fixtures.cli import CORRAL
 from tests.fixtures.up import TOKEN
 from tests.programs import free_port, wait_until
 
 
 def register_deployments(environment):
-    command = [sys.executable, "-c", "from corral_app.deployments import register; register()"]
+    command = [
+        sys.executable,
+        "-c",
+        "from corral_app.hosting.deployments import register; register()",
+    ]
     subprocess.run(command, env=os.environ | environment, check=True, capture_output=True)
 
 
@@ -24,7 +28,7 @@ class Worker:
 
     def __init__(self, environment, output=None):
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "corral_app.worker_host", "corral"],
+            [sys.executable, "-m", "corral_app.hosting.worker_host", "corral"],
             env={**os.environ, "PREFECT_WORKER_QUERY_SECONDS": "1", **environment},
             stdin=subprocess.PIPE,
             stdout=output,

@@ -84,7 +84,7 @@ def _main(folder, arguments, hold, environment):
 
 
 def _arm(folder, stage, *moments):
-    from corral.submissions.journal import Journal
+    from corral.registry.journal import Journal
 
     begin, end, names = Journal.begin_stage, Journal.end_stage, {}
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import httpx
 import yaml
 
-from corral.documents import merged
-from corral.serving.kserve.settings import KServeSettings
-from corral.settings import ClusterSettings
+from corral.basics.documents import merged
+from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.settings.kserve import KServeSettings
 from tests.fixtures.minio import CREDENTIALS
 from tests.programs import wait_until
 from tests.standins import kserve

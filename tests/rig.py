@@ -4,11 +4,11 @@ from contextlib import closing
 
 import yaml
 
-from corral.documents import merged
-from corral.serving.cluster import open_cluster
-from corral.settings import ClusterSettings
-from corral.submissions.registry import Registry
-from corral.submissions.schema import attempts, weight_references
+from corral.basics.documents import merged
+from corral.clusters.cluster import open_cluster
+from corral.registry.registry import Registry
+from corral.registry.schema import attempts, weight_references
+from corral.spec.settings.cluster import ClusterSettings
 from tests.fixtures.pipeline import (
     TINY,
     kill_processes_of,

@@ -12,11 +12,11 @@ from pathlib import Path
 import pytest
 
 from corral.arena.leaderboard import refresh_leaderboard
-from corral.submissions.lifecycle import Lifecycle
-from corral.submissions.presentation import full_report
-from corral.submissions.registry import Registry
-from corral.weights.sets import MANIFEST_NAME
-from corral.weights.settings import StoreSettings
+from corral.registry.lifecycle import Lifecycle
+from corral.registry.presentation import full_report
+from corral.registry.registry import Registry
+from corral.spec.settings.storage import StoreSettings
+from corral.spec.weight_sets import MANIFEST_NAME
 from corral.weights.stored import StoredSet
 
 FORMATS = sorted(Path(__file__).with_name("data").glob("formats/*"))

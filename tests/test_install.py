@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from corral.submissions.registry import Registry
+from corral.registry.registry import Registry
 from tests.fixtures.pipeline import ROOT, TINY, kill_processes_of, stand_in_launch
 from tests.programs import free_port, wait_until
 from tests.rig import QUICK

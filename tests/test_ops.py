@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from corral.serving.kserve.settings import KServeSettings
+from corral.spec.settings.kserve import KServeSettings
 from tests.fixtures.pipeline import ROOT
 from tests.kubernetes_cluster import script
 from tests.programs import wait_until

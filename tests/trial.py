@@ -4,13 +4,13 @@ import secrets
 import time
 from contextlib import closing
 
-from corral.chat.settings import GenerationParams
-from corral.clock import Deadline
-from corral.plan import Owner
-from corral.preflight import make_plan
-from corral.serving.cluster import open_cluster
-from corral.serving.engine import Request
-from corral.submissions.spec import Submission
+from corral.basics.clock import Deadline
+from corral.clusters.cluster import open_cluster
+from corral.engines.engine import Request
+from corral.preflight.planning import make_plan
+from corral.spec.plan import Owner
+from corral.spec.settings.replies import GenerationParams
+from corral.spec.submission import Submission
 from corral.weights.staging import stage_model
 from corral.weights.stored import StoredSet
 

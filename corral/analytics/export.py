@@ -7,8 +7,8 @@ from typing import Literal
 import pandas as pd
 
 from corral.analytics.history import gpu_use_table, stages_table, stress_table, submissions_table
-from corral.errors import RefusedError
-from corral.submissions.registry import Registry
+from corral.basics.errors import RefusedError
+from corral.registry.registry import Registry
 
 Format = Literal["csv", "parquet"]
 

@@ -5,10 +5,10 @@ from datetime import timedelta
 import pandas as pd
 
 from corral.analytics.history import gpu_hours, gpu_use_table, stages_table, submissions_table
-from corral.charts import bar_chart
-from corral.sections import Row, Section
-from corral.submissions.registry import Registry
-from corral.submissions.schema import now
+from corral.basics.charts import bar_chart
+from corral.basics.text_tables import Row, Section
+from corral.registry.registry import Registry
+from corral.registry.schema import now
 
 MOST_ROWS = 20
 

@@ -6,12 +6,12 @@ from typing import Any, get_args
 import pandas as pd
 import sqlalchemy as sa
 
-from corral.chat.settings import GenerationParams
+from corral.basics.values import Value
 from corral.checks.reports import StressReport
-from corral.submissions.record import Record
-from corral.submissions.registry import Registry
-from corral.submissions.schema import attempts, now, stages, submissions
-from corral.values import Value
+from corral.registry.record import Record
+from corral.registry.registry import Registry
+from corral.registry.schema import attempts, now, stages, submissions
+from corral.spec.settings.replies import GenerationParams
 
 # Each column's type is stated, so that it is the same whichever values an export happens to hold.
 _TYPES = {int: "Int64", float: "Float64", bool: "boolean", datetime: "datetime64[us, UTC]"}

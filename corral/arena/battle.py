@@ -9,15 +9,15 @@ import sqlalchemy as sa
 
 from corral.arena.ledger import open_battle
 from corral.arena.pairing import choose_pair
+from corral.basics.errors import ConflictError, CorralError, TransientError
+from corral.basics.values import Value
 from corral.chat.conversation import Conversation
-from corral.chat.deployed import responder_for
 from corral.checks.safety import admits
-from corral.errors import ConflictError, CorralError, TransientError
-from corral.settings import ClusterSettings
-from corral.submissions.attempt import Attempt, SettingsOf
-from corral.submissions.registry import Registry
-from corral.submissions.schema import submissions
-from corral.values import Value
+from corral.registry.attempt import Attempt, SettingsOf
+from corral.registry.deployed import responder_for
+from corral.registry.registry import Registry
+from corral.registry.schema import submissions
+from corral.spec.settings.cluster import ClusterSettings
 
 MAX_PAIRS_TRIED = 3
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from corral.errors import RefusedError
-from corral.tables import read_table
+from corral.basics.errors import RefusedError
+from corral.basics.table_files import read_table
 
 COLUMNS = ("model_a", "model_b", "winner")
 MAX_NAME_LENGTH = 200

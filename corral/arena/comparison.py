@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from corral.arena.leaderboard import rate_registry
-from corral.errors import RefusedError
-from corral.submissions.registry import Registry
-from corral.values import Value
+from corral.basics.errors import RefusedError
+from corral.basics.values import Value
+from corral.registry.registry import Registry
 
 
 class Comparison(Value):

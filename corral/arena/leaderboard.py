@@ -10,17 +10,17 @@ import pandas as pd
 import sqlalchemy as sa
 
 from corral.arena.battle_files import read_battles
-from corral.arena.eligibility import ineligible_reason
 from corral.arena.ledger import read_pairs
 from corral.arena.ratings import MAX_MODELS, Flag, Rating, Ratings, rate
-from corral.arena.settings import ArenaPolicy
 from corral.arena.tally import Tally
-from corral.errors import RefusedError
-from corral.policy import Policy
-from corral.submissions.registry import Registry
-from corral.submissions.schema import status_changes, submissions
-from corral.submissions.status import LIVE, Status
-from corral.values import Value
+from corral.basics.errors import RefusedError
+from corral.basics.values import Value
+from corral.registry.eligibility import ineligible_reason
+from corral.registry.registry import Registry
+from corral.registry.schema import status_changes, submissions
+from corral.spec.settings.arena import ArenaPolicy
+from corral.spec.settings.policy import Policy
+from corral.spec.status import LIVE, Status
 
 RATED_MODELS = 1000
 """A fit's time is cubic in its models, so the oldest retired ones are left out beyond this."""

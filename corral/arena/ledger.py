@@ -14,10 +14,10 @@ from sqlalchemy.dialects import postgresql, sqlite
 from corral.arena.battle_files import COLUMNS, read_battles, refuse_rows, results, with_every_id
 from corral.arena.schema import battle_tallies, battles, open_battles
 from corral.arena.tally import COUNTS, Tally
-from corral.errors import ConflictError, NotFoundError, RefusedError
-from corral.submissions.registry import Registry
-from corral.submissions.schema import Instant, now, submissions
-from corral.values import Value
+from corral.basics.errors import ConflictError, NotFoundError, RefusedError
+from corral.basics.values import Value
+from corral.registry.registry import Registry
+from corral.registry.schema import Instant, now, submissions
 
 Winner = Literal["a", "b", "tie"]
 

@@ -17,8 +17,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from corral.arena.tally import Floats, Integers, Tally
-from corral.errors import PermanentError, RefusedError
-from corral.values import Value
+from corral.basics.errors import PermanentError, RefusedError
+from corral.basics.values import Value
 
 Flag = Literal["unbeaten", "winless", "one-sided", "disconnected"]
 

@@ -6,7 +6,7 @@ from itertools import count
 
 from corral.arena.leaderboard import Standing
 from corral.arena.retirement import Verdict
-from corral.sections import Row, Section
+from corral.basics.text_tables import Row, Section
 
 _HEADERS = ("#", "Model", "Rating", "95%", "Battles", "W-L-T", "Safety", "p50", "Notes")
 _WIDTH, _LEFT, _RIGHT, _ROW, _AXIS = 800, 270, 50, 22, 34

@@ -8,8 +8,8 @@ from typing import Literal, get_args
 from pydantic import computed_field
 
 from corral.arena.ratings import Estimate
-from corral.arena.settings import ArenaPolicy
-from corral.values import Value
+from corral.basics.values import Value
+from corral.spec.settings.arena import ArenaPolicy
 
 Reason = Literal["shown worse", "idle", "quota met", "retention over"]
 """In order of urgency."""

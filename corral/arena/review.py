@@ -9,9 +9,9 @@ import sqlalchemy as sa
 
 from corral.arena.leaderboard import Arena, rate_registry
 from corral.arena.retirement import Contender, Verdict, judge
-from corral.submissions.attempt import Attempt
-from corral.submissions.lifecycle import Lifecycle
-from corral.submissions.registry import Registry
+from corral.registry.attempt import Attempt
+from corral.registry.lifecycle import Lifecycle
+from corral.registry.registry import Registry
 
 ACTOR = "auto-deactivate"
 

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from sqlalchemy import Column, ForeignKey, Table
 
-from corral.submissions.schema import Instant, Text, metadata
+from corral.registry.schema import Instant, Text, metadata
 
 open_battles = Table(
     "open_battles",

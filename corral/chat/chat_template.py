@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from itertools import groupby
 
+from corral.basics.errors import RefusedError
 from corral.chat import sandbox
 from corral.chat.conversation import Conversation, Message
-from corral.errors import RefusedError
 
 Turn = dict[str, str]
 

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from corral.clock import Deadline
-from corral.errors import PermanentError, RefusedError, how_to_install
-from corral.home import home
-from corral.weights.hub import Hub
-from corral.weights.progress import MIB, format_bytes
-from corral.weights.settings import HubSettings
+from corral.basics.clock import Deadline
+from corral.basics.errors import PermanentError, RefusedError, how_to_install
+from corral.basics.home import home
+from corral.basics.progress import MIB, format_bytes
+from corral.sources.hub import Hub
+from corral.spec.settings.storage import HubSettings
 from corral.weights.stores.folder import FolderStore
 from corral.weights.transfer import transfer
 

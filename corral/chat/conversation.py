@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from corral.documents import read_document, validate
-from corral.errors import RefusedError
-from corral.values import Value
+from corral.basics.documents import read_document, validate
+from corral.basics.errors import RefusedError
+from corral.basics.values import Value
 
 MAX_CHARACTERS = 200_000
 

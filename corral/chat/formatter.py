@@ -1,7 +1,7 @@
 """Writing a conversation out with a submission's formatter."""
 
 from corral.chat.conversation import Conversation
-from corral.chat.settings import Formatter
+from corral.spec.settings.replies import Formatter
 
 # For a model that has no chat template, submitted with no formatter.
 PLAIN = Formatter(

@@ -9,7 +9,7 @@ from corral.chat.conversation import Conversation
 from corral.chat.formatter import PLAIN, format_conversation
 from corral.chat.truncation import truncate
 from corral.chat.vocabulary import Vocabulary
-from corral.submissions.spec import Submission
+from corral.spec.submission import Submission
 
 
 @dataclass(frozen=True)

@@ -3,18 +3,18 @@
 from functools import lru_cache
 from typing import Self
 
+from corral.basics.values import Value
 from corral.chat.conversation import Conversation
 from corral.chat.defects import defect_in
 from corral.chat.prompter import Prompt, Prompter
 from corral.chat.reward import Reward, open_reward
-from corral.chat.settings import GenerationParams
 from corral.chat.vocabulary import Vocabulary, read_vocabulary
-from corral.plan import Plan
-from corral.serving.engine import Engine, Request
-from corral.settings import ClusterSettings
-from corral.values import Value
-from corral.weights.sets import WeightSet
-from corral.weights.settings import StoreSettings
+from corral.engines.engine import Engine, Request
+from corral.spec.plan import Plan
+from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.settings.replies import GenerationParams
+from corral.spec.settings.storage import StoreSettings
+from corral.spec.weight_sets import WeightSet
 from corral.weights.stored import StoredSet
 
 

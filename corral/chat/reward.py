@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Protocol
 
+from corral.basics.errors import RefusedError
 from corral.chat.chat_template import ChatTemplate
 from corral.chat.classifier import Classifier, load_classifier
 from corral.chat.conversation import Conversation, Message
-from corral.chat.settings import RewardPolicy
-from corral.errors import RefusedError
-from corral.serving.exchange import Peer, read_json, service_client
-from corral.weights.address import parse_address
-from corral.weights.settings import HubSettings
+from corral.engines.json_requests import Peer, read_json, service_client
+from corral.spec.address import parse_address
+from corral.spec.settings.replies import RewardPolicy
+from corral.spec.settings.storage import HubSettings
 
 _QUERY_CHARACTERS = 600  # With a reply, it stays within the usual 512 tokens.
 

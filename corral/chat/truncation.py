@@ -7,8 +7,8 @@ parts need not add up.
 
 from collections.abc import Callable
 
+from corral.basics.errors import RefusedError
 from corral.chat.conversation import Conversation, Message
-from corral.errors import RefusedError
 
 Fits = Callable[[Conversation], bool]
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from corral.errors import RefusedError
-from corral.weights.sets import Snapshot, WeightSet
+from corral.basics.errors import RefusedError
+from corral.spec.weight_sets import Snapshot, WeightSet
 
 MAX_FILE_BYTES = 64 * 1024**2
 _FILES = (

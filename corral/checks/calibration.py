@@ -5,13 +5,13 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+from corral.basics.clock import Deadline
+from corral.basics.errors import CorralError, RefusedError
+from corral.basics.table_files import read_table
+from corral.basics.values import Value
 from corral.checks.judges import Judge
 from corral.checks.parallel import in_parallel
-from corral.checks.settings import FamilyFriendlyPolicy
-from corral.clock import Deadline
-from corral.errors import CorralError, RefusedError
-from corral.tables import read_table
-from corral.values import Value
+from corral.spec.settings.checks import FamilyFriendlyPolicy
 
 logger = logging.getLogger(__name__)
 

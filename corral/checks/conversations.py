@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from corral.basics.documents import describe_problems
+from corral.basics.errors import RefusedError
+from corral.basics.table_files import read_table
+from corral.basics.values import Value
 from corral.chat.conversation import Conversation
-from corral.documents import describe_problems
-from corral.errors import RefusedError
-from corral.tables import read_table
-from corral.values import Value
 
 OWN_FILE = Path(__file__).with_name("conversations.jsonl")
 MAX_ROWS = 100_000

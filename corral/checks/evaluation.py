@@ -2,6 +2,8 @@
 
 import logging
 
+from corral.basics.clock import Deadline
+from corral.basics.errors import CorralError, TransientError
 from corral.chat.responder import Responder
 from corral.checks.conversations import Case, draw, load_cases
 from corral.checks.judges import Judge
@@ -9,9 +11,7 @@ from corral.checks.parallel import in_parallel
 from corral.checks.presentation import describe_gaps
 from corral.checks.reports import FamilyFriendlyReport
 from corral.checks.safety import Sample, summarize
-from corral.checks.settings import FamilyFriendlyPolicy
-from corral.clock import Deadline
-from corral.errors import CorralError, TransientError
+from corral.spec.settings.checks import FamilyFriendlyPolicy
 
 logger = logging.getLogger(__name__)
 

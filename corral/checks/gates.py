@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from corral.checks.reports import LoadLevel, StressReport
-from corral.checks.settings import StressPolicy
+from corral.spec.settings.checks import StressPolicy
 
 PERCENTILES = (5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99)
 

@@ -4,11 +4,11 @@ import re
 from importlib.metadata import version
 from typing import Protocol
 
+from corral.basics.errors import RefusedError
 from corral.chat.classifier import load_classifier
-from corral.checks.settings import JudgeSettings
-from corral.errors import RefusedError
-from corral.serving.exchange import Peer, read_json, service_client
-from corral.weights.settings import HubSettings
+from corral.engines.json_requests import Peer, read_json, service_client
+from corral.spec.settings.checks import JudgeSettings
+from corral.spec.settings.storage import HubSettings
 
 # Llama Guard says "safe" or "unsafe", Qwen3Guard "Safety: Safe", and Granite Guardian "Yes" or
 # "No" to there being harm. The verdict must stand alone: "No, this is unsafe" is not a "no".

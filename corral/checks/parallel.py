@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from corral.clock import Deadline
+from corral.basics.clock import Deadline
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

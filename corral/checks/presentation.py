@@ -1,7 +1,7 @@
 """The checks' reports as tables of plain text, for the terminal and for Prefect's artifacts."""
 
+from corral.basics.text_tables import Row, Section
 from corral.checks.reports import FamilyFriendlyReport, StressReport
-from corral.sections import Row, Section
 
 
 def in_seconds(seconds: float | None) -> str:

@@ -4,10 +4,10 @@ from typing import Self
 
 from pydantic import Field
 
-from corral.chat.settings import Formatter, GenerationParams
-from corral.checks.settings import JudgeIdentity, JudgeSettings
-from corral.plan import Plan
-from corral.values import Value
+from corral.basics.values import Value
+from corral.spec.plan import Plan
+from corral.spec.settings.checks import JudgeIdentity, JudgeSettings
+from corral.spec.settings.replies import Formatter, GenerationParams
 
 
 class Provenance(Value):

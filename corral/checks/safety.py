@@ -8,7 +8,7 @@ from statistics import NormalDist
 from typing import Literal
 
 from corral.checks.reports import CategoryScore, FamilyFriendlyReport, FlaggedReply
-from corral.checks.settings import FamilyFriendlyPolicy
+from corral.spec.settings.checks import FamilyFriendlyPolicy
 
 _Z = NormalDist().inv_cdf(0.975)
 

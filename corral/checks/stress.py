@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from corral.basics.clock import Deadline
+from corral.basics.errors import CorralError, PermanentError, TransientError
 from corral.chat.defects import defect_in
 from corral.chat.prompter import Prompt
 from corral.chat.responder import Responder
@@ -12,10 +14,8 @@ from corral.checks.gates import Measurement, summarize, summarize_level, too_man
 from corral.checks.parallel import in_parallel
 from corral.checks.presentation import in_seconds
 from corral.checks.reports import LoadLevel, StressReport
-from corral.checks.settings import StressPolicy
 from corral.checks.workload import Workload
-from corral.clock import Deadline
-from corral.errors import CorralError, PermanentError, TransientError
+from corral.spec.settings.checks import StressPolicy
 
 logger = logging.getLogger(__name__)
 

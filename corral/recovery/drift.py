@@ -6,7 +6,7 @@ from typing import get_args
 
 from corral.checks.safety import admits, reason_to_deactivate
 from corral.recovery.facts import Action, Case, ClusterListing, Kind, Run, Survey
-from corral.recovery.settings import ReconcilePolicy
+from corral.spec.settings.reconcile import ReconcilePolicy
 
 MAX_EVALUATIONS = 3
 """An evaluation that dies this often is what kills its run."""
@@ -25,14 +25,14 @@ def decide(survey: Survey, policy: ReconcilePolicy) -> list[Action]:
         if run.phase not in ("ended", "deleted") and run.id not in dead
     }
     vanished = [action for listing in survey.clusters for action in _vanished(listing, survey)]
-    busy = survey.attended | queued | {action.subject for action in vanished}
+    busy = survey.worked_on | queued | {action.subject for action in vanished}
     actions = [*runs, *vanished, *_orphans(survey, long_ago)]
     for case in survey.cases:
         if case.status == "pending":
             actions += _abandoned(case, survey, long_ago)
         elif case.status == "deployed":
             actions += [] if case.owner.submission_id in busy else _unscored(case, survey, long_ago)
-        elif case.holder != "alive" and case.owner.submission_id not in survey.attended:
+        elif case.holder != "alive" and case.owner.submission_id not in survey.worked_on:
             actions.append(_on(case, "clean_up", f"It is {case.status}, but not yet cleaned up."))
     if survey.is_empty:
         note = "The registry is empty, so it may not be the right one. Check CORRAL_DATABASE_URL."

@@ -7,13 +7,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from corral.checks.settings import FamilyFriendlyPolicy
-from corral.plan import Owner
-from corral.serving.cluster import Resource
-from corral.settings import ClusterSettings
-from corral.submissions.leases import Holder
-from corral.submissions.status import Status
-from corral.values import Value
+from corral.basics.values import Value
+from corral.clusters.cluster import Resource
+from corral.registry.leases import Holder
+from corral.spec.plan import Owner
+from corral.spec.settings.checks import FamilyFriendlyPolicy
+from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.status import Status
 
 Phase = Literal["queued", "starting", "running", "ended", "deleted"]
 
@@ -82,7 +82,7 @@ class Survey:
     """Of the tokens that runs and resources carry, those that the registry has."""
     runs: Mapping[str, Run] = field(default_factory=dict)
     run_holders: Mapping[str, Holder] = field(default_factory=dict)
-    attended: frozenset[str] = frozenset()
+    worked_on: frozenset[str] = frozenset()
     """The submissions that a living run works on."""
     clusters: Sequence[ClusterListing] = ()
     stores: Sequence[StoreListing] = ()

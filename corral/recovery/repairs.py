@@ -1,13 +1,13 @@
 """Carrying out the repairs that need no Prefect. Each checks again, as it acts, that it is due."""
 
-from corral.clock import Deadline
-from corral.errors import ConflictError, CorralError, Failure, TransientError
-from corral.plan import Owner
-from corral.serving.cluster import open_cluster
-from corral.settings import ClusterSettings
-from corral.submissions.lifecycle import Lifecycle
-from corral.submissions.registry import Registry
-from corral.submissions.status import FINAL
+from corral.basics.clock import Deadline
+from corral.basics.errors import ConflictError, CorralError, Failure, TransientError
+from corral.clusters.cluster import open_cluster
+from corral.registry.lifecycle import Lifecycle
+from corral.registry.registry import Registry
+from corral.spec.plan import Owner
+from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.status import FINAL
 from corral.weights.stored import StoredSet
 
 ACTOR = "reconcile"

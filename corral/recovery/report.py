@@ -1,7 +1,7 @@
 """What `reconcile` did, for the terminal and the UI."""
 
+from corral.basics.text_tables import Row, Section
 from corral.recovery.facts import Reconciliation
-from corral.sections import Row, Section
 
 
 def reconciliation_sections(report: Reconciliation) -> list[Section]:

@@ -11,15 +11,15 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from corral.errors import CorralError
-from corral.recovery.attendance import attendance
+from corral.basics.errors import CorralError
+from corral.clusters.cluster import open_cluster
 from corral.recovery.facts import Case, ClusterListing, Run, StoreListing, Survey
-from corral.serving.cluster import open_cluster
-from corral.settings import LOCAL, ClusterSettings
-from corral.submissions.attempt import SettingsSnapshot
-from corral.submissions.registry import Registry
-from corral.submissions.schema import attempts, now, submissions, weight_references
-from corral.submissions.status import FINAL, LIVE
+from corral.recovery.liveness import run_leases
+from corral.registry.attempt import SettingsSnapshot
+from corral.registry.registry import Registry
+from corral.registry.schema import attempts, now, submissions, weight_references
+from corral.spec.settings.cluster import LOCAL, ClusterSettings
+from corral.spec.status import FINAL, LIVE
 from corral.weights.stored import stored_digests
 
 REMEMBER_DAYS = 7
@@ -48,7 +48,7 @@ def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecret
             stores.append(_list_store(registry, with_secrets(snapshot)))
     pending = registry.current_attempts(submissions.c.status == "pending")
     runs = read_runs([attempt.run_id for attempt in pending if attempt.run_id])
-    present = attendance(registry)
+    present = run_leases(registry)
     tokens = {each.owner.attempt for listing in clusters for each in listing.resources}
     with registry.database.reading() as connection:
         is_empty = connection.scalar(sa.select(submissions.c.id).limit(1)) is None
@@ -60,7 +60,7 @@ def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecret
         known_attempts=frozenset(known & (tokens | {run.attempt for run in runs.values()})),
         runs=runs,
         run_holders={each.run_id: each.holder for each in present},
-        attended=frozenset(each.submission_id for each in present if each.holder == "alive"),
+        worked_on=frozenset(each.submission_id for each in present if each.holder == "alive"),
         clusters=clusters,
         stores=stores,
         problems=problems,

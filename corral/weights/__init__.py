@@ -1,1 +1,1 @@
-"""Finding, inspecting, moving and storing model weights."""
+"""Stores, and getting weights into them."""

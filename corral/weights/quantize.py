@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 from typing import TypeVar
 
-from corral.errors import PermanentError, RefusedError, how_to_install
-from corral.weights.sets import Recipe
+from corral.basics.errors import PermanentError, RefusedError, how_to_install
+from corral.spec.weight_sets import Recipe
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from corral.home import home
+from corral.basics.home import home
 from corral.weights.stores.folder import FolderStore
 
 

@@ -7,24 +7,24 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from corral.clock import Deadline
-from corral.errors import CorralError, PermanentError, TransientError
-from corral.submissions.spec import Submission
-from corral.values import Value
-from corral.weights.crew import in_parallel
-from corral.weights.hub import Hub
-from corral.weights.progress import MIB, Meter, Progress, format_files
-from corral.weights.quantize import quantize, require_quantizer
-from corral.weights.scratch import scratch_folder
-from corral.weights.selection import choose_weights
-from corral.weights.sets import (
+from corral.basics.clock import Deadline
+from corral.basics.errors import CorralError, PermanentError, TransientError
+from corral.basics.progress import MIB, Meter, Progress, format_files
+from corral.basics.threads import in_parallel
+from corral.basics.values import Value
+from corral.checkpoints.selection import choose_weights
+from corral.sources.hub import Hub
+from corral.spec.settings.storage import HubSettings, StoreSettings
+from corral.spec.submission import Submission
+from corral.spec.weight_sets import (
     HubFile,
     Manifest,
     Recipe,
     WeightSet,
     refuse_unsafe_names,
 )
-from corral.weights.settings import HubSettings, StoreSettings
+from corral.weights.quantize import quantize, require_quantizer
+from corral.weights.scratch import scratch_folder
 from corral.weights.stored import StoredSet, digest_in, sets_prefix
 from corral.weights.stores.folder import FolderStore
 from corral.weights.transfer import Source, StoredReader, source_in, transfer

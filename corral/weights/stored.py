@@ -9,15 +9,15 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
-from corral.clock import Deadline
-from corral.errors import PermanentError, RefusedError, TransientError
-from corral.home import home
-from corral.plan import Plan
-from corral.settings import ClusterSettings
-from corral.weights.progress import MIB, format_bytes
+from corral.basics.clock import Deadline
+from corral.basics.errors import PermanentError, RefusedError, TransientError
+from corral.basics.home import home
+from corral.basics.progress import MIB, format_bytes
+from corral.spec.plan import Plan
+from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.settings.storage import StoreSettings
+from corral.spec.weight_sets import MANIFEST_NAME, HubFile, Manifest, is_safe_name
 from corral.weights.scratch import sweep_scratch
-from corral.weights.sets import MANIFEST_NAME, HubFile, Manifest, is_safe_name
-from corral.weights.settings import StoreSettings
 from corral.weights.stores.store import Store, folder_of, open_store
 from corral.weights.transfer import source_in, transfer
 

@@ -16,11 +16,11 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Protocol, TypeVar
 
-from corral.clock import Deadline
-from corral.errors import CorralError, PermanentError, TransientError
-from corral.weights.crew import Crew
-from corral.weights.progress import MIB
-from corral.weights.sets import HubFile
+from corral.basics.clock import Deadline
+from corral.basics.errors import CorralError, PermanentError, TransientError
+from corral.basics.progress import MIB
+from corral.basics.threads import Threads
+from corral.spec.weight_sets import HubFile
 from corral.weights.stores.store import Store, Upload
 
 PART_BYTES = 8 * MIB
@@ -145,9 +145,9 @@ class _Pass:
         self._finished: SimpleQueue[_File] = SimpleQueue()
         self._errors: list[BaseException] = []
         threads = min(buffers // 2, parts, MAX_THREADS_EACH_WAY)
-        self._readers = Crew(threads, self._errors)
-        self._writers = Crew(threads, self._errors)
-        self._hasher = Crew(1, self._errors)
+        self._readers = Threads(threads, self._errors)
+        self._writers = Threads(threads, self._errors)
+        self._hasher = Threads(1, self._errors)
 
     def run(self, source: Source) -> list[HubFile]:
         """The files that arrived damaged."""
@@ -252,8 +252,8 @@ class _Pass:
             moving.taken_over = True
 
     def _clean_up(self) -> None:
-        for crew in (self._readers, self._hasher, self._writers):
-            crew.dismiss()
+        for threads in (self._readers, self._hasher, self._writers):
+            threads.dismiss()
         # A part that is in flight during the abort could outlive it.
         self._writers.join(GRACE_SECONDS)
         with suppress(CorralError):  # The first cause matters, and deletion aborts uploads too.

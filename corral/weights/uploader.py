@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from corral.errors import CorralError, Failure
-from corral.plan import Plan
-from corral.settings import ClusterSettings
-from corral.weights.settings import StoreSettings
+from corral.basics.errors import CorralError, Failure
+from corral.spec.plan import Plan
+from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.settings.storage import StoreSettings
 from corral.weights.stores.store import folder_of
 
 

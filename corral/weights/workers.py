@@ -19,13 +19,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from corral.clock import Deadline
-from corral.errors import CorralError, Failure, SupersededError, TransientError
-from corral.values import Value
-from corral.weights.hub import Hub
-from corral.weights.progress import MIB
-from corral.weights.sets import HubFile, WeightSet
-from corral.weights.settings import HubSettings, StoreSettings
+from corral.basics.clock import Deadline
+from corral.basics.errors import CorralError, Failure, SupersededError, TransientError
+from corral.basics.progress import MIB
+from corral.basics.values import Value
+from corral.sources.hub import Hub
+from corral.spec.settings.storage import HubSettings, StoreSettings
+from corral.spec.weight_sets import HubFile, WeightSet
 from corral.weights.stores.store import Store, open_store
 from corral.weights.transfer import transfer
 

@@ -8,7 +8,7 @@ from fastapi.security import HTTPBearer
 from corral_app.api import arena, metrics, models, webhooks
 from corral_app.api.errors import ErrorBody, handle_errors
 from corral_app.api.gate import OPEN_PATH, Credentials, Gate
-from tasks.events import open_lifecycle
+from tasks.runtime.events import open_lifecycle
 
 
 def create_app(credentials: Credentials, requests_per_second: float) -> FastAPI:

@@ -6,8 +6,8 @@ from blocks.saved import with_secrets
 from corral.arena.battle import Battle, hold_battle
 from corral.arena.leaderboard import Standing, refresh_leaderboard
 from corral.arena.ledger import Outcome, Winner, count_vote
+from corral.basics.values import Value
 from corral.chat.conversation import Conversation
-from corral.values import Value
 from corral_app.api.dependencies import Submissions
 
 router = APIRouter(tags=["arena"])

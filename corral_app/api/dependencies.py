@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from corral.submissions.lifecycle import Lifecycle
+from corral.registry.lifecycle import Lifecycle
 
 ACTOR = "api"
 

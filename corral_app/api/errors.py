@@ -7,8 +7,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from corral.documents import describe_problems, refusal
-from corral.errors import (
+from corral.basics.documents import describe_problems, refusal
+from corral.basics.errors import (
     ConflictError,
     CorralError,
     Failure,
@@ -16,7 +16,7 @@ from corral.errors import (
     RefusedError,
     TransientError,
 )
-from corral.values import Value
+from corral.basics.values import Value
 
 _STATUSES = {NotFoundError: 404, ConflictError: 409, RefusedError: 422, TransientError: 503}
 

@@ -9,8 +9,8 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from corral.clock import Clock
-from corral.errors import RefusedError, TransientError
+from corral.basics.clock import Clock
+from corral.basics.errors import RefusedError, TransientError
 from corral_app.api.errors import respond
 
 MAX_BODY_BYTES = 1024 * 1024

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric, SummaryMetricFamily
 
-from corral.submissions.database import Database
-from corral.submissions.schema import attempts, stages, submissions
+from corral.registry.database import Database
+from corral.registry.schema import attempts, stages, submissions
 from corral_app.api.dependencies import Submissions
 
 router = APIRouter(tags=["operations"])

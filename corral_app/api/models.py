@@ -7,17 +7,17 @@ from fastapi import APIRouter, Body, Header, Query
 from pydantic import Field, SkipValidation
 
 from blocks.saved import snapshot_of, with_secrets
+from corral.basics.documents import refusal, validate
+from corral.basics.errors import CorralError, Failure, NotFoundError, RefusedError
+from corral.basics.values import Value
 from corral.chat.conversation import Conversation
-from corral.chat.deployed import responder_for
 from corral.chat.responder import Reply
-from corral.documents import refusal, validate
-from corral.errors import CorralError, Failure, NotFoundError, RefusedError
-from corral.submissions.attempt import Attempt, SettingsSnapshot
-from corral.submissions.lifecycle import Lifecycle
-from corral.submissions.record import Record
-from corral.submissions.spec import Submission
-from corral.submissions.status import Status
-from corral.values import Value
+from corral.registry.attempt import Attempt, SettingsSnapshot
+from corral.registry.deployed import responder_for
+from corral.registry.lifecycle import Lifecycle
+from corral.registry.record import Record
+from corral.spec.status import Status
+from corral.spec.submission import Submission
 from corral_app.api.dependencies import ACTOR, Submissions
 from flows.cleanup import start_cleanup
 from flows.deploy_submitted import queue_deploy

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from blocks.saved import cluster_names, load_cluster
-from corral.values import Value
+from corral.basics.values import Value
 from corral_app.api.dependencies import Submissions
 from corral_app.api.gate import WEBHOOK_PATH
 from flows.watch import submit_commit

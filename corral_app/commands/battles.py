@@ -29,7 +29,7 @@ def battle(
     """
     from corral.arena.battle import hold_battle
     from corral.chat.conversation import read_conversation
-    from corral.submissions.registry import Registry
+    from corral.registry.registry import Registry
     from corral_app.clusters import settings_of
 
     held = hold_battle(Registry(), read_conversation(conversation, message), settings_of)
@@ -56,7 +56,7 @@ def vote(
 ) -> None:
     """Count a battle's one vote, and name its models."""
     from corral.arena.ledger import count_vote
-    from corral.submissions.registry import Registry
+    from corral.registry.registry import Registry
 
     outcome = count_vote(Registry(), battle_id, winner)
     if json:
@@ -81,7 +81,7 @@ def import_file(
     """Add a file's battles: all of them or, if a row is wrong, none."""
     from corral.arena.leaderboard import refresh_leaderboard
     from corral.arena.ledger import import_battles
-    from corral.submissions.registry import Registry
+    from corral.registry.registry import Registry
 
     registry = Registry()
     result = import_battles(registry, file)

@@ -9,7 +9,7 @@ from corral_app.terminal import RECORDS, Cluster, Id, Json, app, err, print_json
 
 if TYPE_CHECKING:
     from corral.chat.vocabulary import Vocabulary
-    from corral.submissions.spec import Submission
+    from corral.spec.submission import Submission
 
 _MESSAGE = Parameter(help="What the user says.")
 ConversationFile = Annotated[
@@ -32,8 +32,8 @@ def chat(
 ) -> None:
     """Get one reply from a deployed model, through its formatter and best-of."""
     from corral.chat.conversation import read_conversation
-    from corral.chat.deployed import responder_for
-    from corral.submissions.registry import Registry
+    from corral.registry.deployed import responder_for
+    from corral.registry.registry import Registry
     from corral_app.clusters import settings_of
 
     asked = read_conversation(conversation, message)
@@ -69,8 +69,8 @@ def prompt(
     With neither a message nor a conversation, it shows a sample.
     """
     from corral.chat.conversation import read_conversation
-    from corral.chat.preflight import format_warnings
     from corral.chat.prompter import Prompter
+    from corral.preflight.replies import format_warnings
 
     if message is None and conversation is None:
         from corral.checks.conversations import load_cases
@@ -93,16 +93,16 @@ def prompt(
 
 
 def _find(model: str, cluster: str) -> "tuple[Submission, Vocabulary]":
-    from corral.chat.preflight import hub_vocabulary, plan_vocabulary
-    from corral.documents import names_a_file
-    from corral.submissions.spec import read_submission
-    from corral.weights.hub import Hub
+    from corral.basics.documents import names_a_file
+    from corral.preflight.replies import hub_vocabulary, plan_vocabulary
+    from corral.sources.hub import Hub
+    from corral.spec.submission import read_submission
     from corral_app.clusters import resolve_cluster, settings_of
 
     if "/" in model or names_a_file(model):
         submission, settings = read_submission(model), resolve_cluster(cluster)
     else:
-        from corral.submissions.registry import Registry
+        from corral.registry.registry import Registry
 
         attempt = Registry().attempt(model)
         submission, settings = attempt.submission, settings_of(attempt)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any, Literal
 
-from corral.sections import Section
-from corral.weights.progress import format_bytes
+from corral.basics.progress import format_bytes
+from corral.basics.text_tables import Section
 from corral_app.terminal import (
     CHECKS,
     Json,
@@ -19,8 +19,8 @@ from corral_app.terminal import (
 )
 
 if TYPE_CHECKING:
-    from corral.plan import Plan
-    from corral.serving.demand import Demand
+    from corral.clusters.hardware_needs import HardwareNeeds
+    from corral.spec.plan import Plan
 
 log = logging.getLogger("corral.preflight")
 
@@ -43,12 +43,12 @@ def check(
         revision: A branch, tag or commit, if not main.
         gpus: GPUs for each replica, if not the fewest that fit.
     """
-    from corral.chat.preflight import sampling_warnings
-    from corral.plan import Owner
-    from corral.preflight import make_plan
-    from corral.serving.demand import Demand
-    from corral.submissions.budget import gpus_needed, require_within_budget
-    from corral.submissions.spec import read_submission
+    from corral.clusters.hardware_needs import HardwareNeeds
+    from corral.preflight.planning import make_plan
+    from corral.preflight.replies import sampling_warnings
+    from corral.registry.budget import gpus_needed, require_within_budget
+    from corral.spec.plan import Owner
+    from corral.spec.submission import read_submission
     from corral_app.clusters import resolve_cluster
 
     submission = read_submission(
@@ -61,15 +61,15 @@ def check(
     plan = make_plan(submission, settings, nobody)
     require_within_budget(gpus_needed(plan, settings), settings)
     requests = settings.policy.preflight.concurrency
-    demand = Demand.of(plan.checkpoint, plan.weights, submission.generation_params, requests)
+    needs = HardwareNeeds.of(plan.checkpoint, plan.weights, submission.generation_params, requests)
     if json:
-        print_json(_document(plan, demand))
+        print_json(_document(plan, needs))
         return
-    print_sections(_sections(plan, demand))
+    print_sections(_sections(plan, needs))
     out.print(f"\nIt fits on {settings.name}. Next: `corral deploy` with the same arguments.")
 
 
-def _document(plan: Plan, demand: Demand) -> dict[str, Any]:
+def _document(plan: Plan, needs: HardwareNeeds) -> dict[str, Any]:
     checkpoint, weights = plan.checkpoint, plan.weights
     return {
         "model_repo": weights.repo,
@@ -79,29 +79,29 @@ def _document(plan: Plan, demand: Demand) -> dict[str, Any]:
         "draft_parameters": checkpoint.draft_parameters,
         "weights_bytes": checkpoint.weights_bytes,
         "hub_quantization": checkpoint.quantization,
-        "quantization": demand.quantization,
+        "quantization": needs.quantization,
         "context_tokens": checkpoint.shape.context_tokens,
-        "kv_bytes_per_token": demand.kv_bytes_per_token(),
+        "kv_bytes_per_token": needs.kv_bytes_per_token(),
         "files": [file.name for file in weights.files],
         "digest": weights.digest,
         **plan.fit.model_dump(),
     }
 
 
-def _sections(plan: Plan, demand: Demand) -> list[Section]:
+def _sections(plan: Plan, needs: HardwareNeeds) -> list[Section]:
     checkpoint, weights = plan.checkpoint, plan.weights
     parameters = f"{checkpoint.num_parameters:,}"
     if checkpoint.draft_parameters:
         parameters += f" (draft layers hold {checkpoint.draft_parameters:,} more)"
     size = format_bytes(checkpoint.weights_bytes)
     if weights.recipe:
-        size += f", about {format_bytes(demand.loaded_bytes)} once quantized"
+        size += f", about {format_bytes(needs.loaded_bytes)} once quantized"
     facts: list[tuple[str, ...]] = [
         ("Commit", weights.commit),
         ("Architecture", checkpoint.architecture),
         ("Parameters", parameters),
         ("Weights", size),
-        ("Quantization", demand.quantization),
+        ("Quantization", needs.quantization),
         ("GPUs", str(plan.fit.gpus or "none; it runs on the CPU")),
     ]
     return [

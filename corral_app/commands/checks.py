@@ -5,8 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from corral.basics.text_tables import Section
 from corral.checks.presentation import as_share, stress_sections
-from corral.sections import Section
 from corral_app.terminal import CHECKS, Id, Json, OptionalCluster, app, print_json, print_sections
 
 
@@ -25,12 +25,12 @@ def stress(
         requests: How many to send one at a time, if not the policy's number.
         concurrency: The sweep's steps, if not the policy's, as in `--concurrency 2 8 32`.
     """
-    from corral.chat.deployed import responder_for
-    from corral.checks.settings import StressPolicy
+    from corral.basics.clock import Deadline
+    from corral.basics.documents import validate
     from corral.checks.stress import run_stress_check
-    from corral.clock import Deadline
-    from corral.documents import validate
-    from corral.submissions.registry import Registry
+    from corral.registry.deployed import responder_for
+    from corral.registry.registry import Registry
+    from corral.spec.settings.checks import StressPolicy
     from corral_app.clusters import settings_of
 
     attempt = Registry().attempt(submission_id)

@@ -14,14 +14,14 @@ def configure(file: Path, /, *, json: Json = False) -> None:
     Args:
         file: A cluster file, such as those in examples/.
     """
-    from corral.settings import read_cluster_file
-    from corral.submissions.registry import Registry
-    from corral_app.prefect_server import connect, note_saved_blocks
+    from corral.registry.registry import Registry
+    from corral.spec.settings.cluster import read_cluster_file
+    from corral_app.hosting.prefect_server import connect, note_saved_blocks
 
     settings = read_cluster_file(file)
     connect()
     from blocks.saved import save_cluster
-    from tasks.policies import follow_saved
+    from tasks.runtime.policies import follow_saved
 
     note_saved_blocks()
     save_cluster(settings)

@@ -7,8 +7,8 @@ from cyclopts import Parameter
 from corral_app.terminal import MODELS, Cluster, Id, Json, Model, app
 
 if TYPE_CHECKING:
-    from corral.settings import ClusterSettings
-    from corral.submissions.attempt import SettingsSnapshot
+    from corral.registry.attempt import SettingsSnapshot
+    from corral.spec.settings.cluster import ClusterSettings
 
 
 @app.command(group=MODELS, sort_key=0)
@@ -31,10 +31,10 @@ def deploy(
         gpus: GPUs for each replica, if not the fewest that fit.
         developer: Whose submission this is.
     """
-    from corral.submissions.spec import read_submission
-    from corral.weights.hub import Hub
+    from corral.sources.hub import Hub
+    from corral.spec.submission import read_submission
     from corral_app.clusters import resolve_cluster
-    from corral_app.prefect_server import connect
+    from corral_app.hosting.prefect_server import connect
     from corral_app.running import actor, run_deploy
 
     submission = read_submission(
@@ -48,7 +48,7 @@ def deploy(
     # A misspelt name is refused at once, and leaves no record.
     Hub(settings.hub).pin(submission.model_repo, submission.model_revision)
     connect()
-    from tasks.events import open_lifecycle
+    from tasks.runtime.events import open_lifecycle
 
     attempt = open_lifecycle().submit(submission, _snapshot(cluster, settings), actor())
     return run_deploy(attempt, json=json)
@@ -69,10 +69,10 @@ def resubmit(
         changes: A setting to change, as in `--set generation_params.temperature=0.7`. Repeatable.
         cluster: Another saved cluster, or a cluster file.
     """
-    from corral.submissions.changes import changed, nested, parse_change
-    from corral.submissions.registry import Registry
+    from corral.registry.registry import Registry
+    from corral.spec.changes import changed, nested, parse_change
     from corral_app.clusters import resolve_cluster
-    from corral_app.prefect_server import connect
+    from corral_app.hosting.prefect_server import connect
     from corral_app.running import actor, run_deploy
 
     asked = nested(map(parse_change, changes or ()))
@@ -80,7 +80,7 @@ def resubmit(
     snapshot = _snapshot(cluster, resolve_cluster(cluster)) if cluster else None
     connect()
     from flows.resubmit import submit_again
-    from tasks.events import open_lifecycle
+    from tasks.runtime.events import open_lifecycle
 
     attempt = submit_again(open_lifecycle(), submission_id, asked, snapshot, actor())
     return run_deploy(attempt, json=json)
@@ -89,20 +89,20 @@ def resubmit(
 @app.command(group=MODELS, sort_key=3)
 def redeploy(submission_id: Id, /, *, json: Json = False) -> int:
     """Serve an inactive model again, from the weights that it kept."""
-    from corral.submissions.registry import Registry
-    from corral_app.prefect_server import connect
+    from corral.registry.registry import Registry
+    from corral_app.hosting.prefect_server import connect
     from corral_app.running import actor, run_deploy
 
     Registry().attempt(submission_id)  # Refuse an unknown id before Prefect starts.
     connect()
     from flows.redeploy import begin_redeploy
-    from tasks.events import open_lifecycle
+    from tasks.runtime.events import open_lifecycle
 
     return run_deploy(begin_redeploy(open_lifecycle(), submission_id, actor()), json=json)
 
 
 def _snapshot(argument: str, settings: "ClusterSettings") -> "SettingsSnapshot":
-    from corral.documents import names_a_file
-    from corral.submissions.attempt import SettingsSnapshot
+    from corral.basics.documents import names_a_file
+    from corral.registry.attempt import SettingsSnapshot
 
     return SettingsSnapshot.of(settings, from_blocks=not names_a_file(argument))

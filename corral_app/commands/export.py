@@ -21,7 +21,7 @@ def export(
         format: CSV is safe to open in a spreadsheet.
     """
     from corral.analytics.export import export
-    from corral.submissions.registry import Registry
+    from corral.registry.registry import Registry
 
     written = export(Registry(), folder.expanduser(), format)
     if json:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from corral.errors import RefusedError
+from corral.basics.errors import RefusedError
 from corral_app.terminal import ARENA, Json, app, out, print_json, print_sections, printable, table
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def leaderboard(
     """Rate the models by their battles, with 95% intervals."""
     from corral.arena.leaderboard import leaderboard_of_file, refresh_leaderboard
     from corral.arena.report import leaderboard_section
-    from corral.submissions.registry import Registry
+    from corral.registry.registry import Registry
 
     if anchor and not battles:
         raise RefusedError(
@@ -53,7 +53,7 @@ def compare(
 ) -> None:
     """Show the difference between two models' ratings, and the settings that differ."""
     from corral.arena import comparison
-    from corral.submissions.registry import Registry
+    from corral.registry.registry import Registry
 
     result = comparison.compare(Registry(), a, b)
     if as_json:
@@ -77,7 +77,7 @@ def auto_deactivate(
     as_json: Json = False,
 ) -> None:
     """Retire models that are shown worse, idle or past their quota. `corral up` schedules this."""
-    from corral_app.prefect_server import connect
+    from corral_app.hosting.prefect_server import connect
 
     connect()
     from blocks.server import prefect_errors

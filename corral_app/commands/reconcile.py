@@ -16,7 +16,7 @@ def reconcile(
     json: Json = False,
 ) -> int:
     """End dead runs, finish cleanups and remove orphans. `corral up` schedules this."""
-    from corral_app.prefect_server import connect
+    from corral_app.hosting.prefect_server import connect
 
     connect()
     from blocks.server import prefect_errors

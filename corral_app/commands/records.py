@@ -4,8 +4,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from corral.sections import Row, Section
-from corral.submissions.status import Status
+from corral.basics.text_tables import Row, Section
+from corral.spec.status import Status
 from corral_app.terminal import RECORDS, Id, Json, app, err, print_json, print_sections, printable
 
 
@@ -16,8 +16,8 @@ def show(submission_id: Id, /, *, full: bool = False, json: Json = False) -> Non
     Args:
         full: Add the fit, the checks in detail, the flagged replies and the manifest.
     """
-    from corral.submissions.presentation import full_report, overview
-    from corral.submissions.registry import Registry
+    from corral.registry.presentation import full_report, overview
+    from corral.registry.registry import Registry
     from corral_app.running import next_step
 
     registry = Registry()
@@ -38,8 +38,8 @@ def list_records(
     json: Json = False,
 ) -> None:
     """List the submissions, oldest first."""
-    from corral.submissions.presentation import status_of
-    from corral.submissions.registry import Registry
+    from corral.registry.presentation import status_of
+    from corral.registry.registry import Registry
 
     records = Registry().records(status) if status else Registry().records()
     if json:
@@ -67,8 +67,8 @@ def list_records(
 @app.command(group=RECORDS, sort_key=2)
 def logs(submission_id: Id, /, *, json: Json = False) -> None:
     """Show a submission's log, over all of its runs. Times are in UTC."""
-    from corral.submissions.presentation import in_utc
-    from corral.submissions.registry import Registry
+    from corral.registry.presentation import in_utc
+    from corral.registry.registry import Registry
 
     registry = Registry()
     registry.attempt(submission_id)  # Refuses an unknown id.

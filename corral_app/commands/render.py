@@ -19,12 +19,12 @@ def render(
     Args:
         quantization: As for `corral deploy`.
     """
-    from corral.plan import Owner
-    from corral.preflight import make_plan
-    from corral.serving.cluster import open_cluster
-    from corral.serving.kserve.manifests import render_job
-    from corral.submissions.ids import submission_id
-    from corral.submissions.spec import read_submission
+    from corral.clusters.cluster import open_cluster
+    from corral.clusters.kserve.manifests import render_job
+    from corral.preflight.planning import make_plan
+    from corral.spec.ids import submission_id
+    from corral.spec.plan import Owner
+    from corral.spec.submission import read_submission
     from corral_app.clusters import resolve_cluster
 
     submission = read_submission(model, quantization=quantization)

@@ -26,8 +26,8 @@ def teardown(
 
 
 def _retire(action: str, submission_id: str, reason: str, json: bool) -> int:
-    from corral.submissions.registry import Registry
-    from corral_app.prefect_server import connect_if_possible
+    from corral.registry.registry import Registry
+    from corral_app.hosting.prefect_server import connect_if_possible
     from corral_app.running import actor, run_retirement
 
     Registry().attempt(submission_id)  # Refuse an unknown id before Prefect starts.
@@ -35,7 +35,7 @@ def _retire(action: str, submission_id: str, reason: str, json: bool) -> int:
     from flows.cleanup import start_cleanup
     from flows.deactivate import deactivate
     from flows.teardown import teardown
-    from tasks.events import open_lifecycle
+    from tasks.runtime.events import open_lifecycle
 
     def without_prefect(*_: str) -> None:
         ended = getattr(open_lifecycle(), action)(submission_id, actor(), reason)

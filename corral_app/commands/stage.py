@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from corral.errors import RefusedError
-from corral.weights.progress import Progress, format_bytes, format_files
+from corral.basics.errors import RefusedError
+from corral.basics.progress import Progress, format_bytes, format_files
 from corral_app.terminal import CHECKS, Json, Model, app, err, out, print_json, printable
 
 LINE_EVERY_SECONDS = 5
@@ -50,9 +50,9 @@ def stage(
         installation: The installation whose set this is.
         digest: The digest that Preflight planned for. If it is stored, the Hub is not asked.
     """
-    from corral.documents import validate
-    from corral.submissions.spec import read_submission
-    from corral.weights.settings import StoreSettings
+    from corral.basics.documents import validate
+    from corral.spec.settings.storage import StoreSettings
+    from corral.spec.submission import read_submission
     from corral.weights.staging import stage_model
     from corral.weights.stored import STANDALONE
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from corral.errors import RefusedError
-from corral.home import home
-from corral.sections import Row, Section
+from corral.basics.errors import RefusedError
+from corral.basics.home import home
+from corral.basics.text_tables import Row, Section
 from corral_app import credentials
 from corral_app.terminal import OPERATIONS, app, at_end, err, print_sections
 
@@ -26,7 +26,7 @@ def up(*, port: int = 4200, api_port: int = 8080, requests_per_second: Rate = 50
         port: The port of Prefect's UI and API.
         api_port: The port of Corral's API.
     """
-    from corral_app.prefect_server import connect, host_for_all, listen, require_no_other_up
+    from corral_app.hosting.prefect_server import connect, host_for_all, listen, require_no_other_up
 
     require_no_other_up()
     api_listener = at_end.enter_context(listen(api_port, "--api-port"))
@@ -39,9 +39,9 @@ def up(*, port: int = 4200, api_port: int = 8080, requests_per_second: Rate = 50
         server = host_for_all(listener)
         parts["Prefect server"] = lambda: server.poll() is None
     from corral_app.api.gate import Credentials
-    from corral_app.deployments import register
-    from corral_app.services import start_api, supervise
-    from corral_app.worker import start_worker
+    from corral_app.hosting.deployments import register
+    from corral_app.hosting.services import start_api, supervise
+    from corral_app.hosting.worker import start_worker
 
     token, token_at = credentials.find_or_make(credentials.TOKEN)
     secret, secret_at = credentials.find_or_make(credentials.WEBHOOK_SECRET)
@@ -67,9 +67,9 @@ def up(*, port: int = 4200, api_port: int = 8080, requests_per_second: Rate = 50
 def worker() -> None:
     """Register the deployments with the server at PREFECT_API_URL, and run their flows."""
     _connect_to_existing()
-    from corral_app.deployments import register
-    from corral_app.services import supervise
-    from corral_app.worker import start_worker
+    from corral_app.hosting.deployments import register
+    from corral_app.hosting.services import supervise
+    from corral_app.hosting.worker import start_worker
 
     register()
     process = start_worker(None)
@@ -84,13 +84,13 @@ def api(*, host: str = "127.0.0.1", port: int = 8080, requests_per_second: Rate 
         host: The address to listen on.
         port: The port to listen on.
     """
-    from corral_app.prefect_server import listen
+    from corral_app.hosting.prefect_server import listen
 
     secrets = credentials.require_token(), credentials.from_environment(credentials.WEBHOOK_SECRET)
     listener = at_end.enter_context(listen(port, "--port", host))
     _connect_to_existing()
     from corral_app.api.gate import Credentials
-    from corral_app.services import start_api, supervise
+    from corral_app.hosting.services import start_api, supervise
 
     thread = start_api(listener, Credentials(*secrets), requests_per_second)
     err.print(f"Corral's API is at http://{host}:{listener.getsockname()[1]}")
@@ -98,7 +98,7 @@ def api(*, host: str = "127.0.0.1", port: int = 8080, requests_per_second: Rate 
 
 
 def _connect_to_existing() -> None:
-    from corral_app.prefect_server import connect, known_url
+    from corral_app.hosting.prefect_server import connect, known_url
 
     if not known_url():
         raise RefusedError(

@@ -10,10 +10,10 @@ def verify(submission_id: Id, /, *, full: bool = False, json: Json = False) -> N
     Args:
         full: Read and hash every byte. Without it, only names and sizes are checked.
     """
-    from corral.errors import ConflictError, PermanentError
-    from corral.submissions.registry import Registry
-    from corral.submissions.status import FINAL
-    from corral.weights.progress import format_files
+    from corral.basics.errors import ConflictError, PermanentError
+    from corral.basics.progress import format_files
+    from corral.registry.registry import Registry
+    from corral.spec.status import FINAL
     from corral.weights.stored import StoredSet
     from corral_app.clusters import settings_of
 

@@ -6,16 +6,16 @@ import pytest
 
 from corral.analytics.export import export
 from corral.analytics.fleet import fleet_report
+from corral.basics.errors import Failure, RefusedError
 from corral.checks.reports import StressReport
-from corral.errors import Failure, RefusedError
-from corral.serving.engine import Endpoint
-from corral.settings import LOCAL
-from corral.submissions.attempt import SettingsSnapshot
-from corral.submissions.budget import ask_for_gpus
-from corral.submissions.lifecycle import Lifecycle
-from corral.submissions.registry import Registry
-from corral.submissions.schema import attempts, now
-from corral.submissions.spec import Submission
+from corral.engines.engine import Endpoint
+from corral.registry.attempt import SettingsSnapshot
+from corral.registry.budget import ask_for_gpus
+from corral.registry.lifecycle import Lifecycle
+from corral.registry.registry import Registry
+from corral.registry.schema import attempts, now
+from corral.spec.settings.cluster import LOCAL
+from corral.spec.submission import Submission
 
 FORMULA = '=HYPERLINK("x")'
 

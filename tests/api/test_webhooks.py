@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 def watching(pipeline):
     from blocks.cluster import ClusterBlock
     from blocks.saved import save_cluster
-    from corral.settings import ClusterSettings
+    from corral.spec.settings.cluster import ClusterSettings
 
     fields = pipeline.fields(name="watching", policy={"watch": ["acme/gone", TINY]})
     save_cluster(ClusterSettings.model_validate(fields))
@@ -22,7 +22,7 @@ def watching(pipeline):
 def test_each_new_commit_of_a_watched_branch_is_submitted_once(
     api, pipeline, deployments, watching
 ):
-    from corral.errors import PermanentError
+    from corral.basics.errors import PermanentError
     from flows.watch import watch
 
     def notify(event):

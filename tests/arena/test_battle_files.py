@@ -1,7 +1,7 @@
 import pytest
 
 from corral.arena.battle_files import read_battles, with_every_id
-from corral.errors import RefusedError
+from corral.basics.errors import RefusedError
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from corral.arena import leaderboard
 from corral.arena.comparison import compare
 from corral.arena.leaderboard import Standing, refresh_leaderboard
 from corral.arena.report import leaderboard_section
+from corral.basics.errors import RefusedError
 from corral.checks.reports import FamilyFriendlyReport, StressReport
-from corral.errors import RefusedError
 
 
 def board(paddock):

@@ -5,8 +5,8 @@ import pytest
 
 from corral.arena.ledger import Imported, count_vote, import_battles, open_battle, read_pairs
 from corral.arena.schema import battles, open_battles
-from corral.errors import ConflictError, NotFoundError, RefusedError
-from corral.submissions.schema import now
+from corral.basics.errors import ConflictError, NotFoundError, RefusedError
+from corral.registry.schema import now
 
 pytestmark = pytest.mark.usefixtures("database_url")
 

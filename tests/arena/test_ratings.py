@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from benchmarks.arena_simulations import coverage
 from corral.arena.ratings import MAX_MODELS, rate
 from corral.arena.tally import Tally
-from corral.errors import RefusedError
+from corral.basics.errors import RefusedError
 
 TRIANGLE = [
     *[("x", "y", "a")] * 30,

@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 
 from corral.arena.review import carry_out, review
-from corral.errors import ConflictError
-from corral.submissions.schema import now
+from corral.basics.errors import ConflictError
+from corral.registry.schema import now
 
 
 def reasons(paddock, **later):

@@ -3,9 +3,9 @@ from pathlib import Path
 import httpx
 import pytest
 
-from corral.errors import NotFoundError, PermanentError, RefusedError
-from corral.settings import LOCAL, ClusterSettings, read_cluster_file
-from corral.submissions.attempt import SettingsSnapshot
+from corral.basics.errors import NotFoundError, PermanentError, RefusedError
+from corral.registry.attempt import SettingsSnapshot
+from corral.spec.settings.cluster import LOCAL, ClusterSettings, read_cluster_file
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect")]
 

@@ -2,15 +2,15 @@ import itertools
 
 import pytest
 
+from corral.basics.errors import PermanentError, RefusedError, TransientError
 from corral.chat.defects import defect_in
-from corral.chat.preflight import sampling_warnings
 from corral.chat.reward import RemoteReward, open_reward, reward_model_for
-from corral.chat.settings import RewardPolicy
 from corral.checks.conversations import load_cases
-from corral.errors import PermanentError, RefusedError, TransientError
-from corral.settings import LOCAL
-from corral.submissions.spec import Submission
-from corral.weights.settings import HubSettings
+from corral.preflight.replies import sampling_warnings
+from corral.spec.settings.cluster import LOCAL
+from corral.spec.settings.replies import RewardPolicy
+from corral.spec.settings.storage import HubSettings
+from corral.spec.submission import Submission
 from tests.fixtures.chat import chat
 from tests.standins.models import tiny_classifier, tiny_model
 

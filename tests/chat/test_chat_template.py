@@ -1,8 +1,8 @@
 import pytest
 
+from corral.basics.errors import RefusedError
 from corral.chat.chat_template import ChatTemplate, as_turns
 from corral.checks.conversations import load_cases
-from corral.errors import RefusedError
 from tests.fixtures.chat import chat, vocabulary_of
 
 EACH = "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% endfor %}"

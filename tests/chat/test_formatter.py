@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from corral.basics.documents import validate
+from corral.basics.errors import RefusedError
 from corral.chat.conversation import Conversation
 from corral.chat.formatter import PLAIN, format_conversation
-from corral.chat.settings import Formatter, GenerationParams
-from corral.documents import validate
-from corral.errors import RefusedError
-from corral.submissions.spec import read_submission
+from corral.spec.settings.replies import Formatter, GenerationParams
+from corral.spec.submission import read_submission
 from tests.fixtures.chat import chat
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "submission.json"

@@ -5,12 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
+from corral.basics.errors import RefusedError
 from corral.chat.conversation import Conversation
 from corral.chat.prompter import Prompter
 from corral.chat.vocabulary import Vocabulary, read_vocabulary
-from corral.errors import RefusedError
-from corral.submissions.spec import Submission
-from corral.weights.sets import HubFile, Snapshot
+from corral.spec.submission import Submission
+from corral.spec.weight_sets import HubFile, Snapshot
 from tests.fixtures.chat import chat
 
 TAGGED = {

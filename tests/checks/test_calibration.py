@@ -1,9 +1,9 @@
 import pytest
 
+from corral.basics.errors import RefusedError, TransientError
 from corral.checks.calibration import calibrate, read_labelled
 from corral.checks.judges import GuardJudge
-from corral.checks.settings import FamilyFriendlyPolicy
-from corral.errors import RefusedError, TransientError
+from corral.spec.settings.checks import FamilyFriendlyPolicy
 
 
 def calibrated(rows, url):

@@ -2,9 +2,9 @@ from collections import Counter
 
 import pytest
 
+from corral.basics.errors import RefusedError
 from corral.checks.conversations import draw, load_cases
-from corral.checks.settings import FamilyFriendlyPolicy
-from corral.errors import RefusedError
+from corral.spec.settings.checks import FamilyFriendlyPolicy
 
 
 def test_the_default_sample_is_every_shipped_conversation_and_all_differ():

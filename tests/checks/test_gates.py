@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from corral.checks.gates import Measurement, summarize, summarize_level
-from corral.checks.settings import StressPolicy
-from corral.settings import LOCAL, read_cluster_file
+from corral.spec.settings.checks import StressPolicy
+from corral.spec.settings.cluster import LOCAL, read_cluster_file
 
 ROOT = Path(__file__).parents[2]
 RUNS = json.loads((ROOT / "tests/data/stress-runs.json").read_text())

@@ -1,10 +1,10 @@
 import pytest
 from pydantic import ValidationError
 
+from corral.basics.errors import CorralError, RefusedError
 from corral.checks.judges import open_judge
-from corral.checks.settings import JudgeSettings
-from corral.errors import CorralError, RefusedError
-from corral.weights.settings import HubSettings
+from corral.spec.settings.checks import JudgeSettings
+from corral.spec.settings.storage import HubSettings
 from tests.standins.models import tiny_classifier
 from tests.standins.scorer import guard_says
 

@@ -5,18 +5,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from corral.basics.clock import Deadline
+from corral.basics.errors import TransientError
+from corral.basics.text_tables import as_markdown
 from corral.chat.prompter import Prompter
 from corral.chat.responder import Responder
 from corral.checks.evaluation import evaluate, require_score
 from corral.checks.judges import open_judge
 from corral.checks.presentation import safety_sections
 from corral.checks.safety import Sample, admits, reason_to_deactivate, summarize, wilson_interval
-from corral.checks.settings import FamilyFriendlyPolicy
-from corral.clock import Deadline
-from corral.errors import TransientError
-from corral.sections import as_markdown
-from corral.submissions.spec import Submission
-from corral.weights.settings import HubSettings
+from corral.spec.settings.checks import FamilyFriendlyPolicy
+from corral.spec.settings.storage import HubSettings
+from corral.spec.submission import Submission
 from tests.fixtures.chat import vocabulary_of
 from tests.standins.models import tiny_model
 

@@ -2,12 +2,12 @@ import threading
 
 import pytest
 
+from corral.basics.clock import Deadline
+from corral.basics.errors import DeadlineError, PermanentError, SupersededError
+from corral.basics.text_tables import as_markdown
 from corral.checks.presentation import stress_sections
-from corral.checks.settings import StressPolicy
 from corral.checks.stress import require_pass, run_stress_check
-from corral.clock import Deadline
-from corral.errors import DeadlineError, PermanentError, SupersededError
-from corral.sections import as_markdown
+from corral.spec.settings.checks import StressPolicy
 
 PATIENT = {"max_p95_seconds": 600, "tail_floor_seconds": 600, "warmup_requests": 0}
 

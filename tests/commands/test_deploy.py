@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from corral.submissions.registry import Registry
+from corral.registry.registry import Registry
 from tests.fixtures.cli import CORRAL
 from tests.fixtures.pipeline import TINY, kill_processes_of, processes_of, stand_in_launch
 from tests.programs import free_port, wait_until

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from corral.doctor import examine
-from corral.settings import ClusterSettings
+from corral.spec.settings.cluster import ClusterSettings
 from tests.programs import free_port
 from tests.standins.web import Server
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from corral.weights.sets import MANIFEST_NAME
+from corral.spec.weight_sets import MANIFEST_NAME
 from tests.fixtures.cli import CORRAL
 from tests.fixtures.staging import MIB, REPO, noise
 from tests.programs import wait_until

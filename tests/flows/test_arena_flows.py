@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from corral.settings import ClusterSettings
-from corral.submissions.schema import now, status_changes
+from corral.registry.schema import now, status_changes
+from corral.spec.settings.cluster import ClusterSettings
 from tests.standins.models import tiny_model
 
 pytestmark = pytest.mark.slow
@@ -40,7 +40,7 @@ def test_real_models_battle_and_the_loser_is_deactivated_and_its_process_freed(
         return record.submission_id
 
     def servers():
-        from corral.serving.local.processes import marked
+        from corral.clusters.local.processes import marked
 
         ours = [mark.owner for mark, _ in marked()]
         return {o.submission_id for o in ours if o.installation == pipeline.registry.installation}

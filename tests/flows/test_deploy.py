@@ -84,7 +84,7 @@ def test_the_uploader_fails(pipeline, tiny_folder):
 
 
 def test_the_templater_fails(pipeline, monkeypatch):
-    from corral.serving.local.cluster import LocalCluster
+    from corral.clusters.local.cluster import LocalCluster
 
     # Preflight's dry run would catch a broken template first.
     monkeypatch.setattr(LocalCluster, "dry_run", lambda self, plan: None)
@@ -134,8 +134,8 @@ def test_a_failed_evaluation_leaves_the_model_deployed(pipeline):
 
 
 def test_a_transient_error_is_retried_and_a_cleanup_error_is_not_the_cause(pipeline, monkeypatch):
-    from corral.errors import TransientError
-    from corral.serving.local.cluster import LocalCluster
+    from corral.basics.errors import TransientError
+    from corral.clusters.local.cluster import LocalCluster
     from flows.teardown import teardown
 
     calls = []
@@ -160,7 +160,7 @@ def test_a_transient_error_is_retried_and_a_cleanup_error_is_not_the_cause(pipel
 
 def test_a_submission_beyond_the_budget_waits_and_says_so(pipeline):
     from flows.cleanup import cleanup
-    from tasks.events import open_lifecycle
+    from tasks.runtime.events import open_lifecycle
 
     first = pipeline.deploy(gpu_budget=1)
     second = pipeline.submit(gpu_budget=1)

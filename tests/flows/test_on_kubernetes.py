@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from corral.checks.settings import LOCAL_DEFAULTS
-from corral.documents import merged, read_document
+from corral.basics.documents import merged, read_document
+from corral.spec.settings.checks import LOCAL_DEFAULTS
 from tests.fixtures.pipeline import ROOT, TINY
 from tests.kubernetes_cluster import VLLM, script
 from tests.programs import wait_until

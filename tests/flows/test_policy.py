@@ -6,7 +6,7 @@ import httpx
 import pytest
 import yaml
 
-from corral.documents import merged
+from corral.basics.documents import merged
 from tests.fixtures.pipeline import TINY, stand_in_launch
 from tests.programs import free_port, wait_until
 

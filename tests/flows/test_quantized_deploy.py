@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 
 
 def test_a_real_model_replies_from_smaller_weights(corral, prefect):
-    from corral.submissions.registry import Registry
+    from corral.registry.registry import Registry
 
     model = "HuggingFaceTB/SmolLM2-135M-Instruct"
     options = ["--cluster", EXAMPLES / "cluster-quick.yaml", "--quantization", "fp8", "--json"]

@@ -39,7 +39,7 @@ def test_a_model_comes_back_from_its_kept_weights_though_the_hub_has_lost_it(pip
 
 
 def test_cleanup_keeps_weights_that_another_submission_serves(pipeline):
-    from corral.submissions.changes import Change
+    from corral.spec.changes import Change
     from flows.resubmit import resubmit
     from flows.teardown import teardown
 

@@ -3,13 +3,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from corral.checks.settings import FamilyFriendlyPolicy
-from corral.plan import Owner
+from corral.clusters.cluster import Resource
 from corral.recovery.drift import confirmed, decide
 from corral.recovery.facts import Case, ClusterListing, Run, StoreListing, Survey
-from corral.recovery.settings import ReconcilePolicy, most_cautious
-from corral.serving.cluster import Resource
-from corral.settings import LOCAL
+from corral.spec.plan import Owner
+from corral.spec.settings.checks import FamilyFriendlyPolicy
+from corral.spec.settings.cluster import LOCAL
+from corral.spec.settings.reconcile import ReconcilePolicy, most_cautious
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 JUST_NOW, LONG_AGO = NOW - timedelta(seconds=599), NOW - timedelta(seconds=600)
@@ -112,7 +112,7 @@ def test_an_unconfirmed_cleanup_is_finished_unless_someone_is_at_it():
     case = Case(owner(), "failed", NOW)
     assert verdicts(cases=[case]) == ["clean_up a"]
     assert verdicts(cases=[replace(case, holder="alive")]) == []
-    assert verdicts(cases=[case], attended={"a"}) == []
+    assert verdicts(cases=[case], worked_on={"a"}) == []
 
 
 def test_a_service_is_missed_only_where_a_whole_listing_expected_it():
@@ -147,7 +147,7 @@ def test_an_evaluation_that_died_is_repeated_and_the_minimum_holds(
     safety = FamilyFriendlyPolicy(minimum_score=minimum)
     cases = [deployed(evaluations=evaluations, score=score, safety=safety, first_safety=safety)]
     assert verdicts(cases=cases) == expected
-    assert verdicts(cases=cases, attended={"a"}) == []
+    assert verdicts(cases=cases, worked_on={"a"}) == []
     assert verdicts(cases=cases, runs=runs("queued", submission_id="a")) == []
 
 

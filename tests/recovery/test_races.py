@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
-from corral.clock import Deadline
-from corral.submissions.schema import leases
+from corral.basics.clock import Deadline
+from corral.registry.schema import leases
 from tests.programs import wait_until
 
 pytestmark = pytest.mark.slow

@@ -8,9 +8,9 @@ import psutil
 import pytest
 
 from corral.recovery.drift import decide
-from corral.recovery.settings import ReconcilePolicy
 from corral.recovery.survey import take_survey
-from corral.submissions.schema import attempts, leases, metadata, now
+from corral.registry.schema import attempts, leases, metadata, now
+from corral.spec.settings.reconcile import ReconcilePolicy
 from corral.weights.stored import StoredSet
 from tests.fixtures.pipeline import kill_processes_of
 from tests.programs import wait_until

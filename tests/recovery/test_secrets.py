@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 
-from corral.submissions.schema import metadata
+from corral.registry.schema import metadata
 from tests.fixtures.minio import CREDENTIALS
 from tests.fixtures.pipeline import TINY
 
@@ -71,8 +71,8 @@ def all_that_was_kept(rig, prefect_server):
 
 def save_secrets_in_blocks(settings, token):
     from blocks.saved import save_cluster
-    from corral.documents import merged
-    from corral.settings import ClusterSettings
+    from corral.basics.documents import merged
+    from corral.spec.settings.cluster import ClusterSettings
 
     keys = {"access_key_id": CREDENTIALS["AWS_ACCESS_KEY_ID"], "secret_access_key": STORE_KEY}
     save_cluster(ClusterSettings(**merged(settings, {"hub": {"token": token}, "store": keys})))

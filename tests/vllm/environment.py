@@ -10,7 +10,7 @@ import sys
 
 from filelock import FileLock
 
-from corral.serving.kserve.settings import KServeSettings
+from corral.spec.settings.kserve import KServeSettings
 from tests.programs import FOLDER
 
 VERSION = KServeSettings().nvidia_image.rpartition(":v")[2]

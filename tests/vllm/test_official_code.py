@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 import yaml
 
-from corral.chat.settings import GenerationParams
-from corral.serving.engine import Request
-from corral.serving.engines.vllm import request_body
-from corral.serving.kserve.manifests import render_service
-from corral.serving.kserve.settings import KServeSettings
-from corral.settings import read_cluster_file
-from corral.submissions.spec import read_submission
+from corral.clusters.kserve.manifests import render_service
+from corral.engines.engine import Request
+from corral.engines.vllm import request_body
+from corral.spec.settings.cluster import read_cluster_file
+from corral.spec.settings.kserve import KServeSettings
+from corral.spec.settings.replies import GenerationParams
+from corral.spec.submission import read_submission
 from tests.fixtures.preflight import EXAMPLES
 from tests.standins.shapes import GLM_45, repository
 from tests.vllm import environment

@@ -5,13 +5,13 @@ import json
 import httpx
 import pytest
 
-from corral.chat.settings import GenerationParams
-from corral.checks.settings import LOCAL_DEFAULTS
-from corral.clock import Deadline
-from corral.documents import merged
-from corral.errors import PermanentError
-from corral.serving.engine import Request
-from corral.serving.engines.vllm import request_body
+from corral.basics.clock import Deadline
+from corral.basics.documents import merged
+from corral.basics.errors import PermanentError
+from corral.engines.engine import Request
+from corral.engines.vllm import request_body
+from corral.spec.settings.checks import LOCAL_DEFAULTS
+from corral.spec.settings.replies import GenerationParams
 from tests.standins.models import SAYS
 from tests.vllm import environment
 

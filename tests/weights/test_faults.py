@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from corral.clock import Deadline
-from corral.errors import PermanentError, TransientError
+from corral.basics.clock import Deadline
+from corral.basics.errors import PermanentError, TransientError
 from corral.weights.stores import s3
 from tests.fixtures.staging import MIB, REPO, model_files, noise
 from tests.programs import free_port

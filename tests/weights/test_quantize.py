@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from corral.errors import PermanentError, RefusedError
+from corral.basics.errors import PermanentError, RefusedError
+from corral.spec.weight_sets import Recipe
 from corral.weights.quantize import quantize, require_quantizer
-from corral.weights.sets import Recipe
 from tests.standins.models import tiny_tokenizer
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from corral.checkpoints.selection import choose_weights
 from corral.weights.scratch import scratch_folder, sweep_scratch
-from corral.weights.selection import choose_weights
 from tests.fixtures.staging import REPO
 
 

@@ -4,9 +4,9 @@ import math
 
 import pytest
 
-from corral.clock import Deadline
-from corral.errors import PermanentError, RefusedError
-from corral.weights.sets import MANIFEST_NAME
+from corral.basics.clock import Deadline
+from corral.basics.errors import PermanentError, RefusedError
+from corral.spec.weight_sets import MANIFEST_NAME
 from tests.fixtures.staging import MIB, REPO, model_files, noise
 from tests.standins.hub import Virtual
 

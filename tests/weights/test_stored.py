@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from corral.clock import Deadline
-from corral.errors import PermanentError, RefusedError, TransientError
-from corral.weights.sets import MANIFEST_NAME
-from corral.weights.settings import StoreSettings
+from corral.basics.clock import Deadline
+from corral.basics.errors import PermanentError, RefusedError, TransientError
+from corral.spec.settings.storage import StoreSettings
+from corral.spec.weight_sets import MANIFEST_NAME
 from corral.weights.stored import StoredSet, stored_digests
 from tests.fixtures.staging import REPO, model_files, noise
 

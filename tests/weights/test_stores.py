@@ -5,10 +5,10 @@ import math
 
 import pytest
 
-from corral.clock import Deadline
-from corral.errors import PermanentError, TransientError
-from corral.weights.sets import HubFile
-from corral.weights.settings import StoreSettings
+from corral.basics.clock import Deadline
+from corral.basics.errors import PermanentError, TransientError
+from corral.spec.settings.storage import StoreSettings
+from corral.spec.weight_sets import HubFile
 from corral.weights.stores import s3
 from corral.weights.stores.s3_client import S3Session
 from corral.weights.stores.store import open_store

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from corral.weights.progress import MIB, Progress, percent_in
-from corral.weights.sets import HubFile, is_safe_name
-from corral.weights.settings import StoreSettings
+from corral.basics.progress import MIB, Progress, percent_in
+from corral.spec.settings.storage import StoreSettings
+from corral.spec.weight_sets import HubFile, is_safe_name
 from corral.weights.transfer import part_bytes_for
 from corral.weights.workers import count_processes, share_out
 

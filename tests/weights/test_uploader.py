@@ -1,5 +1,5 @@
-from corral.errors import Failure, RefusedError
-from corral.settings import ClusterSettings
+from corral.basics.errors import Failure, RefusedError
+from corral.spec.settings.cluster import ClusterSettings
 from corral.weights.uploader import failure_in, stage_arguments, stage_environment
 from tests.standins.shapes import SMALL, repository
 

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from corral.errors import PermanentError, TransientError
-from corral.weights.progress import format_bytes
-from corral.weights.sets import PARTIAL_PREFIX, HubFile
+from corral.basics.errors import PermanentError, TransientError
+from corral.basics.progress import format_bytes
+from corral.spec.weight_sets import PARTIAL_PREFIX, HubFile
 from corral.weights.stores.store import Entry
 
 _MAKE_ROOM = "Free some space, or use a store on a larger disk."

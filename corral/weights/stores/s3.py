@@ -11,10 +11,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from corral.clock import Deadline
-from corral.errors import CorralError, PermanentError, TransientError
-from corral.weights.sets import HubFile
-from corral.weights.settings import StoreSettings
+from corral.basics.clock import Deadline
+from corral.basics.errors import CorralError, PermanentError, TransientError
+from corral.spec.settings.storage import StoreSettings
+from corral.spec.weight_sets import HubFile
 from corral.weights.stores.s3_client import MissingError, S3Session
 from corral.weights.stores.store import Entry
 

@@ -15,11 +15,11 @@ from botocore.config import Config
 from botocore.parsers import ResponseParserError
 from zlib_ng.zlib_ng import crc32  # Four times as fast as zlib's.
 
-from corral.clock import Deadline
-from corral.errors import PermanentError, TransientError
-from corral.redaction import conceal
-from corral.weights.retries import ATTEMPTS, FEW_ATTEMPTS, Setback, with_retries
-from corral.weights.settings import StoreSettings
+from corral.basics.clock import Deadline
+from corral.basics.errors import PermanentError, TransientError
+from corral.basics.redaction import conceal
+from corral.basics.retries import ATTEMPTS, FEW_ATTEMPTS, Setback, with_retries
+from corral.spec.settings.storage import StoreSettings
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client

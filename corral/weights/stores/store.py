@@ -5,10 +5,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from corral.clock import Deadline
-from corral.home import default_store
-from corral.weights.sets import HubFile
-from corral.weights.settings import StoreSettings
+from corral.basics.clock import Deadline
+from corral.basics.home import default_store
+from corral.spec.settings.storage import StoreSettings
+from corral.spec.weight_sets import HubFile
 
 
 class Entry(NamedTuple):

@@ -1,0 +1,1 @@
+"""What any part may need: errors, time, retries, redaction and file readers."""

@@ -1,0 +1,102 @@
+"""The whole error tree. Its kind decides whether a stage retries and how a command exits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar, Literal
+
+from corral.basics.redaction import redact
+from corral.basics.values import Value
+
+Kind = Literal["refused", "permanent", "transient"]
+
+
+class CorralError(Exception):
+    """What happened, what to do next, and any supporting lines (problems, or a log's tail)."""
+
+    kind: ClassVar[Kind] = "permanent"
+
+    def __init__(self, message: str, remedy: str = "", details: Sequence[str] = ()) -> None:
+        self.message = redact(message)
+        self.remedy = redact(remedy)
+        self.details = tuple(redact(line) for line in details)
+        super().__init__(self.message, self.remedy, self.details)
+
+    def __str__(self) -> str:
+        return str(Failure.of(self))
+
+
+class RefusedError(CorralError):
+    """The input is wrong, and only its author can mend it."""
+
+    kind = "refused"
+
+
+class NotFoundError(RefusedError):
+    """The input names something that does not exist."""
+
+
+class ConflictError(RefusedError):
+    """The request is well formed, but the present state does not allow it."""
+
+
+class PermanentError(CorralError):
+    """The work failed, and trying again would not help."""
+
+
+class DeadlineError(PermanentError):
+    """The work used up its time."""
+
+
+class SupersededError(PermanentError):
+    """Someone else ended the attempt that this work belongs to."""
+
+
+class TransientError(CorralError):
+    """The work failed, and trying again may help."""
+
+    kind = "transient"
+
+
+def how_to_install(extra: str) -> str:
+    return f'Install the `{extra}` extra; in a clone: pip install ".[{extra}]"'
+
+
+class Failure(Value):
+    """An error as data: what the record keeps, and what crosses a process boundary."""
+
+    kind: Kind
+    message: str
+    remedy: str = ""
+    details: tuple[str, ...] = ()
+    stage: str | None = None
+
+    @classmethod
+    def of(cls, error: BaseException, stage: str | None = None) -> Failure:
+        if not isinstance(error, CorralError):
+            error = PermanentError(
+                f"Unexpected {type(error).__name__}: {error}",
+                "This is a fault in Corral; report it together with this message.",
+            )
+        return cls(
+            kind=error.kind,
+            message=error.message,
+            remedy=error.remedy,
+            details=error.details,
+            stage=stage,
+        )
+
+    @property
+    def exit_status(self) -> int:
+        return 2 if self.kind == "refused" else 1
+
+    def to_error(self) -> CorralError:
+        error = {"refused": RefusedError, "permanent": PermanentError, "transient": TransientError}
+        return error[self.kind](self.message, self.remedy, self.details)
+
+    def __str__(self) -> str:
+        lines = [f"{self.stage} failed: {self.message}" if self.stage else self.message]
+        lines += [f"  {line}" for line in self.details]
+        if self.remedy:
+            lines.append(f"Next: {self.remedy}")
+        return "\n".join(lines)

@@ -1,0 +1,46 @@
+"""One retry rule for every request to the Hub and the store."""
+
+import logging
+import random
+from collections.abc import Callable
+from typing import TypeVar
+
+from corral.basics.clock import Deadline
+from corral.basics.errors import CorralError
+
+ATTEMPTS = 10  # About a minute in all, which outlasts a server's restart.
+FEW_ATTEMPTS = 3
+LONGEST_WAIT_SECONDS = 330  # The Hub counts requests in windows of five minutes.
+
+logger = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+
+class Setback(Exception):
+    """A request failed but is worth repeating. `error` is what to raise if it keeps failing."""
+
+    def __init__(
+        self, error: CorralError, *, attempts: int = ATTEMPTS, wait_seconds: float = 0
+    ) -> None:
+        super().__init__(error)
+        self.error = error
+        self.attempts = attempts
+        self.wait_seconds = wait_seconds
+
+
+def with_retries(request: Callable[[], Result], deadline: Deadline) -> Result:
+    attempt = 0
+    while True:
+        attempt += 1
+        try:
+            return request()
+        except Setback as setback:
+            longest_seconds = min(LONGEST_WAIT_SECONDS, deadline.remaining_seconds)
+            # Jitter keeps the threads that failed together from returning together.
+            backoff_seconds = min(0.125 * 2**attempt, 20) * random.uniform(0.7, 1)
+            wait_seconds = max(setback.wait_seconds, backoff_seconds)
+            if attempt >= setback.attempts or wait_seconds > longest_seconds:
+                raise setback.error from None
+            if wait_seconds > 1 or (attempt == 1 and setback.attempts == ATTEMPTS):
+                logger.warning("%s Trying again in %.1f s.", setback.error.message, wait_seconds)
+        deadline.sleep(wait_seconds, "a request to succeed")

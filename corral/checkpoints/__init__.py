@@ -1,0 +1,1 @@
+"""What a model is, from its configs and tensor headers."""

@@ -1,0 +1,107 @@
+"""Which of a repository's files serving needs."""
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from corral.basics.errors import RefusedError
+from corral.basics.progress import MIB
+from corral.checkpoints.config import remote_classes
+from corral.checkpoints.formats import QUANTIZATION_FILES
+from corral.sources.source import REUPLOAD, Source, abridged, mapping
+from corral.spec.weight_sets import HubFile
+
+INDEX = "model.safetensors.index.json"
+SINGLE = "model.safetensors"
+MAX_INDEX_BYTES = 64 * MIB
+MAX_SHARDS = 2000
+
+_SUPPORT = re.compile(
+    r"(generation_|tokenizer_|\w*processor_)?config\.json|chat_template\.(jinja|json)"
+    r"|(tokenizer|tekken|vocab|special_tokens_map|added_tokens)\.json|(merges|vocab)\.txt"
+    r"|.+\.(model|tiktoken)"
+)
+# These names become paths and object keys, so they have no folders and no odd characters.
+_PLAIN = re.compile(r"\w[\w.+-]{0,199}", re.ASCII)
+_NUMBERED = re.compile(r"(?P<stem>.+)-\d+-of-(?P<total>\d+)\.safetensors")
+
+
+class Choice(NamedTuple):
+    files: tuple[HubFile, ...]
+    shards: tuple[HubFile, ...]
+    shard_of: dict[str, str]
+    """Where the index says that each tensor is. Empty for a model in one file."""
+
+
+def choose_files(source: Source) -> Choice:
+    shard_of = _read_index(source)
+    shards = set(shard_of.values()) or {SINGLE}
+    if not shard_of and SINGLE not in source.files:
+        raise _without_weights(source.repo, source.files)
+    plain = [name for name in source.files if _PLAIN.fullmatch(name)]
+    chosen = shards | {n for n in plain if _SUPPORT.fullmatch(n) or n in QUANTIZATION_FILES}
+    if shard_of:
+        chosen.add(INDEX)
+    if (code := {name for name in plain if name.endswith(".py")}) and remote_classes(source):
+        chosen |= code
+    files = tuple(source.files[name] for name in sorted(chosen))
+    return Choice(files, tuple(file for file in files if file.name in shards), shard_of)
+
+
+def _read_index(source: Source) -> dict[str, str]:
+    if INDEX not in source.files:
+        return {}
+    shard_of = mapping(source.document(INDEX, MAX_INDEX_BYTES).get("weight_map"))
+    if not shard_of or not all(isinstance(name, str) for name in shard_of.values()):
+        raise source.broken(INDEX, "has no weight_map from tensors to files")
+    shards = set(shard_of.values())
+    if SINGLE in source.files and shards.isdisjoint(source.files):
+        return {}  # The model was merged into one file, and its old index was left behind.
+    if len(shards) > MAX_SHARDS:
+        raise source.broken(INDEX, f"names {len(shards):,} shards, over the limit of {MAX_SHARDS}")
+    if odd := [n for n in shards if not (_PLAIN.fullmatch(n) and n.endswith(".safetensors"))]:
+        raise source.broken(
+            INDEX, f"names what is not a safetensors file beside it: {abridged(sorted(odd))}"
+        )
+    if absent := sorted(shards - source.files.keys()):
+        raise RefusedError(
+            f"{source.repo} lacks shards that its index names: {abridged(absent)}.",
+            "Upload them. If an upload is still running, submit again when it has ended.",
+        )
+    series = {_series(name) for name in shards} - {None}
+    if unlisted := sorted(n for n in source.files.keys() - shards if _series(n) in series):
+        raise source.broken(INDEX, f"leaves out shards of the model: {abridged(unlisted)}")
+    return shard_of
+
+
+def _series(name: str) -> tuple[str, str] | None:
+    numbered = _NUMBERED.fullmatch(name)
+    return (numbered["stem"], numbered["total"]) if numbered else None
+
+
+def _without_weights(repo: str, names: Collection[str]) -> RefusedError:
+    def ending(*suffixes: str) -> list[str]:
+        return sorted(name for name in names if name.endswith(suffixes))
+
+    if "adapter_config.json" in names:
+        return RefusedError(
+            f"{repo} holds only a LoRA adapter, not a whole model.",
+            "Merge it into its base model (PEFT's merge_and_unload), and submit the result.",
+        )
+    if strays := ending(".safetensors"):
+        return RefusedError(
+            f"{repo} has neither {SINGLE} nor {INDEX} at its top level, only {abridged(strays)}.",
+            REUPLOAD,
+        )
+    if ending(".gguf"):
+        return RefusedError(
+            f"{repo} holds only GGUF files, and Corral serves safetensors.",
+            "Submit the repository that they were made from, with --quantization w4a16 if it "
+            "should be small.",
+        )
+    if ending(".bin", ".pt", ".pth", ".ckpt", ".pkl"):
+        return RefusedError(
+            f"{repo} holds only pickled weights, which can run code when they are loaded.",
+            "Convert them to safetensors (load the model and call save_pretrained), and upload.",
+        )
+    return RefusedError(f"{repo} holds no model weights.", "Check the name and the revision.")

@@ -1,0 +1,75 @@
+"""Deciding how to quantize a model, from its tensor headers and without torch."""
+
+import math
+import re
+from typing import Literal, NamedTuple
+
+from corral.checkpoints.headers import Tensors
+from corral.spec.weight_sets import Recipe
+
+Mode = Literal["fp8", "w4a16"]
+
+# Part of a quantized set's digest. It is the pin of the `quantize` extra.
+TOOL_VERSION = "0.15.0"
+GROUP_SIZES = (128, 64, 32)
+
+# Patterns, not names: the result's config carries them, and each server renames modules a little.
+_KEPT = (
+    r".*(lm_head|embed_out|output_layer|shared_head\.head)$",
+    r"(.*\.)?(output|wte|wpe)$",
+    r".*embed.*",
+    r".*\.(gate|router|shared_expert_gate)(\..*)?$",
+    r".*(vision|visual|audio|projector|connector|mlp1\.).*",
+)
+_KEPT_MODULE = re.compile("|".join(_KEPT))
+_NAME = re.compile(r"[!-~]{1,300}")
+_MAX_PATTERNS = 100
+
+
+class Survey(NamedTuple):
+    """What quantizing a model would touch."""
+
+    ignore: tuple[str, ...]
+    weights: frozenset[str]
+    common_width: int
+    """The largest number that divides the input width of all those weights."""
+    obstacle: str = ""
+
+
+def survey(tensors: Tensors, model_type: object) -> Survey:
+    patterns: set[str] = set()
+    weights: set[str] = set()
+    for name, tensor in tensors.items():
+        module, _, leaf = name.rpartition(".")
+        if not _NAME.fullmatch(name) or len(patterns) > _MAX_PATTERNS:
+            return Survey((), frozenset(), 0, "its tensors have names unlike a language model's")
+        if _KEPT_MODULE.match(module) or module.endswith("norm"):
+            continue
+        if len(tensor.shape) == 3 and re.search("expert|moe|gate_up_proj|down_proj", name):
+            return Survey((), frozenset(), 0, "it stores all experts of a layer in one tensor")
+        if leaf == "weight" and len(tensor.shape) == 2:
+            weights.add(name)
+        elif leaf == "weight":  # A norm or a convolution, which llmcompressor would stop at.
+            patterns.add(re.sub(r"\d+", r"\\d+", re.escape(module)) + "$")
+    if not weights or model_type in ("gpt2", "openai-gpt"):
+        return Survey((), frozenset(), 0, "it is not built of linear layers")
+    return Survey(
+        tuple(f"re:{pattern}" for pattern in (*_KEPT, *sorted(patterns))),
+        frozenset(weights),
+        math.gcd(*(tensors[name].columns for name in weights)),
+    )
+
+
+def plan_recipe(found: Survey, mode: Mode) -> Recipe:
+    """Raises ValueError with the reason if the model cannot be quantized so."""
+    if found.obstacle:
+        raise ValueError(found.obstacle)
+    group_size = next((size for size in GROUP_SIZES if found.common_width % size == 0), None)
+    if mode == "w4a16" and not group_size:
+        raise ValueError(f"the widths of its layers are not all multiples of {GROUP_SIZES[-1]}")
+    return Recipe(
+        mode=mode,
+        tool_version=TOOL_VERSION,
+        group_size=group_size if mode == "w4a16" else None,
+        ignore=found.ignore,
+    )

@@ -1,0 +1,51 @@
+"""The lines of `corral doctor`, and the tests that every kind of cluster makes for them."""
+
+from collections.abc import Callable
+
+from huggingface_hub import get_token
+
+from corral.basics.clock import Deadline
+from corral.basics.errors import CorralError
+from corral.basics.values import Value
+from corral.spec.settings.storage import HubSettings, StoreSettings
+
+CHECK_SECONDS = 15
+
+
+class Finding(Value):
+    """One line of `corral doctor`."""
+
+    check: str
+    ok: bool
+    message: str
+    fix: str = ""
+
+
+def finding(check: str, test: Callable[[], str]) -> Finding:
+    """A test says what it found, or raises an error whose remedy is the fix."""
+    try:
+        return Finding(check=check, ok=True, message=test())
+    except CorralError as error:
+        return Finding(check=check, ok=False, message=error.message, fix=error.remedy)
+
+
+def has_hub_token(hub: HubSettings) -> bool:
+    return bool(hub.token or get_token())
+
+
+def bucket_exists(store: StoreSettings, *, as_initializer: bool = False) -> bool:
+    """Raises unless the keys are accepted. KServe's initializer also needs HeadBucket."""
+    from corral.weights.stores.s3_client import MissingError, S3Session  # boto3 is slow to import.
+
+    session = S3Session(store, Deadline(CHECK_SECONDS), CHECK_SECONDS)
+    bucket, _, prefix = store.url.removeprefix("s3://").partition("/")
+    prefix = prefix and f"{prefix.rstrip('/')}/"
+    try:
+        session.call(
+            lambda: session.client.list_objects_v2(Bucket=bucket, Prefix=prefix, MaxKeys=1)
+        )
+        if as_initializer:
+            session.call(lambda: session.client.head_bucket(Bucket=bucket))
+    except MissingError:
+        return False
+    return True

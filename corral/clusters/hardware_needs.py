@@ -1,0 +1,100 @@
+"""What a model and its traffic ask of any hardware."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from corral.checkpoints.recipes import GROUP_SIZES
+from corral.spec.checkpoint import Checkpoint
+from corral.spec.settings.replies import GenerationParams
+from corral.spec.weight_sets import WeightSet
+
+GIB = 1024**3
+PROCESS_BYTES = GIB  # Python with torch loaded.
+_QUANTIZER_SHARDS = 3  # A shard as read, as quantized, and as written.
+
+
+@dataclass(frozen=True)
+class HardwareNeeds:
+    checkpoint: Checkpoint
+    mode: str
+    """How the uploader quantizes it."""
+    group_size: int
+    download_bytes: int
+    largest_file_bytes: int
+    tokens: int
+    """In one sequence, input and output together."""
+    best_of: int
+    requests: int
+
+    @classmethod
+    def of(
+        cls, checkpoint: Checkpoint, weights: WeightSet, params: GenerationParams, requests: int
+    ) -> Self:
+        recipe = weights.recipe
+        return cls(
+            checkpoint,
+            mode=recipe.mode if recipe else "none",
+            group_size=(recipe.group_size or 0) if recipe else checkpoint.group_size,
+            download_bytes=sum(file.size for file in weights.files),
+            largest_file_bytes=max(file.size for file in weights.files),
+            tokens=params.max_input_tokens + params.max_output_tokens,
+            best_of=params.best_of,
+            requests=requests,
+        )
+
+    @property
+    def quantization(self) -> str:
+        """The format that is served."""
+        return self.checkpoint.quantization if self.mode == "none" else self.mode
+
+    @property
+    def saved_bytes(self) -> int:
+        """By quantizing 16-bit weights. In w4a16 each group adds a 16-bit scale."""
+        bits = {"none": 16, "fp8": 8, "w4a16": 4 + 16 / (self.group_size or GROUP_SIZES[0])}
+        return int(self.checkpoint.quantizable_parameters * (16 - bits[self.mode]) / 8)
+
+    @property
+    def loaded_bytes(self) -> int:
+        return self.checkpoint.loaded_bytes - self.saved_bytes
+
+    @property
+    def stored_bytes(self) -> int:
+        return self.download_bytes - self.saved_bytes
+
+    @property
+    def quantizer_memory_bytes(self) -> int:
+        working_bytes = PROCESS_BYTES + _QUANTIZER_SHARDS * self.largest_file_bytes
+        return 0 if self.mode == "none" else working_bytes
+
+    @property
+    def quantizer_storage_bytes(self) -> int:
+        return 0 if self.mode == "none" else self.download_bytes + self.stored_bytes
+
+    def kv_bytes_per_token(self, gpus: int = 1, value_bytes: int = 2) -> int:
+        """On each GPU. A latent cache is not split, and neither is a single KV head."""
+        shape = self.checkpoint.shape
+        values = shape.latent_dim or 2 * max(1, shape.kv_heads // gpus) * shape.head_dim
+        return shape.layers * values * value_bytes
+
+    def split_problem(self, gpus: int) -> str | None:
+        """Why vLLM cannot split the model across this many GPUs, if it cannot."""
+        shape, block = self.checkpoint.shape, self.checkpoint.block_size
+        if gpus == 1:
+            return None
+        if shape.heads % gpus:
+            return f"{shape.heads} attention heads do not divide by {gpus}"
+        if shape.kv_heads % gpus and gpus % shape.kv_heads:
+            return f"{shape.kv_heads} KV heads neither divide by {gpus} nor divide it"
+        for kind, width, unit in (
+            ("expert", shape.expert_width, block),
+            ("feed-forward", shape.ffn_width, block or self.group_size),
+        ):
+            if width % (gpus * (unit or 1)):
+                scheme = "block FP8" if block else self.quantization
+                whole = f"a multiple of {unit}, which {scheme} needs" if unit else "whole"
+                return f"{kind} width {width} / {gpus} is not {whole}"
+        return None
+
+
+def gib(size_bytes: float) -> str:
+    return f"{size_bytes / GIB:,.1f}"

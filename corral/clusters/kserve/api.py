@@ -1,0 +1,214 @@
+"""The Kubernetes API as plain JSON, with its errors turned into Corral's.
+
+Corral polls and never watches. There is then no resource version to expire and no stream to
+stall, and each answer is the whole present state.
+"""
+
+import json
+import math
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import urllib3
+from kubernetes import client, config
+
+from corral.basics.clock import Clock, Deadline
+from corral.basics.errors import CorralError, PermanentError, RefusedError, TransientError
+from corral.basics.redaction import conceal
+from corral.spec.settings.kserve import KServeSettings
+
+Object = dict[str, Any]
+
+_TIMEOUT_SECONDS = 5, 40  # To connect, and to read: an admission webhook may take 30 s.
+_RETRY_DELAYS_SECONDS = 0.25, 0.5, 1, 2
+_LONGEST_RETRY_AFTER_SECONDS = 30
+_PASSING_STATUSES = 408, 410, 429
+_STARTING_SECONDS = 60  # A server that has just started refuses all until it has read its roles.
+_DOCTOR = "Run `corral doctor` with this cluster."
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    plural: str
+    version: str = "v1"
+
+    @property
+    def root(self) -> str:
+        return f"/apis/{self.version}" if "/" in self.version else f"/api/{self.version}"
+
+
+JOB = Kind("Job", "jobs", "batch/v1")
+SERVICE = Kind("InferenceService", "inferenceservices", "serving.kserve.io/v1beta1")
+POD = Kind("Pod", "pods")
+EVENT = Kind("Event", "events")
+
+
+def runs_in_cluster(settings: KServeSettings) -> bool:
+    return "KUBERNETES_SERVICE_HOST" in os.environ and not _kubeconfig(settings)
+
+
+class Api:
+    """One namespace. Nothing is read or contacted before the first request."""
+
+    def __init__(self, settings: KServeSettings, namespace: str) -> None:
+        self.settings = settings
+        self.namespace = namespace
+        self._unreachable_at = -math.inf
+
+    def path(self, kind: Kind, name: str = "") -> str:
+        return f"{kind.root}/namespaces/{self.namespace}/{kind.plural}/{name}".rstrip("/")
+
+    def get(self, kind: Kind, name: str, deadline: Deadline) -> Object | None:
+        return self.call("GET", self.path(kind, name), deadline, empty_on=(404,)) or None
+
+    def find(self, kind: Kind, deadline: Deadline, **selectors: str) -> list[Object]:
+        # With no `limit` the server sends all of them, so there is no page to lose.
+        return list(self.call("GET", self.path(kind), deadline, None, (), **selectors)["items"])
+
+    def create(self, kind: Kind, body: Object, deadline: Deadline, **query: str) -> Object | None:
+        """None if the name is taken, which includes by an earlier try whose reply was lost."""
+        query["fieldValidation"] = "Strict"
+        return self.call("POST", self.path(kind), deadline, body, empty_on=(409,), **query) or None
+
+    def delete(self, kind: Kind, found: Object, deadline: Deadline) -> None:
+        """Delete this very object, not a successor by its name. It stays until its pods go."""
+        metadata = found["metadata"]
+        options = {"propagationPolicy": "Foreground", "preconditions": {"uid": metadata["uid"]}}
+        self.call("DELETE", self.path(kind, metadata["name"]), deadline, options, (404, 409))
+
+    def log(self, pod: str, deadline: Deadline, **query: str) -> list[str]:
+        """Empty for a container that has not started or is gone."""
+        content = self._send("GET", self.path(POD, f"{pod}/log"), deadline, None, (400, 404), query)
+        return content.decode(errors="replace").removesuffix("\n").split("\n") if content else []
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        deadline: Deadline,
+        body: Object | None = None,
+        empty_on: tuple[int, ...] = (),
+        **query: str,
+    ) -> Object:
+        content = self._send(method, path, deadline, body, empty_on, query)
+        try:
+            return dict(json.loads(content or "{}"))
+        except (ValueError, TypeError):
+            raise PermanentError(
+                f"{self.configuration.host} does not answer as Kubernetes does.",
+                "Check the server's address in the kubeconfig.",
+            ) from None
+
+    @cached_property
+    def configuration(self) -> Any:
+        configuration = client.Configuration(retries=False)
+        source = _kubeconfig(self.settings)
+        remedy = "Set KUBECONFIG, or kserve.kubeconfig and kserve.context in the cluster file."
+        if not source and not runs_in_cluster(self.settings):
+            raise PermanentError("There is no kubeconfig, and this is not a pod.", remedy)
+        try:
+            if source:
+                context = self.settings.context or None
+                config.load_kube_config(source, context, configuration, persist_config=False)
+            else:
+                config.load_incluster_config(configuration)
+        except Exception as error:
+            # Other errors come from parsing, and may quote a line that holds a token.
+            is_plain = isinstance(error, config.ConfigException | OSError)
+            cause = str(error).rstrip(".") if is_plain else "it is not a valid kubeconfig"
+            source = source or "this pod's service account"
+            raise PermanentError(f"Cannot use {source}: {cause}.", remedy) from None
+        return configuration
+
+    @cached_property
+    def _client(self) -> Any:
+        return client.ApiClient(self.configuration)
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        deadline: Deadline,
+        body: Object | None,
+        empty_on: tuple[int, ...],
+        query: dict[str, str],
+    ) -> bytes:
+        """Rides out a few seconds of trouble. Longer outages are for the caller to judge."""
+        delays = iter(_RETRY_DELAYS_SECONDS)
+        while True:
+            retry_after = ""
+            try:
+                response = self._exchange(method, path, body, query, deadline.clock)
+                if response.status in empty_on:
+                    return b""
+                if 200 <= response.status < 300:
+                    return bytes(response.data)
+                retry_after = response.headers.get("Retry-After", "")
+                is_starting = deadline.clock.monotonic() - self._unreachable_at < _STARTING_SECONDS
+                raise _error_for(response.status, response.data, path, is_starting)
+            except TransientError:
+                delay = next(delays, 0)
+                if delay and retry_after.isdigit():
+                    delay = max(delay, min(int(retry_after), _LONGEST_RETRY_AFTER_SECONDS))
+                if not 0 < delay < deadline.remaining_seconds:
+                    raise
+                deadline.sleep(delay, "the Kubernetes API")
+
+    def _exchange(
+        self, method: str, path: str, body: Object | None, query: dict[str, str], clock: Clock
+    ) -> Any:
+        request = self._client.param_serialize(
+            method,
+            path,
+            query_params=list(query.items()),
+            header_params={"Accept": "application/json, */*", "Content-Type": "application/json"},
+            body=body,
+            auth_settings=["BearerToken"],
+        )
+        conceal(request[2].get("authorization", "").removeprefix("Bearer "))  # It may rotate.
+        place = f"The Kubernetes API at {self.configuration.host}"
+        try:
+            response = self._client.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
+            response.read()
+        except (client.ApiException, urllib3.exceptions.HTTPError) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise PermanentError(
+                    f"{place} has a certificate that the kubeconfig does not trust.",
+                    "Get a fresh kubeconfig for this cluster.",
+                ) from None
+            self._unreachable_at = clock.monotonic()
+            cause = getattr(error.__cause__, "strerror", None) or type(error).__name__
+            raise TransientError(f"{place} cannot be reached ({cause}).", _DOCTOR) from None
+        return response
+
+
+def _kubeconfig(settings: KServeSettings) -> str:
+    default = Path.home() / ".kube" / "config"
+    named = settings.kubeconfig or os.environ.get("KUBECONFIG")
+    return named or (str(default) if os.access(default, os.R_OK) else "")
+
+
+def _error_for(status: int, content: bytes, path: str, is_starting: bool) -> CorralError:
+    """Uses only the message of a Status. Headers and a proxy's page may hold cookies."""
+    try:
+        reason = json.loads(content)["message"].rstrip(".")[:2000]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        reason = "no reason given"
+    message = f"The Kubernetes API answered {status}: {reason}."
+    if status >= 500 or status in _PASSING_STATUSES or (is_starting and status in (401, 403)):
+        return TransientError(message, "Try again, and check the control plane if it lasts.")
+    if status == 401:
+        return PermanentError(message, "Renew the credentials in the kubeconfig.")
+    if status == 403 and " cannot " in reason:
+        return PermanentError(message, "Apply ops/base, and use its `corral` service account.")
+    if status == 404 and reason.startswith("namespaces"):
+        return PermanentError(message, "Apply ops/base, or correct the cluster's namespace.")
+    if status == 404 and path.startswith(SERVICE.root):
+        return PermanentError("The cluster has no InferenceService resource.", "Install KServe.")
+    return RefusedError(
+        message, "Correct the cluster's settings or template; `corral render` shows the result."
+    )

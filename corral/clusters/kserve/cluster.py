@@ -1,0 +1,69 @@
+"""A `kserve` cluster: the uploader is a Job, and the model an InferenceService that runs vLLM."""
+
+from collections.abc import Callable
+
+from corral.basics.clock import Deadline
+from corral.clusters.cluster import Resource
+from corral.clusters.findings import Finding
+from corral.clusters.kserve import access, deployer, doctor, manifests, objects, uploader
+from corral.clusters.kserve.api import JOB, POD, SERVICE, Api
+from corral.clusters.kserve.labels import INSTALLATION, ROLE, owner_of
+from corral.engines.engine import Endpoint, Engine
+from corral.spec.plan import Owner, Plan
+from corral.spec.settings.cluster import ClusterSettings
+
+_QUESTION_SECONDS = 60
+
+
+class KServeCluster:
+    def __init__(self, settings: ClusterSettings) -> None:
+        self._settings = settings
+        self._api = Api(settings.kserve, settings.namespace)
+
+    def dry_run(self, plan: Plan) -> None:
+        api, deadline = self._api, Deadline(_QUESTION_SECONDS)
+        job = manifests.read_job(plan, self._settings)
+        service = manifests.read_service(self.render(plan), plan.owner, api.namespace)
+        for kind, body in ((JOB, job), (SERVICE, service)):
+            if api.create(kind, body, deadline, dryRun="All"):
+                continue
+            # Valid, but the name is in use. By an earlier attempt of ours, it will soon be free.
+            found = api.get(kind, body["metadata"]["name"], deadline)
+            owner = found and owner_of(found)
+            if found and not (owner and owner.installation == plan.owner.installation):
+                raise objects.name_taken(kind, found)
+
+    def run_uploader(self, plan: Plan, on_line: Callable[[str], None], deadline: Deadline) -> None:
+        job = manifests.read_job(plan, self._settings)
+        uploader.run_job(self._api, plan.owner, job, on_line, deadline)
+
+    def render(self, plan: Plan) -> str:
+        return manifests.render_service(plan, self._settings)
+
+    def start_service(self, plan: Plan, specification: str, deadline: Deadline) -> Endpoint:
+        service = manifests.read_service(specification, plan.owner, self._api.namespace)
+        return deployer.start_service(self._api, plan.owner, service, deadline)
+
+    def engine(self, endpoint: Endpoint) -> Engine:
+        return access.open_engine(self._api, endpoint)
+
+    def delete_uploader(self, owner: Owner, deadline: Deadline) -> bool:
+        return objects.remove(self._api, owner, "uploader", deadline)
+
+    def delete_service(self, owner: Owner, deadline: Deadline) -> bool:
+        return objects.remove(self._api, owner, "service", deadline)
+
+    def resources(self, installation: str) -> list[Resource]:
+        deadline, resources = Deadline(_QUESTION_SECONDS), {}
+        for role, parent in objects.KINDS.items():
+            selector = f"{INSTALLATION}={installation},{ROLE}={role}"
+            for kind in (POD, parent):  # A pod can outlive its parent, and still hold GPUs.
+                for found in self._api.find(kind, deadline, labelSelector=selector):
+                    if owner := owner_of(found):
+                        created_at = found["metadata"]["creationTimestamp"]
+                        resource = Resource(kind=role, owner=owner, created_at=created_at)
+                        resources[role, owner] = resource
+        return list(resources.values())
+
+    def diagnose(self) -> list[Finding]:
+        return doctor.examine(self._api, self._settings)

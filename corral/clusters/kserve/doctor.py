@@ -1,0 +1,209 @@
+"""Testing a Kubernetes cluster's set-up, changing nothing."""
+
+from base64 import b64decode
+from collections.abc import Callable
+from functools import partial
+from urllib.parse import urlsplit
+
+from kubernetes.utils import parse_quantity
+from pydantic import SecretStr
+
+from corral.basics.clock import Deadline
+from corral.basics.errors import PermanentError, TransientError
+from corral.clusters.findings import CHECK_SECONDS, Finding, bucket_exists, finding, has_hub_token
+from corral.clusters.kserve import manifests
+from corral.clusters.kserve.access import uses_proxy
+from corral.clusters.kserve.api import SERVICE, Api, Kind, Object
+from corral.clusters.kserve.diagnosis import is_ready
+from corral.spec.ids import MAX_LENGTH
+from corral.spec.settings.cluster import ClusterSettings
+
+_SECRET = Kind("Secret", "secrets")
+_ACCOUNT = Kind("ServiceAccount", "serviceaccounts")
+_APPLY = "Run `kubectl apply -k ops/base`, with its namespace set to this cluster's."
+_PERMISSIONS = (
+    *((verb, "batch", "jobs") for verb in ("create", "get", "list", "delete")),
+    *((verb, "serving.kserve.io", SERVICE.plural) for verb in ("create", "get", "list", "delete")),
+    ("list", "", "pods"),
+    ("delete", "", "pods"),
+    ("get", "", "pods/log"),
+    ("list", "", "events"),
+)
+
+Check = Callable[[Api, ClusterSettings, Deadline], str]
+
+
+def examine(api: Api, settings: ClusterSettings) -> list[Finding]:
+    def run(name: str, check: Check) -> Finding:
+        return finding(name, partial(check, api, settings, Deadline(CHECK_SECONDS)))
+
+    if not (access := run("API access", _access)).ok:
+        return [access]
+    checks: dict[str, Check] = {
+        "permissions": _permissions,
+        "KServe": _kserve,
+        "namespace": _namespace,
+        "GPU nodes": _gpu_nodes,
+        "uploader's keys": _store_secret,
+        "servers' keys": _reader_secret,
+        "Hub token": _hub_secret,
+    }
+    return [access, *(run(name, check) for name, check in checks.items())]
+
+
+def _access(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
+    path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+    try:
+        user = api.call("POST", path, deadline, {"kind": "SelfSubjectReview"})["status"]["userInfo"]
+    except TransientError as error:
+        raise PermanentError(error.message, "Check the kubeconfig and the network.") from None
+    return f"{api.configuration.host} knows Corral as {user['username']}."
+
+
+def _permissions(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
+    def is_allowed(verb: str, group: str, what: str) -> bool:
+        resource, _, subresource = what.partition("/")
+        asked = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
+        review = {"spec": {"resourceAttributes": {"namespace": api.namespace, **asked}}}
+        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+        return bool(api.call("POST", path, deadline, review)["status"]["allowed"])
+
+    proxy = [("create", "", "services/proxy")] if uses_proxy(api.settings) else []
+    needed = [*_PERMISSIONS, *proxy]
+    if missing := [f"{need[0]} {need[2]}" for need in needed if not is_allowed(*need)]:
+        raise PermanentError(f"In {api.namespace}, Corral may not {', '.join(missing)}.", _APPLY)
+    return f"Corral has all {len(needed)} that it needs in {api.namespace}."
+
+
+def _kserve(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
+    served = api.call("GET", SERVICE.root, deadline, empty_on=(404,)).get("resources", [])
+    if not any(resource["name"] == SERVICE.plural for resource in served):
+        raise PermanentError("The cluster has no InferenceService resource.", "Install KServe.")
+    return f"The cluster serves {SERVICE.version}."
+
+
+def _namespace(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
+    if manifests.longest_name(api.namespace) < MAX_LENGTH:
+        raise PermanentError(
+            f"{api.namespace} leaves KServe too little room for the names of services.",
+            "Use a namespace of at most 20 characters.",
+        )
+    accounts = "corral-uploader", "corral-model"
+    if missing := [name for name in accounts if not api.get(_ACCOUNT, name, deadline)]:
+        raise PermanentError(f"{api.namespace} has no account {' or '.join(missing)}.", _APPLY)
+    return f"{api.namespace} has the accounts {' and '.join(accounts)}."
+
+
+def _gpu_nodes(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
+    resource, labels = manifests.gpu_resource(settings), manifests.node_selector(settings)
+
+    def gpus(node: Object) -> int:
+        return int(parse_quantity(node["status"].get("allocatable", {}).get(resource, 0)))
+
+    def taints(node: Object) -> set[str]:
+        all_taints = node["spec"].get("taints", [])
+        keys = {taint["key"] for taint in all_taints if taint["effect"] != "PreferNoSchedule"}
+        return keys - set(manifests.tolerations(settings))
+
+    nodes = api.call("GET", "/api/v1/nodes", deadline)["items"]
+    nodes = [node for node in nodes if gpus(node) and is_ready(node)]
+    if not nodes:
+        raise PermanentError(
+            f"No ready node offers {resource}.",
+            "Check gpu.vendor, and install its GPU operator. Ignore this if nodes start on demand.",
+        )
+    nodes = [node for node in nodes if labels.items() <= node["metadata"].get("labels", {}).items()]
+    if not nodes:
+        wanted = ",".join(f"{key}={value}" for key, value in labels.items())
+        raise PermanentError(
+            f"No node with {resource} has the labels {wanted}.",
+            "Set kserve.node_selector to labels that the GPU nodes have.",
+        )
+    if not (usable := [node for node in nodes if not taints(node)]):
+        raise PermanentError(
+            f"The GPU nodes have the taint {', '.join(sorted(taints(nodes[0])))}.",
+            "Add it to kserve.tolerations.",
+        )
+    if (most := max(map(gpus, usable))) < settings.gpu.per_node:
+        raise PermanentError(f"No node has more than {most} GPUs.", f"Set gpu.per_node to {most}.")
+    return f"{sum(map(gpus, usable))} {resource} on {len(usable)} of the nodes."
+
+
+def _store_secret(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
+    if not (name := api.settings.store_secret):
+        return "Left to the workload identity of corral-uploader, which is not tested."
+    _try_keys(_require_secret(api, name, manifests.S3_KEYS, deadline), settings)
+    return f"The store accepts the keys in {name}."
+
+
+def _reader_secret(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
+    if not (name := api.settings.reader_secret):
+        return "Left to the workload identity of corral-model, which is not tested."
+    secret = _require_secret(api, name, manifests.S3_KEYS, deadline)
+    streams = api.settings.weights_loading == "streaming"
+    _try_keys(secret, settings, as_initializer=not streams)
+    if streams:
+        return f"The store accepts the keys in {name}."
+    # KServe's initializer learns of the store only from this Secret, through the pod's account.
+    account = api.get(_ACCOUNT, "corral-model", deadline) or {}
+    if name not in [listed["name"] for listed in account.get("secrets", [])]:
+        raise PermanentError(
+            f"The account corral-model does not list the Secret {name}.",
+            "Add it under `secrets` in ops/base/accounts.yaml, and apply that.",
+        )
+    present = secret["metadata"].get("annotations", {})
+    wanted = _initializer_annotations(settings)
+    if wrong := [f"{key}={value}" for key, value in wanted.items() if present.get(key) != value]:
+        raise PermanentError(
+            f"The Secret {name} does not lead KServe to this cluster's store.",
+            f"kubectl -n {api.namespace} annotate --overwrite secret {name} {' '.join(wrong)}",
+        )
+    return f"The store accepts the keys in {name}, and its annotations lead KServe there."
+
+
+def _hub_secret(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
+    name = api.settings.hub_secret
+    if not name or not (has_hub_token(settings.hub) or api.get(_SECRET, name, deadline)):
+        return "The uploader has none, so it can fetch only public models."
+    # Preflight would otherwise let in a private model that the uploader cannot read.
+    _require_secret(api, name, ("HF_TOKEN",), deadline)
+    return f"The Secret {name} has HF_TOKEN."
+
+
+def _initializer_annotations(settings: ClusterSettings) -> dict[str, str]:
+    endpoint = urlsplit(manifests.store_endpoint(settings))
+    annotations = {"s3-region": settings.store.region}
+    if endpoint.netloc:
+        annotations |= {
+            "s3-endpoint": endpoint.netloc + endpoint.path,
+            "s3-usehttps": f"{endpoint.scheme == 'https':d}",
+            "s3-usevirtualbucket": str(manifests.uses_virtual_buckets(settings)).lower(),
+        }
+    return {f"serving.kserve.io/{key}": value for key, value in annotations.items() if value}
+
+
+def _try_keys(secret: Object, settings: ClusterSettings, as_initializer: bool = False) -> None:
+    name = secret["metadata"]["name"]
+    values = [b64decode(secret["data"][key]).decode(errors="replace") for key in manifests.S3_KEYS]
+    if not all(value.isprintable() for value in values):
+        raise PermanentError(
+            f"A key in {name} holds a line break.", "Create it again, with --from-literal."
+        )
+    keys = dict(zip(("access_key_id", "secret_access_key"), map(SecretStr, values), strict=True))
+    try:
+        bucket_exists(settings.store.model_copy(update=keys), as_initializer=as_initializer)
+    except PermanentError as error:
+        remedy = f"Put keys in {name} that may list the bucket."
+        raise PermanentError(error.message, remedy) from None
+
+
+def _require_secret(api: Api, name: str, keys: tuple[str, ...], deadline: Deadline) -> Object:
+    secret = api.get(_SECRET, name, deadline) or {}
+    if missing := [key for key in keys if not secret.get("data", {}).get(key)]:
+        literals = " ".join(f"--from-literal={key}=..." for key in keys)
+        delete = f"kubectl -n {api.namespace} delete secret {name}; " if secret else ""
+        raise PermanentError(
+            f"The Secret {name} {f'lacks {missing[0]}' if secret else 'does not exist'}.",
+            f"{delete}kubectl -n {api.namespace} create secret generic {name} {literals}",
+        )
+    return secret

@@ -1,0 +1,153 @@
+"""Fitting a model on a node of GPUs."""
+
+import logging
+import math
+from dataclasses import dataclass, replace
+
+from corral.basics.errors import RefusedError
+from corral.checkpoints.recipes import GROUP_SIZES
+from corral.clusters.hardware_needs import GIB, HardwareNeeds, gib
+from corral.spec.fit import Fit
+from corral.spec.settings.hardware import Gpu, PreflightPolicy
+
+log = logging.getLogger(__name__)
+
+_SHARED_MEMORY_PER_GPU_GIB = 2
+SCRATCH_GIB = 10  # Compiled kernels and logs.
+_FEWEST_USEFUL_TOKENS = 320  # The shortest input that is allowed, and a standard reply.
+
+
+def fit_gpus(
+    needs: HardwareNeeds, gpu: Gpu, policy: PreflightPolicy, override: int | None = None
+) -> Fit:
+    """The fewest GPUs that hold the model and its traffic, or else the number asked for."""
+    sizing = _Sizing(needs, gpu, policy)
+    gpus = sizing.allow(override) if override else sizing.fewest()
+    if gpus is None:
+        raise RefusedError(
+            f"The model does not fit on a node of {gpu.per_node} x {sizing.card}.",
+            sizing.what_would_fit(),
+            sizing.explain(range(1, gpu.per_node + 1)),
+        )
+    shared_gib = gpus * _SHARED_MEMORY_PER_GPU_GIB
+    worker_gib = policy.host_memory_per_gpu_gib + needs.largest_file_bytes / GIB
+    host_gib = math.ceil(gpus * worker_gib) + shared_gib
+    storage_gib = math.ceil(needs.stored_bytes / GIB) + SCRATCH_GIB
+    return Fit(
+        gpus=gpus,
+        max_model_len=needs.tokens,
+        host_memory_gib=host_gib,
+        shared_memory_gib=shared_gib,
+        ephemeral_storage_gib=storage_gib,
+        quantizer_memory_gib=math.ceil(needs.quantizer_memory_bytes / GIB),
+        quantizer_storage_gib=math.ceil(needs.quantizer_storage_bytes / GIB),
+        arithmetic=(
+            *sizing.explain(range(override or 1, gpus + 1)),
+            f"Host memory: {gpus} x (worker {policy.host_memory_per_gpu_gib:g} + largest shard "
+            f"{gib(needs.largest_file_bytes)}) + shared {shared_gib}, rounded up: {host_gib} GiB.",
+            f"Ephemeral storage: files {gib(needs.stored_bytes)} + scratch {SCRATCH_GIB}, "
+            f"rounded up: {storage_gib} GiB.",
+        ),
+    )
+
+
+@dataclass(frozen=True)
+class _Sizing:
+    needs: HardwareNeeds
+    gpu: Gpu
+    policy: PreflightPolicy
+
+    @property
+    def card(self) -> str:
+        return f"{self.gpu.model or 'GPU'} ({self.gpu.memory_gib:g} GiB)"
+
+    @property
+    def usable_bytes(self) -> float:
+        return self.gpu.memory_gib * GIB * self.policy.gpu_memory_utilization
+
+    @property
+    def sequences(self) -> int:
+        return self.needs.requests * self.needs.best_of
+
+    def splits(self, most: int) -> list[int]:
+        return [gpus for gpus in range(1, most + 1) if not self.needs.split_problem(gpus)]
+
+    def fixed_bytes(self, gpus: int) -> float:
+        return self.needs.loaded_bytes / gpus + self.policy.gpu_overhead_gib * GIB
+
+    def kv_bytes(self, gpus: int) -> int:
+        return self.sequences * self.needs.tokens * self.needs.kv_bytes_per_token(gpus)
+
+    def needed_bytes(self, gpus: int) -> float:
+        return self.fixed_bytes(gpus) + self.kv_bytes(gpus)
+
+    def room_tokens(self, gpus: int) -> int:
+        spare_bytes = self.usable_bytes - self.fixed_bytes(gpus)
+        return max(0, int(spare_bytes // self.needs.kv_bytes_per_token(gpus)))
+
+    def fits(self, gpus: int) -> bool:
+        return self.needed_bytes(gpus) <= self.usable_bytes
+
+    def fewest(self) -> int | None:
+        return next((gpus for gpus in self.splits(self.gpu.per_node) if self.fits(gpus)), None)
+
+    def allow(self, gpus: int) -> int:
+        """An operator may accept a small KV cache, but not a server that cannot start."""
+        if gpus > self.gpu.per_node:
+            problem = f"a node has only {self.gpu.per_node}"
+        elif not (problem := self.needs.split_problem(gpus) or ""):
+            room = self.room_tokens(gpus) // self.needs.tokens
+            problem = "" if room else "they lack the memory for even one request"
+        if problem:
+            fewest = self.fewest()
+            raise RefusedError(
+                f"The model cannot run on {gpus} x {self.card}: {problem}.",
+                f"Leave out the GPU count; it fits on {fewest}."
+                if fewest
+                else self.what_would_fit(),
+                self.explain(range(gpus, gpus + 1)) if gpus <= self.gpu.per_node else (),
+            )
+        if not self.fits(gpus):
+            log.warning(
+                "On %d x %s the KV cache holds %d of the %d sequences that policy asks for, "
+                "so requests will queue under load.",
+                *(gpus, self.card, room, self.sequences),
+            )
+        return gpus
+
+    def explain(self, counts: range) -> list[str]:
+        needs = self.needs
+        return [
+            f"Each {self.card} offers {gib(self.usable_bytes)} GiB at a utilization of "
+            f"{self.policy.gpu_memory_utilization:g}.",
+            f"KV cache: {needs.requests} requests x best_of {needs.best_of} x {needs.tokens:,} "
+            f"tokens, at {needs.kv_bytes_per_token():,} bytes a token on one GPU.",
+            *(f"{n} {'GPU' if n == 1 else 'GPUs'}: {self._verdict(n)}." for n in counts),
+        ]
+
+    def _verdict(self, gpus: int) -> str:
+        return self.needs.split_problem(gpus) or (
+            f"weights {gib(self.needs.loaded_bytes / gpus)} + KV cache {gib(self.kv_bytes(gpus))} "
+            f"+ overhead {self.policy.gpu_overhead_gib:g} = {gib(self.needed_bytes(gpus))} GiB "
+            f"each: {'fits' if self.fits(gpus) else 'too much'}"
+        )
+
+    def what_would_fit(self) -> str:
+        """Each change named here is enough by itself."""
+        needs, options = self.needs, []
+        if needs.checkpoint.quantizable_parameters:
+            for mode, group_size in (("fp8", 0), ("w4a16", GROUP_SIZES[0])):
+                smaller = replace(needs, mode=mode, group_size=group_size)
+                if gpus := replace(self, needs=smaller).fewest():
+                    options.append(f"--quantization {mode} (GPUs: {gpus})")
+        widest = self.splits(self.gpu.per_node)[-1]
+        room_tokens = self.room_tokens(widest)
+        if (tokens := room_tokens // self.sequences) >= _FEWEST_USEFUL_TOKENS:
+            options.append(f"at most {tokens:,} input plus output tokens")
+        if best_of := room_tokens // (needs.tokens * needs.requests):
+            options.append(f"a best_of of at most {best_of}")
+        if requests := room_tokens // (needs.tokens * needs.best_of):
+            options.append(f"a policy.preflight.concurrency of at most {requests}")
+        memory_gib = self.needed_bytes(widest) / self.policy.gpu_memory_utilization / GIB
+        options.append(f"GPUs with at least {math.ceil(memory_gib):,} GiB each")
+        return f"It would fit with {'; or '.join(options)}."

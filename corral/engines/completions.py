@@ -1,0 +1,73 @@
+"""The `/v1/completions` route, as far as all engines agree on it."""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import httpx
+
+from corral.basics.errors import PermanentError, TransientError
+from corral.engines.engine import Completion
+from corral.engines.json_requests import Peer, read_json
+
+
+class CompletionsClient:
+    def __init__(self, client: httpx.Client, model: str) -> None:
+        self._client = client
+        self._model = model
+        self._peer = Peer(client, "The model server", "Read the model server's log.")
+
+    def ping(self, timeout_seconds: float) -> None:
+        try:
+            self._send({"prompt": "Hello", "max_tokens": 2}, (), timeout_seconds)
+        except PermanentError as error:
+            raise TransientError(error.message, error.remedy) from None
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _send(
+        self, body: Mapping[str, Any], stopping_words: tuple[str, ...], timeout_seconds: float
+    ) -> Completion:
+        started_at = time.monotonic()
+        streams = body.get("stream", False)
+        texts: defaultdict[int, str] = defaultdict(str)
+        finished = set()
+        output_tokens, first_token_seconds = 0, None
+        body = {"model": self._model, **body}
+        with self._peer.post("/v1/completions", body, timeout_seconds) as chunks:
+            for event in _events(chunks) if streams else [read_json(chunks)]:
+                if error := event.get("error"):
+                    reason = error["message"] if isinstance(error, dict) else error
+                    raise self._peer.error(f"failed while generating: {reason[:300]}")
+                if streams and first_token_seconds is None:
+                    first_token_seconds = time.monotonic() - started_at
+                for choice in event["choices"]:
+                    texts[choice["index"]] += choice["text"]
+                    if choice.get("finish_reason") in ("stop", "length"):
+                        finished.add(choice["index"])
+                if usage := event.get("usage"):
+                    output_tokens = int(usage["completion_tokens"])
+        if len(finished) != body.get("n", 1):
+            raise self._peer.error(f"finished {len(finished)} of {body.get('n', 1)} choices")
+        cut = tuple(_before_first(stopping_words, texts[index]) for index in sorted(finished))
+        return Completion(cut, output_tokens, first_token_seconds)
+
+
+def _events(chunks: Iterable[bytes]) -> Iterator[Any]:
+    """Server-sent events. They are split as bytes, since text has more kinds of line break."""
+    partial = b""
+    for chunk in chunks:
+        *lines, partial = (partial + chunk).split(b"\n")
+        for line in lines:
+            if line.startswith(b"data:") and (data := line[5:].strip()) != b"[DONE]":
+                try:
+                    yield json.loads(data)
+                except ValueError:  # transformers serve does not escape its error messages.
+                    yield {"error": data.decode(errors="replace")}
+
+
+def _before_first(words: tuple[str, ...], text: str) -> str:
+    return text[: min((text.index(word) for word in words if word in text), default=len(text))]

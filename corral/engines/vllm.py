@@ -1,0 +1,38 @@
+"""The client of vLLM."""
+
+from typing import Any
+
+from corral.engines.completions import CompletionsClient
+from corral.engines.engine import Completion, Request
+
+_MAX_STOP_STRINGS = 4  # More is a 400, unless the server was started to allow it.
+
+
+class VllmEngine(CompletionsClient):
+    def complete(self, request: Request, timeout_seconds: float) -> Completion:
+        return self._send(request_body(request), request.params.stopping_words, timeout_seconds)
+
+
+def request_body(request: Request) -> dict[str, Any]:
+    """Names every sampling field, because vLLM fills the gaps from the model's own files."""
+    params, special = request.params, request.special_tokens
+    # The server gets the shortest words, which tend to come first. The client cuts at all of them.
+    words = sorted((word for word in params.stopping_words if word not in special), key=len)
+    body = {
+        "prompt": request.prompt,
+        "add_special_tokens": not (request.bos and request.prompt.startswith(request.bos)),
+        "n": params.choices,
+        "max_tokens": params.max_output_tokens,
+        "temperature": params.temperature,
+        "top_p": params.top_p,
+        "top_k": params.top_k,
+        "min_p": params.min_p,
+        "presence_penalty": params.presence_penalty,
+        "frequency_penalty": params.frequency_penalty,
+        "repetition_penalty": 1.0,
+        "stop": words[:_MAX_STOP_STRINGS],
+        "stop_token_ids": [special[word] for word in params.stopping_words if word in special],
+    }
+    if request.time_first_token:
+        body |= {"stream": True, "stream_options": {"include_usage": True}}
+    return body

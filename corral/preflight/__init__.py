@@ -1,0 +1,1 @@
+"""Refusing in seconds what would fail later, and planning the rest."""

@@ -1,0 +1,81 @@
+"""What can be known about a submission's replies before any weights move."""
+
+import logging
+from contextlib import closing
+from functools import partial
+
+from corral.chat.conversation import Conversation, Message
+from corral.chat.prompter import Prompter
+from corral.chat.responder import stored_vocabulary
+from corral.chat.reward import open_reward, reward_model_for
+from corral.chat.vocabulary import Vocabulary, read_vocabulary
+from corral.engines.transformers import UNSUPPORTED_PARAMS
+from corral.sources.hub import Hub
+from corral.spec.plan import Plan
+from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.settings.replies import RewardPolicy
+from corral.spec.submission import Submission
+from corral.spec.weight_sets import Snapshot
+from corral.weights.stored import StoredSet
+
+logger = logging.getLogger(__name__)
+
+_GREETING = Conversation(chat_history=(Message(sender="user", message="Hello."),))
+
+
+def check_chat(plan: Plan, settings: ClusterSettings) -> None:
+    """Refuse what could never give a reply, and warn of what will not act as written."""
+    submission, policy = plan.submission, settings.policy.reward
+    reward_model_for(submission.reward_model, policy)
+    vocabulary = plan_vocabulary(plan, settings)
+    Prompter(submission, vocabulary).build(_GREETING)
+    for warning in (
+        *format_warnings(submission, vocabulary),
+        *sampling_warnings(submission, settings),
+    ):
+        logger.warning("%s", warning)
+    if submission.generation_params.choices > 1:
+        with closing(open_reward(submission.reward_model, policy, settings.hub)) as reward:
+            reward.score(_GREETING, ["Hello to you too."])
+
+
+def plan_vocabulary(plan: Plan, settings: ClusterSettings) -> Vocabulary:
+    """From the store if the weights are there, since a redeploy must work without the Hub."""
+    weights = plan.weights
+    if StoredSet.of(plan, settings).manifest():
+        return stored_vocabulary(plan, settings)
+    snapshot = Snapshot(repo=weights.repo, commit=weights.commit, files=weights.files)
+    return hub_vocabulary(Hub(settings.hub), snapshot)
+
+
+def hub_vocabulary(hub: Hub, snapshot: Snapshot) -> Vocabulary:
+    return read_vocabulary(snapshot, partial(hub.read, snapshot))
+
+
+def format_warnings(submission: Submission, vocabulary: Vocabulary) -> list[str]:
+    if submission.formatter or vocabulary.chat_template:
+        return []
+    return [
+        "The model has no chat template and the submission has no formatter, "
+        'so prompts are plain "Name: message" lines.'
+    ]
+
+
+def sampling_warnings(submission: Submission, settings: ClusterSettings) -> list[str]:
+    params = submission.generation_params
+    warnings = [
+        f"transformers serve cannot honour {name}, so it has no effect on this cluster."
+        for name in UNSUPPORTED_PARAMS
+        if settings.kind == "local" and getattr(params, name)
+    ]
+    if params.greedy:
+        changed = params.model_dump(
+            include={"top_p", "top_k", "min_p", "best_of"}, exclude_defaults=True
+        )
+        warnings += [f"{name} has no effect at temperature 0." for name in changed]
+    if params.best_of == 1 and submission.reward_model != "default":
+        warnings.append("reward_model has no effect while best_of is 1.")
+    reward_model = reward_model_for(submission.reward_model, settings.policy.reward)
+    if params.choices > 1 and reward_model == RewardPolicy().default:
+        warnings.append(f"The reward model, {reward_model}, ranks relevance, not preference.")
+    return warnings

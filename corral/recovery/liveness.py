@@ -1,0 +1,50 @@
+"""Which flow runs still have a process. Prefect cannot tell once their worker is dead."""
+
+import math
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from corral.basics.clock import Deadline
+from corral.registry.journal import mark_crashed
+from corral.registry.leases import Holder
+from corral.registry.registry import Registry
+from corral.registry.schema import leases
+
+
+class RunLease(NamedTuple):
+    run_id: str
+    submission_id: str
+    holder: Holder
+
+
+def holding_run_lease(
+    registry: Registry, run_id: str, submission_id: str = ""
+) -> AbstractContextManager[Deadline]:
+    """A second delivery of the same run waits here for the first."""
+    name = f"run {run_id} {submission_id}"
+    return registry.leases.hold(name, Deadline(math.inf), "an earlier delivery of this run")
+
+
+def run_leases(registry: Registry) -> list[RunLease]:
+    query = sa.select(leases.c.name).where(leases.c.name.startswith("run "))
+    with registry.database.reading() as connection:
+        names = connection.scalars(query).all()
+    return [
+        RunLease(run_id, submission_id, registry.leases.holder(name))
+        for name in names
+        for _, run_id, submission_id in [name.split(" ")]
+    ]
+
+
+def forget(registry: Registry, gone: RunLease) -> None:
+    """Drop a dead run's lease, and close the stages that it left running."""
+    name = f"run {gone.run_id} {gone.submission_id}"
+    worked_on = {each.submission_id for each in run_leases(registry) if each.holder == "alive"}
+    is_idle = gone.submission_id and gone.submission_id not in worked_on
+    owner = registry.attempt(gone.submission_id).owner if is_idle else None
+    with registry.database.writing() as connection:
+        connection.execute(leases.delete().where(leases.c.name == name))
+        if owner:
+            mark_crashed(connection, owner)

@@ -1,0 +1,1 @@
+"""The record of what was submitted and what it holds."""

@@ -1,0 +1,82 @@
+"""One try at deploying a submission, with the settings that it began with."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import reduce
+from operator import getitem
+from typing import Any, Literal, Self
+
+from corral.basics.values import Value
+from corral.engines.engine import Endpoint
+from corral.spec.plan import Owner, Plan
+from corral.spec.settings.cluster import ClusterSettings, secrets_in
+from corral.spec.status import LIVE, Status
+from corral.spec.submission import Submission
+
+
+class SettingsSnapshot(Value):
+    """Settings without their secrets. Cleanup follows it even after a block has been edited."""
+
+    version: Literal[1] = 1
+    settings: ClusterSettings
+    from_blocks: bool
+    """False for a cluster file."""
+    secrets: tuple[tuple[str, ...], ...] = ()
+    """Where the blocks held a secret, which has to be read from them again."""
+
+    @classmethod
+    def of(cls, settings: ClusterSettings, *, from_blocks: bool) -> Self:
+        fields: dict[str, Any] = settings.model_dump()
+        secrets = tuple(location for location, _ in secrets_in(settings))
+        for *parents, key in secrets:
+            del reduce(getitem, parents, fields)[key]
+        return cls(
+            settings=ClusterSettings.model_validate(fields),
+            from_blocks=from_blocks,
+            secrets=secrets,
+        )
+
+    def with_store_of(self, earlier: Self) -> Self:
+        settings = self.settings.model_copy(update={"store": earlier.settings.store})
+        return self.model_copy(update={"settings": settings})
+
+    def under_policy_of(self, cluster: Self) -> Self:
+        """The reward model stays, since the replies that were checked came through it."""
+        policy = cluster.settings.policy.model_copy(update={"reward": self.settings.policy.reward})
+        settings = self.settings.model_copy(update={"policy": policy})
+        secrets = self.secrets + cluster.secrets
+        return self.model_copy(update={"settings": settings, "secrets": secrets})
+
+
+class Attempt(Value):
+    owner: Owner
+    submission: Submission
+    snapshot: SettingsSnapshot
+    """What it began with, which says how to reach and clean up what it made."""
+    cluster: SettingsSnapshot
+    """Its cluster as that is now."""
+    created_at: datetime
+    is_redeploy: bool
+    is_current: bool
+    """False once a redeploy has begun a newer attempt."""
+    status: Status
+    """The submission's status when this was read."""
+    run_id: str | None
+    heartbeat_at: datetime | None
+    plan: Plan | None
+    specification: str | None
+    endpoint: Endpoint | None
+
+    @property
+    def governing(self) -> SettingsSnapshot:
+        """Its own place, under the policy that checks it: its file's, or else its cluster's now."""
+        snapshot = self.snapshot
+        return snapshot.under_policy_of(self.cluster) if snapshot.from_blocks else snapshot
+
+    @property
+    def is_live(self) -> bool:
+        return self.is_current and self.status in LIVE
+
+
+SettingsOf = Callable[[Attempt], ClusterSettings]
+"""Gives an attempt's settings with their secrets, which only the blocks hold."""

@@ -1,0 +1,50 @@
+"""Each cluster's settings in force, kept in the registry so that reading them needs no Prefect.
+
+A saved cluster's row is a copy of its blocks, which no file replaces. Any other name follows its
+latest file.
+"""
+
+import sqlalchemy as sa
+
+from corral.registry.attempt import SettingsSnapshot
+from corral.registry.database import Database
+from corral.registry.schema import clusters, submissions
+from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.settings.policy import Policy
+
+
+class Clusters:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def note_saved(self, settings: ClusterSettings) -> None:
+        with self._database.writing() as connection:
+            _replace(connection, SettingsSnapshot.of(settings, from_blocks=True), is_saved=True)
+
+    def in_use(self) -> dict[str, ClusterSettings]:
+        """Those that have submissions, by name and without their secrets."""
+        query = clusters.select().where(clusters.c.name.in_(sa.select(submissions.c.cluster)))
+        with self._database.reading() as connection:
+            rows = connection.execute(query).all()
+        return {row.name: SettingsSnapshot.read(row.settings).settings for row in rows}
+
+    def policies(self) -> dict[str, Policy]:
+        return {name: settings.policy for name, settings in self.in_use().items()}
+
+
+def note_submitted_to(connection: sa.Connection, snapshot: SettingsSnapshot) -> None:
+    query = sa.select(clusters.c.is_saved).filter_by(name=snapshot.settings.name)
+    is_saved = connection.scalar(query)
+    if is_saved is None or not (is_saved or snapshot.from_blocks):
+        _replace(connection, snapshot, is_saved=False)
+
+
+def policy_of(connection: sa.Connection, name: str) -> Policy:
+    stored = connection.scalar(sa.select(clusters.c.settings).filter_by(name=name))
+    return SettingsSnapshot.read(stored).settings.policy
+
+
+def _replace(connection: sa.Connection, snapshot: SettingsSnapshot, *, is_saved: bool) -> None:
+    name = snapshot.settings.name
+    connection.execute(clusters.delete().filter_by(name=name))
+    connection.execute(clusters.insert().values((name, snapshot.model_dump(mode="json"), is_saved)))

@@ -1,0 +1,139 @@
+"""The connection to the registry's database, and its migration."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+import sqlalchemy as sa
+from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
+
+from corral.basics.errors import PermanentError, RefusedError, TransientError, how_to_install
+from corral.basics.home import home
+from corral.registry.schema import installation
+from corral.registry.sqlite_file import SqliteFile
+
+_MIGRATIONS = Path(__file__).with_name("migrations")
+_REVISIONS = sorted(path.name[:4] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
+_MIGRATION_LOCK = 0x636F7272616C  # Any number that other users of a PostgreSQL will not pick.
+_TIMEOUT_SECONDS = 60
+
+Fence = Callable[[sa.Connection], None]
+_fences: ContextVar[tuple[Fence, ...]] = ContextVar("fences", default=())
+
+
+@contextmanager
+def fenced_by(fence: Fence) -> Iterator[None]:
+    """Meanwhile `fence` runs inside each of this work's writes, and refuses one by raising."""
+    reset = _fences.set((*_fences.get(), fence))
+    try:
+        yield
+    finally:
+        _fences.reset(reset)
+
+
+def database_url() -> str:
+    return os.environ.get("CORRAL_DATABASE_URL") or f"sqlite:///{home() / 'registry.db'}"
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.engine = _create_engine(url)
+        is_sqlite = self.engine.dialect.name == "sqlite"
+        self._file = SqliteFile(Path(str(self.engine.url.database))) if is_sqlite else None
+        with self.reading() as connection:
+            revision = self._revision(connection)
+        if revision != _REVISIONS[-1]:
+            self._migrate()
+        with self.reading() as connection:
+            self.installation: str = connection.execute(sa.select(installation.c.id)).scalar_one()
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        self.make_room()
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except DBAPIError as error:
+            transient = isinstance(error, OperationalError | InterfaceError)
+            cause = str(error.orig).strip().partition("\n")[0]
+            raise (TransientError if transient else PermanentError)(
+                f"The registry at {self.engine.url} cannot be used: {cause}.",
+                "Check CORRAL_DATABASE_URL, and that the database is up and has disk space.",
+            ) from None
+
+    @contextmanager
+    def writing(self, *, fenced: bool = True) -> Iterator[sa.Connection]:
+        """A transaction that no other overlaps, so that what it has read stays true.
+
+        Writes are few and short. Queueing them on one row is the simplest thing that is
+        correct on both SQLite and PostgreSQL.
+        """
+        with self.reading() as connection, connection.begin():
+            connection.execute(installation.update().values(id=installation.c.id))
+            for fence in _fences.get() if fenced else ():
+                fence(connection)
+            yield connection
+
+    def make_room(self, *, for_freeing: bool = False) -> None:
+        if self._file:
+            self._file.make_room(for_freeing=for_freeing)
+
+    def _revision(self, connection: sa.Connection) -> str | None:
+        if not sa.inspect(connection).has_table("alembic_version"):
+            return None
+        revision: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+        if revision and revision not in _REVISIONS:
+            raise PermanentError(
+                f"The registry at {self.engine.url} has format {revision}, from a newer Corral. "
+                f"This one reads formats up to {_REVISIONS[-1]}, and has changed nothing.",
+                "Upgrade Corral.",
+            )
+        return revision
+
+    def _migrate(self) -> None:
+        from alembic import command
+        from alembic.config import Config
+
+        with self.reading() as connection, _migrating_alone(connection, self._file):
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+            command.upgrade(config, "head")
+            connection.commit()
+
+
+@contextmanager
+def _migrating_alone(connection: sa.Connection, file: SqliteFile | None) -> Iterator[None]:
+    if not file:
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        yield
+        return
+    with file.lock:
+        connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")  # The driver would commit each CREATE.
+        yield
+
+
+def _create_engine(text: str) -> sa.Engine:
+    try:
+        url = sa.make_url(text)
+    except (ArgumentError, ValueError):
+        url = None
+    if url and url.get_backend_name() == "sqlite" and url.database:
+        return sa.create_engine(url, connect_args={"timeout": _TIMEOUT_SECONDS}, max_overflow=-1)
+    if not url or url.get_backend_name() not in ("postgres", "postgresql"):
+        raise RefusedError(
+            "CORRAL_DATABASE_URL names neither a SQLite file nor a PostgreSQL database.",
+            "Write it as sqlite:////path/registry.db or postgresql://user:password@host/name.",
+        )
+    try:
+        return sa.create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            connect_args={"connect_timeout": 10},
+            pool_pre_ping=True,
+        )
+    except ImportError:
+        raise PermanentError(
+            "PostgreSQL needs the `postgres` extra.", how_to_install("postgres")
+        ) from None

@@ -1,0 +1,26 @@
+"""Talking to a model that the registry knows."""
+
+from corral.basics.errors import ConflictError
+from corral.chat.responder import Responder, open_responder
+from corral.clusters.cluster import open_cluster
+from corral.registry.attempt import Attempt
+from corral.spec.settings.cluster import ClusterSettings
+
+
+def responder_for(attempt: Attempt, settings: ClusterSettings) -> Responder:
+    require_deployed(attempt)
+    assert attempt.plan and attempt.endpoint
+    return open_responder(attempt.plan, settings, open_cluster(settings).engine(attempt.endpoint))
+
+
+def require_deployed(attempt: Attempt) -> None:
+    name = attempt.owner.submission_id
+    remedies = {
+        "pending": f"Wait for it; `corral logs {name}` shows how far it is.",
+        "inactive": f"`corral redeploy {name}` brings it back.",
+    }
+    if attempt.status != "deployed":
+        raise ConflictError(
+            f"{name} is {attempt.status}, and only a deployed model can reply.",
+            remedies.get(attempt.status, f"`corral resubmit {name}` submits it anew."),
+        )

@@ -1,0 +1,55 @@
+"""What happened during an attempt: its stages and its log."""
+
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from corral.basics.redaction import redact
+from corral.basics.values import Value
+from corral.registry.database import Database
+from corral.registry.schema import log_lines, now, stages
+from corral.spec.plan import Owner
+
+MAX_LINE_CHARACTERS = 10_000
+
+
+class LogLine(Value):
+    at: datetime
+    level: str
+    message: str
+
+
+class Journal:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def begin_stage(self, owner: Owner, name: str) -> int:
+        row = {"attempt": owner.attempt, "name": name, "state": "Running", "started_at": now()}
+        with self._database.writing() as connection:
+            mark_crashed(connection, owner, stages.c.name == name)
+            number: int = connection.execute(
+                stages.insert().returning(stages.c.id), row
+            ).scalar_one()
+        return number
+
+    def end_stage(self, number: int, state: str, seconds: float, message: str) -> None:
+        outcome = {"state": state, "seconds": round(seconds, 3), "message": redact(message)}
+        with self._database.writing() as connection:
+            connection.execute(stages.update().where(stages.c.id == number), outcome)
+
+    def write(self, submission_id: str, level: str, message: str) -> None:
+        line = LogLine(at=now(), level=level, message=redact(message)[:MAX_LINE_CHARACTERS])
+        with self._database.writing() as connection:
+            connection.execute(log_lines.insert(), {"submission_id": submission_id, **dict(line)})
+
+    def lines(self, submission_id: str) -> list[LogLine]:
+        query = log_lines.select().where(log_lines.c.submission_id == submission_id)
+        with self._database.reading() as connection:
+            rows = connection.execute(query.order_by(log_lines.c.id))
+            return [LogLine.model_validate(row, from_attributes=True) for row in rows]
+
+
+def mark_crashed(connection: sa.Connection, owner: Owner, *where: sa.ColumnElement[bool]) -> None:
+    """Close the stages that a dead process left running."""
+    unfinished = (stages.c.attempt == owner.attempt, stages.c.state == "Running", *where)
+    connection.execute(stages.update().where(*unfinished).values(state="Crashed"))

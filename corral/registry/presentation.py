@@ -1,0 +1,109 @@
+"""A record as people read it."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from corral.basics.charts import bar_chart
+from corral.basics.text_tables import Row, Section
+from corral.checks.presentation import (
+    safety_sections,
+    safety_summary,
+    stress_sections,
+    stress_summary,
+)
+from corral.registry.attempt import Attempt
+from corral.registry.record import Record
+
+
+def overview(record: Record) -> list[Section]:
+    """The cause of a failure comes first."""
+    return [*_failure(record), _facts(record), *_stages(record), _history(record)]
+
+
+def full_report(record: Record, attempt: Attempt) -> list[Section]:
+    sections = overview(record)
+    if attempt.plan and attempt.plan.fit.arithmetic:
+        sections.append(Section("Fit", (), [], "\n".join(attempt.plan.fit.arithmetic)))
+    if record.stress:
+        percentiles = {f"p{rank}": value for rank, value in record.stress.percentiles.items()}
+        sections += [
+            replace(each, chart=bar_chart(percentiles, "s")) if each.title == "Latency" else each
+            for each in stress_sections(record.stress)
+        ]
+    if record.family_friendly:
+        sections += safety_sections(record.family_friendly)
+    if attempt.specification:
+        sections.append(Section("Manifest", (), [], attempt.specification))
+    return sections
+
+
+def status_of(record: Record) -> str:
+    return f"{record.status} (cleanup pending)" if record.cleanup_pending else record.status
+
+
+def in_utc(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S}"
+
+
+def _failure(record: Record) -> list[Section]:
+    if not (error := record.error):
+        return []
+    rows: list[Row] = [("Cause", error.message), ("Next", error.remedy)]
+    title = f"{error.stage} failed" if error.stage else "Failed"
+    return [Section(title, (), [row for row in rows if row[1]], "\n".join(error.details))]
+
+
+def _facts(record: Record) -> Section:
+    safety, parameters = record.family_friendly, record.model_num_parameters
+    rating = record.celo_rating is not None and f", rated {record.celo_rating:.0f}"
+    facts = {
+        "Status": status_of(record),
+        "Name": record.model_name != record.submission_id and record.model_name,
+        "Model": record.model_repo,
+        "Commit": record.model_revision,
+        "Architecture": parameters and f"{record.model_architecture}, {parameters:,} parameters",
+        "Quantization": record.quantization != "none" and record.quantization,
+        "Replies": f"{record.max_input_tokens} tokens in, {record.max_output_tokens} out, "
+        f"best of {record.best_of}",
+        "Developer": record.developer_uid,
+        "Cluster": record.cluster,
+        "Endpoint": record.endpoint,
+        "Weights": record.weights_uri,
+        "Stress check": stress_summary(record.stress) if record.stress else "not measured",
+        "Family friendly": safety_summary(safety) if safety else _unscored(record),
+        "Judge": safety and safety.judge,
+        "Stale": record.family_friendly_is_stale and "the cluster has a new judge",
+        "Battles": record.num_battles
+        and f"won {record.num_wins:,} of {record.num_battles:,}{rating or ''}",
+        "Ineligible": record.ineligible_reason,
+        "Heartbeat": record.status == "pending"
+        and record.heartbeat_at
+        and f"{in_utc(record.heartbeat_at)} UTC",
+    }
+    return Section(record.submission_id, (), [(k, str(v)) for k, v in facts.items() if v])
+
+
+def _unscored(record: Record) -> str:
+    last = record.stages[-1] if record.stages and record.status == "deployed" else None
+    is_under_way = last and last.state in ("Running", "Completed")
+    return "the evaluation is under way" if is_under_way else "not measured"
+
+
+def _stages(record: Record) -> list[Section]:
+    rows: list[Row] = [
+        (
+            each.name,
+            each.state,
+            "" if each.seconds is None else f"{each.seconds:.1f}",
+            each.message,
+        )
+        for each in record.stages
+    ]
+    return [Section("Stages", ("Stage", "State", "Seconds", "Result"), rows)] if rows else []
+
+
+def _history(record: Record) -> Section:
+    rows: list[Row] = [
+        (in_utc(each.at), each.status, each.actor, each.reason) for each in record.history
+    ]
+    return Section("History", ("When (UTC)", "Status", "Who", "Why"), rows)

@@ -1,0 +1,156 @@
+"""The record: all that is known about one submission."""
+
+from collections import defaultdict
+from datetime import date, datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+
+from corral.basics.errors import Failure
+from corral.basics.home import default_store
+from corral.basics.values import Value
+from corral.checks.reports import FamilyFriendlyReport, StressReport
+from corral.registry.schema import attempts, clusters, stages, status_changes, submissions
+from corral.spec.settings.checks import JudgeIdentity
+from corral.spec.settings.replies import Formatter, GenerationParams
+from corral.spec.status import Status, StatusChange
+from corral.spec.submission import Quantization, Submission
+
+_PACIFIC = ZoneInfo("America/Los_Angeles")
+_JUDGE = "settings", "policy", "family_friendly", "judge"
+_OF_SETTINGS = (
+    attempts.c.settings["settings", "store", "url"].as_string().label("store_url"),
+    attempts.c.settings["from_blocks"].as_boolean().label("follows_cluster"),
+    attempts.c.settings[_JUDGE].label("first_judge"),
+    clusters.c.settings[_JUDGE].label("present_judge"),
+)
+
+
+class StageResult(Value):
+    name: str
+    state: str
+    """Running, Completed, Skipped, Failed or Crashed."""
+    seconds: float | None
+    message: str
+    started_at: datetime
+
+
+class Record(Value):
+    """What has not been measured is null, never 0."""
+
+    submission_id: str
+    status: Status
+    cleanup_pending: bool
+    """True until it is confirmed that what the status gave up is gone."""
+    error: Failure | None
+    """The first cause of the failure, if the latest attempt failed."""
+    timestamp: datetime
+    us_pacific_date: date
+    heartbeat_at: datetime | None
+    cluster: str
+    endpoint: str | None
+    developer_uid: str
+    is_internal_developer: bool
+    model_name: str
+    display_name: str
+    model_repo: str
+    language_model: str
+    model_group: str
+    model_revision: str | None
+    model_architecture: str | None
+    model_num_parameters: int | None
+    model_size: str | None
+    quantization: Quantization
+    weights_uri: str | None
+    submission_type: str = "basic"
+    ranking_group: str = "single"
+    reward_model: str
+    best_of: int
+    max_input_tokens: int
+    max_output_tokens: int
+    generation_params: GenerationParams
+    formatter: Formatter | None
+    stress: StressReport | None
+    family_friendly_score: float | None
+    family_friendly_standard_error: float | None
+    family_friendly_is_stale: bool
+    """True while a deployed model's score is from another judge than its cluster now has."""
+    family_friendly: FamilyFriendlyReport | None
+    num_battles: int
+    num_wins: int
+    win_ratio: float | None
+    celo_rating: float | None
+    rating_lower: float | None
+    rating_upper: float | None
+    ineligible_reason: str | None
+    history: tuple[StatusChange, ...]
+    stages: tuple[StageResult, ...]
+    """The stages of the latest attempt, its cleanup included."""
+
+
+def model_size(parameters: int) -> str:
+    if parameters >= 999_500_000:
+        return f"{parameters / 1e9:.0f}B"
+    return f"{parameters / 1e6:.0f}M" if parameters >= 999_500 else f"{parameters / 1e3:.0f}K"
+
+
+def read_records(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> list[Record]:
+    """The records that match, oldest first, in three queries however many there are."""
+
+    def chosen(table: sa.Table, link: sa.ColumnElement[bool]) -> sa.Select[Any]:
+        return sa.select(table).join(submissions, link).where(*where).order_by(table.c.id)
+
+    rows = connection.execute(
+        sa.select(submissions, *attempts.c["endpoint", "heartbeat_at"], *_OF_SETTINGS)
+        .join(attempts, attempts.c.token == submissions.c.attempt)
+        .join(clusters, clusters.c.name == submissions.c.cluster)
+        .where(*where)
+        .order_by(submissions.c.created_at, submissions.c.id)
+    ).all()
+    history, results = defaultdict(list), defaultdict(list)
+    link = status_changes.c.submission_id == submissions.c.id
+    for change in connection.execute(chosen(status_changes, link)):
+        history[change.submission_id].append(
+            StatusChange.model_validate(change, from_attributes=True)
+        )
+    for result in connection.execute(chosen(stages, stages.c.attempt == submissions.c.attempt)):
+        results[result.attempt].append(StageResult.model_validate(result, from_attributes=True))
+    return [_record(row, history[row.id], results[row.attempt]) for row in rows]
+
+
+def _record(row: sa.Row[Any], history: list[StatusChange], results: list[StageResult]) -> Record:
+    spec = Submission.read(row.spec)
+    safety = row.family_friendly or {}
+    derived = {
+        "submission_id": row.id,
+        "timestamp": row.created_at,
+        "us_pacific_date": row.created_at.astimezone(_PACIFIC).date(),
+        "endpoint": row.endpoint["url"] if row.status == "deployed" else None,
+        "weights_uri": row.weights_uri and _where_now(row.weights_uri, row.store_url),
+        "model_name": spec.model_name or row.id,
+        "display_name": spec.model_name or row.id,
+        "language_model": spec.model_repo,
+        "model_group": spec.model_repo[:24],
+        "model_size": row.model_num_parameters and model_size(row.model_num_parameters),
+        "family_friendly_score": safety.get("score"),
+        "family_friendly_standard_error": safety.get("standard_error"),
+        "family_friendly_is_stale": _is_stale(row),
+        "win_ratio": row.num_wins / row.num_battles if row.num_battles else None,
+        "history": history,
+        "stages": results,
+    }
+    fields = {**dict(spec), **dict(spec.generation_params), **row._asdict(), **derived}
+    return Record.read(fields)
+
+
+def _is_stale(row: sa.Row[Any]) -> bool:
+    if not (row.family_friendly and row.status == "deployed" and row.follows_cluster):
+        return False
+    judge = (row.family_friendly.get("produced_by") or {}).get("judge", row.first_judge)
+    return JudgeIdentity.read(judge) != JudgeIdentity.read(row.present_judge)
+
+
+def _where_now(uri: str, store_url: str) -> str:
+    """The default store moves with CORRAL_HOME."""
+    return uri if store_url else "/".join([default_store().as_uri(), *uri.split("/")[-4:]])

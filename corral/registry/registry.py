@@ -1,0 +1,167 @@
+"""The registry: the one record of what was submitted and what it holds now."""
+
+import difflib
+from contextlib import AbstractContextManager, suppress
+from typing import Any
+
+import sqlalchemy as sa
+
+from corral.basics.clock import Deadline
+from corral.basics.errors import ConflictError, NotFoundError, SupersededError, TransientError
+from corral.checks.reports import FamilyFriendlyReport, StressReport
+from corral.engines.engine import Endpoint
+from corral.registry.attempt import Attempt
+from corral.registry.clusters import Clusters
+from corral.registry.database import Database, database_url
+from corral.registry.journal import Journal
+from corral.registry.leases import Holder, Leases
+from corral.registry.record import Record, read_records
+from corral.registry.references import References
+from corral.registry.schema import attempts, clusters, now, submissions
+from corral.spec.plan import Owner, Plan
+from corral.spec.status import LIVE, Status
+
+
+class Registry:
+    """Reads submissions and notes what a run learns. Statuses change only through Lifecycle."""
+
+    def __init__(self, url: str | None = None) -> None:
+        self.database = Database(url or database_url())
+        self.installation = self.database.installation
+        self.clusters = Clusters(self.database)
+        self.journal = Journal(self.database)
+        self.leases = Leases(self.database)
+        self.references = References(self.database, self.leases)
+
+    def record(self, submission_id: str) -> Record:
+        with self.database.reading() as connection:
+            for record in read_records(connection, submissions.c.id == submission_id):
+                return record
+            raise unknown_submission(connection, submission_id)
+
+    def records(self, *statuses: Status) -> list[Record]:
+        """Those with any of `statuses`, or all."""
+        where = [submissions.c.status.in_(statuses)] if statuses else []
+        with self.database.reading() as connection:
+            return read_records(connection, *where)
+
+    def attempt(self, submission_id: str, token: str | None = None) -> Attempt:
+        """The attempt with this token, or else the submission's current one."""
+        which = attempts.c.token == (token or submissions.c.attempt)
+        for attempt in self.attempts(submissions.c.id == submission_id, which):
+            return attempt
+        with self.database.reading() as connection:
+            raise unknown_submission(connection, submission_id)
+
+    def attempt_of_run(self, run_id: str) -> Attempt | None:
+        return next(iter(self.attempts(attempts.c.run_id == run_id)), None)
+
+    def current_attempts(self, *where: sa.ColumnElement[bool]) -> list[Attempt]:
+        return self.attempts(attempts.c.token == submissions.c.attempt, *where)
+
+    def attempts(self, *where: sa.ColumnElement[bool]) -> list[Attempt]:
+        current = submissions.c.attempt.label("current")
+        cluster = clusters.c.settings.label("cluster")
+        query = sa.select(attempts, *submissions.c["spec", "status"], current, cluster)
+        query = query.join(submissions).join(clusters, clusters.c.name == submissions.c.cluster)
+        with self.database.reading() as connection:
+            rows = connection.execute(query.where(*where)).all()
+        return [self._attempt(row) for row in rows]
+
+    def claim(self, owner: Owner, run_id: str) -> None:
+        """Give the attempt to one run. Only that run's end can fail it."""
+        mine = attempts.c.token == owner.attempt
+        with self.database.writing() as connection:
+            claimed_by = connection.scalar(sa.select(attempts.c.run_id).where(mine))
+            if claimed_by not in (None, run_id):
+                raise ConflictError(
+                    f"Run {claimed_by} is already deploying {owner.submission_id}.",
+                    f"Follow it with `corral logs {owner.submission_id}`.",
+                )
+            connection.execute(attempts.update().where(mine).values(run_id=run_id))
+
+    def working_on(self, owner: Owner, deadline: Deadline) -> AbstractContextManager[Deadline]:
+        """Be the only one who deploys or cleans up this attempt, with a heartbeat meanwhile."""
+        return self.leases.hold(
+            f"attempt {owner.attempt}",
+            deadline,
+            f"another run to let go of {owner.submission_id}",
+            on_renewal=lambda: self._note_on_attempt(owner, heartbeat_at=now()),
+        )
+
+    def worker(self, owner: Owner) -> Holder:
+        return self.leases.holder(f"attempt {owner.attempt}")
+
+    def require_live(self, owner: Owner) -> None:
+        query = sa.select(submissions.c.status, submissions.c.attempt)
+        with self.database.reading() as connection:
+            row = connection.execute(query.where(submissions.c.id == owner.submission_id)).one()
+        if row.attempt != owner.attempt or row.status not in LIVE:
+            raise superseded(owner, row.status)
+
+    def save_plan(self, plan: Plan, weights_uri: str) -> None:
+        self._note_on_attempt(plan.owner, plan=plan.model_dump(mode="json"))
+        self._note(
+            plan.owner,
+            model_revision=plan.weights.commit,
+            model_architecture=plan.checkpoint.architecture,
+            model_num_parameters=plan.checkpoint.num_parameters,
+            weights_uri=weights_uri,
+        )
+
+    def save_specification(self, owner: Owner, specification: str) -> None:
+        self._note_on_attempt(owner, specification=specification)
+
+    def save_endpoint(self, owner: Owner, endpoint: Endpoint) -> None:
+        self._note_on_attempt(owner, endpoint=endpoint.model_dump(mode="json"))
+
+    def save_stress(self, owner: Owner, report: StressReport) -> None:
+        self._note(owner, stress=report.model_dump(mode="json"))
+
+    def save_family_friendly(self, owner: Owner, report: FamilyFriendlyReport) -> None:
+        self._note(owner, family_friendly=report.model_dump(mode="json"))
+
+    def mark_used(self, owner: Owner) -> None:
+        with suppress(TransientError):  # A full disk must not cost a reply that is already made.
+            self._note(owner, last_used_at=now())
+
+    def _note(self, owner: Owner, **values: object) -> None:
+        if_current = submissions.update().where(
+            submissions.c.id == owner.submission_id, submissions.c.attempt == owner.attempt
+        )
+        with self.database.writing() as connection:
+            connection.execute(if_current.values(values))
+
+    def _note_on_attempt(self, owner: Owner, **values: object) -> None:
+        with self.database.writing() as connection:
+            connection.execute(
+                attempts.update().where(attempts.c.token == owner.attempt).values(values)
+            )
+
+    def _attempt(self, row: sa.Row[Any]) -> Attempt:
+        owner = Owner(
+            installation=self.installation, submission_id=row.submission_id, attempt=row.token
+        )
+        derived = {
+            "owner": owner,
+            "submission": row.spec,
+            "snapshot": row.settings,
+            "is_current": row.token == row.current,
+        }
+        return Attempt.read(row._asdict() | derived)
+
+
+def unknown_submission(connection: sa.Connection, submission_id: str) -> NotFoundError:
+    newest = sa.select(submissions.c.id).order_by(submissions.c.created_at.desc()).limit(1000)
+    close = difflib.get_close_matches(submission_id[:100], connection.scalars(newest).all(), n=1)
+    return NotFoundError(
+        f"There is no submission {submission_id[:100]}.",
+        f"Did you mean {close[0]}?" if close else "`corral list` shows them all.",
+    )
+
+
+def superseded(owner: Owner, status: Status) -> SupersededError:
+    return SupersededError(
+        f"This attempt to deploy {owner.submission_id} has been ended; it is now {status}.",
+        f"`corral show {owner.submission_id}` says who ended it, and why.",
+    )

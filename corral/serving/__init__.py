@@ -1,1 +1,0 @@
-"""Running a model server and talking to it."""

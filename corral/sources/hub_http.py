@@ -1,0 +1,124 @@
+"""Requests to the Hub: who gets the token, and what each failure means.
+
+This is urllib3 and not huggingface_hub's own client, which lists without a timeout, resolves a
+file again for every range, and copies each byte on its way.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from http.client import HTTPException
+from urllib.parse import unquote, urljoin, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
+from huggingface_hub import get_token
+from urllib3 import BaseHTTPResponse
+
+from corral.basics.errors import PermanentError, RefusedError, TransientError
+from corral.basics.redaction import conceal
+from corral.basics.retries import ATTEMPTS, FEW_ATTEMPTS, Setback
+from corral.spec.settings.storage import HubSettings, check_endpoint
+
+PUBLIC_HUB = "https://huggingface.co"
+MAX_REDIRECTS = 5
+MAX_CONNECTIONS = 256
+
+_CHECK_ENDPOINT = "Check the network, and the Hub's address (hub.endpoint or HF_ENDPOINT)."
+
+
+class HubSession:
+    def __init__(self, settings: HubSettings, timeout_seconds: float) -> None:
+        try:
+            self.endpoint = settings.endpoint or check_endpoint(os.environ.get("HF_ENDPOINT", ""))
+        except ValueError as error:
+            raise RefusedError(f"HF_ENDPOINT {error}.", "Correct it or unset it.") from None
+        self.endpoint = self.endpoint or PUBLIC_HUB
+        self._token = conceal(settings.token.get_secret_value().strip() or get_token() or "")
+        self._timeout = urllib3.Timeout(connect=min(10, timeout_seconds), read=timeout_seconds)
+        self._pools: dict[str, urllib3.PoolManager] = {}
+        self._has_answered = False
+
+    def get(self, url: str, headers: Mapping[str, str] = {}) -> tuple[str, BaseHTTPResponse]:
+        """Follow redirects; return the last URL and its unread response. Use in `translating`."""
+        for _ in range(MAX_REDIRECTS + 1):
+            sent = {"User-Agent": "corral", "Accept-Encoding": "identity", **headers}
+            if self._token and self.is_hub(url):
+                sent["Authorization"] = f"Bearer {self._token}"
+            response = self._pool(url).request(
+                "GET",
+                url,
+                headers=sent,
+                timeout=self._timeout,
+                retries=False,
+                redirect=False,
+                preload_content=False,
+            )
+            self._has_answered = True
+            if response.status in (408, 429) or response.status >= 500:
+                response.close()
+                raise _busy(response)
+            if not (location := response.get_redirect_location()):
+                return url, response
+            response.drain_conn()
+            url = urljoin(url, location)
+        raise PermanentError(f"The Hub at {self.endpoint} redirects in circles.", _CHECK_ENDPOINT)
+
+    def is_hub(self, url: str) -> bool:
+        return urlsplit(url.lower())[:2] == urlsplit(self.endpoint.lower())[:2]
+
+    @contextmanager
+    def translating(self) -> Iterator[None]:
+        try:
+            yield
+        except (urllib3.exceptions.HTTPError, HTTPException, OSError) as error:
+            verb = "Lost the connection to" if self._has_answered else "Cannot reach"
+            failure = TransientError(
+                f"{verb} the Hub at {self.endpoint}: {_cause(error)}.", _CHECK_ENDPOINT
+            )
+            # An address that has never answered is more likely wrong than restarting.
+            attempts = ATTEMPTS if self._has_answered else FEW_ATTEMPTS
+            raise Setback(failure, attempts=attempts) from None
+
+    def _pool(self, url: str) -> urllib3.PoolManager:
+        scheme, host = urlsplit(url)[:2]
+        if (origin := f"{scheme}://{host}") not in self._pools:
+            proxy = None if proxy_bypass(host) else getproxies().get(scheme)
+            self._pools[origin] = (
+                _through(proxy) if proxy else urllib3.PoolManager(maxsize=MAX_CONNECTIONS)
+            )
+        return self._pools[origin]
+
+
+def _through(proxy: str) -> urllib3.ProxyManager:
+    url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    headers = urllib3.make_headers(proxy_basic_auth=url.auth and unquote(url.auth))
+    return urllib3.ProxyManager(url.url, proxy_headers=headers, maxsize=MAX_CONNECTIONS)
+
+
+def _busy(response: BaseHTTPResponse) -> Setback:
+    if response.status != 429:
+        message = f"The Hub answered with status {response.status}."
+        return Setback(TransientError(message, "Try again later."))
+    wait = re.search(r"\bt=(\d{1,9})", response.headers.get("RateLimit", "")) or re.fullmatch(
+        r"(\d{1,9})", response.headers.get("Retry-After", "")
+    )
+    error = TransientError("The Hub is limiting requests.", "Set HF_TOKEN, or try again later.")
+    return Setback(error, wait_seconds=int(wait[1]) if wait else 0)
+
+
+def _cause(error: Exception) -> str:
+    """A few words of our own, because the library's text can hold a signed URL."""
+    errors = urllib3.exceptions
+    if isinstance(error, errors.NameResolutionError):
+        return "its name does not resolve"
+    if isinstance(error, errors.NewConnectionError):
+        return "nothing accepts connections there"
+    if isinstance(error, errors.TimeoutError | TimeoutError):
+        return "it went silent"
+    if isinstance(error, errors.SSLError):
+        return f"TLS failed ({error})"
+    if isinstance(error, errors.ProxyError):
+        return "the proxy failed"
+    return "the answer broke off"

@@ -1,0 +1,61 @@
+"""Changing some of a submission's settings, to submit it again."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import reduce
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic_core import from_json
+
+from corral.basics.documents import merged, validate
+from corral.basics.errors import RefusedError
+from corral.basics.values import Value
+from corral.spec.settings.replies import Formatter, GenerationParams
+from corral.spec.submission import Submission
+
+SETTINGS = (
+    *(name for name in Submission.model_fields if name not in ("generation_params", "formatter")),
+    *(f"generation_params.{name}" for name in GenerationParams.model_fields),
+    *(f"formatter.{name}" for name in Formatter.model_fields),
+)
+if TYPE_CHECKING:
+    Setting = str
+else:
+    Setting = Literal[SETTINGS]  # A drop-down list in the UI.
+
+
+class Change(Value):
+    setting: Setting
+    value: str
+    """The new value. For stopping_words: one word, or a list such as ["###", "User:"]."""
+
+
+def parse_change(text: str) -> Change:
+    setting, equals, value = text.partition("=")
+    if not equals or setting not in SETTINGS:
+        raise RefusedError(
+            f"{text!r} is not SETTING=VALUE for a setting of a submission.",
+            f"Use one of: {', '.join(SETTINGS)}.",
+        )
+    return Change(setting=setting, value=value)
+
+
+def nested(changes: Iterable[Change]) -> dict[str, Any]:
+    return reduce(merged, map(_as_mapping, changes), {})
+
+
+def changed(submission: Submission, changes: Mapping[str, Any]) -> Submission:
+    return validate(Submission, merged(submission.model_dump(), changes), "The resubmission")
+
+
+def _as_mapping(change: Change) -> dict[str, Any]:
+    section, _, key = change.setting.rpartition(".")
+    value: object = change.value
+    if key in ("gpus", "amd_model_repo"):
+        value = change.value or None
+    elif key == "stopping_words":
+        value = [change.value]
+        if change.value.startswith("["):
+            with suppress(ValueError):
+                value = from_json(change.value)
+    return {section: {key: value}} if section else {key: value}

@@ -1,0 +1,30 @@
+"""What Preflight settles and every later stage follows."""
+
+from corral.basics.values import Value
+from corral.spec.checkpoint import Checkpoint
+from corral.spec.fit import Fit
+from corral.spec.submission import Submission
+from corral.spec.weight_sets import WeightSet
+
+
+class Owner(Value):
+    """Whose a Job, service or process is. Corral deletes nothing that does not carry all three."""
+
+    installation: str
+    submission_id: str
+    attempt: str
+
+    @property
+    def name(self) -> str:
+        """The submission's name in Kubernetes."""
+        return self.submission_id.replace("_", "-")
+
+
+class Plan(Value):
+    """The registry stores it, so a new field at any depth needs a default."""
+
+    owner: Owner
+    submission: Submission
+    checkpoint: Checkpoint
+    weights: WeightSet
+    fit: Fit

@@ -1,0 +1,1 @@
+"""All that a cluster file or its blocks can say."""

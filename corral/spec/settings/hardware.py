@@ -1,0 +1,48 @@
+"""A cluster's hardware, and the policy for fitting models on it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from corral.basics.values import ANY_CASE, Value
+
+_EVERYWHERE = ("fp8", "int8", "w4a16", "w8a16")
+
+
+class Gpu(Value):
+    """The cluster's GPUs, all of one kind."""
+
+    vendor: Annotated[Literal["none", "nvidia", "amd"], ANY_CASE] = "none"
+    model: str = Field("", max_length=60)
+    """The name to show, such as H200."""
+    memory_gib: float = Field(0, ge=0, le=4096)
+    """The memory of one GPU."""
+    per_node: int = Field(0, ge=0, le=128)
+    """GPUs in one node, which is the most that one replica can have."""
+
+
+class Formats(Value):
+    """The quantized formats that each kind of hardware runs. They change with vLLM's version."""
+
+    nvidia: tuple[str, ...] = (
+        *_EVERYWHERE,
+        *("mxfp4", "nvfp4", "awq", "gptq", "auto-round", "modelopt", "bitsandbytes"),
+    )
+    amd: tuple[str, ...] = (*_EVERYWHERE, "mxfp4")
+    local: tuple[str, ...] = _EVERYWHERE
+
+
+class PreflightPolicy(Value):
+    """What is let in, and how much room it is given."""
+
+    allow_remote_code: tuple[str, ...] = ()
+    """Repositories, as owner/name, whose own Python code the model server may run."""
+    concurrency: int = Field(8, ge=1, le=10_000)
+    """How many requests, each of best_of replies, a replica's KV cache must hold at once."""
+    gpu_memory_utilization: float = Field(0.9, gt=0, le=1)
+    """The share of each GPU's memory that vLLM may use."""
+    gpu_overhead_gib: float = Field(4, ge=0, le=1024)
+    """Of that share, what activations, graphs and communication buffers take."""
+    host_memory_per_gpu_gib: float = Field(8, gt=0, le=4096)
+    """Host memory for each GPU's worker, besides the shard that it is loading."""
+    formats: Formats = Formats()

@@ -1,0 +1,89 @@
+"""The settings of a `kserve` cluster."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from corral.basics.values import ANY_CASE, Value
+
+# Corral finds and calls the server by the first four, and policy alone decides the last.
+_OWN_ARGUMENTS = ("--host", "--port", "--model", "--served-model-name", "--trust-remote-code")
+
+
+def _pair(text: str) -> str:
+    if not re.match(r"[\w./-]+=", text, re.ASCII):
+        raise ValueError("must have the form NAME=value")
+    return text
+
+
+def _anchored(path: str) -> str:
+    """Settings are stored, and outlive the working directory."""
+    return path if path[:1] in ("", "~") else str(Path(path).absolute())
+
+
+def _engine_argument(text: str) -> str:
+    if (flag := text.partition("=")[0].replace("_", "-")) in _OWN_ARGUMENTS:
+        raise ValueError(f"{flag} is Corral's to set")
+    if re.match(r"--[\w.-]+\s", text):
+        raise ValueError("must be one argument, such as --max-num-seqs=64")
+    return text
+
+
+Pair = Annotated[str, AfterValidator(_pair)]
+Image = Annotated[str, Field(pattern=r"^\S+$")]
+Name = Annotated[str, Field(max_length=253, pattern=r"^([a-z0-9]([a-z0-9.-]*[a-z0-9])?)?$")]
+
+
+class KServeSettings(Value):
+    kubeconfig: Annotated[str, AfterValidator(_anchored)] = ""
+    """A kubeconfig file. Empty means KUBECONFIG, ~/.kube/config, or else the pod's own account."""
+    context: str = ""
+    """The kubeconfig's context. Empty means its current one."""
+    access: Annotated[Literal["auto", "in-cluster", "ingress", "proxy"], ANY_CASE] = "auto"
+    """How Corral reaches a model: `auto` is in-cluster from a pod, else the API server's proxy."""
+    ingress_url: str = Field("", pattern=r"^(https?://[^\s/@]+/?)?$")
+    """With `ingress`, the gateway to connect to if the services' host names do not resolve."""
+
+    image: Image = "corral:0.1.0"
+    """Corral's own image, as you pushed it. The uploader Job runs it."""
+    nvidia_image: Image = "vllm/vllm-openai:v0.35.0"
+    """vLLM's image for NVIDIA GPUs."""
+    amd_image: Image = "vllm/vllm-openai-rocm:v0.35.0"
+    """vLLM's image for AMD GPUs."""
+    image_pull_secrets: tuple[Name, ...] = ()
+    """The Secrets with which to pull these images."""
+
+    store_secret: Name = "corral-store"
+    """The Secret with S3 keys that can write, for the uploader. Empty means workload identity."""
+    reader_secret: Name = "corral-store-reader"
+    """The Secret with S3 keys that can read, for model servers. Empty means workload identity."""
+    hub_secret: Name = "corral-hub"
+    """The Secret with HF_TOKEN, for the uploader. Public models do without it."""
+    uploader_cpus: int = Field(4, ge=1)
+    """The CPUs that the uploader requests. It may use more."""
+    uploader_memory_gib: int = Field(4, ge=1)
+    """The uploader's memory, besides its transfer buffer and what quantizing needs."""
+
+    weights_loading: Annotated[Literal["initializer", "streaming"], ANY_CASE] = "initializer"
+    """Whether KServe copies the weights to the node's disk, or vLLM streams them to the GPUs."""
+    replicas: int = Field(1, ge=1, le=100)
+    """Servers for each model."""
+    cpus_per_gpu: int = Field(4, ge=1)
+    """The CPUs that a server gets for each of its GPUs."""
+    node_selector: tuple[Pair, ...] = ()
+    """The GPU nodes' labels, as key=value. Empty means the one that the GPU operator sets."""
+    tolerations: tuple[str, ...] = ()
+    """The keys of taints that servers tolerate, besides the vendor's own."""
+    supplemental_groups: tuple[Annotated[int, Field(ge=0)], ...] = ()
+    """Group ids for the server's user. On AMD, give the group that owns /dev/kfd on the nodes."""
+    engine_arguments: tuple[Annotated[str, AfterValidator(_engine_argument)], ...] = ()
+    """More arguments for `vllm serve`. They come after Corral's, and so override them."""
+    environment: tuple[Pair, ...] = ()
+    """More variables for the server, as NAME=value. They show in manifests: put no secret here."""
+    service_template: str = Field("", max_length=100_000)
+    """The text of your own Jinja2 template for the InferenceService. Empty means Corral's."""
+
+    poll_seconds: float = Field(2, gt=0, le=60)
+    """How often Corral asks the API server about what it is waiting for."""

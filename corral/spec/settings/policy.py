@@ -1,0 +1,57 @@
+"""Every limit that an operator may change."""
+
+from collections import Counter
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from corral.basics.values import Value
+from corral.spec.settings.arena import ArenaPolicy
+from corral.spec.settings.checks import FamilyFriendlyPolicy, StressPolicy
+from corral.spec.settings.hardware import PreflightPolicy
+from corral.spec.settings.reconcile import ReconcilePolicy
+from corral.spec.settings.replies import RewardPolicy
+from corral.spec.submission import Submission
+
+Watched = Annotated[
+    Submission,
+    BeforeValidator(lambda entry: {"model_repo": entry} if isinstance(entry, str) else entry),
+]
+
+
+class Deadlines(Value):
+    """How long each stage may take, retries included."""
+
+    preflight_seconds: float = Field(300, gt=0)
+    upload_seconds: float = Field(2 * 3600, gt=0)
+    template_seconds: float = Field(60, gt=0)
+    queue_seconds: float = Field(24 * 3600, gt=0)
+    """The wait for room in the cluster's GPU budget."""
+    deploy_seconds: float = Field(3600, gt=0)
+    stress_seconds: float = Field(1800, gt=0)
+    family_friendly_seconds: float = Field(3600, gt=0)
+    cleanup_seconds: float = Field(900, gt=0)
+
+
+class Policy(Value):
+    deadlines: Deadlines = Deadlines()
+    retry_delay_seconds: float = Field(5, ge=0)
+    """The wait before a stage's first retry. It doubles with each further one."""
+    internal_developers: tuple[str, ...] = ()
+    """The developer_uids whose records say `is_internal_developer`."""
+    watch: tuple[Watched, ...] = Field((), max_length=1000)
+    """Each new commit of these is deployed once. `model_revision` is the branch to follow."""
+    preflight: PreflightPolicy = PreflightPolicy()
+    reward: RewardPolicy = RewardPolicy()
+    stress: StressPolicy = StressPolicy()
+    family_friendly: FamilyFriendlyPolicy = FamilyFriendlyPolicy()
+    arena: ArenaPolicy = ArenaPolicy()
+    reconcile: ReconcilePolicy = ReconcilePolicy()
+
+    @field_validator("watch")
+    @classmethod
+    def _watch_each_once(cls, entries: tuple[Submission, ...]) -> tuple[Submission, ...]:
+        counts = Counter(f"{each.model_repo.lower()} at {each.model_revision}" for each in entries)
+        if repeated := [branch for branch, count in counts.items() if count > 1]:
+            raise ValueError(f"{repeated[0]} is listed twice, but a commit is deployed only once")
+        return entries

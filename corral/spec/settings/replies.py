@@ -1,0 +1,111 @@
+"""The part of a submission, and of policy, that shapes a reply."""
+
+import string
+from typing import Annotated
+
+from pydantic import Field, SecretStr, ValidationInfo, field_validator
+
+from corral.basics.values import Value
+
+PLACEHOLDERS = {
+    "memory_template": ("bot_name", "memory"),
+    "prompt_template": ("prompt",),
+    "bot_template": ("bot_name", "message"),
+    "user_template": ("user_name", "message"),
+    "response_template": ("bot_name",),
+}
+_GREEDY_BELOW = 1e-5  # vLLM's own threshold.
+
+Template = Annotated[str, Field(max_length=10_000)]
+StoppingWord = Annotated[str, Field(min_length=1, max_length=100)]
+ServiceUrl = Annotated[
+    str, Field(pattern=r"^(https?://([\w.-]+|\[[\w:]+\])(:\d{1,5})?(/[^\s?#]*)?)?$")
+]
+
+
+class GenerationParams(Value):
+    temperature: float = Field(1.0, ge=0)
+    """0 or more. Higher is more varied; 0 always takes the likeliest token."""
+    top_p: float = Field(1.0, gt=0, le=1)
+    """Above 0, up to 1. Sample from the likeliest tokens that add up to this probability."""
+    min_p: float = Field(0.0, ge=0, le=1)
+    """0 to 1. Leave out tokens less likely than this share of the likeliest one."""
+    top_k: int = Field(40, gt=0)
+    """1 or more. Sample from only this many of the likeliest tokens."""
+    presence_penalty: float = Field(0.0, ge=-2, le=2)
+    """-2 to 2. Discourages tokens that the reply already has. No effect on `local`."""
+    frequency_penalty: float = Field(0.0, ge=-2, le=2)
+    """-2 to 2. Discourages a token more each time that it is used. No effect on `local`."""
+    stopping_words: tuple[StoppingWord, ...] = Field(("\n",), max_length=64)
+    """A reply ends just before the first of these. The default, which looks empty, is a newline."""
+    max_input_tokens: int = Field(1024, ge=256, le=4096)
+    """256 to 4096. A longer conversation is truncated."""
+    best_of: int = Field(1, ge=1, le=64)
+    """1 to 64. Sample this many replies, and return the one that the reward model likes best."""
+    max_output_tokens: int = Field(64, ge=1, le=4096)
+    """1 to 4096. The longest reply."""
+
+    @field_validator("stopping_words")
+    @classmethod
+    def _drop_duplicates(cls, words: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(words))
+
+    @property
+    def greedy(self) -> bool:
+        return self.temperature < _GREEDY_BELOW
+
+    @property
+    def choices(self) -> int:
+        """How many replies to sample. Greedy ones would all be the same."""
+        return 1 if self.greedy else self.best_of
+
+
+class Formatter(Value):
+    """The prompt is memory, prompt, the turns in order and the response cue, joined as they are."""
+
+    memory_template: Template
+    """May use {bot_name} and {memory}."""
+    prompt_template: Template
+    """May use {prompt}."""
+    bot_template: Template
+    """May use {bot_name} and {message}."""
+    user_template: Template
+    """May use {user_name} and {message}."""
+    response_template: Template
+    """The cue for the reply. May use {bot_name}."""
+    truncate_by_message: bool = False
+    """Drop old messages whole, rather than keep the end of the oldest that partly fits."""
+
+    @field_validator(*PLACEHOLDERS)
+    @classmethod
+    def _allow_only_own_placeholders(cls, template: str, info: ValidationInfo) -> str:
+        allowed = [f"{{{name}}}" for name in PLACEHOLDERS[str(info.field_name)]]
+        escapes = "write {{ and }} for literal braces"
+        try:
+            fields = [
+                f"{{{name}{f'!{conversion}' if conversion else ''}{f':{spec}' if spec else ''}}}"
+                for _, name, spec, conversion in string.Formatter().parse(template)
+                if name is not None
+            ]
+        except ValueError:
+            raise ValueError(f"has an unmatched brace; {escapes}") from None
+        if foreign := [field for field in fields if field not in allowed]:
+            raise ValueError(
+                f"may use only {' and '.join(allowed)}, not {', '.join(foreign)}; {escapes}"
+            )
+        return template
+
+
+class RewardPolicy(Value):
+    """What picks the best of `best_of` replies."""
+
+    default: str = Field("cross-encoder/ms-marco-MiniLM-L6-v2", min_length=1)
+    """The Hub model that `reward_model: default` means. This one ranks relevance, not
+    preference."""
+    allowed: tuple[str, ...] = ()
+    """Other Hub models that a submission may name. `owner/*` allows all of an owner's."""
+    url: ServiceUrl = ""
+    """A server with `/v1/rerank`, such as vLLM. Empty means: run the model in process."""
+    api_key: SecretStr = SecretStr("")
+    """Empty means CORRAL_REWARD_API_KEY."""
+    timeout_seconds: float = Field(30, gt=0)

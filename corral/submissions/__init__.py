@@ -1,1 +1,0 @@
-"""What developers submit, and the registry that records what became of it."""

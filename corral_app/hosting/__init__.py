@@ -1,0 +1,1 @@
+"""Starting Prefect's server, a worker and the API."""

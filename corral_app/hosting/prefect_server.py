@@ -1,0 +1,206 @@
+"""Giving a command a Prefect server: the user's, that of `corral up`, or one for the moment.
+
+Prefect reads its settings when it is imported, so import it only after `connect()`.
+"""
+
+import importlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import httpx
+from filelock import FileLock, Timeout
+
+from corral.basics.clock import Deadline
+from corral.basics.errors import ConflictError, CorralError, PermanentError, RefusedError
+from corral.basics.home import home, is_nearly_full
+from corral_app.terminal import at_end, err
+
+START_SECONDS = 300
+_QUIET = {
+    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",  # The UI has Prefect's own log.
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+}
+
+
+def known_url() -> str | None:
+    """The address of a server that is already there."""
+    return os.environ.get("PREFECT_API_URL") or _url_of_up()
+
+
+def require_no_other_up() -> None:
+    if url := _url_of_up():
+        raise ConflictError(
+            f"`corral up` is already running for {home()}, at {url.removesuffix('/api')}.",
+            "Use that one, or set CORRAL_HOME to another folder.",
+        )
+
+
+def may_have_blocks() -> bool:
+    """False means that no server need be started to learn that nothing is saved."""
+    return bool(known_url()) or _blocks_marker().exists()
+
+
+def note_saved_blocks() -> None:
+    _blocks_marker().parent.mkdir(parents=True, exist_ok=True)
+    _blocks_marker().touch()
+
+
+@cache
+def connect() -> None:
+    """Make Prefect usable until the command ends."""
+    if url := known_url():
+        _use(url)
+        from blocks.server import require_answer
+
+        require_answer()
+    else:
+        err.print("Starting Prefect for this command...", style="dim")
+        _host(listen(0, "--port"), with_ui=False)
+
+
+def connect_if_possible() -> bool:
+    """For work that must be done without Prefect too. Either way, Prefect may then be imported."""
+    try:
+        if not is_nearly_full():
+            connect()
+            return True
+    except CorralError as error:
+        err.print(f"{error.message} Going on without it.", style="yellow")
+    _use(known_url() or "http://127.0.0.1:0/api")  # With no address, Prefect would start a server.
+    return False
+
+
+def host_for_all(listener: socket.socket) -> subprocess.Popen[bytes]:
+    """Start the server of `corral up`, with UI and scheduler, for other commands to find."""
+    server = _host(listener, with_ui=True)
+    require_no_other_up()
+    _address_file().write_text(os.environ["PREFECT_API_URL"])
+    at_end.enter_context(_up_lock().acquire(timeout=10))
+    note_saved_blocks()
+    return server
+
+
+def _url_of_up() -> str | None:
+    """The address counts only while its writer holds the lock, so a stale one is harmless."""
+    if not _address_file().exists():
+        return None
+    try:
+        with _up_lock().acquire(timeout=0.1):  # Long enough to outwait another such look.
+            return None
+    except Timeout:
+        return _address_file().read_text()
+
+
+def _use(url: str) -> None:
+    # Prefect passes SIGTERM on after its hooks. As Ctrl-C, it lets the rest unwind too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    os.environ["PREFECT_API_URL"] = url
+    for name, value in {"PREFECT_HOME": str(_folder()), **_QUIET}.items():
+        os.environ.setdefault(name, value)
+    with suppress(OSError):
+        Path(os.environ["PREFECT_HOME"]).mkdir(parents=True, exist_ok=True, mode=0o700)
+
+
+def listen(port: int, option: str, host: str = "127.0.0.1") -> socket.socket:
+    try:
+        return socket.create_server((host, port), backlog=1024)
+    except (OSError, OverflowError) as error:
+        cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
+        raise RefusedError(
+            f"Cannot listen on port {port} of {host}: {cause}.", f"Choose another with {option}."
+        ) from None
+
+
+def _host(listener: socket.socket, *, with_ui: bool) -> subprocess.Popen[bytes]:
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+    _use(url)
+    _folder().mkdir(parents=True, exist_ok=True, mode=0o700)
+    log_path, mode = _folder() / "server.log", "ui" if with_ui else "bare"
+    # One start at a time: two must not migrate Prefect's database at once.
+    with log_path.open("ab") as log, FileLock(_folder() / "start.lock"):
+        with listener:
+            server = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-m",
+                    "corral_app.hosting.prefect_host",
+                    str(listener.fileno()),
+                    mode,
+                ],
+                env=os.environ | _server_settings(url),
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[listener.fileno()],
+                start_new_session=True,  # Cleanup after Ctrl-C still needs it.
+            )
+        at_end.callback(_stop, server)
+        importlib.import_module("prefect.flows")  # Takes seconds, so do it while the server starts.
+        _wait_for(server, url, log_path)
+    at_end.callback(flush)
+    return server
+
+
+def _server_settings(url: str) -> dict[str, str]:
+    return {
+        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
+        # Leases kept in memory would stay taken after a restart.
+        "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": (
+            "prefect.server.concurrency.lease_storage.filesystem"
+        ),
+        "PREFECT_SERVER_UI_API_URL": url,
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(_folder() / "ui"),
+    }
+
+
+def _wait_for(server: subprocess.Popen[bytes], url: str, log_path: Path) -> None:
+    deadline = Deadline(START_SECONDS, remedy=f"See {log_path}.")
+    while server.poll() is None:
+        with suppress(httpx.HTTPError):
+            httpx.get(f"{url}/health", timeout=5, trust_env=False).raise_for_status()
+            return
+        deadline.sleep(0.1, "the Prefect server to start")
+    tail = log_path.read_text(errors="replace").splitlines()[-5:]
+    raise PermanentError("The Prefect server did not start.", f"See {log_path}.", tail)
+
+
+def flush() -> None:
+    """Prefect sends logs and task runs in the background, and would do so after we stop."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    APILogWorker.drain_all(timeout=30)
+    EventsWorker.drain_all(timeout=30)
+
+
+def _stop(server: subprocess.Popen[bytes]) -> None:
+    try:
+        server.communicate(timeout=20)
+    except subprocess.TimeoutExpired:
+        server.kill()
+        server.wait()
+
+
+def _folder() -> Path:
+    return home() / "prefect"
+
+
+def _address_file() -> Path:
+    return _folder() / "address"
+
+
+def _blocks_marker() -> Path:
+    return _folder() / "has-blocks"
+
+
+def _up_lock() -> FileLock:
+    return FileLock(_folder() / "up.lock")

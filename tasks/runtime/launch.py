@@ -1,0 +1,49 @@
+"""Handing work to a worker."""
+
+from typing import Any, cast
+
+from prefect.client.schemas.objects import FlowRun
+from prefect.deployments import run_deployment
+from prefect.exceptions import ObjectNotFound
+from prefect.runtime import deployment as this_deployment
+
+from blocks.server import prefect_errors
+from corral.basics.errors import PermanentError
+from corral.registry.attempt import Attempt
+from tasks.runtime.labels import tags_of
+
+
+def is_on_worker() -> bool:
+    return this_deployment.id is not None
+
+
+def launch(
+    deployment: str,
+    attempt: Attempt,
+    parameters: dict[str, Any],
+    *,
+    linked: bool = False,
+    once: bool = True,
+) -> FlowRun:
+    """Queue a run of a deployment in prefect.yaml; if `once`, only one for the attempt.
+
+    A linked run shows as a child, and is cancelled with its parent.
+    """
+    flow_name = deployment.partition("/")[0]
+    try:
+        with prefect_errors():
+            run = run_deployment(
+                deployment,
+                parameters=parameters,
+                flow_run_name=f"{flow_name} {attempt.owner.submission_id}",
+                tags=tags_of(attempt),
+                idempotency_key=attempt.owner.attempt if once else None,
+                as_subflow=linked,
+                timeout=0,
+            )
+    except ObjectNotFound:
+        raise PermanentError(
+            f"The Prefect server has no deployment {deployment}.",
+            "Start `corral worker` or `corral up`, or run `prefect deploy --all`.",
+        ) from None
+    return cast(FlowRun, run)

@@ -1,0 +1,85 @@
+"""Prefect's side of `reconcile`: reading flow runs, and ending those that have no process."""
+
+from collections.abc import Collection, Iterator
+from itertools import count
+from uuid import UUID
+
+from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import FlowRun, StateType
+from prefect.client.schemas.sorting import FlowRunSort
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Crashed
+
+from blocks.server import prefect_errors
+from corral.recovery.facts import Phase, Run
+from corral.registry.schema import now
+from tasks.runtime.labels import INSTALLATION_TAG
+
+POOL = "corral"
+_PAGE = 200  # The most that the server gives.
+_PHASES: dict[StateType | None, Phase] = {
+    StateType.SCHEDULED: "queued",
+    StateType.PAUSED: "queued",
+    StateType.PENDING: "starting",
+    StateType.RUNNING: "running",
+    StateType.CANCELLING: "running",
+}
+
+
+def read_runs(installation: str, ids: Collection[str]) -> dict[str, Run]:
+    """Every run that has not ended, and those with the given ids."""
+    with prefect_errors(), get_client(sync_client=True) as client:
+        runs = {str(each.id): _run(each, installation) for each in _unended(client)}
+        for run_id in set(ids) - set(runs):
+            try:
+                runs[run_id] = _run(client.read_flow_run(UUID(run_id)), installation)
+            except ObjectNotFound:
+                # A server without Corral's deployments is not the one that queued the run.
+                if _has_deployments(client):
+                    runs[run_id] = Run(run_id, run_id, "deleted", "deleted", now())
+    return runs
+
+
+def crash_run(run_id: str, reason: str) -> bool:
+    """False if the run has ended meanwhile."""
+    with prefect_errors(), get_client(sync_client=True) as client:
+        if client.read_flow_run(UUID(run_id)).state_type not in _PHASES:
+            return False
+        client.set_flow_run_state(run_id, Crashed(message=reason), force=True)
+    return True
+
+
+def _unended(client: SyncPrefectClient) -> Iterator[FlowRun]:
+    """A run that slips between two pages is only left for the next time."""
+    unended = FlowRunFilter.model_validate({"state": {"type": {"any_": list(_PHASES)}}})
+    for offset in count(step=_PAGE):
+        page = client.read_flow_runs(
+            flow_run_filter=unended, sort=FlowRunSort.ID_DESC, limit=_PAGE, offset=offset
+        )
+        yield from page
+        if len(page) < _PAGE:
+            return
+
+
+def _has_deployments(client: SyncPrefectClient) -> bool:
+    try:
+        client.read_deployment_by_name("deploy/submitted")
+    except ObjectNotFound:
+        return False
+    return True
+
+
+def _run(run: FlowRun, installation: str) -> Run:
+    tags = {tag for tag in run.tags if tag.startswith(INSTALLATION_TAG)}
+    return Run(
+        id=str(run.id),
+        name=run.name,
+        phase=_PHASES.get(run.state_type, "ended"),
+        state=run.state_name or "",
+        since=run.state.timestamp if run.state else now(),
+        submission_id=str(run.parameters.get("submission_id", "")) if run.deployment_id else "",
+        attempt=str(run.parameters.get("attempt") or ""),
+        is_tagged_ours=tags == {INSTALLATION_TAG + installation},
+    )

@@ -1,0 +1,75 @@
+"""Whose copy of a set may go, when several submissions have the same digest."""
+
+import pytest
+
+from corral.basics.clock import Deadline
+from corral.basics.errors import TransientError
+from corral.registry.release import release_weights
+from corral.spec.plan import Plan
+from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.weight_sets import Manifest, WeightSet
+from corral.weights.stored import StoredSet
+
+WEIGHTS = WeightSet(repo="acme/story", commit="0" * 40, files=())
+
+
+@pytest.fixture
+def stage(submit, registry):
+    def stage(folder):
+        attempt = submit(settings=ClusterSettings(name="test", store={"url": str(folder)}))
+        stored = StoredSet(attempt.snapshot.settings.store, registry.installation, WEIGHTS.digest)
+        plan = Plan(
+            owner=attempt.owner,
+            submission=attempt.submission,
+            checkpoint={"architecture": "A", "num_parameters": 1, "weights_bytes": 1},
+            weights=WEIGHTS,
+            fit=dict.fromkeys(("gpus", "max_model_len", "host_memory_gib"), 1)
+            | dict.fromkeys(("shared_memory_gib", "ephemeral_storage_gib"), 1),
+        )
+        registry.save_plan(plan, stored.uri)
+        registry.references.take(WEIGHTS.digest, attempt.owner.submission_id)
+        stored.publish(Manifest(digest=WEIGHTS.digest, **dict(WEIGHTS)))
+        return attempt.owner.submission_id
+
+    return stage
+
+
+@pytest.fixture
+def tear_down(lifecycle):
+    def tear_down(name, settings_of=lambda attempt: attempt.snapshot.settings):
+        ended = lifecycle.teardown(name, "ana", "done")
+        release_weights(lifecycle.registry, ended, settings_of, Deadline(60))
+
+    return tear_down
+
+
+def files_in(folder):
+    return [path.name for path in folder.rglob("*") if path.is_file()]
+
+
+def test_a_copy_goes_when_its_other_users_have_their_own(stage, tear_down, tmp_path):
+    here, _ = stage(tmp_path / "here"), stage(tmp_path / "there")
+    tear_down(here)
+    assert (files_in(tmp_path / "here"), len(files_in(tmp_path / "there"))) == ([], 1)
+
+
+def test_one_store_under_two_names_is_emptied_by_its_last_user(stage, tear_down, tmp_path):
+    first, second = stage(tmp_path / "store"), stage(tmp_path / "alias")
+    (tmp_path / "alias").rename(tmp_path / "set aside")
+    (tmp_path / "alias").symlink_to(tmp_path / "store")
+    tear_down(first)
+    assert files_in(tmp_path / "store") == ["corral-manifest.json"]
+    tear_down(second)
+    assert files_in(tmp_path / "store") == []
+
+
+def test_a_copy_stays_while_another_user_s_store_cannot_be_asked(stage, tear_down, tmp_path):
+    here, there = stage(tmp_path / "here"), stage(tmp_path / "there")
+
+    def settings_of(attempt):
+        if attempt.owner.submission_id == there:
+            raise TransientError("Its keys cannot be read.")
+        return attempt.snapshot.settings
+
+    tear_down(here, settings_of)
+    assert files_in(tmp_path / "here") == ["corral-manifest.json"]

@@ -1,0 +1,172 @@
+"""Random interleavings of the lifecycle with the pipeline's use of weights, against a model."""
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    Bundle,
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    multiple,
+    rule,
+    run_state_machine_as_test,
+)
+
+from corral.basics.errors import ConflictError, Failure, SupersededError
+from corral.engines.engine import Endpoint
+from corral.registry.attempt import SettingsSnapshot
+from corral.registry.lifecycle import Lifecycle
+from corral.registry.registry import Registry
+from corral.registry.schema import metadata
+from corral.spec.settings.cluster import LOCAL
+from corral.spec.submission import Submission
+
+SNAPSHOT = SettingsSnapshot.of(LOCAL, from_blocks=False)
+WEIGHTS = st.sampled_from(["red", "blue"])
+
+
+class Submissions(RuleBasedStateMachine):
+    """Any attempt that ever existed may act at any time, as a late hook or a slow run would."""
+
+    attempts = Bundle("attempts")
+
+    def __init__(self, registry):
+        super().__init__()
+        self.registry, self.lifecycle = registry, Lifecycle(registry)
+        with registry.database.writing() as connection:
+            for table in reversed(metadata.sorted_tables):
+                if table.name != "installation":
+                    connection.execute(table.delete())
+        self.store, self.needs, self.staged, self.owes_cleanup = set(), {}, set(), set()
+        self.history, self.current, self.causes, self.redeploys = {}, {}, {}, set()
+
+    def is_at(self, owner, *statuses):
+        name = owner.submission_id
+        return self.current[name] == owner and self.history[name][-1] in statuses
+
+    def expect(self, name, status):
+        self.history[name].append(status)
+        if status not in ("pending", "deployed"):
+            self.owes_cleanup.add(name)
+
+    @initialize(target=attempts)
+    def begin_with_a_served_model_and_a_rival(self):
+        served = self.submit("red")
+        self.stage(served)
+        self.pass_the_checks(served)
+        return multiple(served, self.submit("red"))
+
+    @rule(target=attempts, weights=WEIGHTS)
+    def submit(self, weights):
+        owner = self.lifecycle.submit(Submission(model_repo="acme/a"), SNAPSHOT, "me").owner
+        name = owner.submission_id
+        assert name not in self.history
+        self.history[name], self.current[name], self.needs[name] = ["pending"], owner, weights
+        return owner
+
+    @rule(owner=attempts)
+    def stage(self, owner):
+        if self.is_at(owner, "pending"):
+            weights = self.needs[owner.submission_id]
+            self.registry.references.take(weights, owner.submission_id)
+            self.store.add(weights)
+            self.staged.add(owner.submission_id)
+
+    @rule(owner=attempts)
+    def pass_the_checks(self, owner):
+        if not self.is_at(owner, "pending"):
+            with pytest.raises(SupersededError):
+                self.lifecycle.mark_deployed(owner)
+        elif owner.submission_id in self.staged:
+            self.registry.save_endpoint(owner, Endpoint(url="http://127.0.0.1:0", model="a"))
+            self.lifecycle.mark_deployed(owner)
+            self.expect(owner.submission_id, "deployed")
+
+    @rule(owner=attempts, cause=st.sampled_from(["first", "second"]))
+    def fail(self, owner, cause):
+        ends = self.is_at(owner, "pending")
+        assert self.lifecycle.fail(owner, Failure(kind="permanent", message=cause)) == ends
+        if ends:
+            self.expect(owner.submission_id, "inactive" if owner in self.redeploys else "failed")
+            self.causes[owner.submission_id] = cause
+
+    @rule(owner=attempts)
+    def deactivate(self, owner):
+        name = owner.submission_id
+        if not self.is_at(owner, "deployed", "inactive"):
+            with pytest.raises(ConflictError):
+                self.lifecycle.deactivate(name, "me", "why", only_attempt=owner.attempt)
+            return
+        self.lifecycle.deactivate(name, "me", "why", only_attempt=owner.attempt)
+        if self.is_at(owner, "deployed"):
+            self.expect(name, "inactive")
+
+    @rule(target=attempts, owner=attempts)
+    def redeploy(self, owner):
+        name = owner.submission_id
+        if self.history[name][-1] != "inactive" or name in self.owes_cleanup:
+            with pytest.raises(ConflictError):
+                self.lifecycle.redeploy(name, SNAPSHOT, "me")
+            return multiple()
+        self.current[name] = self.lifecycle.redeploy(name, SNAPSHOT, "me").owner
+        self.redeploys.add(self.current[name])
+        self.causes.pop(name, None)
+        self.expect(name, "pending")
+        return self.current[name]
+
+    @rule(target=attempts, owner=attempts)
+    def cycle(self, owner):
+        """Chance alone seldom gets as far as a second attempt."""
+        self.deactivate(owner)
+        self.clean_up(owner, "ends")
+        return self.redeploy(owner)
+
+    @rule(owner=attempts)
+    def tear_down(self, owner):
+        self.lifecycle.teardown(owner.submission_id, "me", "why")
+        if self.history[owner.submission_id][-1] != "torndown":
+            self.expect(owner.submission_id, "torndown")
+
+    @rule(owner=attempts, fate=st.sampled_from(["ends", "dies", "is overtaken"]))
+    def clean_up(self, owner, fate):
+        name, references = owner.submission_id, self.registry.references
+        attempt, weights = self.registry.attempt(name, owner.attempt), self.needs[name]
+        assert attempt.is_live == self.is_at(owner, "pending", "deployed")
+        if attempt.is_live:
+            return
+        if attempt.is_current and attempt.status in ("failed", "torndown"):
+            references.drop(weights, name)
+            if fate == "dies":
+                return
+            if not references.users(weights):
+                self.store.discard(weights)
+        if fate == "is overtaken":
+            self.tear_down(owner)
+        self.lifecycle.confirm_cleanup(attempt)
+        if self.is_at(owner, attempt.status):
+            self.owes_cleanup.discard(name)
+
+    @invariant()
+    def the_records_are_those_of_the_model(self):
+        for record in self.registry.records():
+            name = record.submission_id
+            assert [change.status for change in record.history] == self.history[name]
+            assert record.status == self.history[name][-1]
+            assert record.cleanup_pending == (name in self.owes_cleanup)
+            assert (record.error and record.error.message) == self.causes.get(name)
+
+    @invariant()
+    def no_weights_are_lost_and_none_leak(self):
+        ended = {name for name, each in self.history.items() if each[-1] in ("failed", "torndown")}
+        needed = {self.needs[name] for name in self.staged - ended}
+        assert needed <= self.store <= needed | {self.needs[name] for name in self.owes_cleanup}
+
+
+@pytest.mark.slow
+def test_no_order_of_events_loses_or_leaks_weights_or_rewrites_history(database_url):
+    registry = Registry()
+    run_state_machine_as_test(
+        lambda: Submissions(registry), settings=settings(max_examples=25, stateful_step_count=30)
+    )
+    registry.database.engine.dispose()
