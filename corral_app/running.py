@@ -21,11 +21,12 @@ def actor() -> str:
 
 def run_deploy(attempt: Attempt, *, json: bool) -> int:
     """Deploy a pending attempt here and now. Needs `connect()`."""
+    from corral.registry.registry import Registry
     from flows.cleanup import start_cleanup
     from flows.deploy_submitted import deploy_submitted
-    from tasks.runtime.events import open_lifecycle
+    from tasks.runtime.events import lifecycle_of
 
-    owner, lifecycle = attempt.owner, open_lifecycle()
+    owner, lifecycle = attempt.owner, lifecycle_of(Registry())
     err.print(f"Deploying {owner.submission_id} to {attempt.snapshot.settings.name}.", style="bold")
     failure = _failure_of(lambda: deploy_submitted(owner.submission_id, owner.attempt))
     began = lifecycle.registry.attempt(owner.submission_id, owner.attempt).heartbeat_at

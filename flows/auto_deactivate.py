@@ -11,10 +11,11 @@ from corral.arena.review import carry_out, review
 from corral.basics.clock import Deadline
 from corral.basics.errors import ConflictError
 from corral.registry.lifecycle import Lifecycle
+from corral.registry.registry import Registry
 from corral.registry.schema import now
 from flows.cleanup import start_cleanup
 from tasks.runtime.artifacts import publish
-from tasks.runtime.events import open_lifecycle
+from tasks.runtime.events import lifecycle_of
 from tasks.runtime.logs import relaying_logs
 from tasks.runtime.policies import follow_saved
 
@@ -30,7 +31,7 @@ def auto_deactivate(dry_run: bool = False) -> list[Verdict]:
     Args:
         dry_run: Report the verdicts and their evidence, and retire nothing.
     """
-    lifecycle = open_lifecycle()
+    lifecycle = lifecycle_of(Registry())
     registry = lifecycle.registry
     # Two runs at once could each spare the last models that the other takes.
     alone = registry.leases.hold("auto-deactivate", Deadline(WAIT_SECONDS), "the previous run")

@@ -10,14 +10,15 @@ from prefect.client.schemas.objects import FlowRun, State
 from blocks.server import prefect_errors, require_answer
 from corral.basics.errors import CorralError, Failure, PermanentError
 from corral.basics.home import is_nearly_full
+from corral.registry.registry import Registry
 from corral.spec.plan import Owner
 from tasks.delete_service import delete_service
 from tasks.delete_weights import delete_weights
 from tasks.runtime.artifacts import publish_report
-from tasks.runtime.events import open_lifecycle
+from tasks.runtime.events import lifecycle_of
 from tasks.runtime.launch import is_on_worker, launch
 from tasks.runtime.logs import relaying_logs
-from tasks.runtime.stage import StageRun, open_run
+from tasks.runtime.run import Run, open_run
 
 log = logging.getLogger("corral.flows")
 
@@ -34,7 +35,7 @@ def cleanup(submission_id: str, attempt: str = "") -> None:
         _clean(run)
 
 
-def _clean(run: StageRun) -> None:
+def _clean(run: Run) -> None:
     if run.attempt.is_live:
         log.info(
             "%s is %s, so there is nothing to clean.", run.owner.submission_id, run.attempt.status
@@ -44,10 +45,10 @@ def _clean(run: StageRun) -> None:
     seconds = run.attempt.governing.settings.policy.deadlines.cleanup_seconds
     waiting = run.deadline.within(seconds, "Stop that run, and clean up again.")
     with run.registry.working_on(run.owner, waiting) as held:
-        ended = run.attempt
-        delete_service(run.until(held))
-        delete_weights(run.until(held), ended)
-        run.lifecycle.confirm_cleanup(ended)
+        run = run.until(held)
+        stopped = delete_service(run, run.attempt)
+        freed = delete_weights(run, stopped)
+        lifecycle_of(run.registry).confirm_cleanup(freed)
 
 
 def start_cleanup(owner: Owner, *, on_worker: bool | None = None) -> Failure | None:
@@ -55,7 +56,7 @@ def start_cleanup(owner: Owner, *, on_worker: bool | None = None) -> Failure | N
 
     After a failure, `cleanup_pending` stays set.
     """
-    lifecycle = open_lifecycle()
+    lifecycle = lifecycle_of(Registry())
     attempt = lifecycle.registry.attempt(owner.submission_id, owner.attempt)
     parameters = {"submission_id": owner.submission_id, "attempt": owner.attempt}
     try:
@@ -73,7 +74,7 @@ def start_cleanup(owner: Owner, *, on_worker: bool | None = None) -> Failure | N
         log.warning("%s Cleaning up without a Prefect run.", error.message)
     try:
         with relaying_logs(partial(lifecycle.registry.journal.write, owner.submission_id)):
-            _clean(StageRun(lifecycle, attempt))
+            _clean(Run(lifecycle.registry, attempt.owner))
     except CorralError as error:
         return Failure.of(error)
     return None
@@ -81,7 +82,7 @@ def start_cleanup(owner: Owner, *, on_worker: bool | None = None) -> Failure | N
 
 def clean_up_after(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
     """The hook for a deploy that failed, crashed or was cancelled. May run in another process."""
-    lifecycle = open_lifecycle()
+    lifecycle = lifecycle_of(Registry())
     attempt = lifecycle.registry.attempt_of_run(str(flow_run.id))
     if attempt is None:
         return

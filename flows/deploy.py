@@ -6,10 +6,11 @@ from pydantic import Field
 from blocks.saved import snapshot_of
 from corral.basics.documents import validate
 from corral.basics.values import Value
+from corral.registry.registry import Registry
 from corral.spec.settings.replies import GenerationParams
 from corral.spec.submission import Quantization, Submission
 from flows.pipeline import deploying_flow, run_pipeline
-from tasks.runtime.events import open_lifecycle
+from tasks.runtime.events import lifecycle_of
 
 
 class PromptFormat(Value):
@@ -69,7 +70,7 @@ def deploy(
         "formatter": formatter.model_dump() if has_templates else None,
     }
     submission = validate(Submission, fields, "The submission")
-    attempt = open_lifecycle().submit(
+    attempt = lifecycle_of(Registry()).submit(
         submission, snapshot_of(cluster), developer_uid, idempotency_key=f"run {flow_run.id}"
     )
-    return run_pipeline(attempt)
+    return run_pipeline(Registry(), attempt)

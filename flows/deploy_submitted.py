@@ -14,7 +14,7 @@ def deploy_submitted(submission_id: str, attempt: str = "") -> str:
         submission_id: The pending submission.
         attempt: Its attempt's token. Leave it empty for the latest.
     """
-    return run_pipeline(Registry().attempt(submission_id, attempt))
+    return run_pipeline(Registry(), Registry().attempt(submission_id, attempt))
 
 
 def queue_deploy(registry: Registry, owner: Owner) -> None:

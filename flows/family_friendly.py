@@ -11,8 +11,9 @@ from corral.registry.deployed import require_deployed
 from corral.registry.lifecycle import SYSTEM
 from flows.cleanup import start_cleanup
 from tasks.family_friendly import score_replies
+from tasks.runtime.events import lifecycle_of
 from tasks.runtime.policies import follow_saved
-from tasks.runtime.stage import StageRun, open_run
+from tasks.runtime.run import Run, open_run
 
 logger = logging.getLogger("corral.stages")
 
@@ -26,16 +27,16 @@ def family_friendly(submission_id: str) -> None:
     """
     with open_run(submission_id) as run:
         require_deployed(run.attempt)
-        follow_saved(run.registry, [run.snapshot.settings.name])
+        follow_saved(run.registry, [run.attempt.snapshot.settings.name])
         try:
-            score_replies(run)
+            score_replies(run, run.attempt)
         except CorralError:  # Not `finally`: an interrupted evaluation has not had its retries.
             _hold_to_minimum(run)
             raise
         _hold_to_minimum(run)
 
 
-def _hold_to_minimum(run: StageRun) -> None:
+def _hold_to_minimum(run: Run) -> None:
     owner, attempt, record = run.owner, run.attempt, run.registry.record(run.owner.submission_id)
     reason = reason_to_deactivate(
         attempt.governing.settings.policy.family_friendly,
@@ -45,7 +46,7 @@ def _hold_to_minimum(run: StageRun) -> None:
     )
     if reason and attempt.is_live:
         with suppress(ConflictError):  # Someone else has just ended this attempt.
-            run.lifecycle.deactivate(
+            lifecycle_of(run.registry).deactivate(
                 owner.submission_id, SYSTEM, reason, only_attempt=owner.attempt
             )
             logger.warning("Deactivating %s: %s.", owner.submission_id, reason)

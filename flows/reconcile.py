@@ -26,7 +26,7 @@ from corral.spec.settings.reconcile import most_cautious
 from flows.cleanup import start_cleanup
 from flows.family_friendly import family_friendly
 from tasks.runtime.artifacts import publish
-from tasks.runtime.events import open_lifecycle
+from tasks.runtime.events import lifecycle_of
 from tasks.runtime.launch import is_on_worker, launch
 from tasks.runtime.logs import relaying_logs
 from tasks.runtime.policies import follow_saved
@@ -45,7 +45,7 @@ def reconcile(dry_run: bool = False) -> Reconciliation | State[Reconciliation]:
     Args:
         dry_run: Report the repairs, and make none.
     """
-    lifecycle = open_lifecycle()
+    lifecycle = lifecycle_of(Registry())
     with relaying_logs(), holding_run_lease(lifecycle.registry, flow_run.id) as held:
         report = _plan(lifecycle.registry)
         if not dry_run:

@@ -8,10 +8,11 @@ from blocks.saved import refreshed, with_secrets
 from corral.basics.errors import CorralError
 from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.lifecycle import Lifecycle
+from corral.registry.registry import Registry
 from corral.spec.plan import Plan
 from corral.weights.stored import StoredSet
 from flows.pipeline import deploying_flow, run_pipeline
-from tasks.runtime.events import open_lifecycle
+from tasks.runtime.events import lifecycle_of
 
 
 @deploying_flow(name="redeploy")
@@ -22,9 +23,9 @@ def redeploy(submission_id: str, actor: str = "operator") -> str:
         submission_id: An inactive submission.
         actor: Who is asking, for the record.
     """
-    lifecycle = open_lifecycle()
+    lifecycle = lifecycle_of(Registry())
     attempt = lifecycle.registry.attempt_of_run(flow_run.id)  # Set if this run came twice.
-    return run_pipeline(attempt or begin_redeploy(lifecycle, submission_id, actor))
+    return run_pipeline(Registry(), attempt or begin_redeploy(lifecycle, submission_id, actor))
 
 
 def begin_redeploy(lifecycle: Lifecycle, submission_id: str, actor: str) -> Attempt:

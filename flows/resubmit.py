@@ -8,9 +8,10 @@ from prefect.runtime import flow_run
 from blocks.saved import refreshed, snapshot_of
 from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.lifecycle import Lifecycle
+from corral.registry.registry import Registry
 from corral.spec.changes import Change, changed, nested
 from flows.pipeline import deploying_flow, run_pipeline
-from tasks.runtime.events import open_lifecycle
+from tasks.runtime.events import lifecycle_of
 
 
 @deploying_flow(name="resubmit")
@@ -31,7 +32,10 @@ def resubmit(
     snapshot = snapshot_of(cluster) if cluster else None
     key = f"run {flow_run.id}"
     return run_pipeline(
-        submit_again(open_lifecycle(), submission_id, nested(changes), snapshot, actor, key)
+        Registry(),
+        submit_again(
+            lifecycle_of(Registry()), submission_id, nested(changes), snapshot, actor, key
+        ),
     )
 
 

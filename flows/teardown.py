@@ -3,7 +3,8 @@
 from prefect import flow
 
 from flows.cleanup import cleanup
-from tasks.runtime.stage import open_run
+from tasks.runtime.events import lifecycle_of
+from tasks.runtime.run import open_run
 
 
 @flow(name="teardown")
@@ -18,5 +19,5 @@ def teardown(
         actor: Who is asking, for the record.
     """
     with open_run(submission_id) as run:
-        ended = run.lifecycle.teardown(submission_id, actor, reason)
+        ended = lifecycle_of(run.registry).teardown(submission_id, actor, reason)
         cleanup(submission_id, ended.owner.attempt)

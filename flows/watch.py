@@ -8,11 +8,12 @@ from blocks.saved import cluster_names, load_cluster
 from corral.basics.errors import ConflictError, CorralError, PermanentError
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.lifecycle import Lifecycle
+from corral.registry.registry import Registry
 from corral.sources.hub import Hub
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.submission import Submission
 from flows.deploy_submitted import queue_deploy
-from tasks.runtime.events import open_lifecycle
+from tasks.runtime.events import lifecycle_of
 from tasks.runtime.logs import relaying_logs
 
 log = logging.getLogger("corral.flows")
@@ -21,7 +22,7 @@ log = logging.getLogger("corral.flows")
 @flow(name="watch", flow_run_name="watch")
 def watch() -> None:
     """Deploy, once, the newest commit of each repository in the `watch` list of a policy."""
-    lifecycle, problems = open_lifecycle(), []
+    lifecycle, problems = lifecycle_of(Registry()), []
     with relaying_logs():
         for name in cluster_names():
             try:

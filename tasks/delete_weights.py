@@ -1,19 +1,18 @@
 """VLLMModelDeleter."""
 
-from prefect.client.schemas.objects import State
-
 from blocks.saved import with_secrets
 from corral.registry.attempt import Attempt
 from corral.registry.release import release_weights
 from corral.spec.settings.cluster import ClusterSettings
-from tasks.runtime.stage import StageRun, skipped, stage
+from tasks.runtime.run import Run
+from tasks.runtime.stage import Done, stage
 
 
 @stage("VLLMModelDeleter", deadline="cleanup_seconds", retries=3, while_live=False)
-def delete_weights(run: StageRun, ended: Attempt) -> State[None] | None:
+def delete_weights(run: Run, stopped: Attempt) -> Done[Attempt]:
     """Give up the weights, and delete them from store and cache if nobody else needs them."""
-    run.summary = release_weights(run.registry, ended, _with_store_keys, run.deadline)
-    return None if run.summary == "deleted the weights" else skipped(run.summary)
+    outcome = release_weights(run.registry, stopped, _with_store_keys, run.deadline)
+    return Done(stopped, outcome, is_skipped=outcome != "deleted the weights")
 
 
 def _with_store_keys(attempt: Attempt) -> ClusterSettings:

@@ -1,11 +1,15 @@
 """VLLMDeployer."""
 
-from tasks.runtime.stage import StageRun, stage
+from corral.engines.engine import Endpoint
+from tasks.runtime.run import Run
+from tasks.runtime.stage import Done, stage
+from tasks.template import Launch
+from tasks.upload import Weights
 
 
 @stage("VLLMDeployer", deadline="deploy_seconds", retries=2)
-def start_service(run: StageRun, specification: str) -> None:
-    """Start the model server, and wait until a real completion comes back."""
-    endpoint = run.cluster.start_service(run.plan, specification, run.deadline)
+def start_service(run: Run, launch: Launch, weights: Weights) -> Done[Endpoint]:
+    """Start the model server on the stored weights, and wait for a real completion."""
+    endpoint = run.cluster.start_service(weights.plan, launch.specification, run.deadline)
     run.registry.save_endpoint(run.owner, endpoint)
-    run.summary = f"answering at {endpoint.url}"
+    return Done(endpoint, f"answering at {endpoint.url}")

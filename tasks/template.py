@@ -1,15 +1,23 @@
 """VLLMTemplater."""
 
 from corral.basics.text_tables import Section
+from corral.basics.values import Value
+from corral.spec.plan import Plan
 from tasks.runtime.artifacts import publish
-from tasks.runtime.stage import StageRun, stage
+from tasks.runtime.run import Run
+from tasks.runtime.stage import Done, stage
+
+
+class Launch(Value):
+    plan: Plan
+    specification: str
 
 
 @stage("VLLMTemplater", deadline="template_seconds", retries=1)
-def render_service(run: StageRun) -> str:
+def render_service(run: Run, plan: Plan) -> Done[Launch]:
     """Render the service's launch specification from the plan."""
-    specification = run.cluster.render(run.plan)
+    specification = run.cluster.render(plan)
     run.registry.save_specification(run.owner, specification)
     manifest = Section("Manifest", (), [], specification)
     publish(f"{run.owner.name}-manifest", "What the deployer launches.", [manifest])
-    return specification
+    return Done(Launch(plan=plan, specification=specification))

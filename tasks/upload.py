@@ -7,46 +7,52 @@ from uuid import UUID
 
 import httpx
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
-from prefect.client.schemas.objects import State
 from prefect.exceptions import PrefectException
 
 from corral.basics.errors import TransientError
 from corral.basics.progress import format_bytes, format_files, percent_in
+from corral.basics.values import Value
+from corral.spec.plan import Plan
 from corral.weights.staging import already_staged
 from corral.weights.stored import StoredSet
 from corral.weights.uploader import document_in
-from tasks.runtime.stage import StageRun, skipped, stage
+from tasks.runtime.run import Run
+from tasks.runtime.stage import Done, skipped, stage
 
 log = logging.getLogger("corral.stages")
 
 
+class Weights(Value):
+    plan: Plan
+    uri: str | None = None
+    """None until an uploader has stored them."""
+
+
 @stage("VLLMUploader", deadline="upload_seconds", retries=2)
-def upload_weights(run: StageRun) -> State[None] | None:
+def upload_weights(run: Run, plan: Plan) -> Done[Weights]:
     """Stream the weights from the Hub into the store, unless it has them."""
     if run.settings.gpu.vendor == "amd":
-        return skipped("amd cluster")
-    _upload(run)
-    return None
+        return skipped(Weights(plan=plan), "amd cluster")
+    return _upload(run, plan)
 
 
 @stage("VLLMUploaderAMD", deadline="upload_seconds", retries=2)
-def upload_amd_weights(run: StageRun) -> State[None] | None:
+def upload_amd_weights(run: Run, weights: Weights) -> Done[Weights]:
     """Stage the checkpoint that ROCm will serve."""
-    if run.settings.gpu.vendor != "amd":
-        return skipped("not amd cluster")
-    _upload(run)
-    return None
+    if weights.uri:
+        return skipped(weights, "not amd cluster")
+    return _upload(run, weights.plan)
 
 
-def _upload(run: StageRun) -> None:
-    stored = StoredSet.of(run.plan, run.settings)
+def _upload(run: Run, plan: Plan) -> Done[Weights]:
+    stored = StoredSet.of(plan, run.settings)
     references, relay = run.registry.references, _Relay()
     references.take(stored.digest, run.owner.submission_id)
     with references.exclusive(stored.digest, run.deadline) as deadline:
         if already_staged(stored):
             run.cluster.delete_uploader(run.owner, deadline)  # An earlier try may have left it.
         else:
-            run.cluster.run_uploader(run.plan, relay.on_line, deadline)
+            run.cluster.run_uploader(plan, relay.on_line, deadline)
         manifest = stored.manifest()
     if manifest is None:
         raise TransientError(
@@ -55,7 +61,8 @@ def _upload(run: StageRun) -> None:
         )
     relay.show_percent(100)
     files = format_files(len(manifest.files), manifest.bytes_total)
-    run.summary = f"{files}, {format_bytes(relay.bytes_from_hub)} from the Hub"
+    summary = f"{files}, {format_bytes(relay.bytes_from_hub)} from the Hub"
+    return Done(Weights(plan=plan, uri=stored.uri), summary)
 
 
 class _Relay:

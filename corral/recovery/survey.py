@@ -82,7 +82,7 @@ def _cases(registry: Registry) -> Iterator[Case]:
             run_id=attempt.run_id,
             evaluations=[stage.state for stage in evaluations],
             evaluated_at=evaluations[-1].started_at if evaluations else None,
-            score=record and record.family_friendly_score,
+            score=record.family_friendly_score if record else None,
             is_stale=bool(record and record.family_friendly_is_stale),
             cluster=attempt.cluster.settings.name,
             safety=attempt.governing.settings.policy.family_friendly,

@@ -41,8 +41,9 @@ class SettingsSnapshot(Value):
         return self.model_copy(update={"settings": settings})
 
     def under_policy_of(self, cluster: Self) -> Self:
-        """The reward model stays, since the replies that were checked came through it."""
-        policy = cluster.settings.policy.model_copy(update={"reward": self.settings.policy.reward})
+        """What shaped the server and its replies stays, since the evidence is about those."""
+        kept = {name: getattr(self.settings.policy, name) for name in ("preflight", "reward")}
+        policy = cluster.settings.policy.model_copy(update=kept)
         settings = self.settings.model_copy(update={"policy": policy})
         secrets = self.secrets + cluster.secrets
         return self.model_copy(update={"settings": settings, "secrets": secrets})

@@ -48,9 +48,10 @@ def deploy(
     # A misspelt name is refused at once, and leaves no record.
     Hub(settings.hub).pin(submission.model_repo, submission.model_revision)
     connect()
-    from tasks.runtime.events import open_lifecycle
+    from corral.registry.registry import Registry
+    from tasks.runtime.events import lifecycle_of
 
-    attempt = open_lifecycle().submit(submission, _snapshot(cluster, settings), actor())
+    attempt = lifecycle_of(Registry()).submit(submission, _snapshot(cluster, settings), actor())
     return run_deploy(attempt, json=json)
 
 
@@ -79,10 +80,11 @@ def resubmit(
     changed(Registry().attempt(submission_id).submission, asked)  # Refuse before Prefect starts.
     snapshot = _snapshot(cluster, resolve_cluster(cluster)) if cluster else None
     connect()
+    from corral.registry.registry import Registry
     from flows.resubmit import submit_again
-    from tasks.runtime.events import open_lifecycle
+    from tasks.runtime.events import lifecycle_of
 
-    attempt = submit_again(open_lifecycle(), submission_id, asked, snapshot, actor())
+    attempt = submit_again(lifecycle_of(Registry()), submission_id, asked, snapshot, actor())
     return run_deploy(attempt, json=json)
 
 
@@ -95,10 +97,11 @@ def redeploy(submission_id: Id, /, *, json: Json = False) -> int:
 
     Registry().attempt(submission_id)  # Refuse an unknown id before Prefect starts.
     connect()
+    from corral.registry.registry import Registry
     from flows.redeploy import begin_redeploy
-    from tasks.runtime.events import open_lifecycle
+    from tasks.runtime.events import lifecycle_of
 
-    return run_deploy(begin_redeploy(open_lifecycle(), submission_id, actor()), json=json)
+    return run_deploy(begin_redeploy(lifecycle_of(Registry()), submission_id, actor()), json=json)
 
 
 def _snapshot(argument: str, settings: "ClusterSettings") -> "SettingsSnapshot":

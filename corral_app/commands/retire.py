@@ -32,13 +32,14 @@ def _retire(action: str, submission_id: str, reason: str, json: bool) -> int:
 
     Registry().attempt(submission_id)  # Refuse an unknown id before Prefect starts.
     has_prefect = connect_if_possible()
+    from corral.registry.registry import Registry
     from flows.cleanup import start_cleanup
     from flows.deactivate import deactivate
     from flows.teardown import teardown
-    from tasks.runtime.events import open_lifecycle
+    from tasks.runtime.events import lifecycle_of
 
     def without_prefect(*_: str) -> None:
-        ended = getattr(open_lifecycle(), action)(submission_id, actor(), reason)
+        ended = getattr(lifecycle_of(Registry()), action)(submission_id, actor(), reason)
         if failure := start_cleanup(ended.owner):
             raise failure.to_error()
 

@@ -11,10 +11,11 @@ import psutil
 from corral.basics.errors import Failure
 from corral.basics.home import home
 from corral.clusters.local.processes import MARK
+from corral.registry.registry import Registry
 from corral.registry.schema import submissions
 from corral_app.terminal import at_end, err
 from flows.cleanup import start_cleanup
-from tasks.runtime.events import open_lifecycle
+from tasks.runtime.events import lifecycle_of
 from tasks.runtime.runs import POOL
 
 STOP_SECONDS = 20
@@ -47,7 +48,7 @@ def _stop(worker: subprocess.Popen[bytes]) -> None:
     if not runs:
         return
     err.print("Stopping the runs in progress...")
-    lifecycle = open_lifecycle()
+    lifecycle = lifecycle_of(Registry())
     registry = lifecycle.registry
     for attempt in registry.attempts(submissions.c.status == "pending"):
         if attempt.run_id in runs.values():

@@ -7,8 +7,8 @@ from corral.registry.registry import Registry
 from corral.spec.status import StatusChange
 
 
-def open_lifecycle(registry: Registry | None = None) -> Lifecycle:
-    return Lifecycle(registry or Registry(), on_change=_announce)
+def lifecycle_of(registry: Registry) -> Lifecycle:
+    return Lifecycle(registry, on_change=_announce)
 
 
 def _announce(submission_id: str, change: StatusChange) -> None:

@@ -1,138 +1,81 @@
 """What makes a function a stage: a Prefect task with retries, a deadline and a recorded result."""
 
-import copy
 import logging
 import math
 import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial, wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
 from prefect.exceptions import MissingContextError
-from prefect.runtime import flow_run
 from prefect.states import Completed
 
-from blocks.saved import with_secrets
-from corral.basics.clock import Deadline
-from corral.basics.errors import CorralError, DeadlineError, Failure, PermanentError, TransientError
+from corral.basics.errors import CorralError, DeadlineError, Failure, TransientError
 from corral.basics.redaction import redact
-from corral.clusters.cluster import Cluster, open_cluster
-from corral.engines.engine import Endpoint
-from corral.recovery.liveness import holding_run_lease
-from corral.registry.attempt import Attempt
-from corral.registry.lifecycle import Lifecycle
-from corral.spec.plan import Plan
-from corral.spec.settings.cluster import ClusterSettings
-from tasks.runtime.artifacts import publish_report
-from tasks.runtime.events import open_lifecycle
-from tasks.runtime.labels import label_run
-from tasks.runtime.logs import relaying_logs
+from tasks.runtime.events import lifecycle_of
+from tasks.runtime.run import Run
 
 # Stages watch their own deadline, and can say what they were waiting for. Prefect's timeout
 # comes this much later, for a call that is stuck.
 GRACE_SECONDS = 30
 
-Arguments = ParamSpec("Arguments")
+Inputs = ParamSpec("Inputs")
 Result = TypeVar("Result")
+
 log = logging.getLogger("corral.stages")
 
 
-class StageRun:
-    """All that a stage works with. Set `summary` to say in the record what the stage did."""
+@dataclass(frozen=True)
+class Done(Generic[Result]):
+    """What a stage hands to the next, and its line in the record."""
 
-    def __init__(self, lifecycle: Lifecycle, attempt: Attempt) -> None:
-        self.lifecycle = lifecycle
-        self.registry = lifecycle.registry
-        self.owner = attempt.owner
-        self.submission = attempt.submission
-        self.snapshot = attempt.snapshot
-        self.deadline = Deadline(math.inf)
-        self.summary = ""
-
-    @property
-    def attempt(self) -> Attempt:
-        return self.registry.attempt(self.owner.submission_id, self.owner.attempt)
-
-    @cached_property
-    def plan(self) -> Plan:
-        return self.attempt.plan or self._missing("plan")
-
-    @cached_property
-    def endpoint(self) -> Endpoint:
-        return self.attempt.endpoint or self._missing("endpoint")
-
-    @cached_property
-    def settings(self) -> ClusterSettings:
-        return with_secrets(self.attempt.governing)
-
-    @cached_property
-    def cluster(self) -> Cluster:
-        return open_cluster(self.settings)
-
-    def until(self, deadline: Deadline) -> Self:
-        run = copy.copy(self)
-        run.deadline = deadline
-        return run
-
-    def _missing(self, what: str) -> Any:
-        raise PermanentError(f"{self.owner.submission_id} has no {what}; it never got that far.")
+    value: Result
+    summary: str = ""
+    is_skipped: bool = False
 
 
-@contextmanager
-def open_run(submission_id: str, attempt: str = "") -> Iterator[StageRun]:
-    """A flow's work on one attempt: the one with this token, or else the current one.
-
-    The run is named and tagged, its log is kept, and it ends with a report whatever happens.
-    """
-    lifecycle = open_lifecycle()
-    run = StageRun(lifecycle, lifecycle.registry.attempt(submission_id, attempt))
-    label_run(run.attempt)
-    keep = partial(run.registry.journal.write, submission_id)
-    with relaying_logs(keep), holding_run_lease(run.registry, flow_run.id, submission_id) as held:
-        try:
-            yield run.until(held)
-        finally:
-            publish_report(run.registry, run.owner)
-
-
-def skipped(reason: str) -> State[None]:
-    return Completed(name="Skipped", message=reason)
+def skipped(value: Result, reason: str) -> Done[Result]:
+    return Done(value, reason, is_skipped=True)
 
 
 def stage(
-    name: str, *, deadline: str, retries: int, while_live: bool = True
+    name: str, *, deadline: str | float, retries: int, while_live: bool = True
 ) -> Callable[
-    [Callable[Concatenate[StageRun, Arguments], Result]],
-    Callable[Concatenate[StageRun, Arguments], Result],
+    [Callable[Concatenate[Run, Inputs], Done[Result]]], Callable[Concatenate[Run, Inputs], Result]
 ]:
-    """`deadline` names a field of the policy's Deadlines. Only transient errors are retried.
+    """`deadline` is seconds, or a field of policy.deadlines. Only transient errors are retried.
 
     Unless `while_live` is false, as for cleanup, the stage stops when its attempt is ended.
+    Outside a flow it is recorded all the same, but is no task and is tried once.
     """
 
     def decorate(
-        work: Callable[Concatenate[StageRun, Arguments], Result],
-    ) -> Callable[Concatenate[StageRun, Arguments], Result]:
+        work: Callable[Concatenate[Run, Inputs], Done[Result]],
+    ) -> Callable[Concatenate[Run, Inputs], Result]:
         @wraps(work)
-        def run_stage(
-            run: StageRun, /, *args: Arguments.args, **kwargs: Arguments.kwargs
-        ) -> Result:
+        def run_stage(run: Run, /, *inputs: Inputs.args, **named: Inputs.kwargs) -> Result:
             policy = run.attempt.governing.settings.policy
-            remedy = f"If it needs longer, raise policy.deadlines.{deadline}."
-            run = run.until(run.deadline.within(getattr(policy.deadlines, deadline), remedy))
+            seconds, remedy = deadline, ""
+            if isinstance(seconds, str):
+                remedy = f"If it needs longer, raise policy.deadlines.{deadline}."
+                seconds = float(getattr(policy.deadlines, seconds))
+            run = run.until(run.deadline.within(seconds, remedy))
             if while_live:
                 run = run.until(run.deadline.guarded_by(_watching(run)))
+            outcomes: list[Done[Result]] = []
 
-            def attempt_once() -> Result:
+            def try_once() -> State[None]:
                 with _plain_errors(name):
                     run.deadline.check(name)
-                    return work(run, *args, **kwargs)
+                    outcomes.append(done := work(run, *inputs, **named))
+                return Completed(name=_state_of(done), message=redact(done.summary))
 
             as_task = task(
                 name=name,
@@ -141,44 +84,56 @@ def stage(
                 retries=retries,
                 retry_delay_seconds=[policy.retry_delay_seconds * 2**n for n in range(retries)],
                 retry_condition_fn=_should_retry,
-                timeout_seconds=run.deadline.seconds + GRACE_SECONDS,
+                timeout_seconds=seconds + GRACE_SECONDS,
                 cache_policy=NO_CACHE,
                 persist_result=False,
-            )(attempt_once)
-            return _recorded(run, name, as_task if FlowRunContext.get() else attempt_once, remedy)
+            )(try_once)
+            with _recording(run, name, remedy) as record:
+                upstream = _makers_of(run, [*inputs, *named.values()])
+                state = as_task(wait_for=upstream) if FlowRunContext.get() else try_once()
+            record(done := outcomes[-1])
+            run.results.append((done.value, state))
+            return done.value
 
         return run_stage
 
     return decorate
 
 
-def _recorded(run: StageRun, name: str, call: Callable[[], Result], remedy: str) -> Result:
+def _makers_of(run: Run, inputs: list[object]) -> list[State[Any]]:
+    """The graph's edges. Left to itself, Prefect would draw one for each nested value too."""
+    latest = {id(value): state for value, state in run.results if value is not None}
+    return [latest[id(each)] for each in inputs if id(each) in latest]
+
+
+def _state_of(done: Done[Any]) -> str:
+    return "Skipped" if done.is_skipped else "Completed"
+
+
+@contextmanager
+def _recording(run: Run, name: str, remedy: str) -> Iterator[Callable[[Done[Any]], None]]:
     log.info("%s started", name, extra={"style": "bold"})
     number, started = run.registry.journal.begin_stage(run.owner, name), time.monotonic()
 
-    def end(state: str, message: str, style: str) -> None:
+    def end(state: str, message: str) -> None:
         seconds = time.monotonic() - started
         run.registry.journal.end_stage(number, state, seconds, message)
         outcome = f"{name} {state.lower()} in {seconds:.1f} s"
+        style = {"Completed": "green", "Skipped": "dim"}.get(state, "red")
         log.info("%s", f"{outcome}: {message}" if message else outcome, extra={"style": style})
 
     try:
-        result = call()
+        yield lambda done: end(_state_of(done), done.summary)
     except Exception as error:
         if isinstance(error, TimeoutError):
             error = DeadlineError(f"It was stuck past its {run.deadline.seconds:g} s.", remedy)
         failure = Failure.of(error, name)
-        run.lifecycle.fail(run.owner, failure)
-        end("Failed", failure.message, "red")
+        lifecycle_of(run.registry).fail(run.owner, failure)
+        end("Failed", failure.message)
         raise error from None
     except BaseException:
-        end("Crashed", "interrupted", "red")
+        end("Crashed", "interrupted")
         raise
-    if isinstance(result, State):
-        end("Skipped", result.message or "", "dim")
-    else:
-        end("Completed", run.summary, "green")
-    return result
 
 
 @contextmanager
@@ -201,7 +156,7 @@ def _should_retry(task: Any, task_run: Any, state: State[Any]) -> bool:
     return isinstance(error, TransientError)
 
 
-def _watching(run: StageRun) -> Callable[[], None]:
+def _watching(run: Run) -> Callable[[], None]:
     """A guard that asks the registry, at most twice a second, whether the attempt still lives."""
     asked_at = -math.inf
 

@@ -159,8 +159,9 @@ def test_a_transient_error_is_retried_and_a_cleanup_error_is_not_the_cause(pipel
 
 
 def test_a_submission_beyond_the_budget_waits_and_says_so(pipeline):
+    from corral.registry.registry import Registry
     from flows.cleanup import cleanup
-    from tasks.runtime.events import open_lifecycle
+    from tasks.runtime.events import lifecycle_of
 
     first = pipeline.deploy(gpu_budget=1)
     second = pipeline.submit(gpu_budget=1)
@@ -171,7 +172,7 @@ def test_a_submission_beyond_the_budget_waits_and_says_so(pipeline):
             wait_until(lambda: any("1 taken, 0 ahead" in each.message for each in lines(second)))
             return len(pipeline.processes())
         finally:
-            open_lifecycle().deactivate(first.submission_id, "tester", "making room")
+            lifecycle_of(Registry()).deactivate(first.submission_id, "tester", "making room")
             cleanup(first.submission_id)
 
     with ThreadPoolExecutor() as pool:

@@ -1,0 +1,66 @@
+"""What a flow works with: the registry, and for most flows one attempt in it."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+from prefect.client.schemas.objects import State
+from prefect.runtime import flow_run
+
+from blocks.saved import with_secrets
+from corral.basics.clock import Deadline
+from corral.clusters.cluster import Cluster, open_cluster
+from corral.recovery.liveness import holding_run_lease
+from corral.registry.attempt import Attempt
+from corral.registry.registry import Registry
+from corral.spec.plan import Owner
+from corral.spec.settings.cluster import ClusterSettings
+from tasks.runtime.artifacts import publish_report
+from tasks.runtime.labels import label_run
+from tasks.runtime.logs import relaying_logs
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where a stage works. What it works on comes from the stages before it, as values."""
+
+    registry: Registry
+    owner: Owner
+    deadline: Deadline = field(default_factory=lambda: Deadline(math.inf))
+    results: list[tuple[object, State[Any]]] = field(default_factory=list)
+    """What each stage so far has returned, and how its task ended."""
+
+    @property
+    def attempt(self) -> Attempt:
+        return self.registry.attempt(self.owner.submission_id, self.owner.attempt)
+
+    @cached_property
+    def settings(self) -> ClusterSettings:
+        return with_secrets(self.attempt.governing)
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return open_cluster(self.settings)
+
+    def until(self, deadline: Deadline) -> Self:
+        return replace(self, deadline=deadline)
+
+
+@contextmanager
+def open_run(submission_id: str, token: str = "") -> Iterator[Run]:
+    """A flow's work on one attempt: the one with this token, or else the current one.
+
+    The run is named and tagged, its log is kept, and it ends with a report whatever happens.
+    """
+    registry = Registry()
+    attempt = registry.attempt(submission_id, token)
+    label_run(attempt)
+    keep = partial(registry.journal.write, submission_id)
+    with relaying_logs(keep), holding_run_lease(registry, flow_run.id, submission_id) as held:
+        try:
+            yield Run(registry, attempt.owner, held)
+        finally:
+            publish_report(registry, attempt.owner)
