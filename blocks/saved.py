@@ -14,7 +14,7 @@ from blocks.server import prefect_errors
 from corral.basics.documents import validate
 from corral.basics.errors import NotFoundError, PermanentError
 from corral.basics.redaction import conceal
-from corral.registry.attempt import Attempt, SettingsSnapshot
+from corral.registry.attempt import SettingsSnapshot
 from corral.spec.settings.cluster import LOCAL, ClusterSettings, secrets_in
 
 _PARTS: dict[str, type[Block]] = {"hub": HubBlock, "store": StoreBlock, "policy": PolicyBlock}
@@ -62,19 +62,9 @@ def with_secrets(snapshot: SettingsSnapshot) -> ClusterSettings:
     return _given_saved_secrets(snapshot.settings) if snapshot.secrets else snapshot.settings
 
 
-def snapshot_of(name: str) -> SettingsSnapshot:
-    return SettingsSnapshot.of(load_cluster(name), from_blocks=True)
-
-
 def saved_cluster(name: str) -> ClusterSettings | None:
     saved = _read(name)
     return _checked(saved) if saved else None
-
-
-def refreshed(attempt: Attempt) -> SettingsSnapshot:
-    """What a new attempt starts with: the blocks as they are now, or else the latest file."""
-    saved = saved_cluster(attempt.cluster.settings.name)
-    return SettingsSnapshot.of(saved, from_blocks=True) if saved else attempt.cluster
 
 
 def _read(name: str) -> dict[str, Any] | None:

@@ -32,7 +32,14 @@ def _run(arguments: list[str]) -> int:
     """A command returns nothing, or an exit status if it has already reported its failure."""
     try:
         with at_end:
-            return int(app(arguments, exit_on_error=False, print_error=False) or 0)
+            command, bound, wanted = app.parse_args(
+                arguments, exit_on_error=False, print_error=False
+            )
+            if "registry" in wanted:
+                from corral.registry.registry import open_registry
+
+                bound.arguments["registry"] = open_registry()
+            return int(command(*bound.args, **bound.kwargs) or 0)
     except BrokenPipeError:  # As in `corral list | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

@@ -3,12 +3,13 @@
 import getpass
 import os
 from collections.abc import Callable
+from functools import partial
 
 from corral.basics.errors import CorralError, Failure
-from corral.registry.attempt import Attempt
 from corral.registry.presentation import overview
 from corral.registry.record import Record
 from corral.registry.registry import Registry
+from corral.spec.plan import Owner
 from corral_app.terminal import err, print_json, print_sections, printable
 
 
@@ -19,31 +20,20 @@ def actor() -> str:
         return f"uid {os.getuid()}"
 
 
-def run_deploy(attempt: Attempt, *, json: bool) -> int:
+def run_deploy(registry: Registry, owner: Owner, *, json: bool) -> int:
     """Deploy a pending attempt here and now. Needs `connect()`."""
-    from corral.registry.registry import Registry
-    from flows.cleanup import start_cleanup
+    from flows import actions
     from flows.deploy_submitted import deploy_submitted
-    from tasks.runtime.events import lifecycle_of
 
-    owner, lifecycle = attempt.owner, lifecycle_of(Registry())
-    err.print(f"Deploying {owner.submission_id} to {attempt.snapshot.settings.name}.", style="bold")
-    failure = _failure_of(lambda: deploy_submitted(owner.submission_id, owner.attempt))
-    began = lifecycle.registry.attempt(owner.submission_id, owner.attempt).heartbeat_at
-    if failure and not began and lifecycle.fail(owner, failure):  # No hook has run for it.
-        _failure_of(lambda: start_cleanup(owner))
-    record = lifecycle.registry.record(owner.submission_id)
+    name = owner.submission_id
+    err.print(f"Deploying {name} to {registry.record(name).cluster}.", style="bold")
+    failure = failure_of(lambda: deploy_submitted(name, owner.attempt))
+    if failure and not registry.attempt(name, owner.attempt).heartbeat_at:
+        failure_of(partial(actions.fail, registry, owner, failure))  # It never began: no hook ran.
+    record = registry.record(name)
     if not failure and record.status != "deployed":
         failure = Failure(kind="permanent", message=f"{record.history[-1].reason.capitalize()}.")
-    return _conclude(record, record.error or failure, json=json)
-
-
-def run_retirement(flow: Callable[..., None], submission_id: str, reason: str, json: bool) -> int:
-    failure = _failure_of(lambda: flow(submission_id, reason, actor()))
-    record = Registry().record(submission_id)
-    if failure and failure.kind == "refused":
-        raise failure.to_error()
-    return _conclude(record, failure, json=json)
+    return conclude(record, record.error or failure, json=json)
 
 
 def next_step(record: Record) -> str:
@@ -60,22 +50,22 @@ def next_step(record: Record) -> str:
     }[record.status]
 
 
-def _failure_of(run_flow: Callable[[], object]) -> Failure | None:
+def failure_of(run_flow: Callable[[], object]) -> Failure | None:
     from prefect.exceptions import TerminationSignal
 
     from blocks.server import prefect_errors
 
     try:
         with prefect_errors():
-            run_flow()
+            outcome = run_flow()
     except (KeyboardInterrupt, TerminationSignal):
         return Failure.of(CorralError("Interrupted."))
     except Exception as error:
         return Failure.of(error)
-    return None
+    return outcome if isinstance(outcome, Failure) else None
 
 
-def _conclude(record: Record, failure: Failure | None, *, json: bool) -> int:
+def conclude(record: Record, failure: Failure | None, *, json: bool) -> int:
     if json:
         print_json(record)
     else:

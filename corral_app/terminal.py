@@ -6,7 +6,8 @@ import re
 import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import Annotated, Any
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import App, Group, Parameter
 from pydantic_core import to_jsonable_python
@@ -22,8 +23,7 @@ app = App(
     "endpoint, rate it in battles, and retire it cleanly.",
     help_format="markdown",
     default_parameter=Parameter(negative=()),
-    suppress_keyboard_interrupt=False,
-    result_action="return_value",
+    version=lambda: version("corral"),
 )
 MODELS = Group.create_ordered("Deploy and retire")
 RECORDS = Group.create_ordered("Look and talk")
@@ -41,6 +41,11 @@ OptionalCluster = Annotated[
 Json = Annotated[
     bool, Parameter(name="--json", help="Print one JSON document.", show_default=False)
 ]
+
+if TYPE_CHECKING:
+    from corral.registry.registry import Registry as Registry
+else:  # No option: `main` gives it to each command that asks. Importing it would slow `--help`.
+    Registry = Annotated[object, Parameter(parse=False)]
 
 # Markup is off because these print text from users and models. Style with rich.text.Text.
 out = Console(

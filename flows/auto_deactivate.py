@@ -7,18 +7,17 @@ from prefect import flow
 from corral.arena.leaderboard import refresh_leaderboard
 from corral.arena.report import verdicts_section
 from corral.arena.retirement import Verdict
-from corral.arena.review import carry_out, review
+from corral.arena.review import review
 from corral.basics.clock import Deadline
 from corral.basics.errors import ConflictError
-from corral.registry.lifecycle import Lifecycle
 from corral.registry.registry import Registry
 from corral.registry.schema import now
-from flows.cleanup import start_cleanup
+from flows import actions
 from tasks.runtime.artifacts import publish
-from tasks.runtime.events import lifecycle_of
-from tasks.runtime.logs import relaying_logs
 from tasks.runtime.policies import follow_saved
+from tasks.runtime.run import open_flow
 
+ACTOR = "auto-deactivate"
 WAIT_SECONDS = 600
 
 logger = logging.getLogger("corral.arena")
@@ -31,16 +30,16 @@ def auto_deactivate(dry_run: bool = False) -> list[Verdict]:
     Args:
         dry_run: Report the verdicts and their evidence, and retire nothing.
     """
-    lifecycle = lifecycle_of(Registry())
-    registry = lifecycle.registry
     # Two runs at once could each spare the last models that the other takes.
-    alone = registry.leases.hold("auto-deactivate", Deadline(WAIT_SECONDS), "the previous run")
-    with relaying_logs(), alone:
+    with (
+        open_flow() as registry,
+        registry.leases.hold("auto-deactivate", Deadline(WAIT_SECONDS), "the previous run"),
+    ):
         # An edit that cannot be read may hold new pins, so that cluster loses no model.
         unread = follow_saved(registry, registry.clusters.in_use())
         verdicts = review(registry, now(), sparing=unread)
         if not dry_run:
-            verdicts = [each if each.spared else _retire(lifecycle, each) for each in verdicts]
+            verdicts = [each if each.spared else _retire(registry, each) for each in verdicts]
             refresh_leaderboard(registry)
         if verdicts:
             sections = [verdicts_section(verdicts, dry_run)]
@@ -50,11 +49,12 @@ def auto_deactivate(dry_run: bool = False) -> list[Verdict]:
     return verdicts
 
 
-def _retire(lifecycle: Lifecycle, verdict: Verdict) -> Verdict:
+def _retire(registry: Registry, verdict: Verdict) -> Verdict:
+    retire = actions.teardown if verdict.action == "teardown" else actions.deactivate
+    reason = f"{verdict.reason}: {verdict.evidence}"
+    logger.info("Retiring %s (%s).", verdict.submission_id, reason)
     try:
-        attempt = carry_out(lifecycle, verdict)
+        retire(registry, verdict.submission_id, ACTOR, reason, only_attempt=verdict.attempt)
     except ConflictError as error:
         return verdict.model_copy(update={"spared": error.message})
-    logger.info("Retiring %s (%s): %s.", verdict.submission_id, verdict.reason, verdict.evidence)
-    start_cleanup(attempt.owner)
     return verdict

@@ -3,14 +3,14 @@
 from prefect.runtime import flow_run
 from pydantic import Field
 
-from blocks.saved import snapshot_of
 from corral.basics.documents import validate
 from corral.basics.values import Value
-from corral.registry.registry import Registry
 from corral.spec.settings.replies import GenerationParams
 from corral.spec.submission import Quantization, Submission
+from flows import actions
 from flows.pipeline import deploying_flow, run_pipeline
-from tasks.runtime.events import lifecycle_of
+from tasks.runtime.policies import cluster_named
+from tasks.runtime.run import open_flow
 
 
 class PromptFormat(Value):
@@ -70,7 +70,7 @@ def deploy(
         "formatter": formatter.model_dump() if has_templates else None,
     }
     submission = validate(Submission, fields, "The submission")
-    attempt = lifecycle_of(Registry()).submit(
-        submission, snapshot_of(cluster), developer_uid, idempotency_key=f"run {flow_run.id}"
-    )
-    return run_pipeline(Registry(), attempt)
+    with open_flow() as registry:
+        saved, key = cluster_named(registry, cluster), f"run {flow_run.id}"
+        owner = actions.submit(registry, submission, saved, developer_uid, key=key)
+    return run_pipeline(owner.submission_id, owner.attempt)

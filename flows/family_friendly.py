@@ -9,9 +9,8 @@ from corral.basics.errors import ConflictError, CorralError
 from corral.checks.safety import reason_to_deactivate
 from corral.registry.deployed import require_deployed
 from corral.registry.lifecycle import SYSTEM
-from flows.cleanup import start_cleanup
+from flows import actions
 from tasks.family_friendly import score_replies
-from tasks.runtime.events import lifecycle_of
 from tasks.runtime.policies import follow_saved
 from tasks.runtime.run import Run, open_run
 
@@ -46,8 +45,7 @@ def _hold_to_minimum(run: Run) -> None:
     )
     if reason and attempt.is_live:
         with suppress(ConflictError):  # Someone else has just ended this attempt.
-            lifecycle_of(run.registry).deactivate(
-                owner.submission_id, SYSTEM, reason, only_attempt=owner.attempt
-            )
             logger.warning("Deactivating %s: %s.", owner.submission_id, reason)
-            start_cleanup(owner)
+            actions.deactivate(
+                run.registry, owner.submission_id, SYSTEM, reason, only_attempt=owner.attempt
+            )

@@ -6,9 +6,8 @@ from prefect import flow
 from pydantic import Field
 
 from corral.analytics import fleet
-from corral.registry.registry import Registry
 from tasks.runtime.artifacts import publish
-from tasks.runtime.logs import relaying_logs
+from tasks.runtime.run import open_flow
 
 
 @flow(name="fleet-report", flow_run_name="fleet-report")
@@ -18,5 +17,5 @@ def fleet_report(days: Annotated[int, Field(ge=1, le=3650)] = 28) -> None:
     Args:
         days: How far back to look.
     """
-    with relaying_logs():
-        publish("fleet-report", "How the fleet is doing.", fleet.fleet_report(Registry(), days))
+    with open_flow() as registry:
+        publish("fleet-report", "How the fleet is doing.", fleet.fleet_report(registry, days))

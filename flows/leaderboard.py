@@ -4,10 +4,9 @@ from prefect import flow
 
 from corral.arena.leaderboard import refresh_leaderboard
 from corral.arena.report import leaderboard_section
-from corral.registry.registry import Registry
 from tasks.runtime.artifacts import publish
-from tasks.runtime.logs import relaying_logs
 from tasks.runtime.policies import follow_saved
+from tasks.runtime.run import open_flow
 
 # Every run stores the artifact anew, so it is kept small.
 MAX_ROWS = 100
@@ -16,8 +15,7 @@ MAX_ROWS = 100
 @flow(name="leaderboard")
 def leaderboard() -> None:
     """Rate the battles so far, update the records, and publish the leaderboard."""
-    with relaying_logs():
-        registry = Registry()
+    with open_flow() as registry:
         follow_saved(registry, registry.clusters.in_use())
         if standings := refresh_leaderboard(registry):
             top = standings[:MAX_ROWS]

@@ -11,26 +11,20 @@ from prefect.states import Failed
 
 from blocks.saved import with_secrets
 from corral.basics.clock import Deadline
-from corral.basics.errors import CorralError, PermanentError
-from corral.recovery import repairs
+from corral.basics.errors import CorralError
 from corral.recovery.drift import confirmed, decide
 from corral.recovery.facts import Action, Reconciliation
 from corral.recovery.liveness import forget, holding_run_lease, run_leases
 from corral.recovery.report import reconciliation_sections
 from corral.recovery.survey import take_survey
 from corral.registry.leases import TERM_SECONDS
-from corral.registry.lifecycle import Lifecycle
 from corral.registry.registry import Registry
-from corral.spec.plan import Owner
 from corral.spec.settings.reconcile import most_cautious
-from flows.cleanup import start_cleanup
-from flows.family_friendly import family_friendly
+from flows.repairs import repair
 from tasks.runtime.artifacts import publish
-from tasks.runtime.events import lifecycle_of
-from tasks.runtime.launch import is_on_worker, launch
-from tasks.runtime.logs import relaying_logs
 from tasks.runtime.policies import follow_saved
-from tasks.runtime.runs import crash_run, read_runs
+from tasks.runtime.run import open_flow
+from tasks.runtime.runs import read_runs
 
 SECOND_LOOK_SECONDS = TERM_SECONDS / 2
 """Time for a run that lives to send three heartbeats."""
@@ -45,13 +39,12 @@ def reconcile(dry_run: bool = False) -> Reconciliation | State[Reconciliation]:
     Args:
         dry_run: Report the repairs, and make none.
     """
-    lifecycle = lifecycle_of(Registry())
-    with relaying_logs(), holding_run_lease(lifecycle.registry, flow_run.id) as held:
-        report = _plan(lifecycle.registry)
+    with open_flow() as registry, holding_run_lease(registry, flow_run.id) as held:
+        report = _plan(registry)
         if not dry_run:
-            actions = tuple(_carry_out(lifecycle, action, held) for action in report.actions)
+            actions = tuple(_carry_out(registry, action, held) for action in report.actions)
             report = report.model_copy(update={"actions": actions})
-            _forget_ended_runs(lifecycle.registry)
+            _forget_ended_runs(registry)
         if sections := reconciliation_sections(report):
             publish("reconcile", "What differed, and what was done about it.", sections)
         else:
@@ -78,56 +71,17 @@ def _plan(registry: Registry) -> Reconciliation:
     return Reconciliation(actions=tuple(actions), problems=(*problems, *survey.problems))
 
 
-def _carry_out(lifecycle: Lifecycle, action: Action, held: Deadline) -> Action:
+def _carry_out(registry: Registry, action: Action, held: Deadline) -> Action:
     held.check("the repairs")
     if action.outcome == "held":
         log.warning("Held %s of %s. %s", action.action, action.subject, action.note)
         return action
     log.info("%s: %s", action.subject, action.reason)
     try:
-        return action.ended("done" if _repair(lifecycle, action) else "overtaken", "")
+        return action.ended("done" if repair(registry, action, held) else "overtaken", "")
     except CorralError as error:  # One repair that fails must not hold up the rest.
         log.warning("%s", error.message)
         return action.ended("failed", error.message)
-
-
-def _repair(lifecycle: Lifecycle, action: Action) -> bool:
-    registry, reason = lifecycle.registry, action.reason
-    match action.action, action.owner, action.place:
-        case "fail", Owner() as owner, _:
-            return repairs.fail(lifecycle, owner, reason) and _clean_up(registry, owner)
-        case "deactivate", Owner() as owner, _:
-            return repairs.deactivate(lifecycle, owner, reason) and _clean_up(registry, owner)
-        case "clean_up", Owner() as owner, _:
-            return _clean_up(registry, owner)
-        case "evaluate", Owner() as owner, _:
-            return _evaluate(registry, owner)
-        case "remove_uploader", Owner() as owner, place if place:
-            return repairs.remove_uploader(place, owner)
-        case "remove_service", Owner() as owner, place if place:
-            return repairs.remove_service(place, owner)
-        case "remove_weights", _, place if place:
-            return repairs.remove_weights(registry, place, action.subject)
-    return crash_run(action.subject, reason)
-
-
-def _clean_up(registry: Registry, owner: Owner) -> bool:
-    start_cleanup(owner)
-    if not is_on_worker() and registry.record(owner.submission_id).cleanup_pending:
-        raise PermanentError(f"Its cleanup failed; see `corral logs {owner.submission_id}`.")
-    return True
-
-
-def _evaluate(registry: Registry, owner: Owner) -> bool:
-    attempt = registry.attempt(owner.submission_id, owner.attempt)
-    if not attempt.is_live:
-        return False
-    if is_on_worker():
-        parameters = {"submission_id": owner.submission_id}
-        launch("family-friendly/evaluate", attempt, parameters, once=False)
-    elif not family_friendly(owner.submission_id, return_state=True).is_completed():
-        raise PermanentError(f"Its evaluation failed; see `corral logs {owner.submission_id}`.")
-    return True
 
 
 def _forget_ended_runs(registry: Registry) -> None:

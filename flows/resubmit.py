@@ -1,17 +1,12 @@
 """A new submission from an old one."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from prefect.runtime import flow_run
 
-from blocks.saved import refreshed, snapshot_of
-from corral.registry.attempt import Attempt, SettingsSnapshot
-from corral.registry.lifecycle import Lifecycle
-from corral.registry.registry import Registry
-from corral.spec.changes import Change, changed, nested
+from corral.spec.changes import Change, nested
+from flows import actions
 from flows.pipeline import deploying_flow, run_pipeline
-from tasks.runtime.events import lifecycle_of
+from tasks.runtime.policies import cluster_named
+from tasks.runtime.run import open_flow
 
 
 @deploying_flow(name="resubmit")
@@ -29,29 +24,7 @@ def resubmit(
         cluster: Another cluster's name. Empty means the same cluster.
         actor: Who is asking, for the record.
     """
-    snapshot = snapshot_of(cluster) if cluster else None
-    key = f"run {flow_run.id}"
-    return run_pipeline(
-        Registry(),
-        submit_again(
-            lifecycle_of(Registry()), submission_id, nested(changes), snapshot, actor, key
-        ),
-    )
-
-
-def submit_again(
-    lifecycle: Lifecycle,
-    submission_id: str,
-    changes: Mapping[str, Any],
-    snapshot: SettingsSnapshot | None,
-    actor: str,
-    idempotency_key: str | None = None,
-) -> Attempt:
-    original = lifecycle.registry.attempt(submission_id)
-    return lifecycle.submit(
-        changed(original.submission, changes),
-        snapshot or refreshed(original),
-        actor,
-        f"resubmitted from {submission_id}",
-        idempotency_key,
-    )
+    with open_flow() as registry:
+        saved, key = cluster_named(registry, cluster) if cluster else None, f"run {flow_run.id}"
+        owner = actions.resubmit(registry, submission_id, nested(changes), saved, actor, key)
+    return run_pipeline(owner.submission_id, owner.attempt)

@@ -2,8 +2,7 @@
 
 from prefect import flow
 
-from flows.cleanup import cleanup
-from tasks.runtime.events import lifecycle_of
+from flows import actions
 from tasks.runtime.run import open_run
 
 
@@ -19,5 +18,5 @@ def teardown(
         actor: Who is asking, for the record.
     """
     with open_run(submission_id) as run:
-        ended = lifecycle_of(run.registry).teardown(submission_id, actor, reason)
-        cleanup(submission_id, ended.owner.attempt)
+        if failure := actions.teardown(run.registry, submission_id, actor, reason, queue=False):
+            raise failure.to_error()

@@ -7,14 +7,12 @@ from prefect import flow
 from blocks.saved import cluster_names, load_cluster
 from corral.basics.errors import ConflictError, CorralError, PermanentError
 from corral.registry.attempt import SettingsSnapshot
-from corral.registry.lifecycle import Lifecycle
 from corral.registry.registry import Registry
 from corral.sources.hub import Hub
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.submission import Submission
-from flows.deploy_submitted import queue_deploy
-from tasks.runtime.events import lifecycle_of
-from tasks.runtime.logs import relaying_logs
+from flows import actions
+from tasks.runtime.run import open_flow
 
 log = logging.getLogger("corral.flows")
 
@@ -22,42 +20,43 @@ log = logging.getLogger("corral.flows")
 @flow(name="watch", flow_run_name="watch")
 def watch() -> None:
     """Deploy, once, the newest commit of each repository in the `watch` list of a policy."""
-    lifecycle, problems = lifecycle_of(Registry()), []
-    with relaying_logs():
+    problems = []
+    with open_flow() as registry:
         for name in cluster_names():
             try:
-                problems += _watch_cluster(lifecycle, load_cluster(name))
+                problems += _watch_cluster(registry, load_cluster(name))
             except CorralError as error:
                 problems.append(error.message)
     if problems:
         raise PermanentError("Some repositories could not be checked:", details=problems)
 
 
-def _watch_cluster(lifecycle: Lifecycle, settings: ClusterSettings) -> list[str]:
+def _watch_cluster(registry: Registry, settings: ClusterSettings) -> list[str]:
     problems = []
     for watched in settings.policy.watch:
         try:
             commit = Hub(settings.hub).pin(watched.model_repo, watched.model_revision).commit
-            submit_commit(lifecycle, settings, watched, commit, "watch")
+            submit_commit(registry, settings, watched, commit, "watch")
         except CorralError as error:  # One broken entry must not hold up the rest.
             problems.append(error.message)
     return problems
 
 
 def submit_commit(
-    lifecycle: Lifecycle, settings: ClusterSettings, watched: Submission, commit: str, actor: str
+    registry: Registry, settings: ClusterSettings, watched: Submission, commit: str, actor: str
 ) -> str | None:
     """The schedule and the Hub's webhook share the key, so a commit that both see deploys once."""
     try:
-        attempt = lifecycle.submit(
+        owner = actions.submit(
+            registry,
             watched.model_copy(update={"model_revision": commit}),
             SettingsSnapshot.of(settings, from_blocks=True),
             actor,
             f"new commit on {watched.model_revision}",
-            idempotency_key=f"watch {settings.name} {watched.model_repo.lower()} {commit}",
+            key=f"watch {settings.name} {watched.model_repo.lower()} {commit}",
         )
     except ConflictError:  # It was submitted before an operator edited the entry.
         return None
-    queue_deploy(lifecycle.registry, attempt.owner)
-    log.info("%s at %s is %s.", watched.model_repo, commit[:10], attempt.owner.submission_id)
-    return attempt.owner.submission_id
+    actions.queue_deploy(registry, owner, will_be_repeated=True)
+    log.info("%s at %s is %s.", watched.model_repo, commit[:10], owner.submission_id)
+    return owner.submission_id

@@ -18,7 +18,7 @@ def register_deployments(environment):
     command = [
         sys.executable,
         "-c",
-        "from corral_app.hosting.deployments import register; register()",
+        "from corral_app.hosting.deployments import Registry, register; register(Registry())",
     ]
     subprocess.run(command, env=os.environ | environment, check=True, capture_output=True)
 

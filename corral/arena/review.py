@@ -9,11 +9,7 @@ import sqlalchemy as sa
 
 from corral.arena.leaderboard import Arena, rate_registry
 from corral.arena.retirement import Contender, Verdict, judge
-from corral.registry.attempt import Attempt
-from corral.registry.lifecycle import Lifecycle
 from corral.registry.registry import Registry
-
-ACTOR = "auto-deactivate"
 
 logger = logging.getLogger(__name__)
 
@@ -33,13 +29,6 @@ def review(registry: Registry, at: datetime, sparing: Container[str] = ()) -> li
         ]
         verdicts += [] if cluster in sparing else judge(contenders, policy.arena)
     return verdicts
-
-
-def carry_out(lifecycle: Lifecycle, verdict: Verdict) -> Attempt:
-    """Change the status, with the evidence as its reason. The caller starts the cleanup."""
-    change = lifecycle.teardown if verdict.action == "teardown" else lifecycle.deactivate
-    reason = f"{verdict.reason}: {verdict.evidence}"
-    return change(verdict.submission_id, ACTOR, reason, only_attempt=verdict.attempt)
 
 
 def _contender(model: sa.Row[Any], arena: Arena, at: datetime) -> Contender:

@@ -17,9 +17,11 @@ class Clusters:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def note_saved(self, settings: ClusterSettings) -> None:
+    def note_saved(self, settings: ClusterSettings) -> SettingsSnapshot:
+        snapshot = SettingsSnapshot.of(settings, from_blocks=True)
         with self._database.writing() as connection:
-            _replace(connection, SettingsSnapshot.of(settings, from_blocks=True), is_saved=True)
+            _replace(connection, snapshot, is_saved=True)
+        return snapshot
 
     def in_use(self) -> dict[str, ClusterSettings]:
         """Those that have submissions, by name and without their secrets."""

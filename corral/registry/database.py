@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import cached_property
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -38,30 +39,31 @@ def database_url() -> str:
 
 
 class Database:
-    def __init__(self, url: str) -> None:
-        self.engine = _create_engine(url)
-        is_sqlite = self.engine.dialect.name == "sqlite"
-        self._file = SqliteFile(Path(str(self.engine.url.database))) if is_sqlite else None
-        with self.reading() as connection:
-            revision = self._revision(connection)
-        if revision != _REVISIONS[-1]:
-            self._migrate()
-        with self.reading() as connection:
-            self.installation: str = connection.execute(sa.select(installation.c.id)).scalar_one()
+    """Opened at its first use, so that a command which is refused leaves nothing behind."""
 
-    @contextmanager
-    def reading(self) -> Iterator[sa.Connection]:
-        self.make_room()
-        try:
-            with self.engine.connect() as connection:
-                yield connection
-        except DBAPIError as error:
-            transient = isinstance(error, OperationalError | InterfaceError)
-            cause = str(error.orig).strip().partition("\n")[0]
-            raise (TransientError if transient else PermanentError)(
-                f"The registry at {self.engine.url} cannot be used: {cause}.",
-                "Check CORRAL_DATABASE_URL, and that the database is up and has disk space.",
-            ) from None
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._file: SqliteFile | None = None
+
+    @cached_property
+    def engine(self) -> sa.Engine:
+        engine = _create_engine(self._url)
+        if engine.dialect.name == "sqlite":
+            self._file = SqliteFile(Path(str(engine.url.database)))
+        with self._connecting(engine) as connection:
+            is_current = _revision(connection) == _REVISIONS[-1]
+        if not is_current:
+            with self._connecting(engine) as connection:
+                _migrate(connection, self._file)
+        return engine
+
+    @cached_property
+    def installation(self) -> str:
+        with self.reading() as connection:
+            return str(connection.execute(sa.select(installation.c.id)).scalar_one())
+
+    def reading(self) -> AbstractContextManager[sa.Connection]:
+        return self._connecting(self.engine)
 
     @contextmanager
     def writing(self, *, fenced: bool = True) -> Iterator[sa.Connection]:
@@ -80,39 +82,48 @@ class Database:
         if self._file:
             self._file.make_room(for_freeing=for_freeing)
 
-    def _revision(self, connection: sa.Connection) -> str | None:
-        if not sa.inspect(connection).has_table("alembic_version"):
-            return None
-        revision: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
-        if revision and revision not in _REVISIONS:
-            raise PermanentError(
-                f"The registry at {self.engine.url} has format {revision}, from a newer Corral. "
-                f"This one reads formats up to {_REVISIONS[-1]}, and has changed nothing.",
-                "Upgrade Corral.",
-            )
-        return revision
-
-    def _migrate(self) -> None:
-        from alembic import command
-        from alembic.config import Config
-
-        with self.reading() as connection, _migrating_alone(connection, self._file):
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-            command.upgrade(config, "head")
-            connection.commit()
+    @contextmanager
+    def _connecting(self, engine: sa.Engine) -> Iterator[sa.Connection]:
+        self.make_room()
+        try:
+            with engine.connect() as connection:
+                yield connection
+        except DBAPIError as error:
+            transient = isinstance(error, OperationalError | InterfaceError)
+            cause = str(error.orig).strip().partition("\n")[0]
+            raise (TransientError if transient else PermanentError)(
+                f"The registry at {engine.url} cannot be used: {cause}.",
+                "Check CORRAL_DATABASE_URL, and that the database is up and has disk space.",
+            ) from None
 
 
-@contextmanager
-def _migrating_alone(connection: sa.Connection, file: SqliteFile | None) -> Iterator[None]:
-    if not file:
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-        yield
-        return
-    with file.lock:
-        connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-        connection.exec_driver_sql("BEGIN IMMEDIATE")  # The driver would commit each CREATE.
-        yield
+def _revision(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table("alembic_version"):
+        return None
+    revision: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+    if revision and revision not in _REVISIONS:
+        raise PermanentError(
+            f"The registry at {connection.engine.url} has format {revision}, from a newer Corral. "
+            f"This one reads formats up to {_REVISIONS[-1]}, and has changed nothing.",
+            "Upgrade Corral.",
+        )
+    return revision
+
+
+def _migrate(connection: sa.Connection, file: SqliteFile | None) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    with file.lock if file else nullcontext():
+        if file:
+            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+            connection.exec_driver_sql("BEGIN IMMEDIATE")  # The driver would commit each CREATE.
+        else:
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+        command.upgrade(config, "head")
+        connection.commit()
 
 
 def _create_engine(text: str) -> sa.Engine:

@@ -2,6 +2,7 @@
 
 import difflib
 from contextlib import AbstractContextManager, suppress
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -27,11 +28,14 @@ class Registry:
 
     def __init__(self, url: str | None = None) -> None:
         self.database = Database(url or database_url())
-        self.installation = self.database.installation
         self.clusters = Clusters(self.database)
         self.journal = Journal(self.database)
         self.leases = Leases(self.database)
         self.references = References(self.database, self.leases)
+
+    @property
+    def installation(self) -> str:
+        return self.database.installation
 
     def record(self, submission_id: str) -> Record:
         with self.database.reading() as connection:
@@ -149,6 +153,14 @@ class Registry:
             "is_current": row.token == row.current,
         }
         return Attempt.read(row._asdict() | derived)
+
+
+_opened = lru_cache(maxsize=1)(Registry)
+
+
+def open_registry() -> Registry:
+    """The process's one registry. Only a command's or a flow's start calls this, and passes it."""
+    return _opened(database_url())
 
 
 def unknown_submission(connection: sa.Connection, submission_id: str) -> NotFoundError:

@@ -7,6 +7,7 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError
 from corral.registry.attempt import Attempt, SettingsOf
 from corral.registry.registry import Registry
+from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.status import FINAL
 from corral.weights.stored import StoredSet
 
@@ -38,3 +39,16 @@ def release_weights(
     if references.delete_if_unused(stored, deadline, served_elsewhere):
         return "deleted the weights"
     return "another submission uses the same weights"
+
+
+def sweep_weights(
+    registry: Registry, place: ClusterSettings, digest: str, deadline: Deadline
+) -> bool:
+    """Delete a set that `reconcile` found unused, unless it has found a user since."""
+    # A run that was taken for dead can wake, and take a reference after its own cleanup.
+    for user in registry.references.users(digest):
+        record = registry.record(user)
+        if record.status in FINAL and not record.cleanup_pending:
+            registry.references.drop(digest, user)
+    stored = StoredSet(place.store, registry.installation, digest)
+    return registry.references.delete_if_unused(stored, deadline)

@@ -9,10 +9,9 @@ from corral.registry.registry import Registry
 from corral_app.api import arena, metrics, models, webhooks
 from corral_app.api.errors import ErrorBody, handle_errors
 from corral_app.api.gate import OPEN_PATH, Credentials, Gate
-from tasks.runtime.events import lifecycle_of
 
 
-def create_app(credentials: Credentials, requests_per_second: float) -> FastAPI:
+def create_app(registry: Registry, credentials: Credentials, requests_per_second: float) -> FastAPI:
     app = FastAPI(
         title="Corral",
         version=version("corral"),
@@ -20,7 +19,7 @@ def create_app(credentials: Credentials, requests_per_second: float) -> FastAPI:
         redoc_url=None,
         responses={"default": {"model": ErrorBody, "description": "An error, with its remedy."}},
     )
-    app.state.lifecycle = lifecycle_of(Registry())
+    app.state.registry = registry
     app.add_middleware(Gate, credentials, requests_per_second)
     handle_errors(app)
     bearer = Depends(HTTPBearer(auto_error=False))  # Tells OpenAPI what the gate enforces.

@@ -8,7 +8,7 @@ from corral.arena.leaderboard import Standing, refresh_leaderboard
 from corral.arena.ledger import Outcome, Winner, count_vote
 from corral.basics.values import Value
 from corral.chat.conversation import Conversation
-from corral_app.api.dependencies import Submissions
+from corral_app.api.dependencies import OpenRegistry
 
 router = APIRouter(tags=["arena"])
 
@@ -18,18 +18,18 @@ class Vote(Value):
 
 
 @router.post("/battles")
-def battle(conversation: Conversation, lifecycle: Submissions) -> Battle:
+def battle(conversation: Conversation, registry: OpenRegistry) -> Battle:
     """Blind replies from two deployed models, in random order."""
-    return hold_battle(lifecycle.registry, conversation, lambda each: with_secrets(each.snapshot))
+    return hold_battle(registry, conversation, lambda each: with_secrets(each.snapshot))
 
 
 @router.post("/battles/{battle_id}/vote")
-def vote(battle_id: str, body: Vote, lifecycle: Submissions) -> Outcome:
+def vote(battle_id: str, body: Vote, registry: OpenRegistry) -> Outcome:
     """Count a battle's one vote, and name its models. A second vote gets 409."""
-    return count_vote(lifecycle.registry, battle_id, body.winner)
+    return count_vote(registry, battle_id, body.winner)
 
 
 @router.get("/leaderboard")
-def leaderboard(lifecycle: Submissions) -> list[Standing]:
+def leaderboard(registry: OpenRegistry) -> list[Standing]:
     """The models that are deployed or have battled, best first, rated on all votes so far."""
-    return refresh_leaderboard(lifecycle.registry)
+    return refresh_leaderboard(registry)

@@ -4,15 +4,14 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from corral.registry.lifecycle import Lifecycle
+from corral.registry.registry import Registry
 
 ACTOR = "api"
 
 
-def _lifecycle(request: Request) -> Lifecycle:
-    lifecycle: Lifecycle = request.app.state.lifecycle
-    return lifecycle
+def _registry(request: Request) -> Registry:
+    registry: Registry = request.app.state.registry
+    return registry
 
 
-Submissions = Annotated[Lifecycle, Depends(_lifecycle)]
-"""The process's one Lifecycle, with its `.registry`."""
+OpenRegistry = Annotated[Registry, Depends(_registry)]

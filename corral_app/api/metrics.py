@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric, SummaryMetricFamil
 
 from corral.registry.database import Database
 from corral.registry.schema import attempts, stages, submissions
-from corral_app.api.dependencies import Submissions
+from corral_app.api.dependencies import OpenRegistry
 
 router = APIRouter(tags=["operations"])
 
@@ -59,7 +59,7 @@ class _Collector:
 
 
 @router.get("/metrics", response_class=Response)
-def metrics(lifecycle: Submissions) -> Response:
+def metrics(registry: OpenRegistry) -> Response:
     """Prometheus text."""
-    text = generate_latest(_Collector(lifecycle.registry.database))
+    text = generate_latest(_Collector(registry.database))
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

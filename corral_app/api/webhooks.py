@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 
 from blocks.saved import cluster_names, load_cluster
 from corral.basics.values import Value
-from corral_app.api.dependencies import Submissions
+from corral_app.api.dependencies import OpenRegistry
 from corral_app.api.gate import WEBHOOK_PATH
 from flows.watch import submit_commit
 
@@ -35,14 +35,14 @@ class Outcome(Value):
 
 
 @router.post(WEBHOOK_PATH, status_code=202)
-def huggingface(payload: HubPayload, lifecycle: Submissions) -> Outcome:
+def huggingface(payload: HubPayload, registry: OpenRegistry) -> Outcome:
     """Deploy a watched repository's new commit. Send the secret as `X-Webhook-Secret`.
 
     Any other event is accepted and ignored, since the Hub sends many kinds.
     """
     moved = {each.ref: each.commit for each in payload.refs if payload.repo.type == "model"}
     submitted = [
-        submit_commit(lifecycle, settings, watched, commit, "webhook")
+        submit_commit(registry, settings, watched, commit, "webhook")
         for settings in map(load_cluster, cluster_names() if moved else ())
         for watched in settings.policy.watch
         if watched.model_repo.lower() == payload.repo.name.lower()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import App, Parameter
 
 from corral_app.commands.chat import ConversationFile
-from corral_app.terminal import ARENA, Json, app, err, out, print_json, printable
+from corral_app.terminal import ARENA, Json, Registry, app, err, out, print_json, printable
 
 if TYPE_CHECKING:
     from corral.arena.ledger import Winner
@@ -22,6 +22,7 @@ def battle(
     *,
     conversation: ConversationFile = None,
     json: Json = False,
+    registry: Registry,
 ) -> None:
     """Get blind replies from two deployed models, and vote for the better one.
 
@@ -29,10 +30,9 @@ def battle(
     """
     from corral.arena.battle import hold_battle
     from corral.chat.conversation import read_conversation
-    from corral.registry.registry import Registry
     from corral_app.clusters import settings_of
 
-    held = hold_battle(Registry(), read_conversation(conversation, message), settings_of)
+    held = hold_battle(registry, read_conversation(conversation, message), settings_of)
     if json:
         print_json(held)
         return
@@ -40,7 +40,7 @@ def battle(
         out.print(side, style="bold")
         out.print(printable(reply) + "\n", soft_wrap=True)
     if winner := _ask_for_vote():
-        vote(held.battle_id, winner)
+        vote(held.battle_id, winner, registry=registry)
     else:
         later = f"corral battles vote {held.battle_id} a|b|tie"
         err.print(f"\nNo vote was counted. To vote later: {later}", soft_wrap=True)
@@ -53,12 +53,12 @@ def vote(
     /,
     *,
     json: Json = False,
+    registry: Registry,
 ) -> None:
     """Count a battle's one vote, and name its models."""
     from corral.arena.ledger import count_vote
-    from corral.registry.registry import Registry
 
-    outcome = count_vote(Registry(), battle_id, winner)
+    outcome = count_vote(registry, battle_id, winner)
     if json:
         print_json(outcome)
     else:
@@ -77,13 +77,12 @@ def import_file(
     /,
     *,
     json: Json = False,
+    registry: Registry,
 ) -> None:
     """Add a file's battles: all of them or, if a row is wrong, none."""
     from corral.arena.leaderboard import refresh_leaderboard
     from corral.arena.ledger import import_battles
-    from corral.registry.registry import Registry
 
-    registry = Registry()
     result = import_battles(registry, file)
     refresh_leaderboard(registry)
     if json:

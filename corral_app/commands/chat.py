@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from corral_app.terminal import RECORDS, Cluster, Id, Json, app, err, print_json, printable
+from corral_app.terminal import (
+    RECORDS,
+    Cluster,
+    Id,
+    Json,
+    Registry,
+    app,
+    err,
+    print_json,
+    printable,
+)
 
 if TYPE_CHECKING:
     from corral.chat.vocabulary import Vocabulary
@@ -29,15 +39,14 @@ def chat(
     *,
     conversation: ConversationFile = None,
     json: Json = False,
+    registry: Registry,
 ) -> None:
     """Get one reply from a deployed model, through its formatter and best-of."""
     from corral.chat.conversation import read_conversation
     from corral.registry.deployed import responder_for
-    from corral.registry.registry import Registry
     from corral_app.clusters import settings_of
 
     asked = read_conversation(conversation, message)
-    registry = Registry()
     attempt = registry.attempt(submission_id)
     with responder_for(attempt, settings_of(attempt)) as responder:
         reply = responder.reply(asked)
@@ -63,6 +72,7 @@ def prompt(
     conversation: ConversationFile = None,
     cluster: Cluster = "local",
     json: Json = False,
+    registry: Registry,
 ) -> None:
     """Show the very text that a model will see, without deploying it.
 
@@ -78,7 +88,7 @@ def prompt(
         asked = load_cases()[0].conversation
     else:
         asked = read_conversation(conversation, message)
-    submission, vocabulary = _find(model, cluster)
+    submission, vocabulary = _find(registry, model, cluster)
     prompter = Prompter(submission, vocabulary)
     built = prompter.build(asked)
     for warning in format_warnings(submission, vocabulary):
@@ -92,7 +102,7 @@ def prompt(
     err.print(f"{built.input_tokens} of {prompter.max_tokens} tokens{cut}.", style="dim")
 
 
-def _find(model: str, cluster: str) -> "tuple[Submission, Vocabulary]":
+def _find(registry: Registry, model: str, cluster: str) -> "tuple[Submission, Vocabulary]":
     from corral.basics.documents import names_a_file
     from corral.preflight.replies import hub_vocabulary, plan_vocabulary
     from corral.sources.hub import Hub
@@ -102,9 +112,7 @@ def _find(model: str, cluster: str) -> "tuple[Submission, Vocabulary]":
     if "/" in model or names_a_file(model):
         submission, settings = read_submission(model), resolve_cluster(cluster)
     else:
-        from corral.registry.registry import Registry
-
-        attempt = Registry().attempt(model)
+        attempt = registry.attempt(model)
         submission, settings = attempt.submission, settings_of(attempt)
         if attempt.plan:
             return submission, plan_vocabulary(attempt.plan, settings)

@@ -7,7 +7,16 @@ from cyclopts import Parameter
 
 from corral.basics.text_tables import Section
 from corral.checks.presentation import as_share, stress_sections
-from corral_app.terminal import CHECKS, Id, Json, OptionalCluster, app, print_json, print_sections
+from corral_app.terminal import (
+    CHECKS,
+    Id,
+    Json,
+    OptionalCluster,
+    Registry,
+    app,
+    print_json,
+    print_sections,
+)
 
 
 @app.command(group=CHECKS)
@@ -18,6 +27,7 @@ def stress(
     requests: int | None = None,
     concurrency: Annotated[list[int] | None, Parameter(consume_multiple=True)] = None,
     json: Json = False,
+    registry: Registry,
 ) -> int:
     """Repeat the stress check on a deployed model. Its status and record stay as they are.
 
@@ -29,11 +39,10 @@ def stress(
     from corral.basics.documents import validate
     from corral.checks.stress import run_stress_check
     from corral.registry.deployed import responder_for
-    from corral.registry.registry import Registry
     from corral.spec.settings.checks import StressPolicy
     from corral_app.clusters import settings_of
 
-    attempt = Registry().attempt(submission_id)
+    attempt = registry.attempt(submission_id)
     settings = settings_of(attempt)
     options = {"requests": requests, "concurrency": concurrency}
     given = {name: value for name, value in options.items() if value is not None}

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from corral_app.terminal import OPERATIONS, Json, app, out, print_json
+from corral_app.terminal import OPERATIONS, Json, Registry, app, out, print_json
 
 
 @app.command(group=OPERATIONS)
-def configure(file: Path, /, *, json: Json = False) -> None:
+def configure(file: Path, /, *, json: Json = False, registry: Registry) -> None:
     """Save a cluster file as Prefect blocks, which operators can then edit in the UI.
 
     It replaces the blocks of that name, but keeps the secrets that were entered in them.
@@ -14,7 +14,6 @@ def configure(file: Path, /, *, json: Json = False) -> None:
     Args:
         file: A cluster file, such as those in examples/.
     """
-    from corral.registry.registry import Registry
     from corral.spec.settings.cluster import read_cluster_file
     from corral_app.hosting.prefect_server import connect, note_saved_blocks
 
@@ -25,7 +24,7 @@ def configure(file: Path, /, *, json: Json = False) -> None:
 
     note_saved_blocks()
     save_cluster(settings)
-    follow_saved(Registry(), [settings.name])
+    follow_saved(registry, [settings.name])
     if json:
         print_json(settings)
     else:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from corral_app.terminal import MODELS, Cluster, Id, Json, Model, app
+from corral_app.terminal import MODELS, Cluster, Id, Json, Model, Registry, app
 
 if TYPE_CHECKING:
     from corral.registry.attempt import SettingsSnapshot
@@ -22,6 +22,7 @@ def deploy(
     gpus: int | None = None,
     developer: str | None = None,
     json: Json = False,
+    registry: Registry,
 ) -> int:
     """Take a model through every stage, and wait for its evaluation.
 
@@ -48,11 +49,10 @@ def deploy(
     # A misspelt name is refused at once, and leaves no record.
     Hub(settings.hub).pin(submission.model_repo, submission.model_revision)
     connect()
-    from corral.registry.registry import Registry
-    from tasks.runtime.events import lifecycle_of
+    from flows import actions
 
-    attempt = lifecycle_of(Registry()).submit(submission, _snapshot(cluster, settings), actor())
-    return run_deploy(attempt, json=json)
+    owner = actions.submit(registry, submission, _snapshot(registry, cluster, settings), actor())
+    return run_deploy(registry, owner, json=json)
 
 
 @app.command(group=MODELS, sort_key=1)
@@ -63,6 +63,7 @@ def resubmit(
     changes: Annotated[list[str] | None, Parameter(name="--set")] = None,
     cluster: str | None = None,
     json: Json = False,
+    registry: Registry,
 ) -> int:
     """Submit a model again under a new id, with the same settings or changed ones.
 
@@ -70,42 +71,40 @@ def resubmit(
         changes: A setting to change, as in `--set generation_params.temperature=0.7`. Repeatable.
         cluster: Another saved cluster, or a cluster file.
     """
-    from corral.registry.registry import Registry
     from corral.spec.changes import changed, nested, parse_change
     from corral_app.clusters import resolve_cluster
     from corral_app.hosting.prefect_server import connect
     from corral_app.running import actor, run_deploy
 
     asked = nested(map(parse_change, changes or ()))
-    changed(Registry().attempt(submission_id).submission, asked)  # Refuse before Prefect starts.
-    snapshot = _snapshot(cluster, resolve_cluster(cluster)) if cluster else None
+    changed(registry.attempt(submission_id).submission, asked)  # Refuse before Prefect starts.
+    settings = resolve_cluster(cluster)
     connect()
-    from corral.registry.registry import Registry
-    from flows.resubmit import submit_again
-    from tasks.runtime.events import lifecycle_of
+    from flows import actions
 
-    attempt = submit_again(lifecycle_of(Registry()), submission_id, asked, snapshot, actor())
-    return run_deploy(attempt, json=json)
+    snapshot = _snapshot(registry, cluster, settings) if cluster else None
+    owner = actions.resubmit(registry, submission_id, asked, snapshot, actor())
+    return run_deploy(registry, owner, json=json)
 
 
 @app.command(group=MODELS, sort_key=3)
-def redeploy(submission_id: Id, /, *, json: Json = False) -> int:
+def redeploy(submission_id: Id, /, *, json: Json = False, registry: Registry) -> int:
     """Serve an inactive model again, from the weights that it kept."""
-    from corral.registry.registry import Registry
     from corral_app.hosting.prefect_server import connect
     from corral_app.running import actor, run_deploy
 
-    Registry().attempt(submission_id)  # Refuse an unknown id before Prefect starts.
+    registry.attempt(submission_id)  # Refuse an unknown id before Prefect starts.
     connect()
-    from corral.registry.registry import Registry
-    from flows.redeploy import begin_redeploy
-    from tasks.runtime.events import lifecycle_of
+    from flows import actions
 
-    return run_deploy(begin_redeploy(lifecycle_of(Registry()), submission_id, actor()), json=json)
+    return run_deploy(registry, actions.redeploy(registry, submission_id, actor()), json=json)
 
 
-def _snapshot(argument: str, settings: "ClusterSettings") -> "SettingsSnapshot":
+def _snapshot(registry: Registry, argument: str, settings: "ClusterSettings") -> "SettingsSnapshot":
     from corral.basics.documents import names_a_file
     from corral.registry.attempt import SettingsSnapshot
+    from tasks.runtime.policies import cluster_named
 
-    return SettingsSnapshot.of(settings, from_blocks=not names_a_file(argument))
+    if names_a_file(argument):
+        return SettingsSnapshot.of(settings, from_blocks=False)
+    return cluster_named(registry, argument)

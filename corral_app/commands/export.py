@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from corral_app.terminal import RECORDS, Json, app, out, print_json
+from corral_app.terminal import RECORDS, Json, Registry, app, out, print_json
 
 
 @app.command(group=RECORDS)
@@ -13,6 +13,7 @@ def export(
     *,
     format: Literal["csv", "parquet"] = "csv",
     json: Json = False,
+    registry: Registry,
 ) -> None:
     """Write submissions, stage timings, stress results and GPU use as tables.
 
@@ -21,9 +22,8 @@ def export(
         format: CSV is safe to open in a spreadsheet.
     """
     from corral.analytics.export import export
-    from corral.registry.registry import Registry
 
-    written = export(Registry(), folder.expanduser(), format)
+    written = export(registry, folder.expanduser(), format)
     if json:
         print_json([{"path": path, "rows": rows} for path, rows in written.items()])
         return

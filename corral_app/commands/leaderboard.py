@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from corral.basics.errors import RefusedError
-from corral_app.terminal import ARENA, Json, app, out, print_json, print_sections, printable, table
+from corral_app.terminal import (
+    ARENA,
+    Json,
+    Registry,
+    app,
+    out,
+    print_json,
+    print_sections,
+    printable,
+    table,
+)
 
 if TYPE_CHECKING:
     from corral.arena.comparison import Comparison
@@ -25,17 +35,17 @@ def leaderboard(
         Parameter(help="With --battles: rate this model 1000, not the mean.", show_default=False),
     ] = "",
     as_json: Json = False,
+    registry: Registry,
 ) -> None:
     """Rate the models by their battles, with 95% intervals."""
     from corral.arena.leaderboard import leaderboard_of_file, refresh_leaderboard
     from corral.arena.report import leaderboard_section
-    from corral.registry.registry import Registry
 
     if anchor and not battles:
         raise RefusedError(
             "--anchor goes with --battles.", "For the registry, set arena.anchor in the policy."
         )
-    standings = leaderboard_of_file(battles, anchor) if battles else refresh_leaderboard(Registry())
+    standings = leaderboard_of_file(battles, anchor) if battles else refresh_leaderboard(registry)
     if as_json:
         return print_json(standings)
     if not standings:
@@ -50,12 +60,12 @@ def compare(
     /,
     *,
     as_json: Json = False,
+    registry: Registry,
 ) -> None:
     """Show the difference between two models' ratings, and the settings that differ."""
     from corral.arena import comparison
-    from corral.registry.registry import Registry
 
-    result = comparison.compare(Registry(), a, b)
+    result = comparison.compare(registry, a, b)
     if as_json:
         return print_json(result)
     out.print(_summary(result), soft_wrap=True)

@@ -6,21 +6,31 @@ from cyclopts import Parameter
 
 from corral.basics.text_tables import Row, Section
 from corral.spec.status import Status
-from corral_app.terminal import RECORDS, Id, Json, app, err, print_json, print_sections, printable
+from corral_app.terminal import (
+    RECORDS,
+    Id,
+    Json,
+    Registry,
+    app,
+    err,
+    print_json,
+    print_sections,
+    printable,
+)
 
 
 @app.command(group=RECORDS, sort_key=1)
-def show(submission_id: Id, /, *, full: bool = False, json: Json = False) -> None:
+def show(
+    submission_id: Id, /, *, full: bool = False, json: Json = False, registry: Registry
+) -> None:
     """Show a submission's record.
 
     Args:
         full: Add the fit, the checks in detail, the flagged replies and the manifest.
     """
     from corral.registry.presentation import full_report, overview
-    from corral.registry.registry import Registry
     from corral_app.running import next_step
 
-    registry = Registry()
     record = registry.record(submission_id)
     if json:
         print_json(record)
@@ -36,12 +46,12 @@ def list_records(
     *,
     status: Annotated[Status | None, Parameter(help="Only those with this status.")] = None,
     json: Json = False,
+    registry: Registry,
 ) -> None:
     """List the submissions, oldest first."""
     from corral.registry.presentation import status_of
-    from corral.registry.registry import Registry
 
-    records = Registry().records(status) if status else Registry().records()
+    records = registry.records(status) if status else registry.records()
     if json:
         print_json(records)
         return
@@ -65,12 +75,10 @@ def list_records(
 
 
 @app.command(group=RECORDS, sort_key=2)
-def logs(submission_id: Id, /, *, json: Json = False) -> None:
+def logs(submission_id: Id, /, *, json: Json = False, registry: Registry) -> None:
     """Show a submission's log, over all of its runs. Times are in UTC."""
     from corral.registry.presentation import in_utc
-    from corral.registry.registry import Registry
 
-    registry = Registry()
     registry.attempt(submission_id)  # Refuses an unknown id.
     lines = registry.journal.lines(submission_id)
     if json:

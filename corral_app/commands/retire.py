@@ -1,47 +1,56 @@
 """Commands that stop serving a model."""
 
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from corral_app.terminal import MODELS, Id, Json, app
+from corral_app.terminal import MODELS, Id, Json, Registry, app
 
 Reason = Annotated[str, Parameter(help="Why, for the record.")]
 
 
 @app.command(group=MODELS, sort_key=2)
 def deactivate(
-    submission_id: Id, /, *, reason: Reason = "deactivation requested", json: Json = False
+    submission_id: Id,
+    /,
+    *,
+    reason: Reason = "deactivation requested",
+    json: Json = False,
+    registry: Registry,
 ) -> int:
     """Stop serving a model and free its GPUs, but keep its weights."""
-    return _retire("deactivate", submission_id, reason, json)
+    return _retire(registry, "deactivate", submission_id, reason, json)
 
 
 @app.command(group=MODELS, sort_key=4)
 def teardown(
-    submission_id: Id, /, *, reason: Reason = "teardown requested", json: Json = False
+    submission_id: Id,
+    /,
+    *,
+    reason: Reason = "teardown requested",
+    json: Json = False,
+    registry: Registry,
 ) -> int:
     """Remove a model's service and weights, whatever its status. Its record stays."""
-    return _retire("teardown", submission_id, reason, json)
+    return _retire(registry, "teardown", submission_id, reason, json)
 
 
-def _retire(action: str, submission_id: str, reason: str, json: bool) -> int:
-    from corral.registry.registry import Registry
+def _retire(registry: Registry, action: str, submission_id: str, reason: str, json: bool) -> int:
+    """Through its flow, so that it shows in the history; or without, if Prefect cannot be had."""
     from corral_app.hosting.prefect_server import connect_if_possible
-    from corral_app.running import actor, run_retirement
+    from corral_app.running import actor, conclude, failure_of
 
-    Registry().attempt(submission_id)  # Refuse an unknown id before Prefect starts.
+    registry.attempt(submission_id)  # Refuse an unknown id before Prefect starts.
     has_prefect = connect_if_possible()
-    from corral.registry.registry import Registry
-    from flows.cleanup import start_cleanup
-    from flows.deactivate import deactivate
-    from flows.teardown import teardown
-    from tasks.runtime.events import lifecycle_of
+    from flows import actions, deactivate, teardown
 
-    def without_prefect(*_: str) -> None:
-        ended = getattr(lifecycle_of(Registry()), action)(submission_id, actor(), reason)
-        if failure := start_cleanup(ended.owner):
-            raise failure.to_error()
-
-    flow = deactivate if action == "deactivate" else teardown
-    return run_retirement(flow if has_prefect else without_prefect, submission_id, reason, json)
+    flow, bare = {
+        "deactivate": (deactivate.deactivate, actions.deactivate),
+        "teardown": (teardown.teardown, actions.teardown),
+    }[action]
+    retire = flow if has_prefect else partial(bare, registry)
+    failure = failure_of(lambda: retire(submission_id, actor=actor(), reason=reason))
+    if failure and failure.kind == "refused":
+        raise failure.to_error()
+    return conclude(registry.record(submission_id), failure, json=json)

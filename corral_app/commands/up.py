@@ -9,7 +9,7 @@ from corral.basics.errors import RefusedError
 from corral.basics.home import home
 from corral.basics.text_tables import Row, Section
 from corral_app import credentials
-from corral_app.terminal import OPERATIONS, app, at_end, err, print_sections
+from corral_app.terminal import OPERATIONS, Registry, app, at_end, err, print_sections
 
 Rate = Annotated[
     float, Parameter(help="The API's rate limit.", validator=validators.Number(gt=0, lte=1e6))
@@ -17,7 +17,9 @@ Rate = Annotated[
 
 
 @app.command(group=OPERATIONS, sort_key=0)
-def up(*, port: int = 4200, api_port: int = 8080, requests_per_second: Rate = 50) -> None:
+def up(
+    *, port: int = 4200, api_port: int = 8080, requests_per_second: Rate = 50, registry: Registry
+) -> None:
     """Run the Prefect server and UI, a worker and the HTTP API on this machine, until Ctrl-C.
 
     With PREFECT_API_URL set, it uses that server instead of starting one.
@@ -46,11 +48,11 @@ def up(*, port: int = 4200, api_port: int = 8080, requests_per_second: Rate = 50
     token, token_at = credentials.find_or_make(credentials.TOKEN)
     secret, secret_at = credentials.find_or_make(credentials.WEBHOOK_SECRET)
     err.print("Registering the blocks and deployments...", style="dim")
-    register()
+    register(registry)
     log_path = home() / "prefect" / "worker.log"
     log_path.parent.mkdir(parents=True, exist_ok=True)
-    worker = start_worker(at_end.enter_context(log_path.open("wb")))
-    api = start_api(api_listener, Credentials(token, secret), requests_per_second)
+    worker = start_worker(registry, at_end.enter_context(log_path.open("wb")))
+    api = start_api(api_listener, registry, Credentials(token, secret), requests_per_second)
     addresses: list[Row] = [
         ("Prefect UI", os.environ["PREFECT_API_URL"].rstrip("/").removesuffix("/api")),
         ("Corral API", f"http://127.0.0.1:{api_listener.getsockname()[1]}"),
@@ -64,20 +66,22 @@ def up(*, port: int = 4200, api_port: int = 8080, requests_per_second: Rate = 50
 
 
 @app.command(group=OPERATIONS, sort_key=1)
-def worker() -> None:
+def worker(*, registry: Registry) -> None:
     """Register the deployments with the server at PREFECT_API_URL, and run their flows."""
     _connect_to_existing()
     from corral_app.hosting.deployments import register
     from corral_app.hosting.services import supervise
     from corral_app.hosting.worker import start_worker
 
-    register()
-    process = start_worker(None)
+    register(registry)
+    process = start_worker(registry, None)
     supervise({"worker": lambda: process.poll() is None}, "See its last lines, above.")
 
 
 @app.command(group=OPERATIONS, sort_key=2)
-def api(*, host: str = "127.0.0.1", port: int = 8080, requests_per_second: Rate = 50) -> None:
+def api(
+    *, host: str = "127.0.0.1", port: int = 8080, requests_per_second: Rate = 50, registry: Registry
+) -> None:
     """Serve the HTTP API alone. It needs PREFECT_API_URL and CORRAL_API_TOKEN.
 
     Args:
@@ -89,10 +93,11 @@ def api(*, host: str = "127.0.0.1", port: int = 8080, requests_per_second: Rate 
     secrets = credentials.require_token(), credentials.from_environment(credentials.WEBHOOK_SECRET)
     listener = at_end.enter_context(listen(port, "--port", host))
     _connect_to_existing()
+    err.print(f"This is the installation {registry.installation}.")
     from corral_app.api.gate import Credentials
     from corral_app.hosting.services import start_api, supervise
 
-    thread = start_api(listener, Credentials(*secrets), requests_per_second)
+    thread = start_api(listener, registry, Credentials(*secrets), requests_per_second)
     err.print(f"Corral's API is at http://{host}:{listener.getsockname()[1]}")
     supervise({"API": thread.is_alive}, "See its last lines, above.")
 

@@ -1,10 +1,12 @@
 """`corral verify`: is a submission's stored set still what its manifest says?"""
 
-from corral_app.terminal import CHECKS, Id, Json, app, out, print_json, printable
+from corral_app.terminal import CHECKS, Id, Json, Registry, app, out, print_json, printable
 
 
 @app.command(group=CHECKS)
-def verify(submission_id: Id, /, *, full: bool = False, json: Json = False) -> None:
+def verify(
+    submission_id: Id, /, *, full: bool = False, json: Json = False, registry: Registry
+) -> None:
     """Check a submission's stored weights against their manifest.
 
     Args:
@@ -12,12 +14,11 @@ def verify(submission_id: Id, /, *, full: bool = False, json: Json = False) -> N
     """
     from corral.basics.errors import ConflictError, PermanentError
     from corral.basics.progress import format_files
-    from corral.registry.registry import Registry
     from corral.spec.status import FINAL
     from corral.weights.stored import StoredSet
     from corral_app.clusters import settings_of
 
-    attempt = Registry().attempt(submission_id)
+    attempt = registry.attempt(submission_id)
     if attempt.plan is None or attempt.status in FINAL:
         raise ConflictError(
             f"{submission_id} is {attempt.status}, and has no weights.",

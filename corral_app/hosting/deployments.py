@@ -24,7 +24,7 @@ from tasks.runtime.runs import POOL
 QUEUE_LIMITS = {"cleanup": None, "routine": None, "deploys": 8, "evaluations": 4}
 
 
-def register() -> None:
+def register(registry: Registry) -> None:
     with prefect_errors(), get_client(sync_client=True) as client, suppress(ObjectAlreadyExists):
         template = ProcessWorker.get_default_base_job_template()
         client.create_work_pool(
@@ -35,7 +35,7 @@ def register() -> None:
                 name, concurrency_limit=limit, priority=priority, work_pool_name=POOL
             )
     save_local_if_missing()
-    _deploy_all(Registry().installation)
+    _deploy_all(registry.installation)
 
 
 def _deploy_all(installation: str) -> None:

@@ -14,7 +14,7 @@ from corral.clusters.local.processes import MARK
 from corral.registry.registry import Registry
 from corral.registry.schema import submissions
 from corral_app.terminal import at_end, err
-from flows.cleanup import start_cleanup
+from flows import actions
 from tasks.runtime.events import lifecycle_of
 from tasks.runtime.runs import POOL
 
@@ -22,7 +22,7 @@ STOP_SECONDS = 20
 _STOPPED = Failure(kind="transient", message="The worker was stopped.", remedy="Submit it again.")
 
 
-def start_worker(output: IO[bytes] | None) -> subprocess.Popen[bytes]:
+def start_worker(registry: Registry, output: IO[bytes] | None) -> subprocess.Popen[bytes]:
     environment = {
         "PREFECT_WORKER_QUERY_SECONDS": "1",
         **os.environ,
@@ -37,31 +37,28 @@ def start_worker(output: IO[bytes] | None) -> subprocess.Popen[bytes]:
         stderr=output,
         start_new_session=True,
     )
-    at_end.callback(_stop, worker)
+    at_end.callback(_stop, registry, worker)
     return worker
 
 
-def _stop(worker: subprocess.Popen[bytes]) -> None:
+def _stop(registry: Registry, worker: subprocess.Popen[bytes]) -> None:
     """End the worker's runs and clean up after them. Deployed models go on serving."""
     runs = _runs_of(worker)
     worker.communicate()
     if not runs:
         return
     err.print("Stopping the runs in progress...")
-    lifecycle = lifecycle_of(Registry())
-    registry = lifecycle.registry
     for attempt in registry.attempts(submissions.c.status == "pending"):
         if attempt.run_id in runs.values():
-            lifecycle.fail(attempt.owner, _STOPPED)
+            lifecycle_of(registry).fail(attempt.owner, _STOPPED)
     for process in runs:
         with suppress(psutil.NoSuchProcess):
             process.terminate()
     for process in psutil.wait_procs(runs, timeout=STOP_SECONDS)[1]:
         with suppress(psutil.NoSuchProcess):
             process.kill()
-    for attempt in registry.attempts(submissions.c.cleanup_pending):
-        if attempt.is_current:
-            start_cleanup(attempt.owner, on_worker=False)
+    for attempt in registry.current_attempts(submissions.c.cleanup_pending):
+        actions.clean_up(registry, attempt.owner, queue=False)
 
 
 def _runs_of(worker: subprocess.Popen[bytes]) -> dict[psutil.Process, str]:

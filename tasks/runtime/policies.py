@@ -3,11 +3,22 @@
 import logging
 from collections.abc import Iterable
 
-from blocks.saved import saved_cluster
+from blocks.saved import load_cluster, saved_cluster
 from corral.basics.errors import CorralError
+from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.registry import Registry
 
 log = logging.getLogger("corral.flows")
+
+
+def cluster_named(registry: Registry, name: str) -> SettingsSnapshot:
+    """A saved cluster, or `local` as it is built in."""
+    return _follow(registry, name) or SettingsSnapshot.of(load_cluster(name), from_blocks=True)
+
+
+def cluster_now(registry: Registry, attempt: Attempt) -> SettingsSnapshot:
+    """As it is saved, or else as its latest file had it."""
+    return _follow(registry, attempt.cluster.settings.name) or attempt.cluster
 
 
 def follow_saved(registry: Registry, names: Iterable[str]) -> dict[str, str]:
@@ -15,9 +26,13 @@ def follow_saved(registry: Registry, names: Iterable[str]) -> dict[str, str]:
     problems = {}
     for name in names:
         try:
-            if settings := saved_cluster(name):
-                registry.clusters.note_saved(settings)
+            _follow(registry, name)
         except CorralError as error:
             problems[name] = " ".join([error.message, *error.details])
             log.warning("%s", problems[name])
     return problems
+
+
+def _follow(registry: Registry, name: str) -> SettingsSnapshot | None:
+    settings = saved_cluster(name)
+    return registry.clusters.note_saved(settings) if settings else None

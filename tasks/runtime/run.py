@@ -15,7 +15,7 @@ from corral.basics.clock import Deadline
 from corral.clusters.cluster import Cluster, open_cluster
 from corral.recovery.liveness import holding_run_lease
 from corral.registry.attempt import Attempt
-from corral.registry.registry import Registry
+from corral.registry.registry import Registry, open_registry
 from corral.spec.plan import Owner
 from corral.spec.settings.cluster import ClusterSettings
 from tasks.runtime.artifacts import publish_report
@@ -50,12 +50,19 @@ class Run:
 
 
 @contextmanager
+def open_flow() -> Iterator[Registry]:
+    """A flow's work on the whole fleet, or on a submission that does not exist yet."""
+    with relaying_logs():
+        yield open_registry()
+
+
+@contextmanager
 def open_run(submission_id: str, token: str = "") -> Iterator[Run]:
     """A flow's work on one attempt: the one with this token, or else the current one.
 
     The run is named and tagged, its log is kept, and it ends with a report whatever happens.
     """
-    registry = Registry()
+    registry = open_registry()
     attempt = registry.attempt(submission_id, token)
     label_run(attempt)
     keep = partial(registry.journal.write, submission_id)

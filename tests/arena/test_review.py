@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from corral.arena.review import carry_out, review
+from corral.arena.review import review
 from corral.basics.errors import ConflictError
 from corral.registry.schema import now
 
@@ -20,10 +20,9 @@ def test_a_model_shown_worse_through_others_is_retired_with_its_evidence(databas
     assert reasons(paddock) == {}
     paddock.adopt(anchor=anchor)
     assert reasons(paddock) == {weak: "shown worse", winless: "shown worse"}
-    carry_out(paddock.lifecycle, review(paddock.registry, now())[1])
-    change = paddock.registry.record(weak).history[-1]
-    assert (change.status, change.actor) == ("inactive", "auto-deactivate")
-    assert change.reason.startswith("shown worse: -120 points (standard error 26) from the anchor")
+    verdict = review(paddock.registry, now())[1]
+    assert (verdict.submission_id, verdict.action) == (weak, "deactivate")
+    assert verdict.evidence.startswith("-120 points (standard error 26) from the anchor")
 
 
 def test_each_cluster_judges_its_own_models_and_keeps_its_own_last_ones(paddock):
@@ -44,7 +43,7 @@ def test_retention_runs_from_deactivation_and_a_redeploy_voids_the_verdict(paddo
     assert verdict.action == "teardown"
     paddock.lifecycle.redeploy(model, attempt.snapshot, "tester")
     with pytest.raises(ConflictError, match="redeployed"):
-        carry_out(paddock.lifecycle, verdict)
+        paddock.lifecycle.teardown(model, "tester", "late", only_attempt=verdict.attempt)
 
 
 def test_redeploying_with_an_old_file_s_settings_drops_no_pin(database_url, paddock):

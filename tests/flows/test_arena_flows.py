@@ -68,6 +68,7 @@ def test_real_models_battle_and_the_loser_is_deactivated_and_its_process_freed(
     auto_deactivate()
     record = pipeline.registry.record(loser)
     assert (record.status, record.cleanup_pending) == ("inactive", False)
+    assert record.history[-1].actor == "auto-deactivate"
     assert record.history[-1].reason.startswith("shown worse: -382 points")
     assert "shown worse | -382 points" in artifact(pipeline, "auto-deactivate")
     assert servers() == {winner}

@@ -139,7 +139,7 @@ def test_weights_are_kept_when_two_clusters_spell_one_store_differently(rig, sto
 def test_a_submission_that_never_got_a_run_or_whose_queued_run_was_cancelled_fails(
     rig, pipeline, deployments
 ):
-    from flows.deploy_submitted import queue_deploy
+    from flows.actions import queue_deploy
 
     unclaimed, cancelled, waiting = (pipeline.submit(**NO_GRACE) for _ in range(3))
     for name in (cancelled, waiting):

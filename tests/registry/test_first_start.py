@@ -54,7 +54,7 @@ def test_a_database_from_a_newer_corral_is_refused_untouched(database_url, paddo
 
     before = everything()
     with pytest.raises(PermanentError, match=r"format 9999, from a newer Corral(?s:.*)Upgrade"):
-        Registry()
+        Registry().records()
     assert everything() == before
 
 

@@ -1,0 +1,157 @@
+"""Each action on a submission, written once. Commands, routes, forms and schedules all call these.
+
+An action that makes an attempt leaves it pending. Its caller then runs the pipeline, or has a
+worker do so with `queue_deploy`. An action that ends one goes on to clean up after it.
+"""
+
+import logging
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from blocks.saved import with_secrets
+from blocks.server import prefect_errors, require_answer
+from corral.basics.errors import CorralError, Failure, PermanentError
+from corral.basics.home import is_nearly_full
+from corral.registry.attempt import SettingsSnapshot
+from corral.registry.registry import Registry
+from corral.spec.changes import changed
+from corral.spec.plan import Owner, Plan
+from corral.spec.submission import Submission
+from corral.weights.stored import StoredSet
+from flows.cleanup import clean, cleanup
+from tasks.runtime.events import lifecycle_of
+from tasks.runtime.launch import is_on_worker, launch
+from tasks.runtime.logs import relaying_logs
+from tasks.runtime.policies import cluster_now
+from tasks.runtime.run import Run
+
+_queueing = threading.Lock()  # Prefect on SQLite copes badly with runs created all at once.
+
+log = logging.getLogger("corral.flows")
+
+
+def submit(
+    registry: Registry,
+    submission: Submission,
+    cluster: SettingsSnapshot,
+    actor: str,
+    reason: str = "submitted",
+    key: str | None = None,
+) -> Owner:
+    """Repeats with one `key` make one submission."""
+    return lifecycle_of(registry).submit(submission, cluster, actor, reason, key).owner
+
+
+def resubmit(
+    registry: Registry,
+    submission_id: str,
+    changes: Mapping[str, Any],
+    cluster: SettingsSnapshot | None,
+    actor: str,
+    key: str | None = None,
+) -> Owner:
+    original = registry.attempt(submission_id)
+    submission, reason = changed(original.submission, changes), f"resubmitted from {submission_id}"
+    return submit(
+        registry, submission, cluster or cluster_now(registry, original), actor, reason, key
+    )
+
+
+def redeploy(registry: Registry, submission_id: str, actor: str) -> Owner:
+    earlier = registry.attempt(submission_id)
+    plan, before, cluster = earlier.plan, earlier.snapshot, cluster_now(registry, earlier)
+    # Weights stay where they were put, unless only the cluster's present store has them.
+    is_same = cluster.settings.store == before.settings.store
+    if not (is_same or (plan and _holds(cluster, plan) and not _holds(before, plan))):
+        cluster = cluster.with_store_of(before)
+    return lifecycle_of(registry).redeploy(submission_id, cluster, actor).owner
+
+
+def queue_deploy(registry: Registry, owner: Owner, *, will_be_repeated: bool = False) -> None:
+    """Asking twice makes one run. With none, the attempt fails, unless it will be asked again."""
+    try:
+        with _queueing:
+            attempt = registry.attempt(owner.submission_id, owner.attempt)
+            if attempt.run_id is None and attempt.status == "pending":
+                registry.claim(owner, str(launch("deploy/submitted", attempt, _naming(owner)).id))
+    except CorralError as error:
+        if not will_be_repeated:
+            fail(registry, owner, Failure.of(error), queue=False)
+        raise
+
+
+def fail(registry: Registry, owner: Owner, failure: Failure, *, queue: bool | None = None) -> bool:
+    """False if the attempt was no longer pending."""
+    if has_failed := lifecycle_of(registry).fail(owner, failure):
+        clean_up(registry, owner, queue=queue)
+    return has_failed
+
+
+def deactivate(
+    registry: Registry,
+    submission_id: str,
+    actor: str,
+    reason: str,
+    *,
+    only_attempt: str | None = None,
+    failure: Failure | None = None,
+    queue: bool | None = None,
+) -> Failure | None:
+    ended = lifecycle_of(registry).deactivate(
+        submission_id, actor, reason, only_attempt=only_attempt, failure=failure
+    )
+    return clean_up(registry, ended.owner, queue=queue)
+
+
+def teardown(
+    registry: Registry,
+    submission_id: str,
+    actor: str,
+    reason: str,
+    *,
+    only_attempt: str | None = None,
+    queue: bool | None = None,
+) -> Failure | None:
+    ended = lifecycle_of(registry).teardown(submission_id, actor, reason, only_attempt=only_attempt)
+    return clean_up(registry, ended.owner, queue=queue)
+
+
+def clean_up(registry: Registry, owner: Owner, *, queue: bool | None = None) -> Failure | None:
+    """On a worker if `queue`, which by default is so for a worker's own runs; or else here.
+
+    If Prefect cannot take a run, the stages run without one. After a failure, which is returned,
+    the record's `cleanup_pending` stays set.
+    """
+    try:
+        if is_nearly_full():
+            raise PermanentError("The disk is nearly full.")
+        require_answer()
+        if is_on_worker() if queue is None else queue:
+            # Not linked: the server cancels the children of a cancelled run.
+            attempt = registry.attempt(owner.submission_id, owner.attempt)
+            launch("cleanup/cleanup", attempt, _naming(owner), once=False)
+            return None
+        with prefect_errors():
+            error = cleanup(**_naming(owner), return_state=True).result(raise_on_failure=False)
+        return Failure.of(error) if error else None
+    except CorralError as error:
+        log.warning("%s Cleaning up without a Prefect run.", error.message)
+    try:
+        with relaying_logs(partial(registry.journal.write, owner.submission_id)):
+            clean(Run(registry, owner))
+    except CorralError as error:
+        return Failure.of(error)
+    return None
+
+
+def _holds(cluster: SettingsSnapshot, plan: Plan) -> bool:
+    with suppress(CorralError):
+        return bool(StoredSet.of(plan, with_secrets(cluster)).manifest())
+    return False
+
+
+def _naming(owner: Owner) -> dict[str, Any]:
+    return {"submission_id": owner.submission_id, "attempt": owner.attempt}

@@ -1,0 +1,71 @@
+"""Carrying out what `reconcile` decided. Each repair checks again, as it acts, that it is due."""
+
+from contextlib import suppress
+
+from corral.basics.clock import Deadline
+from corral.basics.errors import ConflictError, Failure, PermanentError
+from corral.clusters.cluster import open_cluster
+from corral.recovery.facts import Action
+from corral.registry.registry import Registry
+from corral.registry.release import sweep_weights
+from corral.spec.plan import Owner
+from flows import actions
+from flows.family_friendly import family_friendly
+from tasks.runtime.launch import is_on_worker, launch
+from tasks.runtime.runs import crash_run
+
+ACTOR = "reconcile"
+
+
+def repair(registry: Registry, action: Action, held: Deadline) -> bool:
+    """False if someone else got there first."""
+    owner, place = action.owner, action.place
+    if place:
+        deadline = held.within(place.policy.deadlines.cleanup_seconds, "")
+        if not owner:
+            return sweep_weights(registry, place, action.subject, deadline)
+        cluster, is_service = open_cluster(place), action.action == "remove_service"
+        return (cluster.delete_service if is_service else cluster.delete_uploader)(owner, deadline)
+    if not owner:
+        return crash_run(action.subject, action.reason)
+    if action.action == "evaluate":
+        return _evaluate(registry, owner)
+    if not _end(registry, owner, action):
+        return False
+    if not is_on_worker() and registry.record(owner.submission_id).cleanup_pending:
+        raise PermanentError(f"Its cleanup failed; see `corral logs {owner.submission_id}`.")
+    return True
+
+
+def _end(registry: Registry, owner: Owner, action: Action) -> bool:
+    name, reason = owner.submission_id, action.reason
+    attempt = registry.attempt(name, owner.attempt)
+    if action.action == "fail":
+        remedy = f"`corral {'redeploy' if attempt.is_redeploy else 'resubmit'} {name}` tries again."
+        return actions.fail(
+            registry, owner, Failure(kind="transient", message=reason, remedy=remedy)
+        )
+    if action.action == "clean_up":
+        actions.clean_up(registry, owner)
+        return True
+    remedy = f"`corral redeploy {name}` serves it again."
+    failure = Failure(kind="permanent", message=reason, remedy=remedy)
+    if attempt.status == "deployed":
+        with suppress(ConflictError):
+            actions.deactivate(
+                registry, name, ACTOR, reason, only_attempt=owner.attempt, failure=failure
+            )
+            return True
+    return False
+
+
+def _evaluate(registry: Registry, owner: Owner) -> bool:
+    attempt = registry.attempt(owner.submission_id, owner.attempt)
+    if not attempt.is_live:
+        return False
+    if is_on_worker():
+        parameters = {"submission_id": owner.submission_id}
+        launch("family-friendly/evaluate", attempt, parameters, once=False)
+    elif not family_friendly(owner.submission_id, return_state=True).is_completed():
+        raise PermanentError(f"Its evaluation failed; see `corral logs {owner.submission_id}`.")
+    return True
