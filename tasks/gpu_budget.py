@@ -3,7 +3,7 @@
 import logging
 from itertools import count
 
-from corral.registry.budget import Place, ask_for_gpus, gpus_needed, require_within_budget
+from corral.registry.budget import Place, ask_for_gpus, require_within_budget
 from tasks.runtime.policies import follow_saved
 from tasks.runtime.run import Run
 from tasks.runtime.stage import Done, stage
@@ -26,7 +26,7 @@ def _wait_in_line(run: Run, launch: Launch) -> Done[Launch]:
         if place != announced:
             log.info(
                 "Waiting for %d of the budget's %d GPUs: %d taken, %d ahead in line.",
-                *(gpus_needed(launch.plan, run.settings), cluster.gpu_budget),
+                *(run.cluster.gpus_held(launch.plan), cluster.gpu_budget),
                 *(place.gpus_taken, place.ahead),
             )
             announced = place
@@ -37,7 +37,6 @@ def _wait_in_line(run: Run, launch: Launch) -> Done[Launch]:
 
 
 def _ask(run: Run, launch: Launch) -> Place:
-    attempt = run.attempt
-    gpus, cluster = gpus_needed(launch.plan, attempt.snapshot.settings), attempt.cluster.settings
+    gpus, cluster = run.cluster.gpus_held(launch.plan), run.attempt.cluster.settings
     require_within_budget(gpus, cluster)
     return ask_for_gpus(run.registry.database, run.owner, gpus, cluster.gpu_budget)

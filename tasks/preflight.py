@@ -3,7 +3,7 @@
 from corral.checks.conversations import load_cases
 from corral.preflight.planning import make_plan, replan
 from corral.preflight.replies import check_chat
-from corral.registry.budget import gpus_needed, require_within_budget
+from corral.registry.budget import require_within_budget
 from corral.registry.record import model_size
 from corral.spec.plan import Plan
 from corral.weights.stored import StoredSet
@@ -19,7 +19,7 @@ def preflight(run: Run) -> Done[Plan]:
         plan = replan(attempt.plan, run.settings, run.owner)
     else:
         plan = make_plan(attempt.submission, run.settings, run.owner, run.deadline)
-    require_within_budget(gpus_needed(plan, run.settings), attempt.cluster.settings)
+    require_within_budget(run.cluster.gpus_held(plan), attempt.cluster.settings)
     check_chat(plan, run.settings)
     load_cases(run.settings.policy.family_friendly.conversations)
     run.cluster.dry_run(plan)

@@ -1,15 +1,19 @@
 """The seam between the pipeline and the place where models run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from datetime import datetime
 from typing import Literal, Protocol
 
 from corral.basics.clock import Deadline
 from corral.basics.values import Value
 from corral.clusters.findings import Finding
+from corral.clusters.hardware_needs import HardwareNeeds
 from corral.engines.engine import Endpoint, Engine
+from corral.spec.fit import Fit
 from corral.spec.plan import Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.weight_sets import Recipe
+from corral.weights.stored import StoredSet
 
 
 class Resource(Value):
@@ -22,6 +26,27 @@ class Resource(Value):
 
 class Cluster(Protocol):
     """Every method can be repeated, and adopts what an earlier call for the same owner left."""
+
+    place: Hashable
+    """Equal for clusters that hold the same services."""
+    hardware: str
+    """Its entry in policy.preflight.formats."""
+    ignored_params: tuple[str, ...]
+    """The generation_params that its engine cannot honour."""
+    outlives_restarts: bool
+    """Whether its services come back after a machine has restarted."""
+
+    def require_packages(self, needs: HardwareNeeds, to_stage: Recipe | None) -> None:
+        """Refuse a format that it lacks the software to make or to serve."""
+
+    def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
+        """The hardware for one replica, with `gpus` if that is given. Refuses what cannot fit."""
+
+    def gpus_held(self, plan: Plan) -> int:
+        """What its service counts against the budget."""
+
+    def preview(self, plan: Plan) -> list[str]:
+        """All that a deploy would launch, as YAML."""
 
     def dry_run(self, plan: Plan) -> None:
         """Refuse now what this cluster would refuse later."""
@@ -52,7 +77,7 @@ class Cluster(Protocol):
 
 
 def open_cluster(settings: ClusterSettings) -> Cluster:
-    # Each back end is imported only when used: the Kubernetes client alone takes a second.
+    """The only code that asks which kind a cluster is. Opening one contacts nothing."""
     if settings.kind == "kserve":
         from corral.clusters.kserve.cluster import KServeCluster
 

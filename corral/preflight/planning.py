@@ -1,24 +1,20 @@
 """Preflight: refuse in seconds what would fail in twenty minutes, and plan the rest."""
 
-import importlib.util
 import logging
 
 from corral.basics.clock import Deadline
-from corral.basics.errors import RefusedError, how_to_install
+from corral.basics.errors import RefusedError
 from corral.checkpoints.config import remote_classes
 from corral.checkpoints.inspection import inspect_model
+from corral.clusters.cluster import open_cluster
 from corral.clusters.hardware_needs import HardwareNeeds
-from corral.clusters.kserve.fit import fit_gpus
-from corral.clusters.local.fit import fit_machine, measure_machine
 from corral.sources.hub import Hub
 from corral.sources.source import Source, abridged
 from corral.spec.checkpoint import Checkpoint
-from corral.spec.fit import Fit
 from corral.spec.plan import Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.submission import Submission
-from corral.spec.weight_sets import WeightSet
-from corral.weights.quantize import require_quantizer
+from corral.spec.weight_sets import Recipe, WeightSet
 from corral.weights.stored import StoredSet
 
 log = logging.getLogger(__name__)
@@ -39,9 +35,7 @@ def make_plan(
     source = Source(hub, hub.pin(repo, revision))
     checkpoint, weights = inspect_model(source, submission.quantization)
     _require_whole_repository(source)
-    if weights.recipe and settings.kind == "local":
-        require_quantizer(weights.recipe)
-    return _plan(submission, checkpoint, weights, settings, owner)
+    return _plan(submission, checkpoint, weights, settings, owner, to_stage=weights.recipe)
 
 
 def replan(previous: Plan, settings: ClusterSettings, owner: Owner) -> Plan:
@@ -55,27 +49,17 @@ def _plan(
     weights: WeightSet,
     settings: ClusterSettings,
     owner: Owner,
+    to_stage: Recipe | None = None,
 ) -> Plan:
-    policy = settings.policy.preflight
+    cluster, policy = open_cluster(settings), settings.policy.preflight
     needs = HardwareNeeds.of(checkpoint, weights, submission.generation_params, policy.concurrency)
     _require_trust(weights.repo, checkpoint, policy.allow_remote_code)
     _require_context(weights.repo, needs)
-    _require_format(weights.repo, needs.quantization, settings)
-    if settings.kind == "local":
-        if submission.gpus:
-            log.warning("A local cluster serves on the CPU, so the GPU count is ignored.")
-        fit = _fit_locally(needs, weights, settings, owner)
-    else:
-        fit = fit_gpus(needs, settings.gpu, policy, submission.gpus)
+    _require_format(weights.repo, needs.quantization, cluster.hardware, settings)
+    cluster.require_packages(needs, to_stage)
+    stored = StoredSet(settings.store, owner.installation, weights.digest)
+    fit = cluster.fit(needs, stored, submission.gpus)
     return Plan(owner=owner, submission=submission, checkpoint=checkpoint, weights=weights, fit=fit)
-
-
-def _fit_locally(
-    needs: HardwareNeeds, weights: WeightSet, settings: ClusterSettings, owner: Owner
-) -> Fit:
-    folder = StoredSet(settings.store, owner.installation, weights.digest).local_path
-    is_stored = all((folder / file.name).exists() for file in weights.files)
-    return fit_machine(needs, measure_machine(folder), settings.local.dtype, is_stored=is_stored)
 
 
 def _require_whole_repository(source: Source) -> None:
@@ -115,21 +99,13 @@ def _require_context(repo: str, needs: HardwareNeeds) -> None:
         )
 
 
-def _require_format(repo: str, quantization: str, settings: ClusterSettings) -> None:
-    if quantization == "none":
-        return
-    hardware = "local" if settings.kind == "local" else settings.gpu.vendor
+def _require_format(repo: str, quantization: str, hardware: str, settings: ClusterSettings) -> None:
     supported = getattr(settings.policy.preflight.formats, hardware)
-    if quantization not in supported:
+    if quantization not in ("none", *supported):
         other = "another build as amd_model_repo, or " if hardware == "amd" else ""
         raise RefusedError(
             f"{repo} would be served as {quantization}, which cluster {settings.name} cannot run "
             f"({hardware}: {', '.join(supported) or 'only unquantized models'}).",
             f"Submit {other}the unquantized model. If the cluster's engine has learnt this "
             f"format, add it to policy.preflight.formats.{hardware}.",
-        )
-    if hardware == "local" and not importlib.util.find_spec("compressed_tensors"):
-        raise RefusedError(
-            f"Serving {quantization} on this machine needs the compressed-tensors package.",
-            how_to_install("quantize"),
         )

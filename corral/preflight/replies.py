@@ -9,7 +9,7 @@ from corral.chat.prompter import Prompter
 from corral.chat.responder import stored_vocabulary
 from corral.chat.reward import open_reward, reward_model_for
 from corral.chat.vocabulary import Vocabulary, read_vocabulary
-from corral.engines.transformers import UNSUPPORTED_PARAMS
+from corral.clusters.cluster import open_cluster
 from corral.sources.hub import Hub
 from corral.spec.plan import Plan
 from corral.spec.settings.cluster import ClusterSettings
@@ -64,9 +64,9 @@ def format_warnings(submission: Submission, vocabulary: Vocabulary) -> list[str]
 def sampling_warnings(submission: Submission, settings: ClusterSettings) -> list[str]:
     params = submission.generation_params
     warnings = [
-        f"transformers serve cannot honour {name}, so it has no effect on this cluster."
-        for name in UNSUPPORTED_PARAMS
-        if settings.kind == "local" and getattr(params, name)
+        f"This cluster's engine cannot honour {name}, so it has no effect."
+        for name in open_cluster(settings).ignored_params
+        if getattr(params, name)
     ]
     if params.greedy:
         changed = params.model_dump(

@@ -88,7 +88,7 @@ def _vanished(listing: ClusterListing, survey: Survey) -> Iterator[Action]:
     serving = {each.owner for each in listing.resources if each.kind == "service"}
     missing = listing.expected - serving
     # A restart ends every local server. In Kubernetes, a wrong context is the likelier cause.
-    is_suspect = listing.settings.kind == "kserve" and len(missing) > 1 and not listing.resources
+    is_suspect = listing.outlives_restarts and len(missing) > 1 and not listing.resources
     for case in survey.cases:
         if case.status == "deployed" and case.owner in missing:
             action = _on(case, "deactivate", "Its service is gone.")

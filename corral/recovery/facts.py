@@ -1,6 +1,6 @@
 """What `reconcile` knows when it decides, and what it decides."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -60,8 +60,9 @@ class Case:
 class ClusterListing:
     settings: ClusterSettings
     resources: Sequence[Resource]
-    expected: frozenset[Owner] = frozenset()
+    expected: Set[Owner] = frozenset()
     """Those who were deployed here before the listing began."""
+    outlives_restarts: bool = False
 
 
 @dataclass(frozen=True)

@@ -41,8 +41,9 @@ def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecret
     for place, snapshot in {_cluster_of(each): each for each in snapshots}.items():
         with _noting(problems, f"The cluster {snapshot.settings.name}"):
             expected = {each.owner for each in deployed if _cluster_of(each.snapshot) == place}
-            resources = open_cluster(snapshot.settings).resources(registry.installation)
-            clusters.append(ClusterListing(snapshot.settings, resources, frozenset(expected)))
+            cluster = open_cluster(snapshot.settings)
+            found = cluster.resources(registry.installation), expected, cluster.outlives_restarts
+            clusters.append(ClusterListing(snapshot.settings, *found))
     for snapshot in {_store_of(each): each for each in snapshots}.values():
         with _noting(problems, f"The store of {snapshot.settings.name}"):
             stores.append(_list_store(registry, with_secrets(snapshot)))
@@ -115,8 +116,7 @@ def _list_store(registry: Registry, settings: ClusterSettings) -> StoreListing:
 
 
 def _cluster_of(snapshot: SettingsSnapshot) -> Hashable:
-    settings, kserve = snapshot.settings, snapshot.settings.kserve
-    return settings.kind == "kserve" and (kserve.kubeconfig, kserve.context, settings.namespace)
+    return open_cluster(snapshot.settings).place
 
 
 def _store_of(snapshot: SettingsSnapshot) -> Hashable:

@@ -9,7 +9,7 @@ from corral.basics.values import Value
 from corral.registry.database import Database
 from corral.registry.leases import TERM_SECONDS
 from corral.registry.schema import attempts, now, submissions
-from corral.spec.plan import Owner, Plan
+from corral.spec.plan import Owner
 from corral.spec.settings.cluster import ClusterSettings
 
 
@@ -19,11 +19,6 @@ class Place(Value):
     """By others: from their admission until their cleanup is confirmed."""
     ahead: int
     """Older submissions that are waiting too."""
-
-
-def gpus_needed(plan: Plan, settings: ClusterSettings) -> int:
-    """On `local`, where there is no GPU to count, each model counts as one."""
-    return plan.fit.gpus * settings.kserve.replicas if settings.kind == "kserve" else 1
 
 
 def require_within_budget(needed: int, settings: ClusterSettings) -> None:

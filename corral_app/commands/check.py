@@ -43,10 +43,11 @@ def check(
         revision: A branch, tag or commit, if not main.
         gpus: GPUs for each replica, if not the fewest that fit.
     """
+    from corral.clusters.cluster import open_cluster
     from corral.clusters.hardware_needs import HardwareNeeds
     from corral.preflight.planning import make_plan
     from corral.preflight.replies import sampling_warnings
-    from corral.registry.budget import gpus_needed, require_within_budget
+    from corral.registry.budget import require_within_budget
     from corral.spec.plan import Owner
     from corral.spec.submission import read_submission
     from corral_app.clusters import resolve_cluster
@@ -59,7 +60,7 @@ def check(
         log.warning("%s", warning)
     nobody = Owner(installation="check", submission_id="check", attempt="check")
     plan = make_plan(submission, settings, nobody)
-    require_within_budget(gpus_needed(plan, settings), settings)
+    require_within_budget(open_cluster(settings).gpus_held(plan), settings)
     requests = settings.policy.preflight.concurrency
     needs = HardwareNeeds.of(plan.checkpoint, plan.weights, submission.generation_params, requests)
     if json:

@@ -20,7 +20,6 @@ def render(
         quantization: As for `corral deploy`.
     """
     from corral.clusters.cluster import open_cluster
-    from corral.clusters.kserve.manifests import render_job
     from corral.preflight.planning import make_plan
     from corral.spec.ids import submission_id
     from corral.spec.plan import Owner
@@ -32,5 +31,4 @@ def render(
     first_id = submission_id(submission.model_repo, 1)
     owner = Owner(installation="preview", submission_id=first_id, attempt="preview")
     plan = make_plan(submission, settings, owner)
-    jobs = [render_job(plan, settings)] if settings.kind == "kserve" else []
-    print("---\n".join([*jobs, open_cluster(settings).render(plan)]), end="")
+    print("---\n".join(open_cluster(settings).preview(plan)), end="")

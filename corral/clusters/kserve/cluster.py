@@ -1,24 +1,50 @@
 """A `kserve` cluster: the uploader is a Job, and the model an InferenceService that runs vLLM."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from corral.basics.clock import Deadline
 from corral.clusters.cluster import Resource
 from corral.clusters.findings import Finding
+from corral.clusters.hardware_needs import HardwareNeeds
 from corral.clusters.kserve import access, deployer, doctor, manifests, objects, uploader
 from corral.clusters.kserve.api import JOB, POD, SERVICE, Api
+from corral.clusters.kserve.fit import fit_gpus
 from corral.clusters.kserve.labels import INSTALLATION, ROLE, owner_of
 from corral.engines.engine import Endpoint, Engine
+from corral.spec.fit import Fit
 from corral.spec.plan import Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.weight_sets import Recipe
+from corral.weights.stored import StoredSet
 
 _QUESTION_SECONDS = 60
 
 
 class KServeCluster:
+    ignored_params: tuple[str, ...] = ()
+    outlives_restarts = True
+
     def __init__(self, settings: ClusterSettings) -> None:
         self._settings = settings
         self._api = Api(settings.kserve, settings.namespace)
+        self.place: Hashable = (
+            settings.kserve.kubeconfig,
+            settings.kserve.context,
+            settings.namespace,
+        )
+        self.hardware: str = settings.gpu.vendor
+
+    def require_packages(self, needs: HardwareNeeds, to_stage: Recipe | None) -> None:
+        """Its images have them."""
+
+    def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
+        return fit_gpus(needs, self._settings.gpu, self._settings.policy.preflight, gpus)
+
+    def gpus_held(self, plan: Plan) -> int:
+        return plan.fit.gpus * self._settings.kserve.replicas
+
+    def preview(self, plan: Plan) -> list[str]:
+        return [manifests.render_job(plan, self._settings), self.render(plan)]
 
     def dry_run(self, plan: Plan) -> None:
         api, deadline = self._api, Deadline(_QUESTION_SECONDS)

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from importlib.util import find_spec
@@ -19,19 +19,30 @@ from pydantic import Field
 
 from corral.basics.clock import Deadline
 from corral.basics.documents import parse_document, validate
-from corral.basics.errors import DeadlineError, PermanentError, TransientError, how_to_install
+from corral.basics.errors import (
+    DeadlineError,
+    PermanentError,
+    RefusedError,
+    TransientError,
+    how_to_install,
+)
 from corral.basics.home import home
 from corral.basics.redaction import without_secrets
 from corral.basics.values import Value
 from corral.clusters.cluster import Resource
 from corral.clusters.findings import Finding
+from corral.clusters.hardware_needs import HardwareNeeds
 from corral.clusters.local import processes
+from corral.clusters.local.fit import fit_machine, measure_machine
 from corral.clusters.local.processes import Mark
 from corral.clusters.templates import render_template
 from corral.engines.engine import Endpoint, Engine
-from corral.engines.transformers import TransformersEngine
+from corral.engines.transformers import UNSUPPORTED_PARAMS, TransformersEngine
+from corral.spec.fit import Fit
 from corral.spec.plan import Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.weight_sets import MANIFEST_NAME, Recipe
+from corral.weights.quantize import require_quantizer
 from corral.weights.stored import StoredSet
 from corral.weights.uploader import failure_in, stage_arguments, stage_environment
 
@@ -48,8 +59,39 @@ class Launch(Value):
 
 
 class LocalCluster:
+    place: Hashable = "this machine"
+    hardware = "local"
+    ignored_params: tuple[str, ...] = UNSUPPORTED_PARAMS
+    outlives_restarts = False
+
     def __init__(self, settings: ClusterSettings) -> None:
         self._settings = settings
+
+    def require_packages(self, needs: HardwareNeeds, to_stage: Recipe | None) -> None:
+        if to_stage:
+            require_quantizer(to_stage)
+        if needs.quantization != "none" and not find_spec("compressed_tensors"):
+            raise RefusedError(
+                f"Serving {needs.quantization} here needs the compressed-tensors package.",
+                how_to_install("quantize"),
+            )
+
+    def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
+        if gpus:
+            log.warning("A local cluster serves on the CPU, so the GPU count is ignored.")
+        is_stored = (stored.local_path / MANIFEST_NAME).exists()
+        return fit_machine(
+            needs,
+            measure_machine(stored.local_path),
+            self._settings.local.dtype,
+            is_stored=is_stored,
+        )
+
+    def gpus_held(self, plan: Plan) -> int:
+        return 1  # There is no GPU to count, so the budget counts models.
+
+    def preview(self, plan: Plan) -> list[str]:
+        return [self.render(plan)]
 
     def dry_run(self, plan: Plan) -> None:
         if not self._has_engine():
