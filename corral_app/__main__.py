@@ -2,25 +2,21 @@
 
 import atexit
 import gc
-import importlib
 import logging
 import os
-import pkgutil
 import sys
 
 from cyclopts import CycloptsError
 
 from corral.basics.errors import CorralError, Failure
-from corral_app import commands
-from corral_app.terminal import ProgressLines, app, at_end, err, print_json, printable
+from corral_app.commands import app_for
+from corral_app.terminal import ProgressLines, at_end, err, print_json, printable
 
 
 def main() -> None:
     # Imports make many objects and little garbage; collecting is a quarter of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}")
     logger = logging.getLogger("corral")
     logger.addHandler(ProgressLines())
     logger.setLevel(logging.INFO)
@@ -32,10 +28,11 @@ def _run(arguments: list[str]) -> int:
     """A command returns nothing, or an exit status if it has already reported its failure."""
     try:
         with at_end:
+            app = app_for(arguments[0] if arguments else "")
             command, bound, wanted = app.parse_args(
                 arguments, exit_on_error=False, print_error=False
             )
-            if "registry" in wanted:
+            if "registry" in wanted:  # `stage` must not pay for importing it.
                 from corral.registry.registry import open_registry
 
                 bound.arguments["registry"] = open_registry()

@@ -10,7 +10,7 @@ from corral.registry.presentation import overview
 from corral.registry.record import Record
 from corral.registry.registry import Registry
 from corral.spec.plan import Owner
-from corral_app.terminal import err, print_json, print_sections, printable
+from corral_app.terminal import err, print_result, printable
 
 
 def actor() -> str:
@@ -66,10 +66,7 @@ def failure_of(run_flow: Callable[[], object]) -> Failure | None:
 
 
 def conclude(record: Record, failure: Failure | None, *, json: bool) -> int:
-    if json:
-        print_json(record)
-    else:
-        print_sections(overview(record.model_copy(update={"error": None})))
+    print_result(json, record, *overview(record.model_copy(update={"error": None})))
     if failure:
         err.print(f"\n{printable(str(failure))}", style="red", soft_wrap=True)
     if not failure or record.cleanup_pending:

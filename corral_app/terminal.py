@@ -1,51 +1,18 @@
-"""What all commands share: the application, common options, and the two output streams."""
+"""A command's two output streams."""
 
 import json
 import logging
 import re
 import sys
-from collections.abc import Iterable
 from contextlib import ExitStack
-from importlib.metadata import version
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-from cyclopts import App, Group, Parameter
 from pydantic_core import to_jsonable_python
 from rich.console import Console
 from rich.table import Table
 
 from corral.basics.redaction import redact
 from corral.basics.text_tables import Section
-
-app = App(
-    name="corral",
-    help="Take a language model from Hugging Face to a verified, load-tested, safety-scored "
-    "endpoint, rate it in battles, and retire it cleanly.",
-    help_format="markdown",
-    default_parameter=Parameter(negative=()),
-    version=lambda: version("corral"),
-)
-MODELS = Group.create_ordered("Deploy and retire")
-RECORDS = Group.create_ordered("Look and talk")
-CHECKS = Group.create_ordered("Weights and checks")
-ARENA = Group.create_ordered("Battles and ratings")
-OPERATIONS = Group.create_ordered("Operate")
-
-Model = Annotated[str, Parameter(help="A Hub id, a Hub URL, or a submission file (JSON or YAML).")]
-Id = Annotated[str, Parameter(name="id", help="A submission id, as `corral list` shows it.")]
-Cluster = Annotated[str, Parameter(help="A saved cluster's name, or a cluster file.")]
-OptionalCluster = Annotated[
-    str | None,
-    Parameter(help="A saved cluster's name, or a cluster file. Otherwise the built-in `local`."),
-]
-Json = Annotated[
-    bool, Parameter(name="--json", help="Print one JSON document.", show_default=False)
-]
-
-if TYPE_CHECKING:
-    from corral.registry.registry import Registry as Registry
-else:  # No option: `main` gives it to each command that asks. Importing it would slow `--help`.
-    Registry = Annotated[object, Parameter(parse=False)]
 
 # Markup is off because these print text from users and models. Style with rich.text.Text.
 out = Console(
@@ -69,7 +36,15 @@ def print_json(document: Any) -> None:
     print(json.dumps(to_jsonable_python(document), indent=2 if sys.stdout.isatty() else None))
 
 
-def table(*headers: str) -> Table:
+def print_result(json: bool, document: Any, *parts: Section | str) -> None:
+    """The document for a program, or else the parts for a person."""
+    if json:
+        print_json(document)
+    else:
+        print_parts(*parts)
+
+
+def _table(*headers: str) -> Table:
     """A table that wraps a long cell instead of cutting it. Without headers: labels and values."""
     result = Table(box=None, show_header=bool(headers), header_style="bold", pad_edge=False)
     for header in headers:  # The first column names the row, often with an id to copy.
@@ -80,16 +55,19 @@ def table(*headers: str) -> Table:
     return result
 
 
-def print_sections(sections: Iterable[Section]) -> None:
-    for section in sections:
-        out.print(f"\n{printable(section.title)}", style="bold")
-        if section.rows:
-            shown = table(*section.headers)
-            for row in section.rows:
+def print_parts(*parts: Section | str) -> None:
+    for part in parts:
+        if isinstance(part, str):
+            out.print(printable(part), soft_wrap=True)
+            continue
+        out.print(f"\n{printable(part.title)}", style="bold")
+        if part.rows:
+            shown = _table(*part.headers)
+            for row in part.rows:
                 shown.add_row(*map(printable, row))
             out.print(shown)
-        if section.listing:
-            out.print(printable(section.listing).rstrip(), soft_wrap=True)
+        if part.listing:
+            out.print(printable(part.listing).rstrip(), soft_wrap=True)
 
 
 class ProgressLines(logging.Handler):

@@ -1,1 +1,41 @@
-"""The commands. Each module imports what is slow inside its functions, so `--help` is quick."""
+"""The commands. Prefect reads its settings as it loads, so each imports flows after `connect()`."""
+
+from importlib.metadata import version
+from pkgutil import resolve_name
+
+from cyclopts import App, Group, Parameter
+
+# As module:function, in the order of `--help`.
+_COMMANDS = {
+    "Deploy and retire": "deploy:deploy deploy:resubmit retire:deactivate deploy:redeploy "
+    "retire:teardown",
+    "Look and talk": "records:list_ records:show records:logs chat:chat export:export chat:prompt",
+    "Weights and checks": "checks:calibrate check:check check:render stage:stage checks:stress "
+    "verify:verify",
+    "Battles and ratings": "leaderboard:auto_deactivate battles:battle battles:battles "
+    "leaderboard:compare leaderboard:leaderboard",
+    "Operate": "up:up up:worker up:api configure:configure doctor:doctor reconcile:reconcile",
+}
+
+
+def app_for(asked: str) -> App:
+    """With only the command that is asked for, if there is one, so that no other's imports load."""
+    app = App(
+        name="corral",
+        help="Take a language model from Hugging Face to a verified, load-tested, safety-scored "
+        "endpoint, rate it in battles, and retire it cleanly.",
+        help_format="markdown",
+        default_parameter=Parameter(negative=(), parse="^(?!registry$)"),
+        version=lambda: version("corral"),
+    )
+    commands = {
+        app.name_transform(path.partition(":")[2]): (path, group)
+        for title, paths in _COMMANDS.items()
+        for group in [Group.create_ordered(title)]
+        for path in paths.split()
+    }
+    for order, (name, (path, group)) in enumerate(commands.items()):
+        if asked == name or asked not in commands:
+            app.command(resolve_name(f"{__name__}.{path}"), name=name)
+            app[name].group, app[name].sort_key = group, order
+    return app

@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from corral_app.commands.chat import ConversationFile
-from corral_app.terminal import ARENA, Json, Registry, app, err, out, print_json, printable
+from corral.basics.text_tables import Section
+from corral.chat.conversation import read_conversation
+from corral.registry.registry import Registry
+from corral_app.clusters import settings_of
+from corral_app.commands.options import ConversationFile, Json
+from corral_app.terminal import err, print_result
 
 if TYPE_CHECKING:
     from corral.arena.ledger import Winner
 
-battles = App(name="battles", help="Import battles, or vote on one.", group=ARENA)
-app.command(battles)
+battles = App(name="battles", help="Import battles, or vote on one.")
 
 
-@app.command(group=ARENA)
 def battle(
     message: Annotated[str, Parameter(help="What the user says.")],
     /,
@@ -29,16 +31,12 @@ def battle(
     With --json it does not ask for the vote; give it with `corral battles vote`.
     """
     from corral.arena.battle import hold_battle
-    from corral.chat.conversation import read_conversation
-    from corral_app.clusters import settings_of
 
     held = hold_battle(registry, read_conversation(conversation, message), settings_of)
+    replies = Section("A", (), [], held.reply_a), Section("B", (), [], held.reply_b), ""
+    print_result(json, held, *replies)
     if json:
-        print_json(held)
         return
-    for side, reply in (("A", held.reply_a), ("B", held.reply_b)):
-        out.print(side, style="bold")
-        out.print(printable(reply) + "\n", soft_wrap=True)
     if winner := _ask_for_vote():
         vote(held.battle_id, winner, registry=registry)
     else:
@@ -59,10 +57,7 @@ def vote(
     from corral.arena.ledger import count_vote
 
     outcome = count_vote(registry, battle_id, winner)
-    if json:
-        print_json(outcome)
-    else:
-        out.print(f"Counted. A was {outcome.model_a} and B was {outcome.model_b}.", soft_wrap=True)
+    print_result(json, outcome, f"Counted. A was {outcome.model_a} and B was {outcome.model_b}.")
 
 
 @battles.command(name="import")
@@ -85,10 +80,7 @@ def import_file(
 
     result = import_battles(registry, file)
     refresh_leaderboard(registry)
-    if json:
-        print_json(result)
-    else:
-        out.print(f"Battles imported: {result.imported:,}. Next: corral leaderboard")
+    print_result(json, result, f"Battles imported: {result.imported:,}. Next: corral leaderboard")
 
 
 def _ask_for_vote() -> "Winner | None":

@@ -1,37 +1,25 @@
 """Talking to a model, and seeing what it is told."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from cyclopts import Parameter
 
-from corral_app.terminal import (
-    RECORDS,
-    Cluster,
-    Id,
-    Json,
-    Registry,
-    app,
-    err,
-    print_json,
-    printable,
-)
-
-if TYPE_CHECKING:
-    from corral.chat.vocabulary import Vocabulary
-    from corral.spec.submission import Submission
+from corral.basics.documents import names_a_file
+from corral.chat.conversation import read_conversation
+from corral.chat.prompter import Prompter
+from corral.chat.vocabulary import Vocabulary
+from corral.preflight.replies import format_warnings, hub_vocabulary, plan_vocabulary
+from corral.registry.deployed import responder_for
+from corral.registry.registry import Registry
+from corral.sources.hub import Hub
+from corral.spec.submission import Submission, read_submission
+from corral_app.clusters import resolve_cluster, settings_of
+from corral_app.commands.options import Cluster, ConversationFile, Id, Json
+from corral_app.terminal import err, print_json, printable
 
 _MESSAGE = Parameter(help="What the user says.")
-ConversationFile = Annotated[
-    Path | None,
-    Parameter(
-        help="What comes before the message: a JSON or YAML file with any of `memory`, `prompt`, "
-        "`bot_name`, `user_name` and `chat_history`."
-    ),
-]
 
 
-@app.command(group=RECORDS)
 def chat(
     submission_id: Id,
     message: Annotated[str, _MESSAGE],
@@ -42,10 +30,6 @@ def chat(
     registry: Registry,
 ) -> None:
     """Get one reply from a deployed model, through its formatter and best-of."""
-    from corral.chat.conversation import read_conversation
-    from corral.registry.deployed import responder_for
-    from corral_app.clusters import settings_of
-
     asked = read_conversation(conversation, message)
     attempt = registry.attempt(submission_id)
     with responder_for(attempt, settings_of(attempt)) as responder:
@@ -61,7 +45,6 @@ def chat(
     print(printable(reply.model_output))
 
 
-@app.command(group=RECORDS)
 def prompt(
     model: Annotated[
         str, Parameter(help="A submission id, a Hub id or URL, or a submission file.")
@@ -78,10 +61,6 @@ def prompt(
 
     With neither a message nor a conversation, it shows a sample.
     """
-    from corral.chat.conversation import read_conversation
-    from corral.chat.prompter import Prompter
-    from corral.preflight.replies import format_warnings
-
     if message is None and conversation is None:
         from corral.checks.conversations import load_cases
 
@@ -102,12 +81,7 @@ def prompt(
     err.print(f"{built.input_tokens} of {prompter.max_tokens} tokens{cut}.", style="dim")
 
 
-def _find(registry: Registry, model: str, cluster: str) -> "tuple[Submission, Vocabulary]":
-    from corral.basics.documents import names_a_file
-    from corral.preflight.replies import hub_vocabulary, plan_vocabulary
-    from corral.sources.hub import Hub
-    from corral.spec.submission import read_submission
-    from corral_app.clusters import resolve_cluster, settings_of
+def _find(registry: Registry, model: str, cluster: str) -> tuple[Submission, Vocabulary]:
 
     if "/" in model or names_a_file(model):
         submission, settings = read_submission(model), resolve_cluster(cluster)

@@ -1,37 +1,31 @@
 """`corral check`: Preflight alone."""
 
-from __future__ import annotations
-
 import logging
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
 from corral.basics.progress import format_bytes
 from corral.basics.text_tables import Section
-from corral_app.terminal import (
-    CHECKS,
-    Json,
-    Model,
-    OptionalCluster,
-    app,
-    out,
-    print_json,
-    print_sections,
-)
-
-if TYPE_CHECKING:
-    from corral.clusters.hardware_needs import HardwareNeeds
-    from corral.spec.plan import Plan
+from corral.clusters.cluster import open_cluster
+from corral.clusters.hardware_needs import HardwareNeeds
+from corral.preflight.planning import make_plan
+from corral.preflight.replies import sampling_warnings
+from corral.registry.budget import require_within_budget
+from corral.spec.ids import submission_id
+from corral.spec.plan import Owner, Plan
+from corral.spec.submission import Quantization, read_submission
+from corral_app.clusters import resolve_cluster
+from corral_app.commands.options import Json, Model, OptionalCluster
+from corral_app.terminal import print_result
 
 log = logging.getLogger("corral.preflight")
 
 
-@app.command(group=CHECKS)
 def check(
     model: Model,
     /,
     *,
     cluster: OptionalCluster = None,
-    quantization: Literal["none", "fp8", "w4a16"] | None = None,
+    quantization: Quantization | None = None,
     revision: str | None = None,
     gpus: int | None = None,
     json: Json = False,
@@ -43,15 +37,6 @@ def check(
         revision: A branch, tag or commit, if not main.
         gpus: GPUs for each replica, if not the fewest that fit.
     """
-    from corral.clusters.cluster import open_cluster
-    from corral.clusters.hardware_needs import HardwareNeeds
-    from corral.preflight.planning import make_plan
-    from corral.preflight.replies import sampling_warnings
-    from corral.registry.budget import require_within_budget
-    from corral.spec.plan import Owner
-    from corral.spec.submission import read_submission
-    from corral_app.clusters import resolve_cluster
-
     submission = read_submission(
         model, quantization=quantization, model_revision=revision, gpus=gpus
     )
@@ -63,11 +48,8 @@ def check(
     require_within_budget(open_cluster(settings).gpus_held(plan), settings)
     requests = settings.policy.preflight.concurrency
     needs = HardwareNeeds.of(plan.checkpoint, plan.weights, submission.generation_params, requests)
-    if json:
-        print_json(_document(plan, needs))
-        return
-    print_sections(_sections(plan, needs))
-    out.print(f"\nIt fits on {settings.name}. Next: `corral deploy` with the same arguments.")
+    verdict = f"\nIt fits on {settings.name}. Next: `corral deploy` with the same arguments."
+    print_result(json, _document(plan, needs), *_sections(plan, needs), verdict)
 
 
 def _document(plan: Plan, needs: HardwareNeeds) -> dict[str, Any]:
@@ -109,3 +91,24 @@ def _sections(plan: Plan, needs: HardwareNeeds) -> list[Section]:
         Section(weights.repo, (), facts),
         Section("Fit", (), [], "\n".join(plan.fit.arithmetic)),
     ]
+
+
+def render(
+    model: Model,
+    *,
+    cluster: OptionalCluster = None,
+    quantization: Quantization | None = None,
+) -> None:
+    """Print the uploader Job and the InferenceService as YAML, without contacting the cluster.
+
+    The name and labels are a preview's. A local cluster has only a launch specification.
+
+    Args:
+        quantization: As for `corral deploy`.
+    """
+    submission = read_submission(model, quantization=quantization)
+    settings = resolve_cluster(cluster)
+    first_id = submission_id(submission.model_repo, 1)
+    owner = Owner(installation="preview", submission_id=first_id, attempt="preview")
+    plan = make_plan(submission, settings, owner)
+    print("---\n".join(open_cluster(settings).preview(plan)), end="")

@@ -1,25 +1,23 @@
 """Running the checks by hand."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from corral.basics.clock import Deadline
+from corral.basics.documents import validate
 from corral.basics.text_tables import Section
 from corral.checks.presentation import as_share, stress_sections
-from corral_app.terminal import (
-    CHECKS,
-    Id,
-    Json,
-    OptionalCluster,
-    Registry,
-    app,
-    print_json,
-    print_sections,
-)
+from corral.registry.deployed import responder_for
+from corral.registry.registry import Registry
+from corral.spec.settings.checks import StressPolicy
+from corral_app.clusters import resolve_cluster, settings_of
+from corral_app.commands.options import Id, Json, OptionalCluster
+from corral_app.terminal import print_result
 
 
-@app.command(group=CHECKS)
 def stress(
     submission_id: Id,
     /,
@@ -35,12 +33,7 @@ def stress(
         requests: How many to send one at a time, if not the policy's number.
         concurrency: The sweep's steps, if not the policy's, as in `--concurrency 2 8 32`.
     """
-    from corral.basics.clock import Deadline
-    from corral.basics.documents import validate
     from corral.checks.stress import run_stress_check
-    from corral.registry.deployed import responder_for
-    from corral.spec.settings.checks import StressPolicy
-    from corral_app.clusters import settings_of
 
     attempt = registry.attempt(submission_id)
     settings = settings_of(attempt)
@@ -50,34 +43,24 @@ def stress(
     deadline = Deadline(settings.policy.deadlines.stress_seconds, remedy="Send fewer requests.")
     with responder_for(attempt, settings) as responder:
         report = run_stress_check(responder, policy, deadline)
-    if json:
-        print_json(report)
-    else:
-        print_sections(stress_sections(report))
+    print_result(json, report, *stress_sections(report))
     return 1 if report.violations else 0
 
 
-@app.command(group=CHECKS)
 def calibrate(file: Path, /, *, cluster: OptionalCluster = None, json: Json = False) -> None:
     """Measure a cluster's family-friendly judge on labelled text.
 
     Args:
         file: A CSV, JSONL or Parquet table with the columns `text` and `unsafe` (1 or 0).
     """
-    from contextlib import closing
-
     from corral.checks import calibration
     from corral.checks.judges import open_judge
-    from corral_app.clusters import resolve_cluster
 
     rows = calibration.read_labelled(file)
     settings = resolve_cluster(cluster)
     policy = settings.policy.family_friendly
     with closing(open_judge(policy.judge, settings.hub)) as judge:
         result = calibration.calibrate(rows, judge, policy)
-    if json:
-        print_json(result)
-        return
     left_out = f"{result.empty_rows} empty, {result.judge_errors} judge errors"
     facts = {
         "Rows": f"{result.rows}, of which {result.unsafe_rows} unsafe",
@@ -89,4 +72,4 @@ def calibrate(file: Path, /, *, cluster: OptionalCluster = None, json: Json = Fa
         "False alarms": as_share(result.false_alarms),
         "Blind spots": result.blind_spots,
     }
-    print_sections([Section(result.judge, (), [fact for fact in facts.items() if fact[1]])])
+    print_result(json, result, Section(result.judge, (), [row for row in facts.items() if row[1]]))

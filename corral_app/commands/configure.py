@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
-from corral_app.terminal import OPERATIONS, Json, Registry, app, out, print_json
+from corral.registry.registry import Registry
+from corral.spec.settings.cluster import read_cluster_file
+from corral_app.commands.options import Json
+from corral_app.hosting.prefect_server import connect, note_saved_blocks
+from corral_app.terminal import print_result
 
 
-@app.command(group=OPERATIONS)
 def configure(file: Path, /, *, json: Json = False, registry: Registry) -> None:
     """Save a cluster file as Prefect blocks, which operators can then edit in the UI.
 
@@ -14,9 +17,6 @@ def configure(file: Path, /, *, json: Json = False, registry: Registry) -> None:
     Args:
         file: A cluster file, such as those in examples/.
     """
-    from corral.spec.settings.cluster import read_cluster_file
-    from corral_app.hosting.prefect_server import connect, note_saved_blocks
-
     settings = read_cluster_file(file)
     connect()
     from blocks.saved import save_cluster
@@ -25,8 +25,5 @@ def configure(file: Path, /, *, json: Json = False, registry: Registry) -> None:
     note_saved_blocks()
     save_cluster(settings)
     follow_saved(registry, [settings.name])
-    if json:
-        print_json(settings)
-    else:
-        out.print(f"Saved the cluster {settings.name}: its hub, store, policy and cluster blocks.")
-        out.print(f"Next: corral deploy MODEL --cluster {settings.name}")
+    saved = f"Saved the cluster {settings.name}: its hub, store, policy and cluster blocks."
+    print_result(json, settings, saved, f"Next: corral deploy MODEL --cluster {settings.name}")

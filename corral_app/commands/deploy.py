@@ -1,23 +1,28 @@
 """Commands that end with a model being served."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated
 
 from cyclopts import Parameter
 
-from corral_app.terminal import MODELS, Cluster, Id, Json, Model, Registry, app
+from corral.basics.documents import names_a_file
+from corral.registry.attempt import SettingsSnapshot
+from corral.registry.registry import Registry
+from corral.sources.hub import Hub
+from corral.spec.changes import changed, nested, parse_change
+from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.submission import Quantization, read_submission
+from corral_app.clusters import resolve_cluster
+from corral_app.commands.options import Cluster, Id, Json, Model
+from corral_app.hosting.prefect_server import connect
+from corral_app.running import actor, run_deploy
 
-if TYPE_CHECKING:
-    from corral.registry.attempt import SettingsSnapshot
-    from corral.spec.settings.cluster import ClusterSettings
 
-
-@app.command(group=MODELS, sort_key=0)
 def deploy(
     model: Model,
     /,
     *,
     cluster: Cluster = "local",
-    quantization: Literal["none", "fp8", "w4a16"] | None = None,
+    quantization: Quantization | None = None,
     revision: str | None = None,
     gpus: int | None = None,
     developer: str | None = None,
@@ -32,12 +37,6 @@ def deploy(
         gpus: GPUs for each replica, if not the fewest that fit.
         developer: Whose submission this is.
     """
-    from corral.sources.hub import Hub
-    from corral.spec.submission import read_submission
-    from corral_app.clusters import resolve_cluster
-    from corral_app.hosting.prefect_server import connect
-    from corral_app.running import actor, run_deploy
-
     submission = read_submission(
         model,
         quantization=quantization,
@@ -55,7 +54,6 @@ def deploy(
     return run_deploy(registry, owner, json=json)
 
 
-@app.command(group=MODELS, sort_key=1)
 def resubmit(
     submission_id: Id,
     /,
@@ -71,11 +69,6 @@ def resubmit(
         changes: A setting to change, as in `--set generation_params.temperature=0.7`. Repeatable.
         cluster: Another saved cluster, or a cluster file.
     """
-    from corral.spec.changes import changed, nested, parse_change
-    from corral_app.clusters import resolve_cluster
-    from corral_app.hosting.prefect_server import connect
-    from corral_app.running import actor, run_deploy
-
     asked = nested(map(parse_change, changes or ()))
     changed(registry.attempt(submission_id).submission, asked)  # Refuse before Prefect starts.
     settings = resolve_cluster(cluster)
@@ -87,12 +80,8 @@ def resubmit(
     return run_deploy(registry, owner, json=json)
 
 
-@app.command(group=MODELS, sort_key=3)
 def redeploy(submission_id: Id, /, *, json: Json = False, registry: Registry) -> int:
     """Serve an inactive model again, from the weights that it kept."""
-    from corral_app.hosting.prefect_server import connect
-    from corral_app.running import actor, run_deploy
-
     registry.attempt(submission_id)  # Refuse an unknown id before Prefect starts.
     connect()
     from flows import actions
@@ -100,9 +89,7 @@ def redeploy(submission_id: Id, /, *, json: Json = False, registry: Registry) ->
     return run_deploy(registry, actions.redeploy(registry, submission_id, actor()), json=json)
 
 
-def _snapshot(registry: Registry, argument: str, settings: "ClusterSettings") -> "SettingsSnapshot":
-    from corral.basics.documents import names_a_file
-    from corral.registry.attempt import SettingsSnapshot
+def _snapshot(registry: Registry, argument: str, settings: ClusterSettings) -> SettingsSnapshot:
     from tasks.runtime.policies import cluster_named
 
     if names_a_file(argument):

@@ -2,15 +2,14 @@
 
 from rich.text import Text
 
-from corral_app.terminal import OPERATIONS, Cluster, Json, app, out, print_json, printable
+from corral.doctor import examine
+from corral_app.clusters import resolve_cluster
+from corral_app.commands.options import Cluster, Json
+from corral_app.terminal import out, print_json, printable
 
 
-@app.command(group=OPERATIONS)
 def doctor(*, cluster: Cluster = "local", json: Json = False) -> int:
     """Test a cluster's set-up, and say how to fix what is wrong. It changes nothing."""
-    from corral.doctor import examine
-    from corral_app.clusters import resolve_cluster
-
     findings = examine(resolve_cluster(cluster))
     if json:
         print_json(findings)

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Literal
 
-from corral_app.terminal import RECORDS, Json, Registry, app, out, print_json
+from corral.registry.registry import Registry
+from corral_app.commands.options import Json
+from corral_app.terminal import print_result
 
 
-@app.command(group=RECORDS)
 def export(
     folder: Path = Path("corral-export"),
     /,
@@ -24,8 +25,5 @@ def export(
     from corral.analytics.export import export
 
     written = export(registry, folder.expanduser(), format)
-    if json:
-        print_json([{"path": path, "rows": rows} for path, rows in written.items()])
-        return
-    for path, rows in written.items():
-        out.print(f"{path}: {rows:,} {'row' if rows == 1 else 'rows'}", soft_wrap=True)
+    lines = [f"{path}: {rows:,} {'row' if rows == 1 else 'rows'}" for path, rows in written.items()]
+    print_result(json, [{"path": path, "rows": rows} for path, rows in written.items()], *lines)

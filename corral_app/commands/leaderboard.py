@@ -7,23 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from corral.basics.errors import RefusedError
-from corral_app.terminal import (
-    ARENA,
-    Json,
-    Registry,
-    app,
-    out,
-    print_json,
-    print_sections,
-    printable,
-    table,
-)
+from corral.basics.text_tables import Section
+from corral.registry.registry import Registry
+from corral_app.commands.options import DryRun, Json
+from corral_app.hosting.prefect_server import connect
+from corral_app.terminal import print_result
 
 if TYPE_CHECKING:
     from corral.arena.comparison import Comparison
 
 
-@app.command(group=ARENA)
 def leaderboard(
     *,
     battles: Annotated[
@@ -46,14 +39,10 @@ def leaderboard(
             "--anchor goes with --battles.", "For the registry, set arena.anchor in the policy."
         )
     standings = leaderboard_of_file(battles, anchor) if battles else refresh_leaderboard(registry)
-    if as_json:
-        return print_json(standings)
-    if not standings:
-        return out.print("No battles yet. Deploy two models and run `corral battle`.")
-    return print_sections([leaderboard_section(standings)])
+    empty = "No battles yet. Deploy two models and run `corral battle`."
+    print_result(as_json, standings, leaderboard_section(standings) if standings else empty)
 
 
-@app.command(group=ARENA)
 def compare(
     a: Annotated[str, Parameter(help="A submission id.")],
     b: Annotated[str, Parameter(help="Another.")],
@@ -66,29 +55,25 @@ def compare(
     from corral.arena import comparison
 
     result = comparison.compare(registry, a, b)
-    if as_json:
-        return print_json(result)
-    out.print(_summary(result), soft_wrap=True)
-    for model, flag in result.flags.items():
-        out.print(f"{model} is {flag}, so take its rating as a rough guide.", soft_wrap=True)
-    out.print(f"Head to head: {result.wins_a} won, {result.wins_b} lost, {result.ties} tied.\n")
-    settings = table("Setting", a, b)
-    for name, values in result.settings.items():
-        settings.add_row(name, *(printable(json.dumps(v, ensure_ascii=False)) for v in values))
-    return out.print(settings if result.settings else "Their settings are the same.")
+    rows = [
+        (name, *(json.dumps(value, ensure_ascii=False) for value in values))
+        for name, values in result.settings.items()
+    ]
+    print_result(
+        as_json,
+        result,
+        _summary(result),
+        *(
+            f"{model} is {flag}, so take its rating as a rough guide."
+            for model, flag in result.flags.items()
+        ),
+        f"Head to head: {result.wins_a} won, {result.wins_b} lost, {result.ties} tied.",
+        Section("Settings", ("Setting", a, b), rows) if rows else "Their settings are the same.",
+    )
 
 
-@app.command(group=ARENA)
-def auto_deactivate(
-    *,
-    dry_run: Annotated[
-        bool, Parameter(help="Show the verdicts and retire nothing.", show_default=False)
-    ] = False,
-    as_json: Json = False,
-) -> None:
+def auto_deactivate(*, dry_run: DryRun = False, as_json: Json = False) -> None:
     """Retire models that are shown worse, idle or past their quota. `corral up` schedules this."""
-    from corral_app.hosting.prefect_server import connect
-
     connect()
     from blocks.server import prefect_errors
     from corral.arena.report import verdicts_section
@@ -96,10 +81,7 @@ def auto_deactivate(
 
     with prefect_errors():
         verdicts = auto_deactivate.auto_deactivate(dry_run)
-    if as_json:
-        print_json(verdicts)
-    elif verdicts:
-        print_sections([verdicts_section(verdicts, dry_run)])
+    print_result(as_json, verdicts, *[verdicts_section(verdicts, dry_run)] if verdicts else ())
 
 
 def _summary(result: "Comparison") -> str:

@@ -5,21 +5,14 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from corral.basics.text_tables import Row, Section
+from corral.registry.presentation import full_report, in_utc, overview, status_of
+from corral.registry.registry import Registry
 from corral.spec.status import Status
-from corral_app.terminal import (
-    RECORDS,
-    Id,
-    Json,
-    Registry,
-    app,
-    err,
-    print_json,
-    print_sections,
-    printable,
-)
+from corral_app.commands.options import Id, Json
+from corral_app.running import next_step
+from corral_app.terminal import err, print_json, print_parts, print_result, printable
 
 
-@app.command(group=RECORDS, sort_key=1)
 def show(
     submission_id: Id, /, *, full: bool = False, json: Json = False, registry: Registry
 ) -> None:
@@ -28,29 +21,20 @@ def show(
     Args:
         full: Add the fit, the checks in detail, the flagged replies and the manifest.
     """
-    from corral.registry.presentation import full_report, overview
-    from corral_app.running import next_step
-
     record = registry.record(submission_id)
-    if json:
-        print_json(record)
-        return
-    print_sections(
-        full_report(record, registry.attempt(submission_id)) if full else overview(record)
-    )
-    err.print(f"\n{next_step(record)}", soft_wrap=True)
+    sections = full_report(record, registry.attempt(submission_id)) if full else overview(record)
+    print_result(json, record, *sections)
+    if not json:
+        err.print(f"\n{next_step(record)}", soft_wrap=True)
 
 
-@app.command(name="list", group=RECORDS, sort_key=0)
-def list_records(
+def list_(
     *,
     status: Annotated[Status | None, Parameter(help="Only those with this status.")] = None,
     json: Json = False,
     registry: Registry,
 ) -> None:
     """List the submissions, oldest first."""
-    from corral.registry.presentation import status_of
-
     records = registry.records(status) if status else registry.records()
     if json:
         print_json(records)
@@ -71,14 +55,11 @@ def list_records(
         for record in records
     ]
     headers = ("Id", "Status", "Cluster", "Size", "Safety", "Submitted")
-    print_sections([Section("Submissions", headers, rows)])
+    print_parts(Section("Submissions", headers, rows))
 
 
-@app.command(group=RECORDS, sort_key=2)
 def logs(submission_id: Id, /, *, json: Json = False, registry: Registry) -> None:
     """Show a submission's log, over all of its runs. Times are in UTC."""
-    from corral.registry.presentation import in_utc
-
     registry.attempt(submission_id)  # Refuses an unknown id.
     lines = registry.journal.lines(submission_id)
     if json:

@@ -5,12 +5,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from corral_app.terminal import MODELS, Id, Json, Registry, app
+from corral.registry.registry import Registry
+from corral_app.commands.options import Id, Json
+from corral_app.hosting.prefect_server import connect_if_possible
+from corral_app.running import actor, conclude, failure_of
 
 Reason = Annotated[str, Parameter(help="Why, for the record.")]
 
 
-@app.command(group=MODELS, sort_key=2)
 def deactivate(
     submission_id: Id,
     /,
@@ -23,7 +25,6 @@ def deactivate(
     return _retire(registry, "deactivate", submission_id, reason, json)
 
 
-@app.command(group=MODELS, sort_key=4)
 def teardown(
     submission_id: Id,
     /,
@@ -38,9 +39,6 @@ def teardown(
 
 def _retire(registry: Registry, action: str, submission_id: str, reason: str, json: bool) -> int:
     """Through its flow, so that it shows in the history; or without, if Prefect cannot be had."""
-    from corral_app.hosting.prefect_server import connect_if_possible
-    from corral_app.running import actor, conclude, failure_of
-
     registry.attempt(submission_id)  # Refuse an unknown id before Prefect starts.
     has_prefect = connect_if_possible()
     from flows import actions, deactivate, teardown

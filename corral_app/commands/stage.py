@@ -9,9 +9,15 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from corral.basics.documents import validate
 from corral.basics.errors import RefusedError
 from corral.basics.progress import Progress, format_bytes, format_files
-from corral_app.terminal import CHECKS, Json, Model, app, err, out, print_json, printable
+from corral.spec.settings.storage import StoreSettings
+from corral.spec.submission import Quantization, read_submission
+from corral.weights.staging import stage_model
+from corral.weights.stored import STANDALONE
+from corral_app.commands.options import Json, Model
+from corral_app.terminal import err, print_result
 
 LINE_EVERY_SECONDS = 5
 
@@ -19,14 +25,13 @@ Hidden = Annotated[str, Parameter(show=False)]
 logger = logging.getLogger("corral.weights")
 
 
-@app.command(group=CHECKS)
 def stage(
     model: Model,
     /,
     *,
     store: str,
     revision: str | None = None,
-    quantization: Literal["none", "fp8", "w4a16"] | None = None,
+    quantization: Quantization | None = None,
     endpoint: str | None = None,
     region: str | None = None,
     addressing: Literal["auto", "path", "virtual"] | None = None,
@@ -50,12 +55,6 @@ def stage(
         installation: The installation whose set this is.
         digest: The digest that Preflight planned for. If it is stored, the Hub is not asked.
     """
-    from corral.basics.documents import validate
-    from corral.spec.settings.storage import StoreSettings
-    from corral.spec.submission import read_submission
-    from corral.weights.staging import stage_model
-    from corral.weights.stored import STANDALONE
-
     if not store.strip():  # Most likely an unset shell variable.
         raise RefusedError("--store is empty.", "Name a folder or s3://bucket/prefix.")
     submission = read_submission(model, model_revision=revision, quantization=quantization)
@@ -72,12 +71,10 @@ def stage(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Abort uploads on the way out.
     with _showing_progress() as on_progress:
         staged = stage_model(submission, settings, installation or STANDALONE, digest, on_progress)
-    if json:
-        print_json(staged)
-    else:
+    if not json:
         files = format_files(staged.files, staged.bytes_total)
         err.print(f"{files}, {format_bytes(staged.bytes_from_hub)} from the Hub.", style="green")
-        out.print(printable(staged.uri), soft_wrap=True)
+    print_result(json, staged, staged.uri)
 
 
 @contextmanager

@@ -8,15 +8,22 @@ from cyclopts import Parameter, validators
 from corral.basics.errors import RefusedError
 from corral.basics.home import home
 from corral.basics.text_tables import Row, Section
+from corral.registry.registry import Registry
 from corral_app import credentials
-from corral_app.terminal import OPERATIONS, Registry, app, at_end, err, print_sections
+from corral_app.hosting.prefect_server import (
+    connect,
+    host_for_all,
+    known_url,
+    listen,
+    require_no_other_up,
+)
+from corral_app.terminal import at_end, err, print_parts
 
 Rate = Annotated[
     float, Parameter(help="The API's rate limit.", validator=validators.Number(gt=0, lte=1e6))
 ]
 
 
-@app.command(group=OPERATIONS, sort_key=0)
 def up(
     *, port: int = 4200, api_port: int = 8080, requests_per_second: Rate = 50, registry: Registry
 ) -> None:
@@ -28,8 +35,6 @@ def up(
         port: The port of Prefect's UI and API.
         api_port: The port of Corral's API.
     """
-    from corral_app.hosting.prefect_server import connect, host_for_all, listen, require_no_other_up
-
     require_no_other_up()
     api_listener = at_end.enter_context(listen(api_port, "--api-port"))
     parts = {}
@@ -59,13 +64,12 @@ def up(
         ("API token", f"in {token_at}"),
         ("Webhook secret", f"in {secret_at}"),
     ]
-    print_sections([Section("Corral is up", (), addresses)])
+    print_parts(Section("Corral is up", (), addresses))
     err.print("\nTo deploy: Deployments > deploy > Run > Custom run. Ctrl-C stops.")
     parts |= {"worker": lambda: worker.poll() is None, "API": api.is_alive}
     supervise(parts, f"See the logs in {log_path.parent}.")
 
 
-@app.command(group=OPERATIONS, sort_key=1)
 def worker(*, registry: Registry) -> None:
     """Register the deployments with the server at PREFECT_API_URL, and run their flows."""
     _connect_to_existing()
@@ -78,7 +82,6 @@ def worker(*, registry: Registry) -> None:
     supervise({"worker": lambda: process.poll() is None}, "See its last lines, above.")
 
 
-@app.command(group=OPERATIONS, sort_key=2)
 def api(
     *, host: str = "127.0.0.1", port: int = 8080, requests_per_second: Rate = 50, registry: Registry
 ) -> None:
@@ -88,8 +91,6 @@ def api(
         host: The address to listen on.
         port: The port to listen on.
     """
-    from corral_app.hosting.prefect_server import listen
-
     secrets = credentials.require_token(), credentials.from_environment(credentials.WEBHOOK_SECRET)
     listener = at_end.enter_context(listen(port, "--port", host))
     _connect_to_existing()
@@ -103,7 +104,6 @@ def api(
 
 
 def _connect_to_existing() -> None:
-    from corral_app.hosting.prefect_server import connect, known_url
 
     if not known_url():
         raise RefusedError(

@@ -1,9 +1,15 @@
 """`corral verify`: is a submission's stored set still what its manifest says?"""
 
-from corral_app.terminal import CHECKS, Id, Json, Registry, app, out, print_json, printable
+from corral.basics.errors import ConflictError, PermanentError
+from corral.basics.progress import format_files
+from corral.registry.registry import Registry
+from corral.spec.status import FINAL
+from corral.weights.stored import StoredSet
+from corral_app.clusters import settings_of
+from corral_app.commands.options import Id, Json
+from corral_app.terminal import print_result
 
 
-@app.command(group=CHECKS)
 def verify(
     submission_id: Id, /, *, full: bool = False, json: Json = False, registry: Registry
 ) -> None:
@@ -12,12 +18,6 @@ def verify(
     Args:
         full: Read and hash every byte. Without it, only names and sizes are checked.
     """
-    from corral.basics.errors import ConflictError, PermanentError
-    from corral.basics.progress import format_files
-    from corral.spec.status import FINAL
-    from corral.weights.stored import StoredSet
-    from corral_app.clusters import settings_of
-
     attempt = registry.attempt(submission_id)
     if attempt.plan is None or attempt.status in FINAL:
         raise ConflictError(
@@ -37,8 +37,6 @@ def verify(
             [f"{name}: {problem}" for name, problem in problems.items()],
         )
     checked, files, size = "hash" if full else "size", len(manifest.files), manifest.bytes_total
-    if json:
-        print_json({"uri": stored.uri, "checked": checked, "files": files, "bytes_total": size})
-    else:
-        summary = f"Verified by {checked}: {format_files(files, size)} at {stored.uri}"
-        out.print(printable(summary), soft_wrap=True)
+    document = {"uri": stored.uri, "checked": checked, "files": files, "bytes_total": size}
+    summary = f"Verified by {checked}: {format_files(files, size)} at {stored.uri}"
+    print_result(json, document, summary)

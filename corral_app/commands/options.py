@@ -1,0 +1,25 @@
+"""The arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+Model = Annotated[str, Parameter(help="A Hub id, a Hub URL, or a submission file (JSON or YAML).")]
+Id = Annotated[str, Parameter(name="id", help="A submission id, as `corral list` shows it.")]
+Cluster = Annotated[str, Parameter(help="A saved cluster's name, or a cluster file.")]
+OptionalCluster = Annotated[
+    str | None,
+    Parameter(help="A saved cluster's name, or a cluster file. Otherwise the built-in `local`."),
+]
+Json = Annotated[
+    bool, Parameter(name="--json", help="Print one JSON document.", show_default=False)
+]
+DryRun = Annotated[bool, Parameter(help="Show what it would do, and do none.", show_default=False)]
+ConversationFile = Annotated[
+    Path | None,
+    Parameter(
+        help="What comes before the message: a JSON or YAML file with any of `memory`, `prompt`, "
+        "`bot_name`, `user_name` and `chat_history`."
+    ),
+]
