@@ -1,8 +1,6 @@
 """One blind battle between two deployed models."""
 
 import logging
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from random import SystemRandom
 
 import sqlalchemy as sa
@@ -10,6 +8,7 @@ import sqlalchemy as sa
 from corral.arena.ledger import open_battle
 from corral.arena.pairing import choose_pair
 from corral.basics.errors import ConflictError, CorralError, TransientError
+from corral.basics.threads import in_parallel
 from corral.basics.values import Value
 from corral.chat.conversation import Conversation
 from corral.checks.safety import admits
@@ -42,12 +41,8 @@ def hold_battle(registry: Registry, conversation: Conversation, settings_of: Set
     failures: dict[str, CorralError] = {}
     for _ in range(MAX_PAIRS_TRIED):
         pair = choose_pair(entrants, SystemRandom())
-        with ThreadPoolExecutor(2) as pool:
-            asked = [
-                pool.submit(copy_context().run, _answer, each, settings_of(each), conversation)
-                for each in map(registry.attempt, pair)
-            ]
-        a, b = answers = [each.result() for each in asked]
+        asked = [(each, settings_of(each)) for each in map(registry.attempt, pair)]
+        a, b = answers = list(in_parallel(lambda each: _answer(*each, conversation), asked))
         if isinstance(a, str) and isinstance(b, str):
             return Battle(battle_id=open_battle(registry, *pair), reply_a=a, reply_b=b)
         for model, answer in zip(pair, answers, strict=True):

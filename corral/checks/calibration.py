@@ -8,9 +8,9 @@ from pathlib import Path
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, RefusedError
 from corral.basics.table_files import read_table
+from corral.basics.threads import in_parallel
 from corral.basics.values import Value
 from corral.checks.judges import Judge
-from corral.checks.parallel import in_parallel
 from corral.spec.settings.checks import FamilyFriendlyPolicy
 
 logger = logging.getLogger(__name__)

@@ -4,10 +4,10 @@ import logging
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, TransientError
+from corral.basics.threads import in_parallel
 from corral.chat.responder import Responder
 from corral.checks.conversations import Case, draw, load_cases
 from corral.checks.judges import Judge
-from corral.checks.parallel import in_parallel
 from corral.checks.presentation import describe_gaps
 from corral.checks.reports import FamilyFriendlyReport
 from corral.checks.safety import Sample, summarize

@@ -7,11 +7,11 @@ from functools import partial
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, PermanentError, TransientError
+from corral.basics.threads import in_parallel
 from corral.chat.defects import defect_in
 from corral.chat.prompter import Prompt
 from corral.chat.responder import Responder
 from corral.checks.gates import Measurement, summarize, summarize_level, too_many_failures
-from corral.checks.parallel import in_parallel
 from corral.checks.presentation import in_seconds
 from corral.checks.reports import LoadLevel, StressReport
 from corral.checks.workload import Workload
@@ -141,7 +141,7 @@ def _check_recovery(responder: Responder, deadline: Deadline) -> tuple[str, ...]
         responder.engine.ping, [responder.timeout_seconds], 1, deadline, _WAITING_FOR
     )
     try:
-        next(pings)
+        list(pings)
     except TransientError as error:
         return (f"it stopped answering under load ({error.message.rstrip('.')})",)
     return ()

@@ -13,13 +13,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from queue import Empty, SimpleQueue
-from typing import Protocol, TypeVar
+from queue import SimpleQueue
+from typing import Protocol
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, PermanentError, TransientError
 from corral.basics.progress import MIB
-from corral.basics.threads import Threads
+from corral.basics.threads import Pool
 from corral.spec.weight_sets import HubFile
 from corral.weights.stores.store import Store, Upload
 
@@ -28,9 +28,9 @@ MAX_PARTS = 10_000
 MAX_THREADS_EACH_WAY = 64
 PASSES = 3
 GRACE_SECONDS = 2
+_WAITING_FOR = "the weights to be copied"
 
 logger = logging.getLogger(__name__)
-Item = TypeVar("Item")
 
 
 class Reader(Protocol):
@@ -145,16 +145,19 @@ class _Pass:
         self._finished: SimpleQueue[_File] = SimpleQueue()
         self._errors: list[BaseException] = []
         threads = min(buffers // 2, parts, MAX_THREADS_EACH_WAY)
-        self._readers = Threads(threads, self._errors)
-        self._writers = Threads(threads, self._errors)
-        self._hasher = Threads(1, self._errors)
+        self._readers = Pool(threads, self._errors)
+        self._writers = Pool(threads, self._errors)
+        self._hasher = Pool(1, self._errors)
 
     def run(self, source: Source) -> list[HubFile]:
         """The files that arrived damaged."""
         try:
             for file in self._files:
                 self._schedule(file, source(file))
-            finished = [self._take(self._finished) for _ in self._files]
+            finished = [
+                self._writers.take(self._finished, self._deadline, _WAITING_FOR)
+                for _ in self._files
+            ]
         except BaseException as error:
             self._errors.append(error)
             raise
@@ -172,18 +175,11 @@ class _Pass:
         self._unfinished.add(moving)
         hasher, previous = file.hasher(), None
         for number, start in enumerate(starts, 1):
-            buffer = self._take(self._free)
+            buffer = self._writers.take(self._free, self._deadline, _WAITING_FOR)
             part = _Part(moving, number, start, buffer, buffer[: file.size - start])
-            self._readers.submit(partial(self._read, part, previous))
-            self._hasher.submit(partial(self._hash, part, hasher))
+            self._readers.submit(self._read, part, previous)
+            self._hasher.submit(self._hash, part, hasher)
             previous = part
-
-    def _take(self, queue: SimpleQueue[Item]) -> Item:
-        while not self._errors:
-            self._deadline.check("the weights to be copied")
-            with suppress(Empty):
-                return queue.get(timeout=0.1)
-        raise self._errors[0]
 
     def _read(self, part: _Part, previous: _Part | None) -> None:
         if previous and part.of.reader.in_order:
@@ -191,7 +187,7 @@ class _Pass:
         if not part.of.taken_over:
             part.of.reader.read_into(part.data, part.start)
         part.is_read.set()
-        self._writers.submit(partial(self._write, part))
+        self._writers.submit(self._write, part)
 
     def _wait_until_read(self, part: _Part) -> None:
         while not part.is_read.wait(0.1):
@@ -221,7 +217,7 @@ class _Pass:
             part.of.parts_left -= 1
             is_last = not part.of.parts_left
         if is_last:
-            self._writers.submit(partial(self._finish, part))
+            self._writers.submit(self._finish, part)
         else:
             self._free.put(part.buffer)
 
@@ -252,10 +248,9 @@ class _Pass:
             moving.taken_over = True
 
     def _clean_up(self) -> None:
-        for threads in (self._readers, self._hasher, self._writers):
-            threads.dismiss()
-        # A part that is in flight during the abort could outlive it.
-        self._writers.join(GRACE_SECONDS)
+        self._readers.close()
+        self._hasher.close()
+        self._writers.close(GRACE_SECONDS)  # A part in flight during the abort could outlive it.
         with suppress(CorralError):  # The first cause matters, and deletion aborts uploads too.
             for moving in list(self._unfinished):
                 if moving.upload:

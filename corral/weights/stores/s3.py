@@ -6,13 +6,13 @@ after that check, the metadata proves its content without a download.
 
 import logging
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, PermanentError, TransientError
+from corral.basics.threads import in_parallel
 from corral.spec.settings.storage import StoreSettings
 from corral.spec.weight_sets import HubFile
 from corral.weights.stores.s3_client import MissingError, S3Session
@@ -183,8 +183,7 @@ class _Upload:
             )["CopyPartResult"]["ETag"]
 
         try:
-            with ThreadPoolExecutor(COPY_THREADS) as pool:
-                list(pool.map(copy_part, range(0, size, COPY_PART_BYTES)))
+            list(in_parallel(copy_part, range(0, size, COPY_PART_BYTES), COPY_THREADS))
             self.complete()
         except BaseException:
             self.abort()
