@@ -1,8 +1,9 @@
-"""One retry rule for every request to the Hub and the store."""
+"""One retry rule for every request to the Hub, the store and Kubernetes."""
 
 import logging
 import random
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeVar
 
 from corral.basics.clock import Deadline
@@ -16,19 +17,16 @@ logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 
+@dataclass(eq=False)
 class Setback(Exception):
     """A request failed but is worth repeating. `error` is what to raise if it keeps failing."""
 
-    def __init__(
-        self, error: CorralError, *, attempts: int = ATTEMPTS, wait_seconds: float = 0
-    ) -> None:
-        super().__init__(error)
-        self.error = error
-        self.attempts = attempts
-        self.wait_seconds = wait_seconds
+    error: CorralError
+    attempts: int = ATTEMPTS
+    wait_seconds: float = 0
 
 
-def with_retries(request: Callable[[], Result], deadline: Deadline) -> Result:
+def with_retries(request: Callable[[], Result], deadline: Deadline, quiet: bool = False) -> Result:
     attempt = 0
     while True:
         attempt += 1
@@ -41,6 +39,6 @@ def with_retries(request: Callable[[], Result], deadline: Deadline) -> Result:
             wait_seconds = max(setback.wait_seconds, backoff_seconds)
             if attempt >= setback.attempts or wait_seconds > longest_seconds:
                 raise setback.error from None
-            if wait_seconds > 1 or (attempt == 1 and setback.attempts == ATTEMPTS):
+            if not quiet and (wait_seconds > 1 or (attempt == 1 and setback.attempts == ATTEMPTS)):
                 logger.warning("%s Trying again in %.1f s.", setback.error.message, wait_seconds)
         deadline.sleep(wait_seconds, "a request to succeed")

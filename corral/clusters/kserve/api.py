@@ -16,14 +16,15 @@ import urllib3
 from kubernetes import client, config
 
 from corral.basics.clock import Clock, Deadline
-from corral.basics.errors import CorralError, PermanentError, RefusedError, TransientError
+from corral.basics.errors import PermanentError, RefusedError, TransientError
 from corral.basics.redaction import conceal
+from corral.basics.retries import Setback, with_retries
 from corral.spec.settings.kserve import KServeSettings
 
 Object = dict[str, Any]
 
 _TIMEOUT_SECONDS = 5, 40  # To connect, and to read: an admission webhook may take 30 s.
-_RETRY_DELAYS_SECONDS = 0.25, 0.5, 1, 2
+_ATTEMPTS = 5  # A few seconds of trouble. Longer outages are for the caller to judge.
 _LONGEST_RETRY_AFTER_SECONDS = 30
 _PASSING_STATUSES = 408, 410, 429
 _STARTING_SECONDS = 60  # A server that has just started refuses all until it has read its roles.
@@ -137,26 +138,17 @@ class Api:
         empty_on: tuple[int, ...],
         query: dict[str, str],
     ) -> bytes:
-        """Rides out a few seconds of trouble. Longer outages are for the caller to judge."""
-        delays = iter(_RETRY_DELAYS_SECONDS)
-        while True:
-            retry_after = ""
-            try:
-                response = self._exchange(method, path, body, query, deadline.clock)
-                if response.status in empty_on:
-                    return b""
-                if 200 <= response.status < 300:
-                    return bytes(response.data)
-                retry_after = response.headers.get("Retry-After", "")
-                is_starting = deadline.clock.monotonic() - self._unreachable_at < _STARTING_SECONDS
-                raise _error_for(response.status, response.data, path, is_starting)
-            except TransientError:
-                delay = next(delays, 0)
-                if delay and retry_after.isdigit():
-                    delay = max(delay, min(int(retry_after), _LONGEST_RETRY_AFTER_SECONDS))
-                if not 0 < delay < deadline.remaining_seconds:
-                    raise
-                deadline.sleep(delay, "the Kubernetes API")
+
+        def attempt() -> bytes:
+            response = self._exchange(method, path, body, query, deadline.clock)
+            if response.status in empty_on:
+                return b""
+            if 200 <= response.status < 300:
+                return bytes(response.data)
+            is_starting = deadline.clock.monotonic() - self._unreachable_at < _STARTING_SECONDS
+            raise _error_for(response, path, is_starting)
+
+        return with_retries(attempt, deadline, quiet=True)  # `poll` tells of an outage, once.
 
     def _exchange(
         self, method: str, path: str, body: Object | None, query: dict[str, str], clock: Clock
@@ -182,7 +174,8 @@ class Api:
                 ) from None
             self._unreachable_at = clock.monotonic()
             cause = getattr(error.__cause__, "strerror", None) or type(error).__name__
-            raise TransientError(f"{place} cannot be reached ({cause}).", _DOCTOR) from None
+            failure = TransientError(f"{place} cannot be reached ({cause}).", _DOCTOR)
+            raise Setback(failure, _ATTEMPTS) from None
         return response
 
 
@@ -192,15 +185,18 @@ def _kubeconfig(settings: KServeSettings) -> str:
     return named or (str(default) if os.access(default, os.R_OK) else "")
 
 
-def _error_for(status: int, content: bytes, path: str, is_starting: bool) -> CorralError:
+def _error_for(response: Any, path: str, is_starting: bool) -> Exception:
     """Uses only the message of a Status. Headers and a proxy's page may hold cookies."""
     try:
-        reason = json.loads(content)["message"].rstrip(".")[:2000]
+        reason = json.loads(response.data)["message"].rstrip(".")[:2000]
     except (ValueError, LookupError, TypeError, AttributeError):
         reason = "no reason given"
+    status, retry_after = response.status, response.headers.get("Retry-After", "")
     message = f"The Kubernetes API answered {status}: {reason}."
     if status >= 500 or status in _PASSING_STATUSES or (is_starting and status in (401, 403)):
-        return TransientError(message, "Try again, and check the control plane if it lasts.")
+        failure = TransientError(message, "Try again, and check the control plane if it lasts.")
+        wait_seconds = int(retry_after) if retry_after.isdecimal() else 0
+        return Setback(failure, _ATTEMPTS, min(wait_seconds, _LONGEST_RETRY_AFTER_SECONDS))
     if status == 401:
         return PermanentError(message, "Renew the credentials in the kubeconfig.")
     if status == 403 and " cannot " in reason:
