@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import urllib3
-from kubernetes import client, config
 
 from corral.basics.clock import Clock, Deadline
 from corral.basics.errors import PermanentError, RefusedError, TransientError
@@ -53,7 +52,10 @@ def runs_in_cluster(settings: KServeSettings) -> bool:
 
 
 class Api:
-    """One namespace. Nothing is read or contacted before the first request."""
+    """One namespace. Nothing is read, contacted or imported before the first request.
+
+    Importing the client takes a second, which a fit or a rendering should not.
+    """
 
     def __init__(self, settings: KServeSettings, namespace: str) -> None:
         self.settings = settings
@@ -106,6 +108,8 @@ class Api:
 
     @cached_property
     def configuration(self) -> Any:
+        from kubernetes import client, config
+
         configuration = client.Configuration(retries=False)
         source = _kubeconfig(self.settings)
         remedy = "Set KUBECONFIG, or kserve.kubeconfig and kserve.context in the cluster file."
@@ -127,7 +131,9 @@ class Api:
 
     @cached_property
     def _client(self) -> Any:
-        return client.ApiClient(self.configuration)
+        from kubernetes.client import ApiClient
+
+        return ApiClient(self.configuration)
 
     def _send(
         self,
@@ -153,6 +159,8 @@ class Api:
     def _exchange(
         self, method: str, path: str, body: Object | None, query: dict[str, str], clock: Clock
     ) -> Any:
+        from kubernetes.client import ApiException
+
         request = self._client.param_serialize(
             method,
             path,
@@ -166,7 +174,7 @@ class Api:
         try:
             response = self._client.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
             response.read()
-        except (client.ApiException, urllib3.exceptions.HTTPError) as error:
+        except (ApiException, urllib3.exceptions.HTTPError) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise PermanentError(
                     f"{place} has a certificate that the kubeconfig does not trust.",

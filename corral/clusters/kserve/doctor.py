@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from urllib.parse import urlsplit
 
-from kubernetes.utils import parse_quantity
 from pydantic import SecretStr
 
 from corral.basics.clock import Deadline
@@ -95,6 +94,8 @@ def _namespace(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
 
 
 def _gpu_nodes(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
+    from kubernetes.utils import parse_quantity  # Slow to import.
+
     resource, labels = manifests.gpu_resource(settings), manifests.node_selector(settings)
 
     def gpus(node: Object) -> int:
