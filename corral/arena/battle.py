@@ -1,12 +1,12 @@
 """One blind battle between two deployed models."""
 
 import logging
-from random import SystemRandom
+from collections.abc import Mapping
+from random import Random, SystemRandom
 
 import sqlalchemy as sa
 
 from corral.arena.ledger import open_battle
-from corral.arena.pairing import choose_pair
 from corral.basics.errors import ConflictError, CorralError, TransientError
 from corral.basics.threads import in_parallel
 from corral.basics.values import Value
@@ -60,6 +60,18 @@ def hold_battle(registry: Registry, conversation: Conversation, settings_of: Set
         "Try again. If it goes on, `corral chat ID hello` tests the model alone.",
         [f"{model}: {error.message}" for model, error in failures.items()],
     )
+
+
+def choose_pair(battles_by_model: Mapping[str, int], random: Random) -> tuple[str, str]:
+    """Two different models, in random order.
+
+    One is drawn in inverse proportion to its battles so far. Its opponent is drawn evenly, since
+    newcomers that met only each other would learn nothing about their place among the rest.
+    """
+    models = sorted(battles_by_model)
+    [needy] = random.choices(models, [1 / (1 + battles_by_model[model]) for model in models])
+    opponent = random.choice([model for model in models if model != needy])
+    return (needy, opponent) if random.random() < 0.5 else (opponent, needy)
 
 
 def _answer(

@@ -10,10 +10,11 @@ from corral.checkpoints.files import choose_files
 from corral.checkpoints.formats import count_parameters, read_format
 from corral.checkpoints.headers import Tensors, read_tensors
 from corral.checkpoints.recipes import Survey, plan_recipe, survey
+from corral.sources.hub import Hub
 from corral.sources.source import Source
 from corral.spec.checkpoint import Checkpoint
 from corral.spec.submission import Quantization
-from corral.spec.weight_sets import Recipe, WeightSet
+from corral.spec.weight_sets import Recipe, Snapshot, WeightSet
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +60,17 @@ def inspect_model(source: Source, quantization: Quantization) -> Inspection:
     return Inspection(
         checkpoint, WeightSet(repo=source.repo, commit=commit, files=choice.files, recipe=recipe)
     )
+
+
+def choose_weights(hub: Hub, snapshot: Snapshot, quantization: Quantization) -> WeightSet:
+    """What `corral stage` stores: the same set that Preflight plans for.
+
+    Only a recipe needs the tensor headers, so any safetensors model can be copied as it is.
+    """
+    source = Source(hub, snapshot)
+    if quantization != "none":
+        return inspect_model(source, quantization).weights
+    return WeightSet(repo=snapshot.repo, commit=snapshot.commit, files=choose_files(source).files)
 
 
 def _draft_tensors(source: Source, tensors: Tensors, layers: int) -> set[str]:

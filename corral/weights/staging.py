@@ -12,7 +12,7 @@ from corral.basics.errors import CorralError, PermanentError, TransientError
 from corral.basics.progress import MIB, Meter, Progress, format_files
 from corral.basics.threads import in_parallel
 from corral.basics.values import Value
-from corral.checkpoints.selection import choose_weights
+from corral.checkpoints.inspection import choose_weights
 from corral.sources.hub import Hub
 from corral.spec.settings.storage import HubSettings, StoreSettings
 from corral.spec.submission import Submission

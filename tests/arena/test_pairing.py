@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from corral.arena.pairing import choose_pair
+from corral.arena.battle import choose_pair
 
 
 def test_a_newcomer_gets_most_battles_against_everyone_and_on_either_side():

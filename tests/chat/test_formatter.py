@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from corral.basics.documents import validate
 from corral.basics.errors import RefusedError
 from corral.chat.conversation import Conversation
-from corral.chat.formatter import PLAIN, format_conversation
+from corral.chat.prompter import PLAIN, format_conversation
 from corral.spec.settings.replies import Formatter, GenerationParams
 from corral.spec.submission import read_submission
 from tests.fixtures.chat import chat

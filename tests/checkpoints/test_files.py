@@ -4,7 +4,7 @@ import pytest
 
 from corral.basics.errors import RefusedError
 from corral.checkpoints.files import INDEX
-from corral.checkpoints.selection import choose_weights
+from corral.checkpoints.inspection import choose_weights
 from corral.sources.hub import Hub
 from corral.spec.settings.storage import HubSettings
 from tests.standins.shapes import SMALL, repository

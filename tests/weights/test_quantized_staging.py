@@ -2,7 +2,7 @@
 
 import pytest
 
-from corral.checkpoints.selection import choose_weights
+from corral.checkpoints.inspection import choose_weights
 from corral.weights.scratch import scratch_folder, sweep_scratch
 from tests.fixtures.staging import REPO
 
