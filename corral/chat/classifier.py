@@ -11,10 +11,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, RefusedError, how_to_install
 from corral.basics.home import home
-from corral.basics.progress import MIB, format_bytes
+from corral.basics.progress import format_bytes
 from corral.sources.hub import Hub
 from corral.spec.settings.storage import HubSettings
 from corral.weights.stores.folder import FolderStore
@@ -125,14 +124,8 @@ def _download(hub: Hub, repo: str, folder: Path) -> None:
         if folder.exists():  # Another process was first.
             return
         try:
-            transfer(
-                files,
-                partial(hub.open, repo, snapshot.commit),
-                store,
-                f"{unfinished.name}/",
-                buffer_bytes=64 * MIB,
-                deadline=Deadline(math.inf),
-            )
+            source = partial(hub.open, repo, snapshot.commit)
+            transfer(files, source, store, f"{unfinished.name}/", buffer_mib=64)
             unfinished.rename(folder)
         finally:
             shutil.rmtree(unfinished, ignore_errors=True)

@@ -2,32 +2,24 @@
 
 import hashlib
 import logging
-import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, PermanentError, TransientError
-from corral.basics.progress import MIB, Meter, Progress, format_files
+from corral.basics.progress import Meter, Progress, format_files
 from corral.basics.threads import in_parallel
 from corral.basics.values import Value
 from corral.checkpoints.inspection import choose_weights
 from corral.sources.hub import Hub
 from corral.spec.settings.storage import HubSettings, StoreSettings
 from corral.spec.submission import Submission
-from corral.spec.weight_sets import (
-    HubFile,
-    Manifest,
-    Recipe,
-    WeightSet,
-    refuse_unsafe_names,
-)
+from corral.spec.weight_sets import HubFile, Manifest, Recipe, WeightSet, refuse_unsafe_names
 from corral.weights.quantize import quantize, require_quantizer
 from corral.weights.scratch import scratch_folder
 from corral.weights.stored import StoredSet, digest_in, sets_prefix
 from corral.weights.stores.folder import FolderStore
-from corral.weights.transfer import Source, StoredReader, source_in, transfer
+from corral.weights.transfer import StoredReader, source_in, transfer
 from corral.weights.workers import Job, download
 
 logger = logging.getLogger(__name__)
@@ -63,9 +55,8 @@ def stage_model(
             f"The uploader chose other files of {weights.repo} than Preflight did.",
             "Run the same version of Corral in the uploader's image as on the workers.",
         )
-    return stage(
-        weights, planned or StoredSet(store, installation, weights.digest), hub, on_progress
-    )
+    stored = planned or StoredSet(store, installation, weights.digest)
+    return stage(weights, stored, hub, on_progress)
 
 
 def already_staged(stored: StoredSet) -> Staged | None:
@@ -77,7 +68,7 @@ def already_staged(stored: StoredSet) -> Staged | None:
         return None
     logger.info("These weights are already in the store.")
     _abort_leftovers(stored)
-    return _staged(stored, manifest, bytes_from_hub=0, bytes_copied=0)
+    return _staged(stored, manifest)
 
 
 def stage(
@@ -107,7 +98,7 @@ def stage(
         )
     stored.publish(manifest)
     _abort_leftovers(stored)
-    return _staged(stored, manifest, bytes_from_hub=from_hub, bytes_copied=copied)
+    return _staged(stored, manifest, from_hub, copied)
 
 
 def _abort_leftovers(stored: StoredSet) -> None:
@@ -156,7 +147,8 @@ def _quantize_into(
         missing = _not_yet_in(stored, files)
         stored.store.prepare(_size(missing))
         logger.info("Storing %s.", _describe(missing))
-        _move(missing, source_in(FolderStore(target), ""), stored, on_progress)
+        source, add = source_in(FolderStore(target), ""), Meter(_size(missing), on_progress).add
+        transfer(missing, source, stored.store, stored.prefix, settings.buffer_mib, on_bytes=add)
     return files, _size(wanted), _size(copied)
 
 
@@ -166,8 +158,12 @@ def _fetch_twins(stored: StoredSet, files: Sequence[HubFile], target: StoredSet)
     found = [file for file in files if file.hash in twins]
     if found:
         logger.info("Reading %s from other weights in the store.", _describe(found))
+
+    def source(file: HubFile) -> StoredReader:
+        return StoredReader(stored.store, twins[file.hash])
+
     try:
-        _move(found, lambda file: StoredReader(stored.store, twins[file.hash]), target)
+        transfer(found, source, target.store, target.prefix, target.settings.buffer_mib)
     except CorralError as error:
         logger.warning("%s Using the Hub instead.", error.message)
         return []
@@ -182,23 +178,6 @@ def _download(
         weights = weights.model_copy(update={"files": tuple(files)})
         job = Job(hub=hub.settings, store=target.settings, prefix=target.prefix, weights=weights)
         download(job, hub, target.store, Meter(_size(files), on_progress).add)
-
-
-def _move(
-    files: Sequence[HubFile],
-    source: Source,
-    target: StoredSet,
-    on_progress: OnProgress = lambda _: None,
-) -> None:
-    transfer(
-        files,
-        source,
-        target.store,
-        target.prefix,
-        buffer_bytes=target.settings.buffer_mib * MIB,
-        deadline=Deadline(math.inf),
-        on_bytes=Meter(_size(files), on_progress).add,
-    )
 
 
 def _not_yet_in(stored: StoredSet, files: Sequence[HubFile]) -> list[HubFile]:
@@ -246,16 +225,14 @@ def _described(path: Path, folder: Path) -> HubFile:
     return HubFile(name=name, size=path.stat().st_size, algorithm="sha256", hash=digest)
 
 
-def _staged(
-    stored: StoredSet, manifest: Manifest, bytes_from_hub: int, bytes_copied: int
-) -> Staged:
+def _staged(stored: StoredSet, manifest: Manifest, from_hub: int = 0, copied: int = 0) -> Staged:
     return Staged(
         uri=stored.uri,
         digest=stored.digest,
         files=len(manifest.files),
         bytes_total=manifest.bytes_total,
-        bytes_from_hub=bytes_from_hub,
-        bytes_copied=bytes_copied,
+        bytes_from_hub=from_hub,
+        bytes_copied=copied,
     )
 
 

@@ -120,14 +120,8 @@ class StoredSet:
         size = sum(file.size for file in files)
         logger.info("Fetching %s from %s into the model cache.", format_bytes(size), self.uri)
         cached.store.prepare(size)
-        transfer(
-            files,
-            source_in(open_store(self.settings, deadline), self.prefix),
-            cached.store,
-            self.prefix,
-            buffer_bytes=self.settings.buffer_mib * MIB,
-            deadline=deadline,
-        )
+        source = source_in(open_store(self.settings, deadline), self.prefix)
+        transfer(files, source, cached.store, self.prefix, self.settings.buffer_mib, deadline)
         cached.publish(manifest)
         cached.store.abort_unfinished(self.prefix)
 

@@ -7,14 +7,14 @@ read and write would fall into step and leave each link idle half of the time.
 
 import hashlib
 import logging
+import math
 import mmap
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from queue import SimpleQueue
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, PermanentError, TransientError
@@ -28,9 +28,10 @@ MAX_PARTS = 10_000
 MAX_THREADS_EACH_WAY = 64
 PASSES = 3
 GRACE_SECONDS = 2
-_WAITING_FOR = "the weights to be copied"
+_NO_DEADLINE = Deadline(math.inf)
 
 logger = logging.getLogger(__name__)
+Item = TypeVar("Item")
 
 
 class Reader(Protocol):
@@ -67,15 +68,14 @@ def transfer(
     source: Source,
     store: Store,
     prefix: str,
-    *,
-    buffer_bytes: int,
-    deadline: Deadline,
+    buffer_mib: int,
+    deadline: Deadline = _NO_DEADLINE,
     on_bytes: Callable[[int], None] = lambda count: None,
 ) -> None:
     """Store every file under `prefix`. On failure, finished files stay and no upload is left."""
     for _ in range(PASSES):
         if files:
-            files = _Pass(files, store, prefix, buffer_bytes, deadline, on_bytes).run(source)
+            files = _Pass(files, store, prefix, buffer_mib, deadline, on_bytes).run(source)
         for file in files:
             logger.warning("%s arrived damaged, and was discarded.", file.name)
     if files:
@@ -117,26 +117,21 @@ class _Part:
     """The hasher and a writer. The last of them frees the buffer."""
 
 
+@dataclass
 class _Pass:
     """One attempt at each file."""
 
-    def __init__(
-        self,
-        files: Sequence[HubFile],
-        store: Store,
-        prefix: str,
-        buffer_bytes: int,
-        deadline: Deadline,
-        on_bytes: Callable[[int], None],
-    ) -> None:
-        self._files = sorted(files, key=lambda file: file.size)
-        self._store = store
-        self._prefix = prefix
-        self._deadline = deadline
-        self._on_bytes = on_bytes
-        self._part_bytes = part_bytes_for(self._files[-1].size)
-        parts = sum(len(self._starts(file)) for file in files)
-        buffers = max(2, buffer_bytes // self._part_bytes)
+    files: Sequence[HubFile]
+    store: Store
+    prefix: str
+    buffer_mib: int
+    deadline: Deadline
+    on_bytes: Callable[[int], None]
+
+    def __post_init__(self) -> None:
+        self._part_bytes = part_bytes_for(max(file.size for file in self.files))
+        parts = sum(len(self._starts(file)) for file in self.files)
+        buffers = max(2, self.buffer_mib * MIB // self._part_bytes)
         self._free: SimpleQueue[memoryview] = SimpleQueue()
         for _ in range(min(buffers, parts)):
             self._free.put(_new_buffer(self._part_bytes))
@@ -152,12 +147,9 @@ class _Pass:
     def run(self, source: Source) -> list[HubFile]:
         """The files that arrived damaged."""
         try:
-            for file in self._files:
+            for file in sorted(self.files, key=lambda file: file.size):
                 self._schedule(file, source(file))
-            finished = [
-                self._writers.take(self._finished, self._deadline, _WAITING_FOR)
-                for _ in self._files
-            ]
+            finished = [self._take(self._finished) for _ in self.files]
         except BaseException as error:
             self._errors.append(error)
             raise
@@ -170,16 +162,19 @@ class _Pass:
 
     def _schedule(self, file: HubFile, reader: Reader) -> None:
         starts = self._starts(file)
-        upload = self._store.begin(self._prefix + file.name, file) if len(starts) > 1 else None
+        upload = self.store.begin(self.prefix + file.name, file) if len(starts) > 1 else None
         moving = _File(file, reader, upload, parts_left=len(starts))
         self._unfinished.add(moving)
         hasher, previous = file.hasher(), None
         for number, start in enumerate(starts, 1):
-            buffer = self._writers.take(self._free, self._deadline, _WAITING_FOR)
+            buffer = self._take(self._free)
             part = _Part(moving, number, start, buffer, buffer[: file.size - start])
             self._readers.submit(self._read, part, previous)
             self._hasher.submit(self._hash, part, hasher)
             previous = part
+
+    def _take(self, queue: SimpleQueue[Item]) -> Item:
+        return self._writers.take(queue, self.deadline, "the weights to be copied")
 
     def _read(self, part: _Part, previous: _Part | None) -> None:
         if previous and part.of.reader.in_order:
@@ -202,11 +197,9 @@ class _Pass:
         self._release(part)
 
     def _write(self, part: _Part) -> None:
-        if part.of.upload:
-            self._unless_taken_over(
-                part.of, partial(part.of.upload.write, part.number, part.start, part.data)
-            )
-        self._on_bytes(len(part.data))
+        if upload := part.of.upload:
+            self._unless_taken_over(part.of, upload.write, part.number, part.start, part.data)
+        self.on_bytes(len(part.data))
         self._release(part)
 
     def _release(self, part: _Part) -> None:
@@ -222,28 +215,28 @@ class _Pass:
             self._free.put(part.buffer)
 
     def _finish(self, last: _Part) -> None:
-        moving, key = last.of, self._prefix + last.of.file.name
+        moving, key = last.of, self.prefix + last.of.file.name
         if moving.taken_over:
             moving.intact = True
         elif not moving.intact:
-            self._on_bytes(-moving.file.size)
+            self.on_bytes(-moving.file.size)
             if moving.upload:
                 moving.upload.abort()
         elif moving.upload:
             self._unless_taken_over(moving, moving.upload.complete)
         else:
-            self._unless_taken_over(moving, partial(self._store.put, key, last.data, moving.file))
+            self._unless_taken_over(moving, self.store.put, key, last.data, moving.file)
         self._unfinished.discard(moving)
         self._free.put(last.buffer)
         self._finished.put(moving)
 
-    def _unless_taken_over(self, moving: _File, write: Callable[[], None]) -> None:
+    def _unless_taken_over(self, moving: _File, write: Callable[..., None], *what: object) -> None:
         """Whoever publishes a set first aborts the other uploads to it. That is no failure."""
         try:
             if not moving.taken_over:
-                write()
+                write(*what)
         except TransientError:
-            if not self._store.holds(self._prefix + moving.file.name, moving.file):
+            if not self.store.holds(self.prefix + moving.file.name, moving.file):
                 raise
             moving.taken_over = True
 

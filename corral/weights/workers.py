@@ -4,24 +4,24 @@ A worker gets its job as a line on standard input, which keeps secrets out of it
 reports in lines on standard output. It stops when its input closes, so it ends with its parent.
 """
 
-import contextvars
 import json
 import logging
 import math
 import os
 import select
 import signal
-import subprocess
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from queue import SimpleQueue
+from subprocess import PIPE, Popen, TimeoutExpired
 from typing import Any
 
 from corral.basics.clock import Deadline
-from corral.basics.errors import CorralError, Failure, SupersededError, TransientError
+from corral.basics.errors import Failure, SupersededError, TransientError
 from corral.basics.progress import MIB
+from corral.basics.threads import Pool
 from corral.basics.values import Value
 from corral.sources.hub import Hub
 from corral.spec.settings.storage import HubSettings, StoreSettings
@@ -32,6 +32,7 @@ from corral.weights.transfer import transfer
 BUFFER_MIB_A_PROCESS = 64
 BYTES_WORTH_A_PROCESS = 512 * MIB
 STOP_SECONDS = 10
+_COMMAND = (sys.executable, "-P", "-m", __name__)
 
 logger = logging.getLogger(__name__)
 
@@ -68,28 +69,26 @@ def download(job: Job, hub: Hub, store: Store, on_bytes: Callable[[int], None]) 
     files = job.weights.files
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     shares = share_out(files, count_processes(job.store, sum(file.size for file in files), cores))
-    workers: list[_Worker] = []
+    own, *others = (_narrowed(job, share, len(shares)) for share in shares)
+    errors: list[BaseException] = []
+    ended: SimpleQueue[None] = SimpleQueue()
 
     def raise_any_failure() -> None:
-        for worker in workers:
-            if worker.failure:
-                raise worker.failure
+        if errors:
+            raise errors[0]
 
     deadline = Deadline(math.inf, guard=raise_any_failure)
-    jobs = [_narrowed(job, share, len(shares)) for share in shares]
+    listeners, workers = Pool(len(others), errors), []
     try:
-        for other in jobs[1:]:
-            workers.append(_Worker(other, on_bytes))
-        for own in jobs[:1]:
-            _run(own, hub, store, deadline, on_bytes)
-        while not all(worker.listener_ended for worker in workers):
-            deadline.sleep(0.02, "the other processes")
-        raise_any_failure()
+        for other in others:
+            workers.append(Popen(_COMMAND, stdin=PIPE, stdout=PIPE, text=True))
+            listeners.submit(_listen, workers[-1], other, on_bytes, ended)
+        _run(own, hub, store, deadline, on_bytes)
+        for _ in workers:
+            listeners.take(ended, deadline, "the other processes")
     finally:
-        for worker in workers:
-            worker.ask_to_stop()
-        for worker in workers:
-            worker.wait()
+        listeners.close()
+        _stop(workers)
 
 
 def _narrowed(job: Job, share: list[HubFile], shares: int) -> Job:
@@ -101,65 +100,45 @@ def _narrowed(job: Job, share: list[HubFile], shares: int) -> Job:
 def _run(
     job: Job, hub: Hub, store: Store, deadline: Deadline, on_bytes: Callable[[int], None]
 ) -> None:
-    transfer(
-        job.weights.files,
-        partial(hub.open, job.weights.repo, job.weights.commit),
-        store,
-        job.prefix,
-        buffer_bytes=job.store.buffer_mib * MIB,
-        deadline=deadline,
-        on_bytes=on_bytes,
-    )
+    source = partial(hub.open, job.weights.repo, job.weights.commit)
+    transfer(job.weights.files, source, store, job.prefix, job.store.buffer_mib, deadline, on_bytes)
 
 
-class _Worker:
-    def __init__(self, job: Job, on_bytes: Callable[[int], None]) -> None:
-        self.failure: CorralError | None = None
-        self.listener_ended = False
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
+def _listen(
+    worker: Popen[str], job: Job, on_bytes: Callable[[int], None], ended: SimpleQueue[None]
+) -> None:
+    assert worker.stdin and worker.stdout
+    line = json.dumps(job.model_dump(), default=lambda secret: secret.get_secret_value())
+    with suppress(BrokenPipeError, ValueError):  # It died, or was asked to stop, at once.
+        print(line, file=worker.stdin, flush=True)
+    with worker.stdout as lines:
+        for line in lines:
+            with suppress(ValueError):  # A killed worker's last line may be cut short.
+                match json.loads(line):
+                    case {"bytes": count}:
+                        on_bytes(count)
+                    case {"warning": warning}:
+                        logger.warning("%s", warning)
+                    case {"failure": failure}:
+                        raise Failure.model_validate(failure).to_error()
+    if status := worker.wait():
+        raise TransientError(
+            f"A process that was moving files died with status {status}.",
+            "If it ran out of memory, lower the store's buffer_mib or processes.",
         )
-        assert self._process.stdin and self._process.stdout
-        self._input, self._output = self._process.stdin, self._process.stdout
-        line = json.dumps(job.model_dump(), default=lambda secret: secret.get_secret_value())
-        listen = partial(contextvars.copy_context().run, self._listen, line, on_bytes)
-        threading.Thread(target=listen, daemon=True).start()
+    ended.put(None)
 
-    def ask_to_stop(self) -> None:
+
+def _stop(workers: Sequence[Popen[str]]) -> None:
+    for worker in workers:
+        assert worker.stdin
         with suppress(BrokenPipeError):
-            self._input.close()
-
-    def wait(self) -> None:
-        try:
-            self._process.wait(STOP_SECONDS)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
-
-    def _listen(self, job_line: str, on_bytes: Callable[[int], None]) -> None:
-        with suppress(BrokenPipeError, ValueError):  # It died, or was asked to stop, at once.
-            print(job_line, file=self._input, flush=True)
-        with self._output as lines:
-            for line in lines:
-                with suppress(ValueError):  # A killed worker's last line may be cut short.
-                    self._handle(json.loads(line), on_bytes)
-        if (status := self._process.wait()) and not self.failure:
-            self.failure = TransientError(
-                f"A process that was moving files died with status {status}.",
-                "If it ran out of memory, lower the store's buffer_mib or processes.",
-            )
-        self.listener_ended = True
-
-    def _handle(self, report: dict[str, Any], on_bytes: Callable[[int], None]) -> None:
-        if "bytes" in report:
-            on_bytes(report["bytes"])
-        elif "warning" in report:
-            logger.warning("%s", report["warning"])
-        else:
-            self.failure = Failure.model_validate(report["failure"]).to_error()
+            worker.stdin.close()
+    for worker in workers:
+        with suppress(TimeoutExpired):
+            worker.wait(STOP_SECONDS)
+        worker.kill()  # This does nothing to one that has ended.
+        worker.wait()
 
 
 def _report(**fields: Any) -> None:

@@ -39,9 +39,7 @@ class S3Store:
         # Look first, because creating a bucket again can reset its ACLs. A listing works for a
         # key that is confined to its prefix, and explains a refusal; HeadBucket does neither.
         try:
-            self._call(
-                lambda: self._s3.list_objects_v2(Bucket=self._bucket, Prefix=self._root, MaxKeys=1)
-            )
+            self._call(self._s3.list_objects_v2, Bucket=self._bucket, Prefix=self._root, MaxKeys=1)
         except MissingError:
             self._call(self._create_bucket)
 
@@ -62,7 +60,7 @@ class S3Store:
 
     def read(self, key: str) -> bytes | None:
         with suppress(MissingError):
-            return self._call(lambda: self._s3.get_object(**self._at(key))["Body"].read())
+            return self._call(self._s3.get_object, **self._at(key))["Body"].read()
         return None
 
     def read_into(self, key: str, buffer: memoryview, start: int) -> None:
@@ -85,7 +83,7 @@ class S3Store:
 
     def begin(self, key: str, file: HubFile) -> "_Upload":
         at = self._at(key)
-        created = self._call(lambda: self._s3.create_multipart_upload(**at, Metadata=_proof(file)))
+        created = self._call(self._s3.create_multipart_upload, **at, Metadata=_proof(file))
         return _Upload(self._session, {**at, "UploadId": created["UploadId"]})
 
     def copy(self, source_key: str, key: str, file: HubFile) -> bool:
@@ -94,7 +92,7 @@ class S3Store:
         source: dict[str, Any] = {"CopySource": self._at(source_key), "CopySourceIfMatch": etag}
         try:
             if file.size <= COPY_PART_BYTES:
-                self._call(lambda: self._s3.copy_object(**self._at(key), **source))
+                self._call(self._s3.copy_object, **self._at(key), **source)
             else:
                 self.begin(key, file).copy_from(source, file.size)
         except CorralError as error:
@@ -147,7 +145,7 @@ class S3Store:
 
     def _etag_if_held(self, key: str, file: HubFile) -> str | None:
         with suppress(MissingError):
-            head = self._call(lambda: self._s3.head_object(**self._at(key)))
+            head = self._call(self._s3.head_object, **self._at(key))
             metadata = {name.lower(): value for name, value in head["Metadata"].items()}
             if head["ContentLength"] == file.size and _proof(file).items() <= metadata.items():
                 return head["ETag"]
@@ -155,9 +153,9 @@ class S3Store:
 
     def _delete_batch(self, keys: Sequence[str]) -> list[Any]:
         """The keys that failed, which S3 reports inside a successful answer."""
-        batch: Any = {"Objects": [{"Key": self._root + key} for key in keys], "Quiet": True}
+        batch = {"Objects": [{"Key": self._root + key} for key in keys], "Quiet": True}
         with suppress(MissingError):
-            answer = self._call(lambda: self._s3.delete_objects(Bucket=self._bucket, Delete=batch))
+            answer = self._call(self._s3.delete_objects, Bucket=self._bucket, Delete=batch)
             return answer.get("Errors", [])
         return []
 
@@ -176,11 +174,9 @@ class _Upload:
         def copy_part(start: int) -> None:
             number = start // COPY_PART_BYTES + 1
             span = f"bytes={start}-{min(start + COPY_PART_BYTES, size) - 1}"
-            self._etags[number] = self._call(
-                lambda: self._s3.upload_part_copy(
-                    **self._at, **source, PartNumber=number, CopySourceRange=span
-                )
-            )["CopyPartResult"]["ETag"]
+            part = {**self._at, **source, "PartNumber": number, "CopySourceRange": span}
+            answer = self._call(self._s3.upload_part_copy, **part)
+            self._etags[number] = answer["CopyPartResult"]["ETag"]
 
         try:
             list(in_parallel(copy_part, range(0, size, COPY_PART_BYTES), COPY_THREADS))
@@ -190,14 +186,12 @@ class _Upload:
             raise
 
     def complete(self) -> None:
-        parts: Any = [{"PartNumber": n, "ETag": etag} for n, etag in sorted(self._etags.items())]
-        self._call(
-            lambda: self._s3.complete_multipart_upload(**self._at, MultipartUpload={"Parts": parts})
-        )
+        parts = [{"PartNumber": n, "ETag": etag} for n, etag in sorted(self._etags.items())]
+        self._call(self._s3.complete_multipart_upload, **self._at, MultipartUpload={"Parts": parts})
 
     def abort(self) -> None:
         with suppress(MissingError):
-            self._call(lambda: self._s3.abort_multipart_upload(**self._at))
+            self._call(self._s3.abort_multipart_upload, **self._at)
 
 
 def _proof(file: HubFile) -> dict[str, str]:

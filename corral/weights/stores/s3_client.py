@@ -66,12 +66,12 @@ class S3Session:
             ) from None
         self._name = f"{settings.url} at {self.client.meta.endpoint_url}"
 
-    def call(self, request: Callable[[], Result]) -> Result:
+    def call(self, request: Callable[..., Result], **fields: Any) -> Result:
         """Run `request`, again if need be. Only Corral's own errors come out."""
 
         def attempt() -> Result:
             try:
-                result = request()
+                result = request(**fields)
             except boto.ClientError as error:
                 self._has_answered = True
                 raise self._answered(error) from None
@@ -84,15 +84,16 @@ class S3Session:
 
     def send(self, operation: Callable[..., Result], content: memoryview, **fields: Any) -> Result:
         """Write `content` with a checksum, so that the store refuses it if it arrives changed."""
+
+        def request(**checksum: str) -> Result:
+            return operation(Body=_Body(content), **checksum, **fields)
+
         if self._takes_crc:
             crc = base64.b64encode(crc32(content).to_bytes(4)).decode()
             with suppress(_NotUnderstoodError):
-                return self.call(
-                    lambda: operation(Body=_Body(content), ChecksumCRC32=crc, **fields)
-                )
+                return self.call(request, ChecksumCRC32=crc)
         self._takes_crc = False  # Every store takes MD5, which costs far more CPU.
-        md5 = _md5(content)
-        return self.call(lambda: operation(Body=_Body(content), ContentMD5=md5, **fields))
+        return self.call(request, ContentMD5=_md5(content))
 
     def _answered(self, error: boto.ClientError) -> Exception:
         code = error.response.get("Error", {}).get("Code", "")
