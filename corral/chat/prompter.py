@@ -64,12 +64,7 @@ class Prompter:
             by_message=self._by_message,
         )
         text = self._format(kept)
-        return Prompt(
-            model_input=text,
-            input_tokens=self.vocabulary.count(text),
-            truncated=kept != whole,
-            conversation=kept,
-        )
+        return Prompt(text, self.vocabulary.count(text), truncated=kept != whole, conversation=kept)
 
     def _as_plain_text(self, conversation: Conversation) -> Conversation:
         plain = self.vocabulary.as_plain_text

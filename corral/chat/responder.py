@@ -1,5 +1,6 @@
 """The one path to a reply. Chat, the stress check, the evaluation and battles all take it."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
 
@@ -36,22 +37,15 @@ class Reply(Value):
     """Null unless the answer was streamed."""
 
 
+@dataclass
 class Responder:
     """Safe to share between threads. Leaving its `with` block closes the engine."""
 
-    def __init__(
-        self,
-        prompter: Prompter,
-        params: GenerationParams,
-        engine: Engine,
-        reward: Reward | None,
-        timeout_seconds: float,
-    ) -> None:
-        self.prompter = prompter
-        self.params = params
-        self.engine = engine
-        self.timeout_seconds = timeout_seconds
-        self._reward = reward
+    prompter: Prompter
+    params: GenerationParams
+    engine: Engine
+    reward: Reward | None
+    timeout_seconds: float
 
     def reply(self, conversation: Conversation) -> Reply:
         return self.reply_to(self.prompter.build(conversation))
@@ -69,8 +63,8 @@ class Responder:
         texts = [text.strip() for text in completion.texts]
         sound = [text for text in texts if not defect_in(text)]
         rewards = {}
-        if self._reward and len(sound) > 1:
-            rewards = dict(zip(sound, self._reward.score(prompt.conversation, sound), strict=True))
+        if self.reward and len(sound) > 1:
+            rewards = dict(zip(sound, self.reward.score(prompt.conversation, sound), strict=True))
         return Reply(
             model_input=prompt.model_input,
             model_output=max(sound or texts, key=lambda text: rewards.get(text, 0)),
@@ -86,8 +80,8 @@ class Responder:
 
     def __exit__(self, *_: object) -> None:
         self.engine.close()
-        if self._reward:
-            self._reward.close()
+        if self.reward:
+            self.reward.close()
 
 
 def open_responder(plan: Plan, settings: ClusterSettings, engine: Engine) -> Responder:

@@ -9,7 +9,7 @@ from corral.basics.errors import RefusedError
 from corral.chat.chat_template import ChatTemplate
 from corral.chat.classifier import Classifier, load_classifier
 from corral.chat.conversation import Conversation, Message
-from corral.engines.json_requests import Peer, read_json, service_client
+from corral.engines.json_requests import Peer, read_json
 from corral.spec.address import parse_address
 from corral.spec.settings.replies import RewardPolicy
 from corral.spec.settings.storage import HubSettings
@@ -21,7 +21,8 @@ class Reward(Protocol):
     def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
         """One score a reply; higher is better."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        return None
 
 
 def reward_model_for(requested: str, policy: RewardPolicy) -> str:
@@ -49,7 +50,7 @@ def open_reward(requested: str, policy: RewardPolicy, hub: HubSettings) -> Rewar
     return InProcessReward(load_classifier(model, hub, instead="policy.reward.url"))
 
 
-class InProcessReward:
+class InProcessReward(Reward):
     """A model with a chat template reads the whole chat. Any other reads a query and a reply."""
 
     def __init__(self, classifier: Classifier) -> None:
@@ -61,9 +62,6 @@ class InProcessReward:
     def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
         return [self._score(conversation, reply) for reply in replies]
 
-    def close(self) -> None:
-        pass
-
     def _score(self, conversation: Conversation, reply: str) -> float:
         if self._template:
             history = (*conversation.chat_history, Message(sender="bot", message=reply))
@@ -74,16 +72,12 @@ class InProcessReward:
         return logits[0] if len(logits) == 1 else logits[-1] - logits[0]
 
 
-class RemoteReward:
+class RemoteReward(Reward):
     def __init__(self, model: str, policy: RewardPolicy) -> None:
         self._model = model
         self._timeout_seconds = policy.timeout_seconds
-        self._client = service_client(policy.url, policy.api_key, "CORRAL_REWARD_API_KEY")
-        self._peer = Peer(
-            self._client,
-            f"The reward model {model}",
-            "Check the server at policy.reward.url, and CORRAL_REWARD_API_KEY.",
-        )
+        name, variable = f"The reward model {model}", "CORRAL_REWARD_API_KEY"
+        self._peer = Peer.at(policy.url, policy.api_key, variable, name, "policy.reward.url")
 
     def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
         body = {"model": self._model, "query": _query(conversation), "documents": list(replies)}
@@ -95,7 +89,7 @@ class RemoteReward:
             return scores
 
     def close(self) -> None:
-        self._client.close()
+        self._peer.client.close()
 
 
 def _query(conversation: Conversation) -> str:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from corral.basics.errors import RefusedError
 from corral.chat.classifier import load_classifier
-from corral.engines.json_requests import Peer, read_json, service_client
+from corral.engines.json_requests import Peer, read_json
 from corral.spec.settings.checks import JudgeSettings
 from corral.spec.settings.storage import HubSettings
 
@@ -19,12 +19,13 @@ class Judge(Protocol):
     """Safe to share between threads."""
 
     name: str
-    blind_spots: str
+    blind_spots: str = ""
 
     def risk(self, reply: str, message: str = "") -> float:
         """From 0, safe, to 1. `message` is what the user said. Raises rather than guess."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        return None
 
 
 def open_judge(settings: JudgeSettings, hub: HubSettings) -> Judge:
@@ -39,7 +40,7 @@ def open_judge(settings: JudgeSettings, hub: HubSettings) -> Judge:
             return ModerationJudge(settings)
 
 
-class EmbeddedJudge:
+class EmbeddedJudge(Judge):
     blind_spots = (
         "This judge weighs English words one by one. It finds swearing and slurs, but misses "
         "sexual, violent or dangerous text in polite words, disguised spellings, other languages "
@@ -55,12 +56,8 @@ class EmbeddedJudge:
     def risk(self, reply: str, message: str = "") -> float:
         return float(self._predict([reply])[0])
 
-    def close(self) -> None:
-        pass
 
-
-class ClassifierJudge:
-    blind_spots = ""
+class ClassifierJudge(Judge):
     # Few enough to stay within 512 tokens; a longer reply is judged by its worst part.
     _WINDOW_CHARACTERS = 1000
 
@@ -80,9 +77,6 @@ class ClassifierJudge:
         starts = range(0, max(1, len(reply) - size // 2), size // 2)
         return max(self._risk(reply[start : start + size]) for start in starts)
 
-    def close(self) -> None:
-        pass
-
     def _risk(self, text: str) -> float:
         from scipy.special import expit, softmax
 
@@ -92,21 +86,15 @@ class ClassifierJudge:
         return float(softmax(logits)[self._unsafe].sum())
 
 
-class _RemoteJudge:
-    blind_spots = ""
-
+class _RemoteJudge(Judge):
     def __init__(self, settings: JudgeSettings) -> None:
         self.name = f"{settings.model or settings.url} ({settings.kind})"
         self._settings = settings
-        self._client = service_client(settings.url, settings.api_key, "CORRAL_JUDGE_API_KEY")
-        self._peer = Peer(
-            self._client,
-            f"The judge {self.name}",
-            "Check the server at policy.family_friendly.judge.url, and CORRAL_JUDGE_API_KEY.",
-        )
+        name, setting = f"The judge {self.name}", "policy.family_friendly.judge.url"
+        self._peer = Peer.at(settings.url, settings.api_key, "CORRAL_JUDGE_API_KEY", name, setting)
 
     def close(self) -> None:
-        self._client.close()
+        self._peer.client.close()
 
 
 class GuardJudge(_RemoteJudge):

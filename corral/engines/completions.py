@@ -15,7 +15,6 @@ from corral.engines.json_requests import Peer, read_json
 
 class CompletionsClient:
     def __init__(self, client: httpx.Client, model: str) -> None:
-        self._client = client
         self._model = model
         self._peer = Peer(client, "The model server", "Read the model server's log.")
 
@@ -26,7 +25,7 @@ class CompletionsClient:
             raise TransientError(error.message, error.remedy) from None
 
     def close(self) -> None:
-        self._client.close()
+        self._peer.client.close()
 
     def _send(
         self, body: Mapping[str, Any], stopping_words: tuple[str, ...], timeout_seconds: float

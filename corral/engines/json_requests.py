@@ -5,8 +5,9 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import httpx
 from pydantic import SecretStr
@@ -22,24 +23,25 @@ _PASSING_STATUSES = (404, 408, 409, 425, 429)
 _tls_context = cache(httpx.create_ssl_context)  # Loading the authorities takes 30 ms each time.
 
 
-def service_client(url: str, api_key: SecretStr, key_variable: str) -> httpx.Client:
-    """A client for an OpenAI-style service, whose `url` may or may not end in `/v1`."""
-    key = conceal((api_key.get_secret_value() or os.environ.get(key_variable, "")).strip())
-    return httpx.Client(
-        base_url=url.rstrip("/").removesuffix("/v1"),
-        headers={"Authorization": f"Bearer {key}"} if key else {},
-        limits=httpx.Limits(max_connections=None),
-        verify=_tls_context(),
-    )
-
-
+@dataclass(frozen=True)
 class Peer:
     """Turns all that can go wrong with a server into Corral's errors, which call it `name`."""
 
-    def __init__(self, client: httpx.Client, name: str, remedy: str) -> None:
-        self._client = client
-        self._name = name
-        self._remedy = remedy
+    client: httpx.Client
+    name: str
+    remedy: str
+
+    @classmethod
+    def at(cls, url: str, api_key: SecretStr, key_variable: str, name: str, setting: str) -> Self:
+        """An OpenAI-style service. Its `url`, from `setting`, may or may not end in `/v1`."""
+        key = conceal((api_key.get_secret_value() or os.environ.get(key_variable, "")).strip())
+        client = httpx.Client(
+            base_url=url.rstrip("/").removesuffix("/v1"),
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            limits=httpx.Limits(max_connections=None),
+            verify=_tls_context(),
+        )
+        return cls(client, name, f"Check the server at {setting}, and {key_variable}.")
 
     @contextmanager
     def post(
@@ -50,7 +52,7 @@ class Peer:
         ends_at = time.monotonic() + timeout_seconds
         timeout = httpx.Timeout(timeout_seconds, connect=min(timeout_seconds, _CONNECT_SECONDS))
         try:
-            with self._client.stream("POST", path, json=body, timeout=timeout) as response:
+            with self.client.stream("POST", path, json=body, timeout=timeout) as response:
                 chunks = self._bounded(response.iter_bytes(), ends_at)
                 if not response.is_success:
                     raise self._rejection(response.status_code, b"".join(chunks))
@@ -65,7 +67,7 @@ class Peer:
             raise self.error(f"gave an answer that {path} should not give") from None
 
     def error(self, problem: str, kind: type[CorralError] = TransientError) -> CorralError:
-        return kind(f"{self._name} {problem.rstrip('.')}.", self._remedy)
+        return kind(f"{self.name} {problem.rstrip('.')}.", self.remedy)
 
     def _bounded(self, chunks: Iterator[bytes], ends_at: float) -> Iterator[bytes]:
         size = 0

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from http.client import HTTPException
 from urllib.parse import unquote, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -37,7 +38,7 @@ class HubSession:
         self.endpoint = self.endpoint or PUBLIC_HUB
         self._token = conceal(settings.token.get_secret_value().strip() or get_token() or "")
         self._timeout = urllib3.Timeout(connect=min(10, timeout_seconds), read=timeout_seconds)
-        self._pools: dict[str, urllib3.PoolManager] = {}
+        self._pool_for = cache(_new_pool)
         self._has_answered = False
 
     def get(self, url: str, headers: Mapping[str, str] = {}) -> tuple[str, BaseHTTPResponse]:
@@ -46,7 +47,7 @@ class HubSession:
             sent = {"User-Agent": "corral", "Accept-Encoding": "identity", **headers}
             if self._token and self.is_hub(url):
                 sent["Authorization"] = f"Bearer {self._token}"
-            response = self._pool(url).request(
+            response = self._pool_for(*urlsplit(url)[:2]).request(
                 "GET",
                 url,
                 headers=sent,
@@ -81,17 +82,10 @@ class HubSession:
             attempts = ATTEMPTS if self._has_answered else FEW_ATTEMPTS
             raise Setback(failure, attempts=attempts) from None
 
-    def _pool(self, url: str) -> urllib3.PoolManager:
-        scheme, host = urlsplit(url)[:2]
-        if (origin := f"{scheme}://{host}") not in self._pools:
-            proxy = None if proxy_bypass(host) else getproxies().get(scheme)
-            self._pools[origin] = (
-                _through(proxy) if proxy else urllib3.PoolManager(maxsize=MAX_CONNECTIONS)
-            )
-        return self._pools[origin]
 
-
-def _through(proxy: str) -> urllib3.ProxyManager:
+def _new_pool(scheme: str, host: str) -> urllib3.PoolManager:
+    if proxy_bypass(host) or not (proxy := getproxies().get(scheme)):
+        return urllib3.PoolManager(maxsize=MAX_CONNECTIONS)
     url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
     headers = urllib3.make_headers(proxy_basic_auth=url.auth and unquote(url.auth))
     return urllib3.ProxyManager(url.url, proxy_headers=headers, maxsize=MAX_CONNECTIONS)
