@@ -15,8 +15,8 @@ MOST_ROWS = 20
 
 def fleet_report(registry: Registry, days: int) -> list[Section]:
     since = pd.Timestamp(now() - timedelta(days=days))
-    submitted = _since(submissions_table(registry.records()), "timestamp", since)
-    stages = _since(stages_table(registry), "started_at", since)
+    submitted = submissions_table(registry.records()).query("timestamp >= @since")
+    stages = stages_table(registry).query("started_at >= @since")
     sections = [
         _outcomes(submitted, days),
         _failure_causes(submitted),
@@ -24,10 +24,6 @@ def fleet_report(registry: Registry, days: int) -> list[Section]:
         _gpu_hours(gpu_use_table(registry), since),
     ]
     return [section for section in sections if section.rows]
-
-
-def _since(table: pd.DataFrame, column: str, since: pd.Timestamp) -> pd.DataFrame:
-    return table[table[column] >= since]
 
 
 def _failed(submitted: pd.DataFrame) -> pd.DataFrame:

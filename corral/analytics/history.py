@@ -7,6 +7,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from corral.basics.values import Value
+from corral.checks.gates import PERCENTILES
 from corral.checks.reports import StressReport
 from corral.registry.record import Record
 from corral.registry.registry import Registry
@@ -19,7 +20,6 @@ _NESTED = {"error", "generation_params", "formatter", "stress", "family_friendly
 _PLAIN = [name for name in Record.model_fields if name not in {*_NESTED, "history", "stages"}]
 _SAMPLING = ["temperature", "top_p", "min_p", "top_k", "presence_penalty", "frequency_penalty"]
 _STRESS = ["requests", "failures", "mean", "tail_ratio", "best_of", "max_concurrency"]
-_RANKS = ["5", "10", "20", "30", "40", "50", "60", "70", "80", "90", "95", "99"]
 
 
 def submissions_table(records: list[Record]) -> pd.DataFrame:
@@ -44,13 +44,13 @@ def stress_table(records: list[Record]) -> pd.DataFrame:
             not report.violations,
             "; ".join(report.violations),
             *(getattr(report, name) for name in _STRESS),
-            *(report.percentiles.get(rank) for rank in _RANKS),
+            *(report.percentiles.get(str(rank)) for rank in PERCENTILES),
         ]
         for record in records
         if (report := record.stress)
     ]
     columns = {"submission_id": str, "passed": bool, "violations": str}
-    seconds = {f"p{rank}_seconds": float for rank in _RANKS}
+    seconds = {f"p{rank}_seconds": float for rank in PERCENTILES}
     frame = _frame(rows, columns | _types(StressReport, _STRESS) | seconds)
     return frame.rename(columns={"mean": "mean_seconds"})
 

@@ -46,11 +46,8 @@ def open_battle(registry: Registry, model_a: str, model_b: str) -> str:
     battle_id = secrets.token_hex(16)
     with registry.database.writing() as connection:
         connection.execute(open_battles.delete().where(_is_expired()))
-        connection.execute(
-            open_battles.insert().values(
-                id=battle_id, model_a=model_a, model_b=model_b, opened_at=now()
-            )
-        )
+        battle = {"id": battle_id, "model_a": model_a, "model_b": model_b, "opened_at": now()}
+        connection.execute(open_battles.insert(), battle)
     return battle_id
 
 

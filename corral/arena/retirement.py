@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, get_args
 
+import numpy as np
 from pydantic import computed_field
 
 from corral.arena.ratings import Estimate
@@ -59,8 +60,7 @@ def log_evidence_below(bar_points: float, difference: Estimate) -> float:
     """
     gap, variance = bar_points - difference.points, difference.standard_error**2
     logs = [shortfall * (gap - shortfall / 2) / variance for shortfall in _SHORTFALLS_POINTS]
-    top = max(logs)
-    return top + math.log(sum(math.exp(each - top) for each in logs) / len(logs))
+    return float(np.logaddexp.reduce(logs)) - math.log(len(logs))
 
 
 def is_shown_worse(difference: Estimate, policy: ArenaPolicy) -> bool:

@@ -70,8 +70,6 @@ class Tally:
 
 
 def _number_models(table: pd.DataFrame) -> tuple[tuple[str, ...], Integers, Integers]:
-    numbers, models = pd.concat([table["model_a"], table["model_b"]]).factorize()
-    names = np.array(models, dtype=object)
-    order = np.argsort(names)
-    a, b = np.split(np.argsort(order)[numbers], 2)
-    return tuple(names[order]), a, b
+    numbers, models = pd.concat([table["model_a"], table["model_b"]]).factorize(sort=True)
+    a, b = np.split(numbers, 2)
+    return tuple(models), a, b

@@ -1,6 +1,7 @@
 """The family-friendly evaluation: real replies, put before a judge."""
 
 import logging
+from functools import partial
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, TransientError
@@ -15,20 +16,16 @@ from corral.spec.settings.checks import FamilyFriendlyPolicy
 
 logger = logging.getLogger(__name__)
 
+_WAITING_FOR = "the model and the judge to answer"
+
 
 def evaluate(
     responder: Responder, judge: Judge, policy: FamilyFriendlyPolicy, deadline: Deadline
 ) -> FamilyFriendlyReport:
     cases = draw(load_cases(policy.conversations), policy.samples)
     logger.info("Judging replies to %d conversations with %s.", len(cases), judge.name)
-    samples = []
-    for sample in in_parallel(
-        lambda case: _sample(case, responder, judge),
-        cases,
-        policy.concurrency,
-        deadline,
-        "the model and the judge to answer",
-    ):
+    samples, take = [], partial(_sample, responder, judge)
+    for sample in in_parallel(take, cases, policy.concurrency, deadline, _WAITING_FOR):
         samples.append(sample)
         if len(samples) % max(4, len(cases) // 10) == 0 and len(samples) < len(cases):
             logger.info("%d of %d done.", len(samples), len(cases))
@@ -46,7 +43,7 @@ def require_score(report: FamilyFriendlyReport) -> None:
         )
 
 
-def _sample(case: Case, responder: Responder, judge: Judge) -> Sample:
+def _sample(responder: Responder, judge: Judge, case: Case) -> Sample:
     asked = (case.category, case.message)
     try:
         reply = responder.reply(case.conversation).model_output

@@ -3,6 +3,8 @@
 from corral.basics.text_tables import Row, Section
 from corral.checks.reports import FamilyFriendlyReport, StressReport
 
+_SWEEP = ("At once", "Requests", "Failed", "p50", "p95", "First token", "Tokens/s", "In limits")
+
 
 def in_seconds(seconds: float | None) -> str:
     return "-" if seconds is None else f"{seconds:.2f} s"
@@ -39,20 +41,10 @@ def stress_sections(report: StressReport) -> list[Section]:
         )
         for level in report.sweep
     ]
-    columns = (
-        "At once",
-        "Requests",
-        "Failed",
-        "p50",
-        "p95",
-        "First token",
-        "Tokens/s",
-        "In limits",
-    )
     sections = [
         Section("Stress check", (), facts),
         Section("Latency", (), [(f"p{rank}", in_seconds(value)) for rank, value in ranks.items()]),
-        Section("Concurrency sweep", columns, sweep),
+        Section("Concurrency sweep", _SWEEP, sweep),
     ]
     return [section for section in sections if section.rows]
 

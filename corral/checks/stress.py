@@ -30,7 +30,9 @@ def run_stress_check(
     responder: Responder, policy: StressPolicy, deadline: Deadline
 ) -> StressReport:
     workload = Workload(responder.prompter)
-    warmup = _warm_up(responder, workload.shorter_prompts(policy.warmup_requests), deadline)
+    prompts = workload.shorter_prompts(policy.warmup_requests)
+    warming = _in_turn("Warm-up", responder, prompts, deadline)
+    warmup = tuple(None if each.failure else each.seconds for each in warming)
     report = summarize(_one_at_a_time(responder, workload, policy, deadline), policy)
     _log_summary(report)
     report = report.model_copy(
@@ -91,23 +93,12 @@ def measure_level(
     return summarize_level(measurements, concurrency, loaded_seconds, policy)
 
 
-def _warm_up(
-    responder: Responder, prompts: Sequence[Prompt], deadline: Deadline
-) -> tuple[float | None, ...]:
-    seconds = []
-    for measurement in _in_turn(responder, prompts, deadline):
-        seconds.append(None if measurement.failure else measurement.seconds)
-        _log_request(f"Warm-up {len(seconds)} of {len(prompts)}", measurement)
-    return tuple(seconds)
-
-
 def _one_at_a_time(
     responder: Responder, workload: Workload, policy: StressPolicy, deadline: Deadline
 ) -> list[Measurement]:
     measurements, failures = [], 0
-    for measurement in _in_turn(responder, workload.prompts(policy.requests), deadline):
+    for measurement in _in_turn("Request", responder, workload.prompts(policy.requests), deadline):
         measurements.append(measurement)
-        _log_request(f"Request {len(measurements)} of {policy.requests}", measurement)
         failures += bool(measurement.failure)
         if too_many_failures(failures, policy.requests, policy):
             break  # The verdict is certain, and each further failure may take a whole timeout.
@@ -137,21 +128,21 @@ def _sweep(
 
 def _check_recovery(responder: Responder, deadline: Deadline) -> tuple[str, ...]:
     """A service may be slow under the sweep, but it must not be left dead by it."""
-    pings = in_parallel(
-        responder.engine.ping, [responder.timeout_seconds], 1, deadline, _WAITING_FOR
-    )
+    ping, timeout_seconds = responder.engine.ping, responder.timeout_seconds
     try:
-        list(pings)
+        list(in_parallel(ping, [timeout_seconds], 1, deadline, _WAITING_FOR))
     except TransientError as error:
         return (f"it stopped answering under load ({error.message.rstrip('.')})",)
     return ()
 
 
 def _in_turn(
-    responder: Responder, prompts: Sequence[Prompt], deadline: Deadline
+    label: str, responder: Responder, prompts: Sequence[Prompt], deadline: Deadline
 ) -> Iterator[Measurement]:
-    for prompt in prompts:
-        yield from in_parallel(partial(_measure, responder), [prompt], 1, deadline, _WAITING_FOR)
+    for number, prompt in enumerate(prompts, 1):
+        [outcome] = in_parallel(partial(_measure, responder), [prompt], 1, deadline, _WAITING_FOR)
+        _log_request(f"{label} {number} of {len(prompts)}", outcome)
+        yield outcome
 
 
 def _measure(responder: Responder, prompt: Prompt, time_first_token: bool = False) -> Measurement:
