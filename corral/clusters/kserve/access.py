@@ -1,8 +1,6 @@
 """Reaching a model: inside the cluster, through its ingress, or through the API server."""
 
 import ssl
-from collections.abc import Generator
-from typing import Any
 
 import httpx
 
@@ -37,6 +35,15 @@ def open_engine(api: Api, endpoint: Endpoint) -> Engine:
 
 def _through_api_server(api: Api, name: str) -> httpx.Client:
     configuration = api.configuration
+
+    def authorize(request: httpx.Request) -> httpx.Request:
+        # Asked for each time, because tokens expire and the client then renews them.
+        if token := configuration.auth_settings().get("BearerToken"):
+            request.headers["Authorization"] = token["value"]
+        if configuration.tls_server_name:
+            request.extensions["sni_hostname"] = configuration.tls_server_name
+        return request
+
     context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
     if not configuration.verify_ssl:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
@@ -45,22 +52,9 @@ def _through_api_server(api: Api, name: str) -> httpx.Client:
     path = api.path(Kind("Service", "services"), f"{name}-predictor:80/proxy")
     return httpx.Client(
         base_url=configuration.host + path,
-        auth=_KubeconfigAuth(configuration),
+        auth=authorize,
         verify=context,
         proxy=configuration.proxy,
         limits=_UNLIMITED,
         trust_env=False,
     )
-
-
-class _KubeconfigAuth(httpx.Auth):
-    def __init__(self, configuration: Any) -> None:
-        self._configuration = configuration
-
-    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
-        # Asked for each time, because tokens expire and the client then renews them.
-        if token := self._configuration.auth_settings().get("BearerToken"):
-            request.headers["Authorization"] = token["value"]
-        if name := self._configuration.tls_server_name:
-            request.extensions["sni_hostname"] = name
-        yield request

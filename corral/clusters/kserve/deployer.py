@@ -7,14 +7,7 @@ from corral.basics.errors import CorralError, DeadlineError, PermanentError
 from corral.clusters.kserve import diagnosis
 from corral.clusters.kserve.access import open_engine
 from corral.clusters.kserve.api import SERVICE, Api, Object
-from corral.clusters.kserve.objects import (
-    Patience,
-    Waiting,
-    ensure,
-    pods_of,
-    poll,
-    still_there,
-)
+from corral.clusters.kserve.objects import Patience, Waiting, ensure, pods_of, poll, still_there
 from corral.engines.engine import Endpoint
 from corral.spec.plan import Owner
 

@@ -23,10 +23,6 @@ _SCRATCH = {"HOME": "/scratch", "TMPDIR": "/scratch"}
 _NODE_LABELS = {"nvidia": "nvidia.com/gpu.present", "amd": "feature.node.kubernetes.io/amd-gpu"}
 
 
-def job_name(owner: Owner) -> str:
-    return f"{owner.name}-uploader"
-
-
 def longest_name(namespace: str) -> int:
     """KServe accepts a longer name, then cannot form its host name and never starts it."""
     return min(48, 52 - len(namespace))
@@ -55,7 +51,7 @@ def render_job(plan: Plan, settings: ClusterSettings) -> str:
     buffer_gib = math.ceil(settings.store.buffer_mib / 1024)
     return render_template(
         (_TEMPLATES / "job.yaml.j2").read_text(),
-        name=job_name(plan.owner),
+        name=f"{plan.owner.name}-uploader",
         namespace=settings.namespace,
         labels=labels_for(plan.owner, "uploader"),
         deadline_seconds=math.ceil(settings.policy.deadlines.upload_seconds),
