@@ -7,17 +7,9 @@ from collections.abc import Callable
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, SupersededError, TransientError
-from corral.clusters.kserve import diagnosis
+from corral.clusters.kserve import diagnosis, objects
 from corral.clusters.kserve.api import EVENT, JOB, Api, Object
-from corral.clusters.kserve.objects import (
-    Patience,
-    Waiting,
-    ensure,
-    pods_of,
-    poll,
-    remove,
-    still_there,
-)
+from corral.clusters.kserve.objects import Patience, Waiting
 from corral.spec.plan import Owner
 from corral.weights.uploader import failure_in
 
@@ -32,15 +24,17 @@ def run_job(
 ) -> None:
     relay = LogRelay(api, lambda line: on_line(f"{body['metadata']['name']}: {line}"))
     try:
-        if failure := _follow(api, owner, ensure(api, JOB, body, deadline), relay, deadline):
+        if failure := _follow(
+            api, owner, objects.ensure(api, JOB, body, deadline), relay, deadline
+        ):
             raise failure
     except BaseException:
         try:
-            remove(api, owner, "uploader", Deadline(_REMOVAL_SECONDS, clock=deadline.clock))
+            objects.remove(api, owner, "uploader", Deadline(_REMOVAL_SECONDS, clock=deadline.clock))
         except CorralError as error:  # It must not take the place of the first cause.
             log.warning("The uploader Job is not removed yet. %s", error.message)
         raise
-    remove(api, owner, "uploader", Deadline(_REMOVAL_SECONDS, clock=deadline.clock))
+    objects.remove(api, owner, "uploader", Deadline(_REMOVAL_SECONDS, clock=deadline.clock))
 
 
 class LogRelay:
@@ -85,8 +79,8 @@ def _follow(
 
     def look() -> CorralError | Waiting | None:
         # The state is read before the log, so that a finished Job's log is whole.
-        job = still_there(api, JOB, known, deadline)
-        pod = next(iter(pods_of(api, owner, "uploader", deadline)), None)
+        job = objects.still_there(api, JOB, known, deadline)
+        pod = next(iter(objects.pods_of(api, owner, "uploader", deadline)), None)
         has_started = pod and pod["status"]["phase"] != "Pending"
         if pod and has_started:
             relay.catch_up(pod, deadline)
@@ -105,7 +99,7 @@ def _follow(
             return problem.error(())
         return Waiting(f"the Job {name} to finish" if has_started else diagnosis.progress(pod))
 
-    return poll(api, look, deadline)
+    return objects.poll(api, look, deadline)
 
 
 def _latest_warning(api: Api, job: Object, deadline: Deadline) -> str:
