@@ -24,9 +24,8 @@ def run_job(
 ) -> None:
     relay = LogRelay(api, lambda line: on_line(f"{body['metadata']['name']}: {line}"))
     try:
-        if failure := _follow(
-            api, owner, objects.ensure(api, JOB, body, deadline), relay, deadline
-        ):
+        job = objects.ensure(api, JOB, body, deadline)
+        if failure := _follow(api, owner, job, relay, deadline):
             raise failure
     except BaseException:
         try:

@@ -60,7 +60,7 @@ class S3Store:
 
     def read(self, key: str) -> bytes | None:
         with suppress(MissingError):
-            return self._call(self._s3.get_object, **self._at(key))["Body"].read()
+            return self._call(lambda: self._s3.get_object(**self._at(key))["Body"].read())
         return None
 
     def read_into(self, key: str, buffer: memoryview, start: int) -> None:
