@@ -1,5 +1,8 @@
 """A cluster's four blocks. Each takes its fields from the library's own settings."""
 
+import json
+from typing import Any
+
 from prefect.blocks.core import Block
 from pydantic import ConfigDict, Field
 
@@ -15,6 +18,18 @@ FORMAT = 1
 
 class _Versioned(Block):
     version: int = Field(FORMAT, description="The block's format. Leave it as it is.")
+
+    @classmethod
+    def model_json_schema(cls, *args: Any, **options: Any) -> dict[str, Any]:
+        """Tell each default in words: the editor would put a `default` over the saved value."""
+        schema = super().model_json_schema(*args, **options)
+        for model in (schema, *schema.get("definitions", {}).values()):
+            for field in model["properties"].values():
+                default = field.pop("default", None)
+                if default not in (None, "", []) and not isinstance(default, dict):
+                    told = f"{field.get('description', '')} Default: {json.dumps(default)}."
+                    field["description"] = told.strip()
+        return schema
 
 
 class HubBlock(_Versioned, HubSettings):
@@ -39,7 +54,11 @@ class PolicyBlock(_Versioned, Policy):
 
 
 class ClusterBlock(_Versioned, Compute):
-    """Where Corral runs models. Its name is what a submission gives as its cluster."""
+    """Where Corral runs models. Its name is what a submission gives as its cluster.
+
+    The form never shows which Hub, Store and Policy are in use, and leaving them empty keeps them.
+    Until you choose others, they are those with the cluster's name.
+    """
 
     model_config = _OPEN
     _block_type_name = "Corral Cluster"
@@ -47,3 +66,6 @@ class ClusterBlock(_Versioned, Compute):
     hub: HubBlock
     store: StoreBlock
     policy: PolicyBlock
+
+
+PARTS: dict[str, type[Block]] = {"hub": HubBlock, "store": StoreBlock, "policy": PolicyBlock}

@@ -5,19 +5,17 @@ from contextlib import contextmanager
 from typing import Any
 
 from prefect import get_client
-from prefect.blocks.core import Block
 from prefect.exceptions import ObjectNotFound
-from pydantic import SecretStr
+from pydantic import SecretStr, ValidationError
 
-from blocks.cluster import FORMAT, ClusterBlock, HubBlock, PolicyBlock, StoreBlock
+from blocks.cluster import FORMAT, PARTS, ClusterBlock
+from blocks.editor import MASK, with_parts
 from blocks.server import prefect_errors
-from corral.basics.documents import validate
+from corral.basics.documents import describe_problems, refusal
 from corral.basics.errors import NotFoundError, PermanentError
 from corral.basics.redaction import conceal
 from corral.registry.attempt import SettingsSnapshot
 from corral.spec.settings.cluster import LOCAL, ClusterSettings, secrets_in
-
-_PARTS: dict[str, type[Block]] = {"hub": HubBlock, "store": StoreBlock, "policy": PolicyBlock}
 
 
 def load_cluster(name: str) -> ClusterSettings:
@@ -45,10 +43,11 @@ def save_cluster(settings: ClusterSettings) -> None:
     """Replace the cluster's blocks, but keep the secrets that an operator entered in them."""
     fields = _given_saved_secrets(settings).model_dump(exclude={"name"})
     with prefect_errors():
-        for key, block_type in _PARTS.items():
+        for key, block_type in PARTS.items():
             fields[key] = block_type(**fields[key])
             fields[key].save(settings.name, overwrite=True)
         ClusterBlock(**fields).save(settings.name, overwrite=True)
+    _read(settings.name)  # Notes its new links before the editor can drop them.
 
 
 def save_local_if_missing() -> None:
@@ -76,9 +75,9 @@ def _read(name: str) -> dict[str, Any] | None:
             document = client.read_block_document_by_name(name, ClusterBlock.get_block_type_slug())
         except ObjectNotFound:
             return None
-    fields: dict[str, Any] = _without_bookkeeping(document.data) | {"name": name}
+        fields: dict[str, Any] = _without_bookkeeping(with_parts(client, document)) | {"name": name}
     versions = [
-        block.pop("version", FORMAT) for block in (fields, *(fields.get(key, {}) for key in _PARTS))
+        block.pop("version", FORMAT) for block in (fields, *(fields.get(key, {}) for key in PARTS))
     ]
     if max(versions) > FORMAT:
         raise PermanentError(f"A newer Corral saved the cluster {name}.", "Upgrade Corral.")
@@ -86,7 +85,11 @@ def _read(name: str) -> dict[str, Any] | None:
 
 
 def _checked(fields: Mapping[str, Any]) -> ClusterSettings:
-    settings = validate(ClusterSettings, fields, f"The saved cluster {fields['name']}")
+    try:
+        settings = ClusterSettings.read(fields)
+    except ValidationError as error:
+        problems = describe_problems(ClusterSettings, error.errors())
+        raise refusal(f"The saved cluster {fields['name']}", problems) from None
     for _, secret in secrets_in(settings):
         conceal(secret.get_secret_value())
     return settings
@@ -99,11 +102,11 @@ def _blocks() -> Iterator[Any]:
 
 
 def _without_bookkeeping(data: Mapping[str, Any]) -> dict[str, Any]:
-    """The UI saves a field that was cleared as null, which means its default."""
+    """The UI saves a field that was cleared as null, and can save its own mask. Both mean unset."""
     return {
         key: _without_bookkeeping(value) if isinstance(value, Mapping) else value
         for key, value in data.items()
-        if key != "block_type_slug" and value is not None
+        if key != "block_type_slug" and value not in (None, MASK)
     }
 
 

@@ -13,6 +13,7 @@ from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.exceptions import ObjectAlreadyExists
 from prefect.workers.process import ProcessWorker
 
+from blocks.editor import renew_forms
 from blocks.saved import save_local_if_missing
 from blocks.server import prefect_errors
 from corral.basics.errors import PermanentError
@@ -34,6 +35,7 @@ def register(registry: Registry) -> None:
             client.create_work_queue(
                 name, concurrency_limit=limit, priority=priority, work_pool_name=POOL
             )
+    renew_forms()
     save_local_if_missing()
     _deploy_all(registry.installation)
 

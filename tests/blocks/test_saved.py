@@ -3,6 +3,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from corral.basics.documents import merged
 from corral.basics.errors import NotFoundError, PermanentError, RefusedError
 from corral.registry.attempt import SettingsSnapshot
 from corral.spec.settings.cluster import LOCAL, ClusterSettings, read_cluster_file
@@ -78,3 +79,100 @@ def test_a_block_from_a_newer_corral_is_refused():
             load_cluster("newer")
     finally:
         ClusterBlock.delete("newer")
+
+
+@pytest.fixture
+def edit(prefect):
+    """Saves a block as the editor does: all that it was shown, masks and parts too, with changes.
+
+    The server is shared, so the blocks of each name that was edited are deleted afterwards.
+    """
+    names = set()
+
+    def edit(kind, name, **changes):
+        names.add(name)
+        path = f"{prefect.url}/block_types/slug/corral-{kind}/block_documents/name/{name}"
+        shown = httpx.get(path).raise_for_status().json()
+        body = {"data": merged(shown["data"], changes), "merge_existing_data": False}
+        httpx.patch(f"{prefect.url}/block_documents/{shown['id']}", json=body).raise_for_status()
+        return shown["id"]
+
+    yield edit
+    for block in prefect.find("block_documents", block_documents={"name": {"any_": [*names]}}):
+        httpx.delete(f"{prefect.url}/block_documents/{block['id']}").raise_for_status()
+
+
+def pinning(*pinned):
+    return {"arena": {"retirement": {"pinned": pinned}}}
+
+
+def test_a_cluster_that_lost_its_links_follows_the_blocks_of_its_name(edit):
+    from blocks.saved import load_cluster, save_cluster
+
+    save_cluster(ClusterSettings(name="detached", hub={"token": "a-token"}))
+    edit("cluster", "detached", gpu_budget=4)
+    edit("policy", "detached", **pinning("a_v1"))
+    edit("store", "detached", url="s3://moved")
+    fields = {"name": "detached", "hub": {"token": "a-token"}}
+
+    assert load_cluster("detached") == ClusterSettings(
+        **fields, gpu_budget=4, policy=pinning("a_v1"), store={"url": "s3://moved"}
+    )
+    save_cluster(ClusterSettings(name="detached"))
+    assert load_cluster("detached") == ClusterSettings(**fields)
+
+
+@pytest.mark.parametrize("seen_at", ["a read", "a start"])
+def test_a_link_to_another_name_outlasts_a_save_until_it_is_replaced(edit, seen_at):
+    from blocks.editor import renew_forms
+    from blocks.saved import load_cluster, save_cluster
+
+    def pinned():
+        return load_cluster("borrower").policy.arena.retirement.pinned
+
+    own = ClusterSettings(name="borrower", policy=pinning("own_v1"))
+    save_cluster(own)
+    save_cluster(ClusterSettings(name="lender"))
+    link = {"$ref": {"block_document_id": edit("policy", "lender", **pinning("lent_v1"))}}
+    edit("cluster", "borrower", policy=link)
+    if seen_at == "a read":
+        assert pinned() == ("lent_v1",)
+    else:
+        renew_forms()
+
+    edit("cluster", "borrower", gpu_budget=4)
+    edit("policy", "lender", **pinning("lent_v2"))
+    assert pinned() == ("lent_v2",)
+
+    save_cluster(own)
+    edit("cluster", "borrower", gpu_budget=4)
+    assert pinned() == ("own_v1",)
+
+
+def test_with_no_block_to_follow_the_editor_s_copy_stands_but_its_masks_are_no_secrets(edit):
+    from blocks.cluster import HubBlock
+    from blocks.saved import load_cluster, save_cluster
+
+    hub = {"endpoint": "http://hub.invalid"}
+    save_cluster(ClusterSettings(name="copied", hub=hub))
+    edit("cluster", "copied")
+    HubBlock.delete("copied")
+
+    assert load_cluster("copied") == ClusterSettings(name="copied", hub=hub)
+
+
+def test_unknown_fields_are_ignored_at_any_depth_but_wrong_values_are_refused(edit):
+    from blocks.saved import load_cluster, save_cluster
+
+    settings = ClusterSettings(name="novel", policy={"watch": ["acme/tiny"]})
+    save_cluster(settings)
+    for kind in ("hub", "store", "cluster"):
+        edit(kind, "novel", novel=1)
+    watch = [{"model_repo": "acme/tiny", "novel": 1}]
+    edit("policy", "novel", novel={"shares": [0.5]}, stress={"novel": 1}, watch=watch)
+    assert load_cluster("novel") == settings
+
+    edit("policy", "novel", stress={"requests": 0})
+    with pytest.raises(RefusedError, match="has a problem") as refusal:
+        load_cluster("novel")
+    assert "policy.stress.requests" in str(refusal.value)
