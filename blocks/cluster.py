@@ -1,6 +1,7 @@
 """A cluster's four blocks. Each takes its fields from the library's own settings."""
 
 import json
+from functools import cache
 from typing import Any
 
 from prefect.blocks.core import Block
@@ -20,7 +21,8 @@ class _Versioned(Block):
     version: int = Field(FORMAT, description="The block's format. Leave it as it is.")
 
     @classmethod
-    def model_json_schema(cls, *args: Any, **options: Any) -> dict[str, Any]:
+    @cache  # Prefect asks hundreds of times in one save, which would take seconds.
+    def model_json_schema(cls, *args: Any, **options: Any) -> dict[str, Any]:  # type: ignore[override]
         """Tell each default in words: the editor would put a `default` over the saved value."""
         schema = super().model_json_schema(*args, **options)
         for model in (schema, *schema.get("definitions", {}).values()):
@@ -67,5 +69,7 @@ class ClusterBlock(_Versioned, Compute):
     store: StoreBlock
     policy: PolicyBlock
 
+
+_Versioned.model_json_schema.cache_clear()  # Prefect also asks while a class is half built.
 
 PARTS: dict[str, type[Block]] = {"hub": HubBlock, "store": StoreBlock, "policy": PolicyBlock}
