@@ -1,0 +1,143 @@
+"""A home that the released Corral wrote, with a model still running, under today's commands."""
+
+import json
+import sqlite3
+import sys
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+
+from tests.fixtures.released import run_command
+from tests.standins.engine import REPLIES
+from tests.standins.models import tiny_model
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[1]
+NAME = "upgraded"
+RUNNING, RESTING = "acme-running_29394_v1", "acme-resting_48843_v1"
+ENGINE = [sys.executable, "-m", "tests.standins.engine", "--port=0", "--dialect=transformers"]
+CLUSTER = {
+    "name": NAME,
+    "gpu_budget": 3,
+    "local": {
+        "template": json.dumps({"command": ENGINE, "environment": {"PYTHONPATH": str(ROOT)}})
+    },
+    "policy": {
+        "stress": {"requests": 2, "warmup_requests": 0},
+        "family_friendly": {"samples": 2},
+        "reconcile": {"grace_seconds": 0},
+        "arena": {
+            "anchor": RESTING,
+            # Both models are due to go at once, and only the pin and the anchor keep them.
+            "retirement": {
+                "pinned": [RUNNING],
+                "idle_hours": 1e-9,
+                "retention_days": 1e-9,
+                "keep_deployed": 0,
+            },
+        },
+    },
+}
+
+
+@pytest.fixture
+def processes(home):
+    """Lists all that was started for this home and still runs."""
+
+    def processes():
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                environment = process.environ()
+                if "CORRAL_PROCESS" in environment and environment.get("CORRAL_HOME") == str(home):
+                    found.append(process)
+        return found
+
+    yield processes
+    for process in processes():
+        process.kill()
+
+
+@pytest.fixture
+def blocks(prefect):
+    """Lists the addresses of the cluster's blocks. The server is shared, so they go afterwards."""
+
+    def blocks():
+        found = prefect.find("block_documents", block_documents={"name": {"any_": [NAME]}})
+        return {
+            each["block_type"]["slug"]: f"{prefect.url}/block_documents/{each['id']}"
+            for each in found
+        }
+
+    yield blocks
+    for url in blocks().values():
+        httpx.delete(url).raise_for_status()
+
+
+def cut_to(old, new):
+    """`new` without the fields, at any depth, that `old` did not have."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: cut_to(old[key], value) for key, value in new.items() if key in old}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(cut_to, old, new))
+    return new
+
+
+def test_a_home_of_the_release_is_whole_after_an_upgrade(
+    released_tree, home, hub, blocks, processes, tmp_path
+):
+    from blocks.saved import load_cluster
+
+    old, new = partial(run_command, released_tree), partial(run_command, ROOT)
+    repos = {RUNNING: "acme/running", RESTING: "acme/resting"}
+
+    def weights():
+        return sorted(home.rglob("*.safetensors"))
+
+    file = tmp_path / "cluster.json"
+    file.write_text(json.dumps(CLUSTER))
+    configured = old("configure", file)
+    httpx.patch(blocks()["corral-hub"], json={"data": {"token": hub.token}}).raise_for_status()
+    for seed, (name, repo) in enumerate(repos.items()):
+        hub.publish(repo, tiny_model(tmp_path / repo, seed=seed), access="private")
+        assert old("deploy", repo, "--cluster", NAME)["submission_id"] == name
+    old("deactivate", RESTING)
+    records, logs = old("list"), {name: old("logs", name) for name in repos}
+    [server], stored = processes(), weights()
+    assert [record["status"] for record in records] == ["deployed", "inactive"]
+    assert len(stored) == 2
+    assert all(logs.values())
+    with closing(sqlite3.connect(home / "registry.db")) as registry:
+        assert registry.execute("SELECT * FROM alembic_version").fetchall() == [("0002",)]
+    for repo in repos.values():
+        hub.remove(repo)
+
+    assert cut_to(records, new("list")) == records
+    assert cut_to(logs, {name: new("logs", name) for name in repos}) == logs
+    saved = load_cluster(NAME)
+    assert saved.hub.token.get_secret_value() == hub.token
+    configured["hub"]["token"] = str(saved.hub.token)  # Its mask: it was entered afterwards.
+    assert cut_to(configured, saved.model_dump(mode="json")) == configured
+
+    report = new("reconcile")
+    assert (report["actions"], report["problems"]) == ([], [])
+    verdicts = new("auto-deactivate", "--dry-run")
+    spared = {each["submission_id"]: each["spared"] for each in verdicts}
+    assert spared == {RUNNING: "it is pinned", RESTING: "it is the anchor"}
+    assert new("chat", RUNNING, "Hello")["model_output"] in REPLIES
+    assert (processes(), weights()) == ([server], stored)
+    for name in repos:
+        assert new("verify", name, "--full")["checked"] == "hash"
+
+    assert new("redeploy", RESTING)["status"] == "deployed"
+    assert (len(processes()), weights()) == (2, stored)
+
+    for name in repos:
+        assert new("teardown", name)["status"] == "torndown"
+    assert processes() == []
+    assert [path for path in (home / "store").rglob("*") if path.is_file()] == []
