@@ -9,12 +9,11 @@ import statistics
 import subprocess
 import time
 
-from corral.arena.schema import battle_tallies
 from corral.engines.engine import Endpoint
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.lifecycle import Lifecycle
 from corral.registry.registry import Registry
-from corral.registry.schema import attempts, stages, status_changes, submissions
+from corral.registry.schema import attempts, battle_tallies, stages, status_changes, submissions
 from corral.spec.settings.cluster import LOCAL
 from corral.spec.submission import Submission
 from tests.fixtures.cli import CORRAL

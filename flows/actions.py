@@ -22,11 +22,10 @@ from corral.spec.plan import Owner, Plan
 from corral.spec.submission import Submission
 from corral.weights.stored import StoredSet
 from flows.cleanup import clean, cleanup
-from tasks.runtime.events import lifecycle_of
 from tasks.runtime.launch import is_on_worker, launch
 from tasks.runtime.logs import relaying_logs
 from tasks.runtime.policies import cluster_now
-from tasks.runtime.run import Run
+from tasks.runtime.run import Run, lifecycle_of
 
 _queueing = threading.Lock()  # Prefect on SQLite copes badly with runs created all at once.
 

@@ -6,8 +6,7 @@ from prefect import flow
 
 from tasks.delete_service import delete_service
 from tasks.delete_weights import delete_weights
-from tasks.runtime.events import lifecycle_of
-from tasks.runtime.run import Run, open_run
+from tasks.runtime.run import Run, lifecycle_of, open_run
 
 log = logging.getLogger("corral.flows")
 

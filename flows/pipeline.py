@@ -19,9 +19,8 @@ from flows.family_friendly import family_friendly
 from tasks.gpu_budget import claim_gpus
 from tasks.preflight import preflight
 from tasks.runtime.artifacts import publish_report
-from tasks.runtime.events import lifecycle_of
 from tasks.runtime.policies import follow_saved
-from tasks.runtime.run import Run, open_flow, open_run
+from tasks.runtime.run import Run, lifecycle_of, open_flow, open_run
 from tasks.start_service import start_service
 from tasks.stress_check import check_under_load
 from tasks.template import render_service

@@ -13,13 +13,12 @@ from blocks.saved import with_secrets
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError
 from corral.recovery.drift import confirmed, decide
-from corral.recovery.facts import Action, Reconciliation
+from corral.recovery.facts import Action, Reconciliation, reconciliation_sections
 from corral.recovery.liveness import forget, holding_run_lease, run_leases
-from corral.recovery.report import reconciliation_sections
 from corral.recovery.survey import take_survey
 from corral.registry.leases import TERM_SECONDS
 from corral.registry.registry import Registry
-from corral.spec.settings.reconcile import most_cautious
+from corral.spec.settings.policy import most_cautious
 from flows.repairs import repair
 from tasks.runtime.artifacts import publish
 from tasks.runtime.policies import follow_saved

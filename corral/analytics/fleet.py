@@ -5,8 +5,7 @@ from datetime import timedelta
 import pandas as pd
 
 from corral.analytics.history import gpu_hours, gpu_use_table, stages_table, submissions_table
-from corral.basics.charts import bar_chart
-from corral.basics.text_tables import Row, Section
+from corral.basics.text_tables import Row, Section, bar_chart
 from corral.registry.registry import Registry
 from corral.registry.schema import now
 

@@ -15,7 +15,7 @@ from corral.arena.ratings import MAX_MODELS, Flag, Rating, Ratings, rate
 from corral.arena.tally import Tally
 from corral.basics.errors import RefusedError
 from corral.basics.values import Value
-from corral.registry.eligibility import ineligible_reason
+from corral.registry.record import ineligible_reason
 from corral.registry.registry import Registry
 from corral.registry.schema import status_changes, submissions
 from corral.spec.settings.arena import ArenaPolicy

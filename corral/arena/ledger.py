@@ -12,12 +12,11 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from corral.arena.battle_files import COLUMNS, read_battles, refuse_rows, results, with_every_id
-from corral.arena.schema import battle_tallies, battles, open_battles
 from corral.arena.tally import COUNTS, Tally
 from corral.basics.errors import ConflictError, NotFoundError, RefusedError
 from corral.basics.values import Value
 from corral.registry.registry import Registry
-from corral.registry.schema import Instant, now, submissions
+from corral.registry.schema import Instant, battle_tallies, battles, now, open_battles, submissions
 
 Winner = Literal["a", "b", "tie"]
 

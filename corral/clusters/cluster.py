@@ -9,8 +9,7 @@ from corral.basics.values import Value
 from corral.clusters.findings import Finding
 from corral.clusters.hardware_needs import HardwareNeeds
 from corral.engines.engine import Endpoint, Engine
-from corral.spec.fit import Fit
-from corral.spec.plan import Owner, Plan
+from corral.spec.plan import Fit, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.weight_sets import Recipe
 from corral.weights.stored import StoredSet

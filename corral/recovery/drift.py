@@ -6,7 +6,7 @@ from typing import get_args
 
 from corral.checks.safety import admits, reason_to_deactivate
 from corral.recovery.facts import Action, Case, ClusterListing, Kind, Run, Survey
-from corral.spec.settings.reconcile import ReconcilePolicy
+from corral.spec.settings.policy import ReconcilePolicy
 
 MAX_EVALUATIONS = 3
 """An evaluation that dies this often is what kills its run."""

@@ -1,4 +1,4 @@
-"""What `reconcile` knows when it decides, and what it decides."""
+"""What `reconcile` knows when it decides, what it decides, and how it reports that."""
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from corral.basics.text_tables import Row, Section
 from corral.basics.values import Value
 from corral.clusters.cluster import Resource
 from corral.registry.leases import Holder
@@ -128,3 +129,15 @@ class Reconciliation(Value):
     @property
     def succeeded(self) -> bool:
         return not self.problems and all(each.outcome != "failed" for each in self.actions)
+
+
+def reconciliation_sections(report: Reconciliation) -> list[Section]:
+    rows: list[Row] = [
+        (each.subject[:36], each.action, each.outcome, f"{each.reason} {each.note}".strip())
+        for each in report.actions
+    ]
+    sections = [
+        Section("Repairs", ("Subject", "Action", "Outcome", "Why"), rows),
+        Section("Not examined", (), [], "\n".join(report.problems)),
+    ]
+    return [section for section in sections if section.rows or section.listing]

@@ -11,8 +11,8 @@ from corral.basics.errors import ConflictError, Failure
 from corral.basics.redaction import redact
 from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.clusters import note_submitted_to, policy_of
-from corral.registry.eligibility import ineligible_reason
 from corral.registry.journal import mark_crashed
+from corral.registry.record import ineligible_reason
 from corral.registry.registry import Registry, superseded, unknown_submission
 from corral.registry.schema import attempts, id_series, now, stages, status_changes, submissions
 from corral.spec import ids

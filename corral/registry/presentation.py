@@ -3,8 +3,7 @@
 from dataclasses import replace
 from datetime import datetime
 
-from corral.basics.charts import bar_chart
-from corral.basics.text_tables import Row, Section
+from corral.basics.text_tables import Row, Section, bar_chart
 from corral.checks.presentation import (
     safety_sections,
     safety_summary,

@@ -12,9 +12,10 @@ from corral.basics.home import default_store
 from corral.basics.values import Value
 from corral.checks.reports import FamilyFriendlyReport, StressReport
 from corral.registry.schema import attempts, clusters, stages, status_changes, submissions
+from corral.spec.settings.arena import ArenaPolicy
 from corral.spec.settings.checks import JudgeIdentity
 from corral.spec.settings.replies import Formatter, GenerationParams
-from corral.spec.status import Status, StatusChange
+from corral.spec.status import LIVE, Status, StatusChange
 from corral.spec.submission import Quantization, Submission
 
 _PACIFIC = ZoneInfo("America/Los_Angeles")
@@ -154,3 +155,21 @@ def _is_stale(row: sa.Row[Any]) -> bool:
 def _where_now(uri: str, store_url: str) -> str:
     """The default store moves with CORRAL_HOME."""
     return uri if store_url else "/".join([default_store().as_uri(), *uri.split("/")[-4:]])
+
+
+def ineligible_reason(
+    policy: ArenaPolicy,
+    *,
+    status: Status,
+    ever_deployed: bool,
+    max_output_tokens: int,
+    num_battles: int,
+) -> str | None:
+    """Why a model has no rank on the leaderboard, if it has none."""
+    if max_output_tokens != policy.standard_output_tokens:
+        return f"max_output_tokens!={policy.standard_output_tokens}"
+    if not ever_deployed:
+        return "never deployed"
+    if status not in LIVE and num_battles < policy.min_battles:
+        return f"num_battles<{policy.min_battles}"
+    return None

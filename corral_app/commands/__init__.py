@@ -9,12 +9,12 @@ from cyclopts import App, Group, Parameter
 _COMMANDS = {
     "Deploy and retire": "deploy:deploy deploy:resubmit retire:deactivate deploy:redeploy "
     "retire:teardown",
-    "Look and talk": "records:list_ records:show records:logs chat:chat export:export chat:prompt",
+    "Look and talk": "records:list_ records:show records:logs chat:chat records:export chat:prompt",
     "Weights and checks": "checks:calibrate check:check check:render stage:stage checks:stress "
-    "verify:verify",
+    "checks:verify",
     "Battles and ratings": "leaderboard:auto_deactivate battles:battle battles:battles "
     "leaderboard:compare leaderboard:leaderboard",
-    "Operate": "up:up up:worker up:api configure:configure doctor:doctor reconcile:reconcile",
+    "Operate": "up:up up:worker up:api configure:configure configure:doctor reconcile:reconcile",
 }
 
 

@@ -1,12 +1,16 @@
-"""Saving a cluster file as blocks."""
+"""Setting a cluster up: saving its file as blocks, and testing it."""
 
 from pathlib import Path
 
+from rich.text import Text
+
+from corral.doctor import examine
 from corral.registry.registry import Registry
 from corral.spec.settings.cluster import read_cluster_file
-from corral_app.commands.options import Json
+from corral_app.clusters import resolve_cluster
+from corral_app.commands.options import Cluster, Json
 from corral_app.hosting.prefect_server import connect, note_saved_blocks
-from corral_app.terminal import print_result
+from corral_app.terminal import out, print_json, print_result, printable
 
 
 def configure(file: Path, /, *, json: Json = False, registry: Registry) -> None:
@@ -27,3 +31,20 @@ def configure(file: Path, /, *, json: Json = False, registry: Registry) -> None:
     follow_saved(registry, [settings.name])
     saved = f"Saved the cluster {settings.name}: its hub, store, policy and cluster blocks."
     print_result(json, settings, saved, f"Next: corral deploy MODEL --cluster {settings.name}")
+
+
+def doctor(*, cluster: Cluster = "local", json: Json = False) -> int:
+    """Test a cluster's set-up, and say how to fix what is wrong. It changes nothing."""
+    findings = examine(resolve_cluster(cluster))
+    if json:
+        print_json(findings)
+    else:
+        # Plain lines, because a table would break a command that the reader is to copy.
+        width = max(len(finding.check) for finding in findings)
+        for finding in findings:
+            mark = Text("ok  ", "green") if finding.ok else Text("FAIL", "bold red")
+            line = f"{finding.check:{width}}  {finding.message}"
+            if finding.fix:
+                line += f"\n{'':{width + 5}}  Fix: {finding.fix}"
+            out.print(mark, printable(line), soft_wrap=True)
+    return 0 if all(finding.ok for finding in findings) else 1

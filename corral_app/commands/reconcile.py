@@ -1,7 +1,6 @@
 """Repairing what crashes leave behind."""
 
-from corral.recovery.facts import Reconciliation
-from corral.recovery.report import reconciliation_sections
+from corral.recovery.facts import Reconciliation, reconciliation_sections
 from corral_app.commands.options import DryRun, Json
 from corral_app.hosting.prefect_server import connect
 from corral_app.terminal import print_result

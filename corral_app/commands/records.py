@@ -1,6 +1,7 @@
 """Commands that read the registry. They need neither Prefect nor a cluster."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -68,3 +69,24 @@ def logs(submission_id: Id, /, *, json: Json = False, registry: Registry) -> Non
     for line in lines:
         level = "" if line.level == "INFO" else f"{line.level}: "
         print(f"{in_utc(line.at)}  {level}{printable(line.message)}")
+
+
+def export(
+    folder: Path = Path("corral-export"),
+    /,
+    *,
+    format: Literal["csv", "parquet"] = "csv",
+    json: Json = False,
+    registry: Registry,
+) -> None:
+    """Write submissions, stage timings, stress results and GPU use as tables.
+
+    Args:
+        folder: Where to write them. An earlier export there is replaced.
+        format: CSV is safe to open in a spreadsheet.
+    """
+    from corral.analytics.export import export
+
+    written = export(registry, folder.expanduser(), format)
+    lines = [f"{path}: {rows:,} {'row' if rows == 1 else 'rows'}" for path, rows in written.items()]
+    print_result(json, [{"path": path, "rows": rows} for path, rows in written.items()], *lines)

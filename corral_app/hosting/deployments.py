@@ -18,7 +18,7 @@ from blocks.saved import save_local_if_missing
 from blocks.server import prefect_errors
 from corral.basics.errors import PermanentError
 from corral.registry.registry import Registry
-from tasks.runtime.labels import INSTALLATION_TAG
+from tasks.runtime.launch import INSTALLATION_TAG
 from tasks.runtime.runs import POOL
 
 # The most runs at once, in order of priority. Set only when the pool is new; then the UI rules.

@@ -15,7 +15,7 @@ from corral.registry.registry import Registry
 from corral.registry.schema import submissions
 from corral_app.terminal import at_end, err
 from flows import actions
-from tasks.runtime.events import lifecycle_of
+from tasks.runtime.run import lifecycle_of
 from tasks.runtime.runs import POOL
 
 STOP_SECONDS = 20

@@ -1,8 +1,11 @@
-"""Handing work to a worker."""
+"""Queueing and labelling runs, so that the UI can filter by submission, cluster and developer."""
 
+from contextlib import suppress
 from typing import Any, cast
 
+import httpx
 from prefect.client.schemas.objects import FlowRun
+from prefect.context import FlowRunContext
 from prefect.deployments import run_deployment
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import deployment as this_deployment
@@ -10,7 +13,6 @@ from prefect.runtime import deployment as this_deployment
 from blocks.server import prefect_errors
 from corral.basics.errors import PermanentError
 from corral.registry.attempt import Attempt
-from tasks.runtime.labels import tags_of
 
 
 def is_on_worker() -> bool:
@@ -47,3 +49,26 @@ def launch(
             "Start `corral worker` or `corral up`, or run `prefect deploy --all`.",
         ) from None
     return cast(FlowRun, run)
+
+
+INSTALLATION_TAG = "installation:"
+
+
+def tags_of(attempt: Attempt) -> list[str]:
+    return [
+        INSTALLATION_TAG + attempt.owner.installation,
+        f"submission:{attempt.owner.submission_id}",
+        f"cluster:{attempt.snapshot.settings.name}",
+        f"developer:{attempt.submission.developer_uid}",
+    ]
+
+
+def label_run(attempt: Attempt) -> None:
+    context = FlowRunContext.get()
+    if context and context.flow and context.flow_run:
+        with suppress(httpx.HTTPError):
+            context.client.update_flow_run(
+                context.flow_run.id,
+                name=f"{context.flow.name} {attempt.owner.submission_id}",
+                tags=sorted({*context.flow_run.tags, *tags_of(attempt)}),
+            )

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Any, Self
 
 from prefect.client.schemas.objects import State
+from prefect.events import emit_event
 from prefect.runtime import flow_run
 
 from blocks.saved import with_secrets
@@ -15,11 +16,13 @@ from corral.basics.clock import Deadline
 from corral.clusters.cluster import Cluster, open_cluster
 from corral.recovery.liveness import holding_run_lease
 from corral.registry.attempt import Attempt
+from corral.registry.lifecycle import Lifecycle
 from corral.registry.registry import Registry, open_registry
 from corral.spec.plan import Owner
 from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.status import StatusChange
 from tasks.runtime.artifacts import publish_report
-from tasks.runtime.labels import label_run
+from tasks.runtime.launch import label_run
 from tasks.runtime.logs import relaying_logs
 
 
@@ -71,3 +74,19 @@ def open_run(submission_id: str, token: str = "") -> Iterator[Run]:
             yield Run(registry, attempt.owner, held)
         finally:
             publish_report(registry, attempt.owner)
+
+
+def lifecycle_of(registry: Registry) -> Lifecycle:
+    """It emits a Prefect event for each change of status, for automations to act on."""
+    return Lifecycle(registry, on_change=_announce)
+
+
+def _announce(submission_id: str, change: StatusChange) -> None:
+    emit_event(
+        event=f"corral.submission.{change.status}",
+        resource={
+            "prefect.resource.id": f"corral.submission.{submission_id}",
+            "prefect.resource.name": submission_id,
+        },
+        payload=change.model_dump(mode="json"),
+    )

@@ -15,7 +15,7 @@ from prefect.states import Crashed
 from blocks.server import prefect_errors
 from corral.recovery.facts import Phase, Run
 from corral.registry.schema import now
-from tasks.runtime.labels import INSTALLATION_TAG
+from tasks.runtime.launch import INSTALLATION_TAG
 
 POOL = "corral"
 _PAGE = 200  # The most that the server gives.

@@ -19,8 +19,7 @@ from prefect.states import Completed
 
 from corral.basics.errors import CorralError, DeadlineError, Failure, TransientError
 from corral.basics.redaction import redact
-from tasks.runtime.events import lifecycle_of
-from tasks.runtime.run import Run
+from tasks.runtime.run import Run, lifecycle_of
 
 # Stages watch their own deadline, and can say what they were waiting for. Prefect's timeout
 # comes this much later, for a call that is stuck.

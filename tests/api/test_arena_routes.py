@@ -15,7 +15,7 @@ HELLO = {"chat_history": [{"sender": "user", "message": "Hello"}]}
 def enter(pipeline):
     """Adds a deployed model whose engine always says `reply`. All share one real deploy's plan."""
     plan = pipeline.registry.attempt(pipeline.deploy().submission_id).plan
-    from tasks.runtime.events import open_lifecycle
+    from tasks.runtime.run import open_lifecycle
 
     lifecycle, registry = open_lifecycle(), pipeline.registry
     lifecycle.deactivate(plan.owner.submission_id, "tester", "only its plan is needed")

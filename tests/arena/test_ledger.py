@@ -4,9 +4,8 @@ from datetime import timedelta
 import pytest
 
 from corral.arena.ledger import Imported, count_vote, import_battles, open_battle, read_pairs
-from corral.arena.schema import battles, open_battles
 from corral.basics.errors import ConflictError, NotFoundError, RefusedError
-from corral.registry.schema import now
+from corral.registry.schema import battles, now, open_battles
 
 pytestmark = pytest.mark.usefixtures("database_url")
 

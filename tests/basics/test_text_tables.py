@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from corral.basics.charts import bar_chart
-from corral.basics.text_tables import Section, as_markdown
+from corral.basics.text_tables import Section, as_markdown, bar_chart
 
 markup = st.lists(
     st.sampled_from([*"ab |`*_#\\\n", "```", "<img src=x>", "![a](b)", "&lt;", "~~", "---"])

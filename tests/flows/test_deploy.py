@@ -161,7 +161,7 @@ def test_a_transient_error_is_retried_and_a_cleanup_error_is_not_the_cause(pipel
 def test_a_submission_beyond_the_budget_waits_and_says_so(pipeline):
     from corral.registry.registry import Registry
     from flows.cleanup import cleanup
-    from tasks.runtime.events import lifecycle_of
+    from tasks.runtime.run import lifecycle_of
 
     first = pipeline.deploy(gpu_budget=1)
     second = pipeline.submit(gpu_budget=1)

@@ -9,7 +9,7 @@ from corral.recovery.facts import Case, ClusterListing, Run, StoreListing, Surve
 from corral.spec.plan import Owner
 from corral.spec.settings.checks import FamilyFriendlyPolicy
 from corral.spec.settings.cluster import LOCAL
-from corral.spec.settings.reconcile import ReconcilePolicy, most_cautious
+from corral.spec.settings.policy import ReconcilePolicy, most_cautious
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 JUST_NOW, LONG_AGO = NOW - timedelta(seconds=599), NOW - timedelta(seconds=600)

@@ -10,7 +10,7 @@ import pytest
 from corral.recovery.drift import decide
 from corral.recovery.survey import take_survey
 from corral.registry.schema import attempts, leases, metadata, now
-from corral.spec.settings.reconcile import ReconcilePolicy
+from corral.spec.settings.policy import ReconcilePolicy
 from corral.weights.stored import StoredSet
 from tests.fixtures.pipeline import kill_processes_of
 from tests.programs import wait_until

@@ -5,7 +5,6 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from pydantic import SecretStr
 
-import corral.arena.schema  # noqa: F401  (Adds its tables to the metadata.)
 from corral.registry.record import model_size
 from corral.registry.schema import attempts, metadata, submissions
 from corral.spec.settings.cluster import ClusterSettings

@@ -11,8 +11,7 @@ from corral.clusters.kserve.api import JOB, POD, SERVICE, Api
 from corral.clusters.kserve.fit import fit_gpus
 from corral.clusters.kserve.labels import INSTALLATION, ROLE, owner_of
 from corral.engines.engine import Endpoint, Engine
-from corral.spec.fit import Fit
-from corral.spec.plan import Owner, Plan
+from corral.spec.plan import Fit, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.weight_sets import Recipe
 from corral.weights.stored import StoredSet

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from corral.basics.errors import RefusedError
 from corral.checkpoints.recipes import GROUP_SIZES
 from corral.clusters.hardware_needs import GIB, HardwareNeeds, gib
-from corral.spec.fit import Fit
+from corral.spec.plan import Fit
 from corral.spec.settings.hardware import Gpu, PreflightPolicy
 
 log = logging.getLogger(__name__)

@@ -38,8 +38,7 @@ from corral.clusters.local.processes import Mark
 from corral.clusters.templates import render_template
 from corral.engines.engine import Endpoint, Engine
 from corral.engines.transformers import UNSUPPORTED_PARAMS, TransformersEngine
-from corral.spec.fit import Fit
-from corral.spec.plan import Owner, Plan
+from corral.spec.plan import Fit, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.weight_sets import MANIFEST_NAME, Recipe
 from corral.weights.quantize import require_quantizer

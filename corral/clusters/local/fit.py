@@ -10,7 +10,7 @@ import psutil
 
 from corral.basics.errors import RefusedError
 from corral.clusters.hardware_needs import GIB, PROCESS_BYTES, HardwareNeeds, gib
-from corral.spec.fit import Fit
+from corral.spec.plan import Fit
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 

@@ -10,9 +10,8 @@ from corral.basics.documents import merged, read_document, validate
 from corral.basics.errors import RefusedError
 from corral.basics.values import ANY_CASE, Value
 from corral.spec.settings.checks import LOCAL_DEFAULTS
-from corral.spec.settings.hardware import Gpu
+from corral.spec.settings.hardware import Gpu, LocalSettings
 from corral.spec.settings.kserve import KServeSettings
-from corral.spec.settings.local import LocalSettings
 from corral.spec.settings.policy import Policy
 from corral.spec.settings.storage import HubSettings, StoreSettings
 

@@ -1,4 +1,4 @@
-"""A cluster's hardware, and the policy for fitting models on it."""
+"""A cluster's hardware, this machine's server, and the policy for fitting models on them."""
 
 from typing import Annotated, Literal
 
@@ -46,3 +46,12 @@ class PreflightPolicy(Value):
     host_memory_per_gpu_gib: float = Field(8, gt=0, le=4096)
     """Host memory for each GPU's worker, besides the shard that it is loading."""
     formats: Formats = Formats()
+
+
+class LocalSettings(Value):
+    dtype: Annotated[Literal["float32", "bfloat16", "float16", "auto"], ANY_CASE] = "float32"
+    """On a CPU, float32 answers about three times as fast as a checkpoint's usual bfloat16."""
+    threads: int = Field(1, ge=1)
+    """Threads for each model server. More than there are idle cores makes it far slower."""
+    template: str = ""
+    """A Jinja2 launch specification to use instead of the built-in one: its text, not a path."""

@@ -1,6 +1,7 @@
 """Every limit that an operator may change."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -9,9 +10,26 @@ from corral.basics.values import Value
 from corral.spec.settings.arena import ArenaPolicy
 from corral.spec.settings.checks import FamilyFriendlyPolicy, StressPolicy
 from corral.spec.settings.hardware import PreflightPolicy
-from corral.spec.settings.reconcile import ReconcilePolicy
 from corral.spec.settings.replies import RewardPolicy
 from corral.spec.submission import Submission
+
+
+class ReconcilePolicy(Value):
+    """Clusters can share a store or a namespace, so the most cautious of their values apply."""
+
+    grace_seconds: float = Field(600, ge=0, le=30 * 86400)
+    """How long a run must have been silent, or something unaccounted for, before it is ended."""
+    max_deletions: int = Field(20, ge=0)
+    """The most submissions ended and orphans removed in one run. 0 only reports them."""
+
+
+def most_cautious(policies: Sequence[ReconcilePolicy]) -> ReconcilePolicy:
+    policies = policies or [ReconcilePolicy()]
+    return ReconcilePolicy(
+        grace_seconds=max(policy.grace_seconds for policy in policies),
+        max_deletions=min(policy.max_deletions for policy in policies),
+    )
+
 
 Watched = Annotated[
     Submission,
