@@ -4,7 +4,7 @@ from pathlib import Path
 
 from corral.basics.documents import names_a_file
 from corral.basics.errors import NotFoundError
-from corral.registry.attempt import Attempt
+from corral.registry.attempt import SettingsSnapshot
 from corral.spec.settings.cluster import LOCAL, ClusterSettings, read_cluster_file
 from corral_app.hosting.prefect_server import connect, may_have_blocks
 
@@ -28,11 +28,10 @@ def resolve_cluster(argument: str | None) -> ClusterSettings:
     )
 
 
-def settings_of(attempt: Attempt) -> ClusterSettings:
-    """The settings that an attempt began with, and the secrets that its blocks hold."""
-    if not attempt.snapshot.secrets:
-        return attempt.snapshot.settings
+def with_secrets(snapshot: SettingsSnapshot) -> ClusterSettings:
+    if not snapshot.secrets:
+        return snapshot.settings
     connect()
-    from blocks.saved import with_secrets
+    from blocks import saved
 
-    return with_secrets(attempt.snapshot)
+    return saved.with_secrets(snapshot)

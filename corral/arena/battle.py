@@ -12,7 +12,7 @@ from corral.basics.threads import in_parallel
 from corral.basics.values import Value
 from corral.chat.conversation import Conversation
 from corral.checks.safety import admits
-from corral.registry.attempt import Attempt, SettingsOf
+from corral.registry.attempt import AddSecrets, Attempt
 from corral.registry.deployed import responder_for
 from corral.registry.registry import Registry
 from corral.registry.schema import submissions
@@ -31,7 +31,7 @@ class Battle(Value):
     reply_b: str
 
 
-def hold_battle(registry: Registry, conversation: Conversation, settings_of: SettingsOf) -> Battle:
+def hold_battle(registry: Registry, conversation: Conversation, add_secrets: AddSecrets) -> Battle:
     """Ask two models at once.
 
     A model that fails to answer gives no battle, and another pair is tried. Otherwise a broken
@@ -41,7 +41,7 @@ def hold_battle(registry: Registry, conversation: Conversation, settings_of: Set
     failures: dict[str, CorralError] = {}
     for _ in range(MAX_PAIRS_TRIED):
         pair = choose_pair(entrants, SystemRandom())
-        asked = [(each, settings_of(each)) for each in map(registry.attempt, pair)]
+        asked = [(each, add_secrets(each.for_replies)) for each in map(registry.attempt, pair)]
         a, b = answers = list(in_parallel(lambda each: _answer(*each, conversation), asked))
         if isinstance(a, str) and isinstance(b, str):
             return Battle(battle_id=open_battle(registry, *pair), reply_a=a, reply_b=b)

@@ -15,7 +15,7 @@ from corral.basics.errors import CorralError
 from corral.clusters.cluster import open_cluster
 from corral.recovery.facts import Case, ClusterListing, Run, StoreListing, Survey
 from corral.recovery.liveness import run_leases
-from corral.registry.attempt import SettingsSnapshot
+from corral.registry.attempt import AddSecrets, SettingsSnapshot
 from corral.registry.registry import Registry
 from corral.registry.schema import attempts, now, submissions, weight_references
 from corral.spec.settings.cluster import LOCAL, ClusterSettings
@@ -27,7 +27,6 @@ REMEMBER_DAYS = 7
 
 ReadRuns = Callable[[Collection[str]], Mapping[str, Run]]
 """Every run that has not ended, and those with the given ids."""
-AddSecrets = Callable[[SettingsSnapshot], ClusterSettings]
 
 _IS_FINAL = submissions.c.status.in_(FINAL)
 _OPEN = submissions.c.status.in_(LIVE) | submissions.c.cleanup_pending
@@ -46,7 +45,7 @@ def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecret
             clusters.append(ClusterListing(snapshot.settings, *found))
     for snapshot in {_store_of(each): each for each in snapshots}.values():
         with _noting(problems, f"The store of {snapshot.settings.name}"):
-            stores.append(_list_store(registry, with_secrets(snapshot)))
+            stores.append(_list_store(registry, with_secrets(snapshot.needing("store"))))
     pending = registry.current_attempts(submissions.c.status == "pending")
     runs = read_runs([attempt.run_id for attempt in pending if attempt.run_id])
     present = run_leases(registry)

@@ -36,6 +36,11 @@ class SettingsSnapshot(Value):
             secrets=secrets,
         )
 
+    def needing(self, *sections: str) -> Self:
+        """Listing only the secrets of these sections."""
+        secrets = tuple(each for each in self.secrets if not set(each).isdisjoint(sections))
+        return self.model_copy(update={"secrets": secrets})
+
     def with_store_of(self, earlier: Self) -> Self:
         settings = self.settings.model_copy(update={"store": earlier.settings.store})
         return self.model_copy(update={"settings": settings})
@@ -75,9 +80,14 @@ class Attempt(Value):
         return snapshot.under_policy_of(self.cluster) if snapshot.from_blocks else snapshot
 
     @property
+    def for_replies(self) -> SettingsSnapshot:
+        for_best_of = ("hub", "reward") if self.submission.generation_params.choices > 1 else ()
+        return self.governing.needing("store", *for_best_of)
+
+    @property
     def is_live(self) -> bool:
         return self.is_current and self.status in LIVE
 
 
-SettingsOf = Callable[[Attempt], ClusterSettings]
-"""Gives an attempt's settings with their secrets, which only the blocks hold."""
+AddSecrets = Callable[[SettingsSnapshot], ClusterSettings]
+"""Reads the secrets that a snapshot lists from the blocks. With none, it needs no Prefect."""

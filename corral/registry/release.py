@@ -1,43 +1,40 @@
 """The rule for giving up a submission's weights. When in doubt, it deletes nothing."""
 
 from contextlib import suppress
-from typing import Literal
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError
-from corral.registry.attempt import Attempt, SettingsOf
+from corral.registry.attempt import AddSecrets, Attempt
 from corral.registry.registry import Registry
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.status import FINAL
 from corral.weights.stored import StoredSet
 
-Outcome = Literal[
-    "deleted the weights",
-    "no weights were staged",
-    "the weights are kept for a redeploy",
-    "another submission uses the same weights",
-]
+DELETED = "deleted the weights"
 
 
 def release_weights(
-    registry: Registry, ended: Attempt, settings_of: SettingsOf, deadline: Deadline
-) -> Outcome:
+    registry: Registry, ended: Attempt, add_secrets: AddSecrets, deadline: Deadline
+) -> str:
+    """Says what became of them."""
     if ended.plan is None:
         return "no weights were staged"
     if not (ended.is_current and ended.status in FINAL):
         return "the weights are kept for a redeploy"
-    stored, references = StoredSet.of(ended.plan, settings_of(ended)), registry.references
+    plan, references = ended.plan, registry.references
+
+    def copy_of(attempt: Attempt) -> StoredSet:
+        return StoredSet.of(plan, add_secrets(attempt.snapshot.needing("store")))
+
+    stored = copy_of(ended)
     references.drop(stored.digest, ended.owner.submission_id)
-    served_elsewhere = set()
-    for user in references.users(stored.digest):
-        with suppress(CorralError):
-            theirs = StoredSet.of(ended.plan, settings_of(registry.attempt(user)))
-            if stored.is_apart_from(theirs):
-                served_elsewhere.add(user)
-                continue
-        break
+    served_elsewhere: set[str] = set()
+    with suppress(CorralError):
+        users = references.users(stored.digest)
+        if all(stored.is_apart_from(copy_of(registry.attempt(user))) for user in users):
+            served_elsewhere = users
     if references.delete_if_unused(stored, deadline, served_elsewhere):
-        return "deleted the weights"
+        return DELETED
     return "another submission uses the same weights"
 
 

@@ -20,7 +20,7 @@ class Vote(Value):
 @router.post("/battles")
 def battle(conversation: Conversation, registry: OpenRegistry) -> Battle:
     """Blind replies from two deployed models, in random order."""
-    return hold_battle(registry, conversation, lambda each: with_secrets(each.snapshot))
+    return hold_battle(registry, conversation, with_secrets)
 
 
 @router.post("/battles/{battle_id}/vote")

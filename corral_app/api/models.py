@@ -67,7 +67,7 @@ def show(submission_id: str, registry: OpenRegistry) -> Record:
 def chat(submission_id: str, conversation: Conversation, registry: OpenRegistry) -> Reply:
     """One reply, through the model's formatter and best-of."""
     attempt = registry.attempt(submission_id)
-    with responder_for(attempt, with_secrets(attempt.snapshot)) as responder:
+    with responder_for(attempt, with_secrets(attempt.for_replies)) as responder:
         reply = responder.reply(conversation)
     registry.mark_used(attempt.owner)
     return reply

@@ -8,7 +8,7 @@ from cyclopts import App, Parameter
 from corral.basics.text_tables import Section
 from corral.chat.conversation import read_conversation
 from corral.registry.registry import Registry
-from corral_app.clusters import settings_of
+from corral_app.clusters import with_secrets
 from corral_app.commands.options import ConversationFile, Json
 from corral_app.terminal import err, print_result
 
@@ -32,7 +32,7 @@ def battle(
     """
     from corral.arena.battle import hold_battle
 
-    held = hold_battle(registry, read_conversation(conversation, message), settings_of)
+    held = hold_battle(registry, read_conversation(conversation, message), with_secrets)
     replies = Section("A", (), [], held.reply_a), Section("B", (), [], held.reply_b), ""
     print_result(json, held, *replies)
     if json:

@@ -13,7 +13,7 @@ from corral.registry.deployed import responder_for
 from corral.registry.registry import Registry
 from corral.sources.hub import Hub
 from corral.spec.submission import Submission, read_submission
-from corral_app.clusters import resolve_cluster, settings_of
+from corral_app.clusters import resolve_cluster, with_secrets
 from corral_app.commands.options import Cluster, ConversationFile, Id, Json
 from corral_app.terminal import err, print_json, printable
 
@@ -32,7 +32,7 @@ def chat(
     """Get one reply from a deployed model, through its formatter and best-of."""
     asked = read_conversation(conversation, message)
     attempt = registry.attempt(submission_id)
-    with responder_for(attempt, settings_of(attempt)) as responder:
+    with responder_for(attempt, with_secrets(attempt.for_replies)) as responder:
         reply = responder.reply(asked)
     registry.mark_used(attempt.owner)
     if json:
@@ -87,7 +87,7 @@ def _find(registry: Registry, model: str, cluster: str) -> tuple[Submission, Voc
         submission, settings = read_submission(model), resolve_cluster(cluster)
     else:
         attempt = registry.attempt(model)
-        submission, settings = attempt.submission, settings_of(attempt)
+        submission, settings = attempt.submission, with_secrets(attempt.snapshot)
         if attempt.plan:
             return submission, plan_vocabulary(attempt.plan, settings)
     hub = Hub(settings.hub)

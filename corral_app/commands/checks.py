@@ -17,7 +17,7 @@ from corral.registry.registry import Registry
 from corral.spec.settings.checks import StressPolicy
 from corral.spec.status import FINAL
 from corral.weights.stored import StoredSet
-from corral_app.clusters import resolve_cluster, settings_of
+from corral_app.clusters import resolve_cluster, with_secrets
 from corral_app.commands.options import Id, Json, OptionalCluster
 from corral_app.terminal import print_result
 
@@ -40,7 +40,7 @@ def stress(
     from corral.checks.stress import run_stress_check
 
     attempt = registry.attempt(submission_id)
-    settings = settings_of(attempt)
+    settings = with_secrets(attempt.for_replies)
     options = {"requests": requests, "concurrency": concurrency}
     given = {name: value for name, value in options.items() if value is not None}
     policy = validate(StressPolicy, dict(settings.policy.stress) | given, "The command")
@@ -93,7 +93,7 @@ def verify(
             f"{submission_id} is {attempt.status}, and has no weights.",
             f"See `corral show {submission_id}`.",
         )
-    stored = StoredSet.of(attempt.plan, settings_of(attempt))
+    stored = StoredSet.of(attempt.plan, with_secrets(attempt.snapshot.needing("store")))
     restage = f"`corral resubmit {submission_id}`, which stages only what is missing."
     if (manifest := stored.manifest()) is None:
         raise PermanentError(

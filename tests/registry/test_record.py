@@ -52,3 +52,11 @@ def test_an_attempt_s_settings_are_stored_without_their_secrets(submit, registry
 def test_the_migrations_build_the_schema_that_the_code_uses(registry):
     with registry.database.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+@pytest.mark.parametrize(("best_of", "needed"), [(1, ()), (2, (("hub", "token"),))])
+def test_a_reply_asks_prefect_only_for_secrets_that_it_uses(submit, best_of, needed):
+    judge = {"family_friendly": {"judge": {"api_key": "the-judge's"}}}
+    settings = ClusterSettings(name="c", hub={"token": "the-hub's"}, policy=judge)
+    attempt = submit(settings=settings, generation_params={"best_of": best_of})
+    assert attempt.for_replies.secrets == needed

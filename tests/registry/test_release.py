@@ -36,9 +36,9 @@ def stage(submit, registry):
 
 @pytest.fixture
 def tear_down(lifecycle):
-    def tear_down(name, settings_of=lambda attempt: attempt.snapshot.settings):
+    def tear_down(name, add_secrets=lambda snapshot: snapshot.settings):
         ended = lifecycle.teardown(name, "ana", "done")
-        release_weights(lifecycle.registry, ended, settings_of, Deadline(60))
+        release_weights(lifecycle.registry, ended, add_secrets, Deadline(60))
 
     return tear_down
 
@@ -64,12 +64,12 @@ def test_one_store_under_two_names_is_emptied_by_its_last_user(stage, tear_down,
 
 
 def test_a_copy_stays_while_another_user_s_store_cannot_be_asked(stage, tear_down, tmp_path):
-    here, there = stage(tmp_path / "here"), stage(tmp_path / "there")
+    here, _ = stage(tmp_path / "here"), stage(tmp_path / "there")
 
-    def settings_of(attempt):
-        if attempt.owner.submission_id == there:
+    def add_secrets(snapshot):
+        if snapshot.settings.store.url.endswith("there"):
             raise TransientError("Its keys cannot be read.")
-        return attempt.snapshot.settings
+        return snapshot.settings
 
-    tear_down(here, settings_of)
+    tear_down(here, add_secrets)
     assert files_in(tmp_path / "here") == ["corral-manifest.json"]
