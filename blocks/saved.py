@@ -19,10 +19,8 @@ from corral.spec.settings.cluster import LOCAL, ClusterSettings, secrets_in
 
 
 def load_cluster(name: str) -> ClusterSettings:
-    if saved := _read(name):
-        return _checked(saved)
-    if name == LOCAL.name:
-        return LOCAL
+    if settings := saved_cluster(name) or (name == LOCAL.name and LOCAL):
+        return settings
     raise NotFoundError(
         f"There is no cluster named {name[:100]}. There are: {', '.join(cluster_names())}.",
         "Name one of those or a cluster file, or save one with `corral configure FILE`.",
@@ -50,10 +48,9 @@ def save_cluster(settings: ClusterSettings) -> None:
     _read(settings.name)  # Notes its new links before the editor can drop them.
 
 
-def save_local_if_missing() -> None:
-    """Give operators something to edit in the UI."""
-    if not _read(LOCAL.name):
-        save_cluster(LOCAL)
+def save_if_missing(settings: ClusterSettings) -> None:
+    if not _read(settings.name):
+        save_cluster(settings)
 
 
 def with_secrets(snapshot: SettingsSnapshot) -> ClusterSettings:

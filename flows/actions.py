@@ -19,6 +19,7 @@ from corral.registry.attempt import SettingsSnapshot
 from corral.registry.registry import Registry
 from corral.spec.changes import changed
 from corral.spec.plan import Owner, Plan
+from corral.spec.status import Retired
 from corral.spec.submission import Submission
 from corral.weights.stored import StoredSet
 from flows.cleanup import clean, cleanup
@@ -89,9 +90,10 @@ def fail(registry: Registry, owner: Owner, failure: Failure, *, queue: bool | No
     return has_failed
 
 
-def deactivate(
+def retire(
     registry: Registry,
     submission_id: str,
+    to: Retired,
     actor: str,
     reason: str,
     *,
@@ -99,22 +101,8 @@ def deactivate(
     failure: Failure | None = None,
     queue: bool | None = None,
 ) -> Failure | None:
-    ended = lifecycle_of(registry).deactivate(
-        submission_id, actor, reason, only_attempt=only_attempt, failure=failure
-    )
-    return clean_up(registry, ended.owner, queue=queue)
-
-
-def teardown(
-    registry: Registry,
-    submission_id: str,
-    actor: str,
-    reason: str,
-    *,
-    only_attempt: str | None = None,
-    queue: bool | None = None,
-) -> Failure | None:
-    ended = lifecycle_of(registry).teardown(submission_id, actor, reason, only_attempt=only_attempt)
+    """Deactivate or tear down."""
+    ended = lifecycle_of(registry).retire(submission_id, to, actor, reason, only_attempt, failure)
     return clean_up(registry, ended.owner, queue=queue)
 
 

@@ -12,6 +12,7 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import ConflictError
 from corral.registry.registry import Registry
 from corral.registry.schema import now
+from corral.spec.status import Retired
 from flows import actions
 from tasks.runtime.artifacts import publish
 from tasks.runtime.policies import follow_saved
@@ -50,11 +51,11 @@ def auto_deactivate(dry_run: bool = False) -> list[Verdict]:
 
 
 def _retire(registry: Registry, verdict: Verdict) -> Verdict:
-    retire = actions.teardown if verdict.action == "teardown" else actions.deactivate
-    reason = f"{verdict.reason}: {verdict.evidence}"
-    logger.info("Retiring %s (%s).", verdict.submission_id, reason)
+    to: Retired = "torndown" if verdict.action == "teardown" else "inactive"
+    name, reason = verdict.submission_id, f"{verdict.reason}: {verdict.evidence}"
+    logger.info("Retiring %s (%s).", name, reason)
     try:
-        retire(registry, verdict.submission_id, ACTOR, reason, only_attempt=verdict.attempt)
+        actions.retire(registry, name, to, ACTOR, reason, only_attempt=verdict.attempt)
     except ConflictError as error:
         return verdict.model_copy(update={"spared": error.message})
     return verdict

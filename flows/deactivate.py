@@ -18,5 +18,7 @@ def deactivate(
         actor: Who is asking, for the record.
     """
     with open_run(submission_id) as run:
-        if failure := actions.deactivate(run.registry, submission_id, actor, reason, queue=False):
+        if failure := actions.retire(
+            run.registry, submission_id, "inactive", actor, reason, queue=False
+        ):
             raise failure.to_error()

@@ -52,8 +52,14 @@ def _end(registry: Registry, owner: Owner, action: Action) -> bool:
     failure = Failure(kind="permanent", message=reason, remedy=remedy)
     if attempt.status == "deployed":
         with suppress(ConflictError):
-            actions.deactivate(
-                registry, name, ACTOR, reason, only_attempt=owner.attempt, failure=failure
+            actions.retire(
+                registry,
+                name,
+                "inactive",
+                ACTOR,
+                reason,
+                only_attempt=owner.attempt,
+                failure=failure,
             )
             return True
     return False

@@ -18,5 +18,7 @@ def teardown(
         actor: Who is asking, for the record.
     """
     with open_run(submission_id) as run:
-        if failure := actions.teardown(run.registry, submission_id, actor, reason, queue=False):
+        if failure := actions.retire(
+            run.registry, submission_id, "torndown", actor, reason, queue=False
+        ):
             raise failure.to_error()

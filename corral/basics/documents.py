@@ -1,6 +1,5 @@
 """Reading the JSON and YAML that people write, and reporting all that is wrong with it at once."""
 
-import codecs
 import difflib
 import json
 import os
@@ -41,7 +40,7 @@ def read_document(path: Path) -> dict[str, Any]:
 
 def parse_document(content: bytes, source: object) -> dict[str, Any]:
     try:
-        document = _parse(_decode(content))
+        document = _parse(content)
     except UnicodeDecodeError:
         raise RefusedError(f"{source} is not UTF-8 text.", "Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
@@ -100,12 +99,8 @@ def _keys_at(model: Any, location: list[str]) -> list[str]:
     return list(getattr(model, "model_fields", ()))
 
 
-def _decode(content: bytes) -> str:
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if is_utf16 else "utf-8-sig")
-
-
-def _parse(text: str) -> object:
+def _parse(content: bytes) -> object:
+    text = content.decode(json.detect_encoding(content))
     # JSON goes first because YAML 1.1 misreads some of it: tabs, `1e3` and surrogate pairs.
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)

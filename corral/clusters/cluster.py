@@ -11,7 +11,6 @@ from corral.clusters.hardware_needs import HardwareNeeds
 from corral.engines.engine import Endpoint, Engine
 from corral.spec.plan import Fit, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
-from corral.spec.weight_sets import Recipe
 from corral.weights.stored import StoredSet
 
 
@@ -35,11 +34,8 @@ class Cluster(Protocol):
     outlives_restarts: bool
     """Whether its services come back after a machine has restarted."""
 
-    def require_packages(self, needs: HardwareNeeds, to_stage: Recipe | None) -> None:
-        """Refuse a format that it lacks the software to make or to serve."""
-
     def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
-        """The hardware for one replica, with `gpus` if that is given. Refuses what cannot fit."""
+        """The hardware for one replica, with `gpus` if that is given. Refuses what cannot run."""
 
     def gpus_held(self, plan: Plan) -> int:
         """What its service counts against the budget."""

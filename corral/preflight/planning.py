@@ -14,7 +14,7 @@ from corral.spec.checkpoint import Checkpoint
 from corral.spec.plan import Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.submission import Submission
-from corral.spec.weight_sets import Recipe, WeightSet
+from corral.spec.weight_sets import WeightSet
 from corral.weights.stored import StoredSet
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ def make_plan(
     source = Source(hub, hub.pin(repo, revision))
     checkpoint, weights = inspect_model(source, submission.quantization)
     _require_whole_repository(source)
-    return _plan(submission, checkpoint, weights, settings, owner, to_stage=weights.recipe)
+    return _plan(submission, checkpoint, weights, settings, owner)
 
 
 def replan(previous: Plan, settings: ClusterSettings, owner: Owner) -> Plan:
@@ -49,14 +49,12 @@ def _plan(
     weights: WeightSet,
     settings: ClusterSettings,
     owner: Owner,
-    to_stage: Recipe | None = None,
 ) -> Plan:
     cluster, policy = open_cluster(settings), settings.policy.preflight
     needs = HardwareNeeds.of(checkpoint, weights, submission.generation_params, policy.concurrency)
     _require_trust(weights.repo, checkpoint, policy.allow_remote_code)
     _require_context(weights.repo, needs)
     _require_format(weights.repo, needs.quantization, cluster.hardware, settings)
-    cluster.require_packages(needs, to_stage)
     stored = StoredSet(settings.store, owner.installation, weights.digest)
     fit = cluster.fit(needs, stored, submission.gpus)
     return Plan(owner=owner, submission=submission, checkpoint=checkpoint, weights=weights, fit=fit)

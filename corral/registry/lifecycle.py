@@ -17,7 +17,7 @@ from corral.registry.registry import Registry, superseded, unknown_submission
 from corral.registry.schema import attempts, id_series, now, stages, status_changes, submissions
 from corral.spec import ids
 from corral.spec.plan import Owner
-from corral.spec.status import CHANGES, FINAL, LIVE, Status, StatusChange
+from corral.spec.status import CHANGES, FINAL, LIVE, Retired, Status, StatusChange
 from corral.spec.submission import Submission
 
 SYSTEM = "corral"
@@ -82,42 +82,29 @@ class Lifecycle:
             change.move(row, status, SYSTEM, failure.message, error=failure.model_dump(mode="json"))
         return True
 
-    def deactivate(
+    def retire(
         self,
         submission_id: str,
+        to: Retired,
         actor: str,
         reason: str,
-        *,
         only_attempt: str | None = None,
         failure: Failure | None = None,
     ) -> Attempt:
-        """Give up the service and keep the weights. Whoever judged one attempt names it."""
+        """Only `torndown` gives up the weights too. Whoever judged one attempt names it."""
         self.registry.database.make_room(for_freeing=True)
         with self._transaction() as change:
             row = change.read(submission_id)
             if only_attempt not in (None, row.attempt):
                 raise ConflictError(f"{row.id} has been redeployed meanwhile.")
-            if row.status == "deployed":
-                error = failure and failure.model_dump(mode="json")
-                change.move(row, "inactive", actor, reason, error=error)
-            elif row.status != "inactive":
+            if to == "inactive" and row.status not in ("deployed", "inactive"):
                 raise ConflictError(
                     f"{row.id} is {row.status}, and only a deployed model can be deactivated.",
                     f"`corral teardown {row.id}` removes it, whatever its status.",
                 )
-        return self.registry.attempt(submission_id, row.attempt)
-
-    def teardown(
-        self, submission_id: str, actor: str, reason: str, *, only_attempt: str | None = None
-    ) -> Attempt:
-        """Give up the service and the weights. Whoever judged one attempt names it."""
-        self.registry.database.make_room(for_freeing=True)
-        with self._transaction() as change:
-            row = change.read(submission_id)
-            if only_attempt not in (None, row.attempt):
-                raise ConflictError(f"{row.id} has been redeployed meanwhile.")
-            if row.status != "torndown":
-                change.move(row, "torndown", actor, reason)
+            if row.status != to:
+                error = failure.model_dump(mode="json") if failure else row.error
+                change.move(row, to, actor, reason, error=error)
         return self.registry.attempt(submission_id, row.attempt)
 
     def confirm_cleanup(self, attempt: Attempt) -> None:

@@ -6,6 +6,7 @@ from typing import Literal
 from corral.basics.values import Value
 
 Status = Literal["pending", "deployed", "inactive", "failed", "torndown"]
+Retired = Literal["inactive", "torndown"]
 
 LIVE: tuple[Status, ...] = ("pending", "deployed")
 """The current attempt may have a service."""

@@ -18,22 +18,22 @@ log = logging.getLogger(__name__)
 Part = TypeVar("Part")
 
 
-def require_quantizer(recipe: Recipe) -> None:
+def require_quantizer(version: str) -> None:
     """A set's digest names the tool's version, so no other version may write it."""
     try:
         installed = importlib.metadata.version("llmcompressor")
     except importlib.metadata.PackageNotFoundError:
         installed = "none"
-    if installed != recipe.tool_version:
+    if installed != version:
         raise RefusedError(
-            f"Quantizing needs llmcompressor {recipe.tool_version} (installed: {installed}).",
+            f"Quantizing needs llmcompressor {version} (installed: {installed}).",
             how_to_install("quantize"),
         )
 
 
 def quantize(source: Path, target: Path, recipe: Recipe) -> None:
     """Write the whole quantized model to `target`, or on failure leave no `target` at all."""
-    require_quantizer(recipe)
+    require_quantizer(recipe.tool_version)
     try:
         _run_llmcompressor(source, target, recipe)
     except BaseException as error:

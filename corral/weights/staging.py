@@ -132,7 +132,7 @@ def _quantize_into(
     stored: StoredSet, weights: WeightSet, recipe: Recipe, hub: Hub, on_progress: OnProgress
 ) -> tuple[tuple[HubFile, ...], int, int]:
     """The one path through a disk. Returns the stored files, and then as `_mirror_into` does."""
-    require_quantizer(recipe)
+    require_quantizer(recipe.tool_version)
     stored.store.prepare(0)
     # The original and its quantized copy, which in FP8 is a little over half as large.
     with scratch_folder(_size(weights.files) * 8 // 5) as folder:

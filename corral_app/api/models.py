@@ -78,14 +78,18 @@ def deactivate(
     submission_id: str, registry: OpenRegistry, body: Retirement | None = None
 ) -> Record:
     """Stop serving the model and keep its weights. `cleanup_pending` says when that is done."""
-    actions.deactivate(registry, submission_id, ACTOR, (body or Retirement()).reason, queue=True)
+    actions.retire(
+        registry, submission_id, "inactive", ACTOR, (body or Retirement()).reason, queue=True
+    )
     return registry.record(submission_id)
 
 
 @router.post("/{submission_id}/teardown", status_code=202)
 def teardown(submission_id: str, registry: OpenRegistry, body: Retirement | None = None) -> Record:
     """Remove the model's service and weights. `cleanup_pending` says when that is done."""
-    actions.teardown(registry, submission_id, ACTOR, (body or Retirement()).reason, queue=True)
+    actions.retire(
+        registry, submission_id, "torndown", ACTOR, (body or Retirement()).reason, queue=True
+    )
     return registry.record(submission_id)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from corral.registry.registry import Registry
+from corral.spec.status import Retired
 from corral_app.commands.options import Id, Json
 from corral_app.hosting.prefect_server import connect_if_possible
 from corral_app.running import actor, conclude, failure_of
@@ -22,7 +23,7 @@ def deactivate(
     registry: Registry,
 ) -> int:
     """Stop serving a model and free its GPUs, but keep its weights."""
-    return _retire(registry, "deactivate", submission_id, reason, json)
+    return _retire(registry, "inactive", submission_id, reason, json)
 
 
 def teardown(
@@ -34,20 +35,17 @@ def teardown(
     registry: Registry,
 ) -> int:
     """Remove a model's service and weights, whatever its status. Its record stays."""
-    return _retire(registry, "teardown", submission_id, reason, json)
+    return _retire(registry, "torndown", submission_id, reason, json)
 
 
-def _retire(registry: Registry, action: str, submission_id: str, reason: str, json: bool) -> int:
+def _retire(registry: Registry, to: Retired, submission_id: str, reason: str, json: bool) -> int:
     """Through its flow, so that it shows in the history; or without, if Prefect cannot be had."""
     registry.attempt(submission_id)  # Refuse an unknown id before Prefect starts.
     has_prefect = connect_if_possible()
     from flows import actions, deactivate, teardown
 
-    flow, bare = {
-        "deactivate": (deactivate.deactivate, actions.deactivate),
-        "teardown": (teardown.teardown, actions.teardown),
-    }[action]
-    retire = flow if has_prefect else partial(bare, registry)
+    flow = deactivate.deactivate if to == "inactive" else teardown.teardown
+    retire = flow if has_prefect else partial(actions.retire, registry, to=to)
     failure = failure_of(lambda: retire(submission_id, actor=actor(), reason=reason))
     if failure and failure.kind == "refused":
         raise failure.to_error()

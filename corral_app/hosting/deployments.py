@@ -14,10 +14,11 @@ from prefect.exceptions import ObjectAlreadyExists
 from prefect.workers.process import ProcessWorker
 
 from blocks.editor import renew_forms
-from blocks.saved import save_local_if_missing
+from blocks.saved import save_if_missing
 from blocks.server import prefect_errors
 from corral.basics.errors import PermanentError
 from corral.registry.registry import Registry
+from corral.spec.settings.cluster import LOCAL
 from tasks.runtime.launch import INSTALLATION_TAG
 from tasks.runtime.runs import POOL
 
@@ -36,7 +37,8 @@ def register(registry: Registry) -> None:
                 name, concurrency_limit=limit, priority=priority, work_pool_name=POOL
             )
     renew_forms()
-    save_local_if_missing()
+    # Operators get something to edit in the UI, which keeps the pins of any file named `local`.
+    save_if_missing(registry.clusters.in_use().get(LOCAL.name, LOCAL))
     _deploy_all(registry.installation)
 
 

@@ -22,6 +22,7 @@ from corral.basics.home import home, is_nearly_full
 from corral_app.terminal import at_end, err
 
 START_SECONDS = 300
+_HOST = sys.executable, "-m", "corral_app.hosting.prefect_host"
 _QUIET = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",  # The UI has Prefect's own log.
     "DO_NOT_TRACK": "1",
@@ -46,12 +47,12 @@ def require_no_other_up() -> None:
 
 def may_have_blocks() -> bool:
     """False means that no server need be started to learn that nothing is saved."""
-    return bool(known_url()) or _blocks_marker().exists()
+    return bool(known_url()) or _path("has-blocks").exists()
 
 
 def note_saved_blocks() -> None:
-    _blocks_marker().parent.mkdir(parents=True, exist_ok=True)
-    _blocks_marker().touch()
+    _path().mkdir(parents=True, exist_ok=True)
+    _path("has-blocks").touch()
 
 
 @cache
@@ -83,28 +84,30 @@ def host_for_all(listener: socket.socket) -> subprocess.Popen[bytes]:
     """Start the server of `corral up`, with UI and scheduler, for other commands to find."""
     server = _host(listener, with_ui=True)
     require_no_other_up()
-    _address_file().write_text(os.environ["PREFECT_API_URL"])
-    at_end.enter_context(_up_lock().acquire(timeout=10))
+    _path("address").write_text(os.environ["PREFECT_API_URL"])
+    at_end.enter_context(FileLock(_path("up.lock")).acquire(timeout=10))
     note_saved_blocks()
     return server
 
 
 def _url_of_up() -> str | None:
     """The address counts only while its writer holds the lock, so a stale one is harmless."""
-    if not _address_file().exists():
+    if not _path("address").exists():
         return None
     try:
-        with _up_lock().acquire(timeout=0.1):  # Long enough to outwait another such look.
+        with FileLock(_path("up.lock")).acquire(
+            timeout=0.1
+        ):  # Long enough to outwait another such look.
             return None
     except Timeout:
-        return _address_file().read_text()
+        return _path("address").read_text()
 
 
 def _use(url: str) -> None:
     # Prefect passes SIGTERM on after its hooks. As Ctrl-C, it lets the rest unwind too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.environ["PREFECT_API_URL"] = url
-    for name, value in {"PREFECT_HOME": str(_folder()), **_QUIET}.items():
+    for name, value in {"PREFECT_HOME": str(_path()), **_QUIET}.items():
         os.environ.setdefault(name, value)
     with suppress(OSError):
         Path(os.environ["PREFECT_HOME"]).mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -123,19 +126,13 @@ def listen(port: int, option: str, host: str = "127.0.0.1") -> socket.socket:
 def _host(listener: socket.socket, *, with_ui: bool) -> subprocess.Popen[bytes]:
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
     _use(url)
-    _folder().mkdir(parents=True, exist_ok=True, mode=0o700)
-    log_path, mode = _folder() / "server.log", "ui" if with_ui else "bare"
+    _path().mkdir(parents=True, exist_ok=True, mode=0o700)
+    log_path, mode = _path("server.log"), "ui" if with_ui else "bare"
     # One start at a time: two must not migrate Prefect's database at once.
-    with log_path.open("ab") as log, FileLock(_folder() / "start.lock"):
+    with log_path.open("ab") as log, FileLock(_path("start.lock")):
         with listener:
             server = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-m",
-                    "corral_app.hosting.prefect_host",
-                    str(listener.fileno()),
-                    mode,
-                ],
+                [*_HOST, str(listener.fileno()), mode],
                 env=os.environ | _server_settings(url),
                 stdin=subprocess.PIPE,
                 stdout=log,
@@ -158,7 +155,7 @@ def _server_settings(url: str) -> dict[str, str]:
             "prefect.server.concurrency.lease_storage.filesystem"
         ),
         "PREFECT_SERVER_UI_API_URL": url,
-        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(_folder() / "ui"),
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(_path("ui")),
     }
 
 
@@ -190,17 +187,5 @@ def _stop(server: subprocess.Popen[bytes]) -> None:
         server.wait()
 
 
-def _folder() -> Path:
-    return home() / "prefect"
-
-
-def _address_file() -> Path:
-    return _folder() / "address"
-
-
-def _blocks_marker() -> Path:
-    return _folder() / "has-blocks"
-
-
-def _up_lock() -> FileLock:
-    return FileLock(_folder() / "up.lock")
+def _path(name: str = "") -> Path:
+    return home() / "prefect" / name

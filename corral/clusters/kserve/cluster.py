@@ -13,7 +13,6 @@ from corral.clusters.kserve.labels import INSTALLATION, ROLE, owner_of
 from corral.engines.engine import Endpoint, Engine
 from corral.spec.plan import Fit, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
-from corral.spec.weight_sets import Recipe
 from corral.weights.stored import StoredSet
 
 _QUESTION_SECONDS = 60
@@ -32,9 +31,6 @@ class KServeCluster:
             settings.namespace,
         )
         self.hardware: str = settings.gpu.vendor
-
-    def require_packages(self, needs: HardwareNeeds, to_stage: Recipe | None) -> None:
-        """Its images have them."""
 
     def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
         return fit_gpus(needs, self._settings.gpu, self._settings.policy.preflight, gpus)

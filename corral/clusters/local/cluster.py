@@ -2,11 +2,9 @@
 
 import logging
 import os
-import queue
 import signal
 import subprocess
 import sys
-import threading
 from collections.abc import Callable, Hashable
 from contextlib import closing, suppress
 from datetime import UTC, datetime
@@ -29,6 +27,7 @@ from corral.basics.errors import (
 from corral.basics.home import home
 from corral.basics.redaction import without_secrets
 from corral.basics.values import Value
+from corral.checkpoints.recipes import TOOL_VERSION
 from corral.clusters.cluster import Resource
 from corral.clusters.findings import Finding
 from corral.clusters.hardware_needs import HardwareNeeds
@@ -40,7 +39,7 @@ from corral.engines.engine import Endpoint, Engine
 from corral.engines.transformers import UNSUPPORTED_PARAMS, TransformersEngine
 from corral.spec.plan import Fit, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
-from corral.spec.weight_sets import MANIFEST_NAME, Recipe
+from corral.spec.weight_sets import MANIFEST_NAME
 from corral.weights.quantize import require_quantizer
 from corral.weights.stored import StoredSet
 from corral.weights.uploader import failure_in, stage_arguments, stage_environment
@@ -66,19 +65,17 @@ class LocalCluster:
     def __init__(self, settings: ClusterSettings) -> None:
         self._settings = settings
 
-    def require_packages(self, needs: HardwareNeeds, to_stage: Recipe | None) -> None:
-        if to_stage:
-            require_quantizer(to_stage)
+    def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
+        if gpus:
+            log.warning("A local cluster serves on the CPU, so the GPU count is ignored.")
+        is_stored = (stored.local_path / MANIFEST_NAME).exists()
+        if needs.mode != "none" and not is_stored:
+            require_quantizer(TOOL_VERSION)
         if needs.quantization != "none" and not find_spec("compressed_tensors"):
             raise RefusedError(
                 f"Serving {needs.quantization} here needs the compressed-tensors package.",
                 how_to_install("quantize"),
             )
-
-    def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
-        if gpus:
-            log.warning("A local cluster serves on the CPU, so the GPU count is ignored.")
-        is_stored = (stored.local_path / MANIFEST_NAME).exists()
         return fit_machine(
             needs,
             measure_machine(stored.local_path),
@@ -216,28 +213,18 @@ def _start_server(mark: Mark, launch: Launch) -> subprocess.Popen[bytes]:
 def _relay(
     child: subprocess.Popen[bytes], on_line: Callable[[str], None], deadline: Deadline
 ) -> list[str]:
-    arrivals: queue.SimpleQueue[str] = queue.SimpleQueue()
-
-    def read() -> None:
-        assert child.stdout
-        with child.stdout:
-            for line in child.stdout:
-                arrivals.put(line.decode(errors="replace").rstrip())
-
-    reader = threading.Thread(target=read, daemon=True)
-    reader.start()
-    lines: list[str] = []
-    while reader.is_alive() or not arrivals.empty():
-        deadline.check("the uploader")
-        try:
-            lines.append(arrivals.get(timeout=0.2))
-        except queue.Empty:
-            if child.poll() is not None:  # A child of its own may be holding the pipe open.
-                reader.join(1)
-                if arrivals.empty():
-                    break
-        else:
+    """Until it exits, not until the pipe closes: a child of its own may be holding that open."""
+    assert child.stdout
+    os.set_blocking(child.stdout.fileno(), False)
+    lines, partial, has_exited = [], b"", False
+    while not has_exited:
+        deadline.sleep(0.02, "the uploader")
+        has_exited = child.poll() is not None
+        *whole, partial = (partial + (child.stdout.read() or b"")).split(b"\n")
+        for line in [*whole, partial] if has_exited and partial else whole:
+            lines.append(line.decode(errors="replace").rstrip())
             on_line(lines[-1])
+    child.stdout.close()
     return lines
 
 
