@@ -1,6 +1,7 @@
 """The connection to the registry's database, and its migration."""
 
 import os
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -12,7 +13,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, Operationa
 
 from corral.basics.errors import PermanentError, RefusedError, TransientError, how_to_install
 from corral.basics.home import home
-from corral.registry.schema import installation
+from corral.registry.schema import installation, metadata
 from corral.registry.sqlite_file import SqliteFile
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
@@ -122,7 +123,12 @@ def _migrate(connection: sa.Connection, file: SqliteFile | None) -> None:
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-        command.upgrade(config, "head")
+        if _revision(connection):
+            command.upgrade(config, "head")
+        else:
+            metadata.create_all(connection, checkfirst=False)
+            connection.execute(installation.insert().values(id=f"corral-{secrets.token_hex(5)}"))
+            command.stamp(config, "head")
         connection.commit()
 
 

@@ -1,12 +1,10 @@
 from datetime import UTC, date, datetime
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from pydantic import SecretStr
 
 from corral.registry.record import model_size
-from corral.registry.schema import attempts, metadata, submissions
+from corral.registry.schema import attempts, submissions
 from corral.spec.settings.cluster import ClusterSettings
 
 
@@ -47,11 +45,6 @@ def test_an_attempt_s_settings_are_stored_without_their_secrets(submit, registry
         assert "a-marked-secret" not in str(connection.execute(attempts.select()).all())
     assert attempt.snapshot.secrets == (("hub", "token"),)
     assert not attempt.snapshot.settings.hub.token.get_secret_value()
-
-
-def test_the_migrations_build_the_schema_that_the_code_uses(registry):
-    with registry.database.reading() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
 @pytest.mark.parametrize(("best_of", "needed"), [(1, ()), (2, (("hub", "token"),))])

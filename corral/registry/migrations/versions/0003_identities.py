@@ -1,7 +1,5 @@
 """References name a set by its digest, and each cluster's settings in force have one row."""
 
-from typing import Any
-
 import sqlalchemy as sa
 from alembic import op
 from sqlalchemy import Column, ForeignKey, Text
@@ -28,22 +26,15 @@ def _refer_by_digest() -> None:
 
 
 def _gather_clusters() -> None:
-    """What was saved comes before any file, and among equals the newer."""
-    read, types = op.get_bind().execute, {"at": sa.DateTime, "document": sa.JSON}
-    attempts = sa.text("SELECT created_at AS at, settings AS document FROM attempts ORDER BY at")
-    newest: dict[str, tuple[Any, ...]] = {}
-    for at, snapshot in read(attempts.columns(**types)):
-        name = snapshot["settings"]["name"]
-        is_saved = snapshot["from_blocks"] and name != "local"  # That one is also built in.
-        if name not in newest or (not snapshot.get("is_reused") and is_saved >= newest[name][2]):
-            newest[name] = at, snapshot, is_saved
-    policies = sa.text("SELECT cluster, seen_at AS at, policy AS document FROM cluster_policies")
-    for name, seen_at, policy in read(policies.columns(**types)):
-        if name in newest:
-            at, snapshot, is_saved = newest[name]
-            if seen_at >= at or not (is_saved or name == "local"):
-                snapshot["settings"]["policy"] = policy
-                newest[name] = at, snapshot, name != "local"
+    """The newest attempt's settings, under the policy that was saved, if any was.
+
+    A saved cluster's row is only a copy. The next flow to run reads its blocks again.
+    """
+    read = op.get_bind().execute
+    used = sa.text("SELECT settings FROM attempts ORDER BY created_at").columns(settings=sa.JSON)
+    newest = {each["settings"]["name"]: each for (each,) in read(used) if not each["is_reused"]}
+    adopted = sa.text("SELECT cluster, policy FROM cluster_policies").columns(policy=sa.JSON)
+    saved = {row.cluster: row.policy for row in read(adopted)}
     op.drop_table("cluster_policies")
     clusters = op.create_table(
         "clusters",
@@ -51,5 +42,8 @@ def _gather_clusters() -> None:
         Column("settings", sa.JSON, nullable=False),
         Column("is_saved", sa.Boolean, nullable=False),
     )
-    for name, (_, snapshot, is_saved) in newest.items():
+    for name, snapshot in newest.items():
+        is_saved = name in saved and name != "local"  # That one may be only built in.
+        if name in saved and (is_saved or snapshot["from_blocks"]):
+            snapshot["settings"]["policy"] = saved[name]
         read(clusters.insert().values(name=name, settings=snapshot, is_saved=is_saved))
