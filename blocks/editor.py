@@ -3,14 +3,13 @@
 from contextlib import suppress
 from typing import Any
 
-from prefect import get_client
 from prefect.blocks.core import Block
 from prefect.client.schemas.actions import BlockDocumentUpdate, VariableCreate, VariableUpdate
 from prefect.client.schemas.objects import BlockDocument
 from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 
 from blocks.cluster import PARTS, ClusterBlock
-from blocks.server import prefect_errors
+from blocks.server import prefect_client
 
 MASK = "********"
 
@@ -29,7 +28,7 @@ def with_parts(client: Any, cluster: BlockDocument) -> dict[str, Any]:
 def renew_forms() -> None:
     """The editor draws a block by the schema that it was saved with, so move each to today's."""
     kinds: list[type[Block]] = [*PARTS.values(), ClusterBlock]
-    with prefect_errors(), get_client(sync_client=True) as client:
+    with prefect_client() as client:
         ClusterBlock.register_type_and_schema()
         for kind in kinds:
             for block in client.read_block_documents_by_type(kind.get_block_type_slug()):

@@ -1,16 +1,14 @@
 """Between saved blocks and the library's settings."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
-from prefect import get_client
 from prefect.exceptions import ObjectNotFound
 from pydantic import SecretStr, ValidationError
 
 from blocks.cluster import FORMAT, PARTS, ClusterBlock
 from blocks.editor import MASK, with_parts
-from blocks.server import prefect_errors
+from blocks.server import prefect_client, prefect_errors
 from corral.basics.documents import describe_problems, refusal
 from corral.basics.errors import NotFoundError, PermanentError
 from corral.basics.redaction import conceal
@@ -28,13 +26,13 @@ def load_cluster(name: str) -> ClusterSettings:
 
 
 def cluster_names() -> list[str]:
-    with _blocks() as client:
+    with prefect_client() as client:
         try:
-            kind = client.read_block_type_by_slug(ClusterBlock.get_block_type_slug())
-            documents = client.read_block_documents_by_type(kind.slug, include_secrets=False)
+            slug = ClusterBlock.get_block_type_slug()
+            documents = client.read_block_documents_by_type(slug, include_secrets=False)
         except ObjectNotFound:
             documents = []
-    return sorted({LOCAL.name, *(document.name for document in documents)})
+    return sorted({LOCAL.name, *(str(document.name) for document in documents)})
 
 
 def save_cluster(settings: ClusterSettings) -> None:
@@ -67,7 +65,7 @@ def _read(name: str) -> dict[str, Any] | None:
     """Unchecked, since the UI can save what is not valid, and that must not block its repair."""
     if not name.replace("-", "").isalnum():
         return None
-    with _blocks() as client:
+    with prefect_client() as client:
         try:
             document = client.read_block_document_by_name(name, ClusterBlock.get_block_type_slug())
         except ObjectNotFound:
@@ -90,12 +88,6 @@ def _checked(fields: Mapping[str, Any]) -> ClusterSettings:
     for _, secret in secrets_in(settings):
         conceal(secret.get_secret_value())
     return settings
-
-
-@contextmanager
-def _blocks() -> Iterator[Any]:
-    with prefect_errors(), get_client(sync_client=True) as client:
-        yield client
 
 
 def _without_bookkeeping(data: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import httpx
 from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.settings import (
     PREFECT_API_REQUEST_TIMEOUT,
     PREFECT_CLIENT_MAX_RETRIES,
@@ -30,6 +31,12 @@ def prefect_errors() -> Iterator[None]:
         raise TransientError(
             f"{server} cannot be reached: {error}.", "Check PREFECT_API_URL, and that it runs."
         ) from None
+
+
+@contextmanager
+def prefect_client() -> Iterator[SyncPrefectClient]:
+    with prefect_errors(), get_client(sync_client=True) as client:
+        yield client
 
 
 def require_answer() -> None:

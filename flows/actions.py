@@ -4,7 +4,6 @@ An action that makes an attempt leaves it pending. Its caller then runs the pipe
 worker do so with `queue_deploy`. An action that ends one goes on to clean up after it.
 """
 
-import logging
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -24,13 +23,11 @@ from corral.spec.submission import Submission
 from corral.weights.stored import StoredSet
 from flows.cleanup import clean, cleanup
 from tasks.runtime.launch import is_on_worker, launch
-from tasks.runtime.logs import relaying_logs
+from tasks.runtime.logs import log, relaying_logs
 from tasks.runtime.policies import cluster_now
 from tasks.runtime.run import Run, lifecycle_of
 
 _queueing = threading.Lock()  # Prefect on SQLite copes badly with runs created all at once.
-
-log = logging.getLogger("corral.flows")
 
 
 def submit(
@@ -76,7 +73,8 @@ def queue_deploy(registry: Registry, owner: Owner, *, will_be_repeated: bool = F
         with _queueing:
             attempt = registry.attempt(owner.submission_id, owner.attempt)
             if attempt.run_id is None and attempt.status == "pending":
-                registry.claim(owner, str(launch("deploy/submitted", attempt, _naming(owner)).id))
+                run_id = launch("deploy/submitted", attempt, once=True, attempt=owner.attempt)
+                registry.claim(owner, run_id)
     except CorralError as error:
         if not will_be_repeated:
             fail(registry, owner, Failure.of(error), queue=False)
@@ -119,10 +117,11 @@ def clean_up(registry: Registry, owner: Owner, *, queue: bool | None = None) -> 
         if is_on_worker() if queue is None else queue:
             # Not linked: the server cancels the children of a cancelled run.
             attempt = registry.attempt(owner.submission_id, owner.attempt)
-            launch("cleanup/cleanup", attempt, _naming(owner), once=False)
+            launch("cleanup/cleanup", attempt, attempt=owner.attempt)
             return None
         with prefect_errors():
-            error = cleanup(**_naming(owner), return_state=True).result(raise_on_failure=False)
+            state = cleanup(owner.submission_id, owner.attempt, return_state=True)
+        error = state.result(raise_on_failure=False)
         return Failure.of(error) if error else None
     except CorralError as error:
         log.warning("%s Cleaning up without a Prefect run.", error.message)
@@ -138,7 +137,3 @@ def _holds(cluster: SettingsSnapshot, plan: Plan) -> bool:
     with suppress(CorralError):
         return bool(StoredSet.of(plan, with_secrets(cluster)).manifest())
     return False
-
-
-def _naming(owner: Owner) -> dict[str, Any]:
-    return {"submission_id": owner.submission_id, "attempt": owner.attempt}

@@ -1,7 +1,5 @@
 """Retire the models that policy says have had their turn."""
 
-import logging
-
 from prefect import flow
 
 from corral.arena.leaderboard import refresh_leaderboard
@@ -15,13 +13,12 @@ from corral.registry.schema import now
 from corral.spec.status import Retired
 from flows import actions
 from tasks.runtime.artifacts import publish
+from tasks.runtime.logs import log
 from tasks.runtime.policies import follow_saved
 from tasks.runtime.run import open_flow
 
 ACTOR = "auto-deactivate"
 WAIT_SECONDS = 600
-
-logger = logging.getLogger("corral.arena")
 
 
 @flow(name="auto-deactivate")
@@ -46,14 +43,14 @@ def auto_deactivate(dry_run: bool = False) -> list[Verdict]:
             sections = [verdicts_section(verdicts, dry_run)]
             publish("auto-deactivate", "Each verdict, with its evidence.", sections)
         else:
-            logger.info("No model has a reason to go.")
+            log.info("No model has a reason to go.")
     return verdicts
 
 
 def _retire(registry: Registry, verdict: Verdict) -> Verdict:
     to: Retired = "torndown" if verdict.action == "teardown" else "inactive"
     name, reason = verdict.submission_id, f"{verdict.reason}: {verdict.evidence}"
-    logger.info("Retiring %s (%s).", name, reason)
+    log.info("Retiring %s (%s).", name, reason)
     try:
         actions.retire(registry, name, to, ACTOR, reason, only_attempt=verdict.attempt)
     except ConflictError as error:

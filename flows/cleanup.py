@@ -1,14 +1,11 @@
 """VLLMDeleter -> VLLMModelDeleter."""
 
-import logging
-
 from prefect import flow
 
 from tasks.delete_service import delete_service
 from tasks.delete_weights import delete_weights
+from tasks.runtime.logs import log
 from tasks.runtime.run import Run, lifecycle_of, open_run
-
-log = logging.getLogger("corral.flows")
 
 
 @flow(name="cleanup")

@@ -1,6 +1,5 @@
 """Score a deployed model's replies, and hold it to the policy's minimum."""
 
-import logging
 from contextlib import suppress
 
 from prefect import flow
@@ -11,10 +10,9 @@ from corral.registry.deployed import require_deployed
 from corral.registry.lifecycle import SYSTEM
 from flows import actions
 from tasks.family_friendly import score_replies
+from tasks.runtime.logs import log
 from tasks.runtime.policies import follow_saved
 from tasks.runtime.run import Run, open_run
-
-logger = logging.getLogger("corral.stages")
 
 
 @flow(name="family-friendly")
@@ -45,7 +43,7 @@ def _hold_to_minimum(run: Run) -> None:
     )
     if reason and attempt.is_live:
         with suppress(ConflictError):  # Someone else has just ended this attempt.
-            logger.warning("Deactivating %s: %s.", owner.submission_id, reason)
+            log.warning("Deactivating %s: %s.", owner.submission_id, reason)
             actions.retire(
                 run.registry,
                 owner.submission_id,

@@ -1,6 +1,5 @@
 """Compare the registry, Prefect, the clusters and the stores, and repair what differs."""
 
-import logging
 import time
 from functools import partial
 
@@ -21,14 +20,13 @@ from corral.registry.registry import Registry
 from corral.spec.settings.policy import most_cautious
 from flows.repairs import repair
 from tasks.runtime.artifacts import publish
+from tasks.runtime.logs import log
 from tasks.runtime.policies import follow_saved
 from tasks.runtime.run import open_flow
 from tasks.runtime.runs import read_runs
 
 SECOND_LOOK_SECONDS = TERM_SECONDS / 2
 """Time for a run that lives to send three heartbeats."""
-
-log = logging.getLogger("corral.flows")
 
 
 @flow(name="reconcile")

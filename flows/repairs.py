@@ -11,8 +11,9 @@ from corral.registry.release import sweep_weights
 from corral.spec.plan import Owner
 from flows import actions
 from flows.family_friendly import family_friendly
-from tasks.runtime.launch import is_on_worker, launch
+from tasks.runtime.launch import is_on_worker
 from tasks.runtime.runs import crash_run
+from tasks.trigger_evaluation import start_evaluation
 
 ACTOR = "reconcile"
 
@@ -29,7 +30,10 @@ def repair(registry: Registry, action: Action, held: Deadline) -> bool:
     if not owner:
         return crash_run(action.subject, action.reason)
     if action.action == "evaluate":
-        return _evaluate(registry, owner)
+        attempt = registry.attempt(owner.submission_id, owner.attempt)
+        if attempt.is_live:
+            start_evaluation(attempt, family_friendly, as_child=False)
+        return attempt.is_live
     if not _end(registry, owner, action):
         return False
     if not is_on_worker() and registry.record(owner.submission_id).cleanup_pending:
@@ -63,15 +67,3 @@ def _end(registry: Registry, owner: Owner, action: Action) -> bool:
             )
             return True
     return False
-
-
-def _evaluate(registry: Registry, owner: Owner) -> bool:
-    attempt = registry.attempt(owner.submission_id, owner.attempt)
-    if not attempt.is_live:
-        return False
-    if is_on_worker():
-        parameters = {"submission_id": owner.submission_id}
-        launch("family-friendly/evaluate", attempt, parameters, once=False)
-    elif not family_friendly(owner.submission_id, return_state=True).is_completed():
-        raise PermanentError(f"Its evaluation failed; see `corral logs {owner.submission_id}`.")
-    return True

@@ -1,7 +1,5 @@
 """Deploying each new commit of the repositories that operators list."""
 
-import logging
-
 from prefect import flow
 
 from blocks.saved import cluster_names, load_cluster
@@ -12,9 +10,8 @@ from corral.sources.hub import Hub
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.submission import Submission
 from flows import actions
+from tasks.runtime.logs import log
 from tasks.runtime.run import open_flow
-
-log = logging.getLogger("corral.flows")
 
 
 @flow(name="watch", flow_run_name="watch")

@@ -1,6 +1,5 @@
 """The evaluation of a deployed model."""
 
-import logging
 from contextlib import closing
 
 from corral.checks.evaluation import evaluate, require_score
@@ -9,10 +8,9 @@ from corral.checks.presentation import safety_summary
 from corral.checks.reports import FamilyFriendlyReport, Provenance
 from corral.registry.attempt import Attempt
 from corral.registry.deployed import responder_for
+from tasks.runtime.logs import log
 from tasks.runtime.run import Run
 from tasks.runtime.stage import Done, stage
-
-logger = logging.getLogger("corral.stages")
 
 
 @stage("FamilyFriendlyScorer", deadline="family_friendly_seconds", retries=2)
@@ -31,5 +29,5 @@ def score_replies(run: Run, deployed: Attempt) -> Done[FamilyFriendlyReport]:
         run.registry.save_family_friendly(run.owner, report)
     require_score(report)
     if report.blind_spots:
-        logger.info("%s", report.blind_spots)
+        log.info("%s", report.blind_spots)
     return Done(report, safety_summary(report))

@@ -1,15 +1,13 @@
 """GPUBudget: the wait for room in a cluster's budget."""
 
-import logging
 from itertools import count
 
 from corral.registry.budget import Place, ask_for_gpus, require_within_budget
+from tasks.runtime.logs import log
 from tasks.runtime.policies import follow_saved
 from tasks.runtime.run import Run
 from tasks.runtime.stage import Done, stage
 from tasks.template import Launch
-
-log = logging.getLogger("corral.stages")
 
 
 def claim_gpus(run: Run, launch: Launch) -> Launch:

@@ -1,6 +1,5 @@
 """VLLMUploader and VLLMUploaderAMD. One of them stages the weights, and the other is skipped."""
 
-import logging
 from contextlib import suppress
 from typing import cast
 from uuid import UUID
@@ -16,10 +15,9 @@ from corral.spec.plan import Plan
 from corral.weights.staging import already_staged
 from corral.weights.stored import StoredSet
 from corral.weights.uploader import document_in
+from tasks.runtime.logs import log
 from tasks.runtime.run import Run
 from tasks.runtime.stage import Done, skipped, stage
-
-log = logging.getLogger("corral.stages")
 
 
 class Weights(Value):

@@ -1,6 +1,7 @@
 """Time as a dependency, so that tests of waiting do not wait."""
 
 import copy
+import math
 import time
 from collections.abc import Callable
 from typing import Protocol, Self
@@ -25,7 +26,7 @@ class Deadline:
 
     def __init__(
         self,
-        seconds: float,
+        seconds: float = math.inf,
         *,
         remedy: str = "",
         clock: Clock = time,

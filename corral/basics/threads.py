@@ -90,7 +90,7 @@ def in_parallel(
             pool.submit(run, number)
         for number in range(len(items)):
             while number not in results:
-                results.update([pool.take(finished, deadline or Deadline(math.inf), waiting_for)])
+                results.update([pool.take(finished, deadline or Deadline(), waiting_for)])
             yield results.pop(number)
     except Exception as error:
         if error not in list(failures.values()):

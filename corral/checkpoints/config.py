@@ -7,7 +7,7 @@ from pydantic import AliasChoices, BaseModel, Field
 from corral.basics.documents import validate
 from corral.basics.errors import RefusedError
 from corral.sources.source import Source, mapping
-from corral.spec.checkpoint import Shape
+from corral.spec.plan import Shape
 
 # These ship their own code, but transformers and vLLM have it built in and do not need theirs.
 _BUILT_IN = ("deepseek_v2", "deepseek_v3", "phi3", "phimoe")

@@ -12,7 +12,7 @@ from corral.checkpoints.headers import Tensors, read_tensors
 from corral.checkpoints.recipes import Survey, plan_recipe, survey
 from corral.sources.hub import Hub
 from corral.sources.source import Source
-from corral.spec.checkpoint import Checkpoint
+from corral.spec.plan import Checkpoint
 from corral.spec.submission import Quantization
 from corral.spec.weight_sets import Recipe, Snapshot, WeightSet
 

@@ -1,7 +1,6 @@
 """Measuring a judge against labelled text."""
 
 import logging
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -67,7 +66,7 @@ def calibrate(
 
     written = [row for row in rows if row[0]]
     rated, errors = [], []
-    for result in in_parallel(rate, written, policy.concurrency, Deadline(math.inf), "the judge"):
+    for result in in_parallel(rate, written, policy.concurrency, Deadline(), "the judge"):
         if not isinstance(result, CorralError):
             rated.append(result)
             continue

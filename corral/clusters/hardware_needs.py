@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from corral.checkpoints.recipes import GROUP_SIZES
-from corral.spec.checkpoint import Checkpoint
+from corral.spec.plan import Checkpoint
 from corral.spec.settings.replies import GenerationParams
 from corral.spec.weight_sets import WeightSet
 

@@ -10,8 +10,7 @@ from corral.clusters.cluster import open_cluster
 from corral.clusters.hardware_needs import HardwareNeeds
 from corral.sources.hub import Hub
 from corral.sources.source import Source, abridged
-from corral.spec.checkpoint import Checkpoint
-from corral.spec.plan import Owner, Plan
+from corral.spec.plan import Checkpoint, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.submission import Submission
 from corral.spec.weight_sets import WeightSet

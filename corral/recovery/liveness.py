@@ -1,6 +1,5 @@
 """Which flow runs still have a process. Prefect cannot tell once their worker is dead."""
 
-import math
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
@@ -24,7 +23,7 @@ def holding_run_lease(
 ) -> AbstractContextManager[Deadline]:
     """A second delivery of the same run waits here for the first."""
     name = f"run {run_id} {submission_id}"
-    return registry.leases.hold(name, Deadline(math.inf), "an earlier delivery of this run")
+    return registry.leases.hold(name, Deadline(), "an earlier delivery of this run")
 
 
 def run_leases(registry: Registry) -> list[RunLease]:

@@ -1,7 +1,6 @@
 """The Hugging Face Hub: pinning a repository to a commit, and reading its files."""
 
 import json
-import math
 import re
 from typing import Any
 from urllib.parse import quote, urljoin
@@ -31,7 +30,7 @@ class Hub:
         self, settings: HubSettings, deadline: Deadline | None = None, timeout_seconds: float = 30
     ) -> None:
         self.settings = settings
-        self._deadline = deadline or Deadline(math.inf)
+        self._deadline = deadline or Deadline()
         self._session = HubSession(settings, timeout_seconds)
         self._downloads: dict[str, Download] = {}
 

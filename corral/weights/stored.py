@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import re
 import secrets
 from datetime import datetime
@@ -47,7 +46,7 @@ class StoredSet:
 
     @cached_property
     def store(self) -> Store:
-        return open_store(self.settings, Deadline(math.inf))
+        return open_store(self.settings, Deadline())
 
     @property
     def uri(self) -> str:
@@ -140,7 +139,7 @@ class StoredSet:
     def clear_cache(self) -> None:
         """Remove this machine's working copies of the set."""
         sweep_scratch()
-        self._cached().delete(Deadline(math.inf))
+        self._cached().delete(Deadline())
 
     def _cached(self) -> "StoredSet":
         return StoredSet(self._cache, self.installation, self.digest)
@@ -169,7 +168,7 @@ class StoredSet:
 
 def stored_digests(settings: StoreSettings, installation: str) -> dict[str, datetime]:
     """When each of an installation's sets was last written to, whether it is whole or not."""
-    store, prefix = open_store(settings, Deadline(math.inf)), sets_prefix(installation)
+    store, prefix = open_store(settings, Deadline()), sets_prefix(installation)
     entries = store.entries(prefix) + store.unfinished(prefix)
     return {
         digest: entry.written_at

@@ -7,7 +7,6 @@ read and write would fall into step and leave each link idle half of the time.
 
 import hashlib
 import logging
-import math
 import mmap
 import threading
 from collections.abc import Callable, Sequence
@@ -28,7 +27,7 @@ MAX_PARTS = 10_000
 MAX_THREADS_EACH_WAY = 64
 PASSES = 3
 GRACE_SECONDS = 2
-_NO_DEADLINE = Deadline(math.inf)
+_NO_DEADLINE = Deadline()
 
 logger = logging.getLogger(__name__)
 Item = TypeVar("Item")

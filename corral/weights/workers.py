@@ -6,7 +6,6 @@ reports in lines on standard output. It stops when its input closes, so it ends 
 
 import json
 import logging
-import math
 import os
 import select
 import signal
@@ -77,7 +76,7 @@ def download(job: Job, hub: Hub, store: Store, on_bytes: Callable[[int], None]) 
         if errors:
             raise errors[0]
 
-    deadline = Deadline(math.inf, guard=raise_any_failure)
+    deadline = Deadline(guard=raise_any_failure)
     listeners, workers = Pool(len(others), errors), []
     try:
         for other in others:
@@ -162,7 +161,7 @@ def _work() -> int:
 
     try:
         job = Job.model_validate_json(sys.stdin.readline())
-        deadline = Deadline(math.inf, guard=stop_if_input_closed)
+        deadline = Deadline(guard=stop_if_input_closed)
         hub, store = Hub(job.hub, deadline), open_store(job.store, deadline)
         store.prepare(0)  # A first answer shows that later failures are worth retrying.
         _run(job, hub, store, deadline, lambda count: _report(bytes=count))

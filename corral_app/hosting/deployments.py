@@ -8,14 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import yaml
-from prefect import get_client
 from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.exceptions import ObjectAlreadyExists
 from prefect.workers.process import ProcessWorker
 
 from blocks.editor import renew_forms
 from blocks.saved import save_if_missing
-from blocks.server import prefect_errors
+from blocks.server import prefect_client
 from corral.basics.errors import PermanentError
 from corral.registry.registry import Registry
 from corral.spec.settings.cluster import LOCAL
@@ -27,7 +26,7 @@ QUEUE_LIMITS = {"cleanup": None, "routine": None, "deploys": 8, "evaluations": 4
 
 
 def register(registry: Registry) -> None:
-    with prefect_errors(), get_client(sync_client=True) as client, suppress(ObjectAlreadyExists):
+    with prefect_client() as client, suppress(ObjectAlreadyExists):
         template = ProcessWorker.get_default_base_job_template()
         client.create_work_pool(
             WorkPoolCreate(name=POOL, type="process", base_job_template=template)

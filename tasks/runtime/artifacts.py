@@ -1,21 +1,18 @@
 """Reports in Prefect's UI."""
 
-import logging
 from collections.abc import Iterable
 from uuid import UUID
 
-from prefect import get_client
 from prefect.client.schemas.actions import ArtifactCreate
 from prefect.runtime import flow_run
 
-from blocks.server import prefect_errors
+from blocks.server import prefect_client
 from corral.basics.errors import CorralError, Failure
 from corral.basics.text_tables import Section, as_markdown
 from corral.registry.presentation import full_report
 from corral.registry.registry import Registry
 from corral.spec.plan import Owner
-
-log = logging.getLogger("corral.flows")
+from tasks.runtime.logs import log
 
 
 def publish(key: str, description: str, sections: Iterable[Section], run_id: str = "") -> None:
@@ -28,7 +25,7 @@ def publish(key: str, description: str, sections: Iterable[Section], run_id: str
         flow_run_id=UUID(run_id or flow_run.id),
     )
     try:
-        with prefect_errors(), get_client(sync_client=True) as client:
+        with prefect_client() as client:
             client.create_artifact(artifact)
     except CorralError as error:
         log.warning("The report is not shown in Prefect. %s", error.message)

@@ -1,7 +1,7 @@
 """Queueing and labelling runs, so that the UI can filter by submission, cluster and developer."""
 
 from contextlib import suppress
-from typing import Any, cast
+from typing import cast
 
 import httpx
 from prefect.client.schemas.objects import FlowRun
@@ -20,23 +20,18 @@ def is_on_worker() -> bool:
 
 
 def launch(
-    deployment: str,
-    attempt: Attempt,
-    parameters: dict[str, Any],
-    *,
-    linked: bool = False,
-    once: bool = True,
-) -> FlowRun:
-    """Queue a run of a deployment in prefect.yaml; if `once`, only one for the attempt.
+    deployment: str, attempt: Attempt, /, *, linked: bool = False, once: bool = False, **more: str
+) -> str:
+    """Queue a run of a deployment in prefect.yaml, and return its id.
 
-    A linked run shows as a child, and is cancelled with its parent.
+    A `linked` run shows as a child, and is cancelled with its parent. `once` is for the attempt.
     """
     flow_name = deployment.partition("/")[0]
     try:
         with prefect_errors():
             run = run_deployment(
                 deployment,
-                parameters=parameters,
+                parameters={"submission_id": attempt.owner.submission_id, **more},
                 flow_run_name=f"{flow_name} {attempt.owner.submission_id}",
                 tags=tags_of(attempt),
                 idempotency_key=attempt.owner.attempt if once else None,
@@ -48,7 +43,7 @@ def launch(
             f"The Prefect server has no deployment {deployment}.",
             "Start `corral worker` or `corral up`, or run `prefect deploy --all`.",
         ) from None
-    return cast(FlowRun, run)
+    return str(cast(FlowRun, run).id)
 
 
 INSTALLATION_TAG = "installation:"

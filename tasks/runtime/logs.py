@@ -15,6 +15,7 @@ from corral.basics.redaction import redact
 
 Keep = Callable[[str, str], None]
 
+log = logging.getLogger("corral.flows")
 _innermost: ContextVar[logging.Handler | None] = ContextVar("relay", default=None)
 
 

@@ -1,14 +1,12 @@
 """Bringing what operators have saved in the blocks into force."""
 
-import logging
 from collections.abc import Iterable
 
 from blocks.saved import load_cluster, saved_cluster
 from corral.basics.errors import CorralError
 from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.registry import Registry
-
-log = logging.getLogger("corral.flows")
+from tasks.runtime.logs import log
 
 
 def cluster_named(registry: Registry, name: str) -> SettingsSnapshot:

@@ -1,6 +1,5 @@
 """What a flow works with: the registry, and for most flows one attempt in it."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -32,7 +31,7 @@ class Run:
 
     registry: Registry
     owner: Owner
-    deadline: Deadline = field(default_factory=lambda: Deadline(math.inf))
+    deadline: Deadline = field(default_factory=Deadline)
     results: list[tuple[object, State[Any]]] = field(default_factory=list)
     """What each stage so far has returned, and how its task ended."""
 

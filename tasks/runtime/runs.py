@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 from itertools import count
 from uuid import UUID
 
-from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import FlowRun, StateType
@@ -12,7 +11,7 @@ from prefect.client.schemas.sorting import FlowRunSort
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Crashed
 
-from blocks.server import prefect_errors
+from blocks.server import prefect_client
 from corral.recovery.facts import Phase, Run
 from corral.registry.schema import now
 from tasks.runtime.launch import INSTALLATION_TAG
@@ -30,7 +29,7 @@ _PHASES: dict[StateType | None, Phase] = {
 
 def read_runs(installation: str, ids: Collection[str]) -> dict[str, Run]:
     """Every run that has not ended, and those with the given ids."""
-    with prefect_errors(), get_client(sync_client=True) as client:
+    with prefect_client() as client:
         runs = {str(each.id): _run(each, installation) for each in _unended(client)}
         for run_id in set(ids) - set(runs):
             try:
@@ -44,7 +43,7 @@ def read_runs(installation: str, ids: Collection[str]) -> dict[str, Run]:
 
 def crash_run(run_id: str, reason: str) -> bool:
     """False if the run has ended meanwhile."""
-    with prefect_errors(), get_client(sync_client=True) as client:
+    with prefect_client() as client:
         if client.read_flow_run(UUID(run_id)).state_type not in _PHASES:
             return False
         client.set_flow_run_state(run_id, Crashed(message=reason), force=True)

@@ -1,6 +1,5 @@
 """What makes a function a stage: a Prefect task with retries, a deadline and a recorded result."""
 
-import logging
 import math
 import time
 import traceback
@@ -19,6 +18,7 @@ from prefect.states import Completed
 
 from corral.basics.errors import CorralError, DeadlineError, Failure, TransientError
 from corral.basics.redaction import redact
+from tasks.runtime.logs import log
 from tasks.runtime.run import Run, lifecycle_of
 
 # Stages watch their own deadline, and can say what they were waiting for. Prefect's timeout
@@ -27,8 +27,6 @@ GRACE_SECONDS = 30
 
 Inputs = ParamSpec("Inputs")
 Result = TypeVar("Result")
-
-log = logging.getLogger("corral.stages")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from corral.basics.errors import RefusedError
 from corral.clusters.hardware_needs import GIB, HardwareNeeds
 from corral.clusters.kserve.fit import fit_gpus
-from corral.spec.checkpoint import Checkpoint, Shape
+from corral.spec.plan import Checkpoint, Shape
 from corral.spec.settings.hardware import Gpu, PreflightPolicy
 
 H200 = Gpu(vendor="nvidia", model="H200", memory_gib=140, per_node=8)

@@ -3,7 +3,7 @@ import pytest
 from corral.basics.errors import RefusedError
 from corral.clusters.hardware_needs import GIB, HardwareNeeds
 from corral.clusters.local.fit import Machine, fit_machine
-from corral.spec.checkpoint import Checkpoint
+from corral.spec.plan import Checkpoint
 
 
 def needs(mode="none"):

@@ -32,7 +32,7 @@ def _gather_clusters() -> None:
     """
     read = op.get_bind().execute
     used = sa.text("SELECT settings FROM attempts ORDER BY created_at").columns(settings=sa.JSON)
-    newest = {each["settings"]["name"]: each for (each,) in read(used) if not each["is_reused"]}
+    newest = {each["settings"]["name"]: each for (each,) in read(used) if not each.get("is_reused")}
     adopted = sa.text("SELECT cluster, policy FROM cluster_policies").columns(policy=sa.JSON)
     saved = {row.cluster: row.policy for row in read(adopted)}
     op.drop_table("cluster_policies")
