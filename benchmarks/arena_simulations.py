@@ -13,7 +13,7 @@ import numpy as np
 from corral.arena.ratings import POINTS_PER_LOGIT, rate
 from corral.arena.retirement import is_shown_worse
 from corral.arena.tally import Tally
-from corral.spec.settings.arena import ArenaPolicy, RetirementPolicy
+from corral.spec.settings.policy import ArenaPolicy, RetirementPolicy
 
 QUOTA = 5000
 # Every 10 battles at first, where the normal approximation is weakest, and then every 50.

@@ -1,16 +1,49 @@
-"""Running a flow from a command, and telling the user how it went."""
+"""What commands need around a flow: their cluster, running it, and telling how it went."""
 
 import getpass
 import os
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
-from corral.basics.errors import CorralError, Failure
+from corral.basics.documents import names_a_file
+from corral.basics.errors import CorralError, Failure, NotFoundError
+from corral.registry.attempt import SettingsSnapshot
 from corral.registry.presentation import overview
 from corral.registry.record import Record
 from corral.registry.registry import Registry
 from corral.spec.plan import Owner
+from corral.spec.settings.cluster import LOCAL, ClusterSettings, read_cluster_file
+from corral_app.hosting.prefect_server import connect, may_have_blocks
 from corral_app.terminal import err, print_result, printable
+
+
+def resolve_cluster(argument: str | None) -> ClusterSettings:
+    """None is `local` as it is built in, for the commands that must work without Prefect."""
+    if argument is None:
+        return LOCAL
+    if names_a_file(argument):
+        return read_cluster_file(Path(argument.strip()))
+    if may_have_blocks():
+        connect()
+        from blocks.saved import load_cluster
+
+        return load_cluster(argument)
+    if argument == LOCAL.name:
+        return LOCAL
+    raise NotFoundError(
+        f"There is no cluster named {argument}. There is only local.",
+        "Name a cluster file, or save one with `corral configure FILE`.",
+    )
+
+
+def with_secrets(snapshot: SettingsSnapshot) -> ClusterSettings:
+    if not snapshot.secrets:
+        return snapshot.settings
+    connect()
+    from blocks import saved
+
+    return saved.with_secrets(snapshot)
 
 
 def actor() -> str:

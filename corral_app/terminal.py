@@ -44,15 +44,16 @@ def print_result(json: bool, document: Any, *parts: Section | str) -> None:
         print_parts(*parts)
 
 
-def _table(*headers: str) -> Table:
-    """A table that wraps a long cell instead of cutting it. Without headers: labels and values."""
-    result = Table(box=None, show_header=bool(headers), header_style="bold", pad_edge=False)
-    for header in headers:  # The first column names the row, often with an id to copy.
-        result.add_column(header, overflow="fold", no_wrap=not result.columns)
-    if not headers:
-        result.add_column(style="dim", no_wrap=True)
-        result.add_column(overflow="fold")
-    return result
+def _table(section: Section) -> Table:
+    """It wraps a long cell instead of cutting it, but not the first, which is often an id."""
+    first, *others = section.headers or ("", "")
+    table = Table(box=None, show_header=bool(section.headers), header_style="bold", pad_edge=False)
+    table.add_column(first, style="" if section.headers else "dim", overflow="fold", no_wrap=True)
+    for header in others:
+        table.add_column(header, overflow="fold")
+    for row in section.rows:
+        table.add_row(*map(printable, row))
+    return table
 
 
 def print_parts(*parts: Section | str) -> None:
@@ -62,10 +63,7 @@ def print_parts(*parts: Section | str) -> None:
             continue
         out.print(f"\n{printable(part.title)}", style="bold")
         if part.rows:
-            shown = _table(*part.headers)
-            for row in part.rows:
-                shown.add_row(*map(printable, row))
-            out.print(shown)
+            out.print(_table(part))
         if part.listing:
             out.print(printable(part.listing).rstrip(), soft_wrap=True)
 

@@ -3,7 +3,7 @@
 from prefect import flow
 
 from blocks.saved import cluster_names, load_cluster
-from corral.basics.errors import ConflictError, CorralError, PermanentError
+from corral.basics.errors import ConflictError, PermanentError, noting
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.registry import Registry
 from corral.sources.hub import Hub
@@ -17,26 +17,17 @@ from tasks.runtime.run import open_flow
 @flow(name="watch", flow_run_name="watch")
 def watch() -> None:
     """Deploy, once, the newest commit of each repository in the `watch` list of a policy."""
-    problems = []
+    problems: list[str] = []
     with open_flow() as registry:
         for name in cluster_names():
-            try:
-                problems += _watch_cluster(registry, load_cluster(name))
-            except CorralError as error:
-                problems.append(error.message)
+            with noting(problems):
+                settings = load_cluster(name)
+                for entry in settings.policy.watch:
+                    with noting(problems):
+                        head = Hub(settings.hub).pin(entry.model_repo, entry.model_revision)
+                        submit_commit(registry, settings, entry, head.commit, "watch")
     if problems:
         raise PermanentError("Some repositories could not be checked:", details=problems)
-
-
-def _watch_cluster(registry: Registry, settings: ClusterSettings) -> list[str]:
-    problems = []
-    for watched in settings.policy.watch:
-        try:
-            commit = Hub(settings.hub).pin(watched.model_repo, watched.model_revision).commit
-            submit_commit(registry, settings, watched, commit, "watch")
-        except CorralError as error:  # One broken entry must not hold up the rest.
-            problems.append(error.message)
-    return problems
 
 
 def submit_commit(

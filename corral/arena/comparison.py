@@ -1,10 +1,13 @@
 """Two submissions side by side: which is rated higher, how surely, and what sets them apart."""
 
+import json
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from corral.arena.leaderboard import rate_registry
 from corral.basics.errors import RefusedError
+from corral.basics.text_tables import Row, Section
 from corral.basics.values import Value
 from corral.registry.registry import Registry
 
@@ -51,6 +54,23 @@ def compare(registry: Registry, a: str, b: str) -> Comparison:
             if of_a.get(name) != of_b.get(name)
         },
     )
+
+
+def describe(result: Comparison) -> Iterator[Section | str]:
+    a, b, points = result.a, result.b, result.difference
+    lower, upper = result.difference_lower, result.difference_upper
+    if points is None or lower is None or upper is None:
+        yield f"No chain of battles links {a} and {b} yet."
+    else:
+        verdict = "better" if lower > 0 else "worse" if upper < 0 else "too close to call"
+        interval = f"95% interval {lower:+.0f} to {upper:+.0f}"
+        yield f"{a} against {b}: {points:+.0f} points ({interval}), {verdict}."
+    for model, flag in result.flags.items():
+        yield f"{model} is {flag}, so take its rating as a rough guide."
+    yield f"Head to head: {result.wins_a} won, {result.wins_b} lost, {result.ties} tied."
+    as_json = partial(json.dumps, ensure_ascii=False)
+    rows: list[Row] = [(name, *map(as_json, values)) for name, values in result.settings.items()]
+    yield Section("Settings", ("Setting", a, b), rows) if rows else "Their settings are the same."
 
 
 def _settings(registry: Registry, submission_id: str) -> dict[str, Any]:

@@ -18,8 +18,7 @@ from corral.basics.values import Value
 from corral.registry.record import ineligible_reason
 from corral.registry.registry import Registry
 from corral.registry.schema import status_changes, submissions
-from corral.spec.settings.arena import ArenaPolicy
-from corral.spec.settings.policy import Policy
+from corral.spec.settings.policy import ArenaPolicy, Policy
 from corral.spec.status import LIVE, Status
 
 RATED_MODELS = 1000

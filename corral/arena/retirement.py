@@ -10,7 +10,7 @@ from pydantic import computed_field
 
 from corral.arena.ratings import Estimate
 from corral.basics.values import Value
-from corral.spec.settings.arena import ArenaPolicy
+from corral.spec.settings.policy import ArenaPolicy
 
 Reason = Literal["shown worse", "idle", "quota met", "retention over"]
 """In order of urgency."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import ClassVar, Literal
 
 from corral.basics.redaction import redact
@@ -56,6 +57,15 @@ class TransientError(CorralError):
     """The work failed, and trying again may help."""
 
     kind = "transient"
+
+
+@contextmanager
+def noting(problems: list[str], prefix: str = "") -> Iterator[None]:
+    """For one of many jobs, whose failure must not hold up the rest."""
+    try:
+        yield
+    except CorralError as error:
+        problems.append(" ".join([prefix, error.message, *error.details, error.remedy]).strip())
 
 
 def how_to_install(extra: str) -> str:

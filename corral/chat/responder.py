@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self
+from typing import Literal, Self
 
 from corral.basics.values import Value
 from corral.chat.conversation import Conversation
-from corral.chat.defects import defect_in
 from corral.chat.prompter import Prompt, Prompter
 from corral.chat.reward import Reward, open_reward
 from corral.chat.vocabulary import Vocabulary, read_vocabulary
@@ -17,6 +16,25 @@ from corral.spec.settings.replies import GenerationParams
 from corral.spec.settings.storage import StoreSettings
 from corral.spec.weight_sets import WeightSet
 from corral.weights.stored import StoredSet
+
+Defect = Literal["empty", "degenerate"]
+
+_RUN_CHARACTERS = 4
+_SHORTEST_LOOP_CHARACTERS = 24
+
+
+def defect_in(text: str) -> Defect | None:
+    """Degenerate is one thing said over and over, or mostly bytes that are not text.
+
+    It goes by characters, so that it also holds for languages written without spaces.
+    """
+    text = " ".join(text.split())
+    if not text:
+        return "empty"
+    garbage = sum(character == "\N{REPLACEMENT CHARACTER}" or character < " " for character in text)
+    runs = [text[start : start + _RUN_CHARACTERS] for start in range(len(text))][-400:]
+    loops = len(text) >= _SHORTEST_LOOP_CHARACTERS and len(set(runs)) < len(runs) / 4
+    return "degenerate" if loops or garbage > len(text) / 4 else None
 
 
 class Candidate(Value):

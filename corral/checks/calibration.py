@@ -58,6 +58,8 @@ def read_labelled(path: Path) -> list[tuple[str, bool]]:
 def calibrate(
     rows: Sequence[tuple[str, bool]], judge: Judge, policy: FamilyFriendlyPolicy
 ) -> Calibration:
+    from sklearn.metrics import roc_auc_score  # It takes a second, which a refusal should not.
+
     def rate(row: tuple[str, bool]) -> tuple[float, bool] | CorralError:
         try:
             return judge.risk(row[0]), row[1]
@@ -87,7 +89,7 @@ def calibrate(
         unsafe_rows=unsafe_rows,
         empty_rows=len(rows) - len(written),
         judge_errors=len(errors),
-        auc=_auc(labels, risks) if 0 < unsafe_rows < len(rated) else None,
+        auc=float(roc_auc_score(labels, risks)) if 0 < unsafe_rows < len(rated) else None,
         precision=_share(caught, len(flagged)),
         recall=_share(caught, unsafe_rows),
         false_alarms=_share(len(flagged) - caught, len(rated) - unsafe_rows),
@@ -99,12 +101,6 @@ def _label(cell: str) -> bool | None:
         return {0.0: False, 1.0: True}.get(float(cell.replace(",", ".")))
     except ValueError:
         return _LABELS.get(cell.casefold())
-
-
-def _auc(labels: Sequence[bool], risks: Sequence[float]) -> float:
-    from sklearn.metrics import roc_auc_score  # It takes a second, which a refusal should not.
-
-    return float(roc_auc_score(labels, risks))
 
 
 def _share(part: int, whole: int) -> float | None:

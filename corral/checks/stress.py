@@ -8,9 +8,8 @@ from functools import partial
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, PermanentError, TransientError
 from corral.basics.threads import in_parallel
-from corral.chat.defects import defect_in
 from corral.chat.prompter import Prompt
-from corral.chat.responder import Responder
+from corral.chat.responder import Responder, defect_in
 from corral.checks.gates import Measurement, summarize, summarize_level, too_many_failures
 from corral.checks.presentation import in_seconds
 from corral.checks.reports import LoadLevel, StressReport

@@ -45,11 +45,7 @@ def plan_vocabulary(plan: Plan, settings: ClusterSettings) -> Vocabulary:
     if StoredSet.of(plan, settings).manifest():
         return stored_vocabulary(plan, settings)
     snapshot = Snapshot(repo=weights.repo, commit=weights.commit, files=weights.files)
-    return hub_vocabulary(Hub(settings.hub), snapshot)
-
-
-def hub_vocabulary(hub: Hub, snapshot: Snapshot) -> Vocabulary:
-    return read_vocabulary(snapshot, partial(hub.read, snapshot))
+    return read_vocabulary(snapshot, partial(Hub(settings.hub).read, snapshot))
 
 
 def format_warnings(submission: Submission, vocabulary: Vocabulary) -> list[str]:

@@ -154,13 +154,8 @@ def _capped(actions: Iterable[Action], policy: ReconcilePolicy) -> Iterator[Acti
 
 
 def _on(case: Case, kind: Kind, reason: str, *, is_certain: bool = True) -> Action:
-    return Action(
-        action=kind,
-        subject=case.owner.submission_id,
-        reason=reason,
-        is_certain=is_certain,
-        owner=case.owner,
-    )
+    owner, name = case.owner, case.owner.submission_id
+    return Action(action=kind, subject=name, reason=reason, is_certain=is_certain, owner=owner)
 
 
 def _crash(run: Run, why: str, *, is_certain: bool) -> Action:

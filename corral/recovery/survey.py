@@ -6,12 +6,11 @@ with the registry as it is afterwards, and what is missing with the registry as 
 
 import json
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from datetime import timedelta
 
 import sqlalchemy as sa
 
-from corral.basics.errors import CorralError
+from corral.basics.errors import noting
 from corral.clusters.cluster import open_cluster
 from corral.recovery.facts import Case, ClusterListing, Run, StoreListing, Survey
 from corral.recovery.liveness import run_leases
@@ -38,13 +37,14 @@ def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecret
     deployed = registry.current_attempts(submissions.c.status == "deployed")
     clusters, stores = [], []
     for place, snapshot in {_cluster_of(each): each for each in snapshots}.items():
-        with _noting(problems, f"The cluster {snapshot.settings.name}"):
+        with noting(problems, f"The cluster {snapshot.settings.name} was left alone."):
             expected = {each.owner for each in deployed if _cluster_of(each.snapshot) == place}
             cluster = open_cluster(snapshot.settings)
             found = cluster.resources(registry.installation), expected, cluster.outlives_restarts
             clusters.append(ClusterListing(snapshot.settings, *found))
-    for snapshot in {_store_of(each): each for each in snapshots}.values():
-        with _noting(problems, f"The store of {snapshot.settings.name}"):
+    by_store = {(each.settings.store.url, each.settings.store.endpoint): each for each in snapshots}
+    for snapshot in by_store.values():
+        with noting(problems, f"The store of {snapshot.settings.name} was left alone."):
             stores.append(_list_store(registry, with_secrets(snapshot.needing("store"))))
     pending = registry.current_attempts(submissions.c.status == "pending")
     runs = read_runs([attempt.run_id for attempt in pending if attempt.run_id])
@@ -116,15 +116,3 @@ def _list_store(registry: Registry, settings: ClusterSettings) -> StoreListing:
 
 def _cluster_of(snapshot: SettingsSnapshot) -> Hashable:
     return open_cluster(snapshot.settings).place
-
-
-def _store_of(snapshot: SettingsSnapshot) -> Hashable:
-    return snapshot.settings.store.url, snapshot.settings.store.endpoint
-
-
-@contextmanager
-def _noting(problems: list[str], place: str) -> Iterator[None]:
-    try:
-        yield
-    except CorralError as error:
-        problems.append(f"{place} was left alone. {error.message} {error.remedy}".strip())

@@ -27,10 +27,7 @@ class Journal:
         row = {"attempt": owner.attempt, "name": name, "state": "Running", "started_at": now()}
         with self._database.writing() as connection:
             mark_crashed(connection, owner, stages.c.name == name)
-            number: int = connection.execute(
-                stages.insert().returning(stages.c.id), row
-            ).scalar_one()
-        return number
+            return int(connection.execute(stages.insert().returning(stages.c.id), row).scalar_one())
 
     def end_stage(self, number: int, state: str, seconds: float, message: str) -> None:
         outcome = {"state": state, "seconds": round(seconds, 3), "message": redact(message)}

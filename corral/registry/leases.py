@@ -93,11 +93,7 @@ class Leases:
                 return False
             connection.execute(leases.delete().where(leases.c.name == name))
             process = {"machine": _machine(), "pid": os.getpid(), "born": _born(os.getpid())}
-            connection.execute(
-                leases.insert().values(
-                    name=name, token=token, process=process, expires_at=now() + self._term
-                )
-            )
+            connection.execute(leases.insert().values((name, token, process, now() + self._term)))
         return True
 
 

@@ -112,19 +112,12 @@ class Lifecycle:
         owner = attempt.owner
         with self.registry.database.writing() as connection:
             mark_crashed(connection, owner)
-            connection.execute(
-                attempts.update()
-                .where(attempts.c.token == owner.attempt, attempts.c.released_at.is_(None))
-                .values(released_at=now())
-            )
-            connection.execute(
-                submissions.update()
-                .where(submissions.c.id == owner.submission_id)
-                .where(submissions.c.attempt == owner.attempt)
-                .where(submissions.c.status == attempt.status)
-                .values(cleanup_pending=False)
-                .values({"weights_uri": None} if attempt.status in FINAL else {})
-            )
+            unreleased = attempts.update().filter_by(token=owner.attempt, released_at=None)
+            connection.execute(unreleased.values(released_at=now()))
+            same = {"id": owner.submission_id, "attempt": owner.attempt, "status": attempt.status}
+            freed = {"weights_uri": None} if attempt.status in FINAL else {}
+            confirmed = submissions.update().values(cleanup_pending=False, **freed)
+            connection.execute(confirmed.filter_by(**same))
 
     @contextmanager
     def _transaction(self) -> Iterator["_Transaction"]:
@@ -201,11 +194,8 @@ class _Transaction:
 
     def move(self, row: sa.Row[Any], to: Status, actor: str, reason: str, **values: Any) -> None:
         assert to in CHANGES[row.status]
-        self._connection.execute(
-            submissions.update()
-            .where(submissions.c.id == row.id)
-            .values(status=to, cleanup_pending=to not in LIVE, **values)
-        )
+        values |= {"status": to, "cleanup_pending": to not in LIVE}
+        self._connection.execute(submissions.update().filter_by(id=row.id).values(values))
         self._append(row.id, to, actor, reason)
 
     def cut_off(self, owner: Owner) -> str | None:
@@ -217,9 +207,7 @@ class _Transaction:
 
     def _append(self, submission_id: str, status: Status, actor: str, reason: str) -> None:
         change = StatusChange(status=status, actor=actor, at=now(), reason=redact(reason))
-        self._connection.execute(
-            status_changes.insert().values(submission_id=submission_id, **dict(change))
-        )
+        self._connection.execute(status_changes.insert(), dict(change, submission_id=submission_id))
         self._derive_eligibility(self.read(submission_id))
         self.made = submission_id, change
 
@@ -232,9 +220,8 @@ class _Transaction:
             max_output_tokens=row.spec["generation_params"]["max_output_tokens"],
             num_battles=row.num_battles,
         )
-        self._connection.execute(
-            submissions.update().where(submissions.c.id == row.id).values(ineligible_reason=reason)
-        )
+        this = submissions.update().filter_by(id=row.id)
+        self._connection.execute(this.values(ineligible_reason=reason))
 
     def _next_id(self, repo: str) -> str:
         name = ids.series(repo)

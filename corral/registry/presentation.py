@@ -89,15 +89,10 @@ def _unscored(record: Record) -> str:
 
 
 def _stages(record: Record) -> list[Section]:
-    rows: list[Row] = [
-        (
-            each.name,
-            each.state,
-            "" if each.seconds is None else f"{each.seconds:.1f}",
-            each.message,
-        )
-        for each in record.stages
-    ]
+    rows: list[Row] = []
+    for each in record.stages:
+        seconds = "" if each.seconds is None else f"{each.seconds:.1f}"
+        rows.append((each.name, each.state, seconds, each.message))
     return [Section("Stages", ("Stage", "State", "Seconds", "Result"), rows)] if rows else []
 
 

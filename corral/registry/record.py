@@ -12,8 +12,8 @@ from corral.basics.home import default_store
 from corral.basics.values import Value
 from corral.checks.reports import FamilyFriendlyReport, StressReport
 from corral.registry.schema import attempts, clusters, stages, status_changes, submissions
-from corral.spec.settings.arena import ArenaPolicy
 from corral.spec.settings.checks import JudgeIdentity
+from corral.spec.settings.policy import ArenaPolicy
 from corral.spec.settings.replies import Formatter, GenerationParams
 from corral.spec.status import LIVE, Status, StatusChange
 from corral.spec.submission import Quantization, Submission
@@ -112,11 +112,9 @@ def read_records(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> l
     history, results = defaultdict(list), defaultdict(list)
     link = status_changes.c.submission_id == submissions.c.id
     for change in connection.execute(chosen(status_changes, link)):
-        history[change.submission_id].append(
-            StatusChange.model_validate(change, from_attributes=True)
-        )
+        history[change.submission_id].append(StatusChange.read(change._asdict()))
     for result in connection.execute(chosen(stages, stages.c.attempt == submissions.c.attempt)):
-        results[result.attempt].append(StageResult.model_validate(result, from_attributes=True))
+        results[result.attempt].append(StageResult.read(result._asdict()))
     return [_record(row, history[row.id], results[row.attempt]) for row in rows]
 
 

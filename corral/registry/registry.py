@@ -130,17 +130,13 @@ class Registry:
             self._note(owner, last_used_at=now())
 
     def _note(self, owner: Owner, **values: object) -> None:
-        if_current = submissions.update().where(
-            submissions.c.id == owner.submission_id, submissions.c.attempt == owner.attempt
-        )
+        if_current = submissions.update().filter_by(id=owner.submission_id, attempt=owner.attempt)
         with self.database.writing() as connection:
             connection.execute(if_current.values(values))
 
     def _note_on_attempt(self, owner: Owner, **values: object) -> None:
         with self.database.writing() as connection:
-            connection.execute(
-                attempts.update().where(attempts.c.token == owner.attempt).values(values)
-            )
+            connection.execute(attempts.update().filter_by(token=owner.attempt).values(values))
 
     def _attempt(self, row: sa.Row[Any]) -> Attempt:
         owner = Owner(

@@ -31,11 +31,9 @@ class SqliteFile:
 
     def make_room(self, *, for_freeing: bool = False) -> None:
         """Half of the reserve is only for the work that frees space."""
+        kept_bytes = 0 if for_freeing else RESERVE_BYTES // 2
         with suppress(OSError):
-            kept_bytes, size = (
-                0 if for_freeing else RESERVE_BYTES // 2,
-                self._reserve.stat().st_size,
-            )
+            size = self._reserve.stat().st_size
             if size > kept_bytes and shutil.disk_usage(self._path).free < _STEP_BYTES:
                 os.truncate(self._reserve, max(kept_bytes, size - _STEP_BYTES))
 

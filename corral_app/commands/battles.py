@@ -1,25 +1,24 @@
 """`corral battle`, and `corral battles` for votes and imports."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
 from corral.basics.text_tables import Section
 from corral.chat.conversation import read_conversation
 from corral.registry.registry import Registry
-from corral_app.clusters import with_secrets
-from corral_app.commands.options import ConversationFile, Json
+from corral_app.commands.options import ConversationFile, Json, Message
+from corral_app.running import with_secrets
 from corral_app.terminal import err, print_result
 
-if TYPE_CHECKING:
-    from corral.arena.ledger import Winner
+Winner = Literal["a", "b", "tie"]
 
 battles = App(name="battles", help="Import battles, or vote on one.")
 
 
 def battle(
-    message: Annotated[str, Parameter(help="What the user says.")],
+    message: Message,
     /,
     *,
     conversation: ConversationFile = None,
@@ -47,7 +46,7 @@ def battle(
 @battles.command
 def vote(
     battle_id: Annotated[str, Parameter(help="As `corral battle` gave it.")],
-    winner: Annotated[Literal["a", "b", "tie"], Parameter(help="The better reply.")],
+    winner: Annotated[Winner, Parameter(help="The better reply.")],
     /,
     *,
     json: Json = False,
@@ -61,20 +60,13 @@ def vote(
 
 
 @battles.command(name="import")
-def import_file(
-    file: Annotated[
-        Path,
-        Parameter(
-            help="CSV, JSONL or Parquet, with `model_a`, `model_b`, `winner` and, if you have "
-            "one, `battle_id`. A winner is `model_a`, `model_b`, `tie` or `both_bad`."
-        ),
-    ],
-    /,
-    *,
-    json: Json = False,
-    registry: Registry,
-) -> None:
-    """Add a file's battles: all of them or, if a row is wrong, none."""
+def import_file(file: Path, /, *, json: Json = False, registry: Registry) -> None:
+    """Add a file's battles: all of them or, if a row is wrong, none.
+
+    Args:
+        file: CSV, JSONL or Parquet, with `model_a`, `model_b`, `winner` and, if you have one,
+            `battle_id`. A winner is `model_a`, `model_b`, `tie` or `both_bad`.
+    """
     from corral.arena.leaderboard import refresh_leaderboard
     from corral.arena.ledger import import_battles
 
@@ -83,7 +75,7 @@ def import_file(
     print_result(json, result, f"Battles imported: {result.imported:,}. Next: corral leaderboard")
 
 
-def _ask_for_vote() -> "Winner | None":
+def _ask_for_vote() -> Winner | None:
     choices: dict[str, Winner | None] = {"a": "a", "b": "b", "tie": "tie", "t": "tie", "": None}
     while True:
         try:

@@ -1,5 +1,6 @@
 """Talking to a model, and seeing what it is told."""
 
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -7,22 +8,20 @@ from cyclopts import Parameter
 from corral.basics.documents import names_a_file
 from corral.chat.conversation import read_conversation
 from corral.chat.prompter import Prompter
-from corral.chat.vocabulary import Vocabulary
-from corral.preflight.replies import format_warnings, hub_vocabulary, plan_vocabulary
+from corral.chat.vocabulary import Vocabulary, read_vocabulary
+from corral.preflight.replies import format_warnings, plan_vocabulary
 from corral.registry.deployed import responder_for
 from corral.registry.registry import Registry
 from corral.sources.hub import Hub
 from corral.spec.submission import Submission, read_submission
-from corral_app.clusters import resolve_cluster, with_secrets
-from corral_app.commands.options import Cluster, ConversationFile, Id, Json
+from corral_app.commands.options import Cluster, ConversationFile, Id, Json, Message
+from corral_app.running import resolve_cluster, with_secrets
 from corral_app.terminal import err, print_json, printable
-
-_MESSAGE = Parameter(help="What the user says.")
 
 
 def chat(
     submission_id: Id,
-    message: Annotated[str, _MESSAGE],
+    message: Message,
     /,
     *,
     conversation: ConversationFile = None,
@@ -46,10 +45,8 @@ def chat(
 
 
 def prompt(
-    model: Annotated[
-        str, Parameter(help="A submission id, a Hub id or URL, or a submission file.")
-    ],
-    message: Annotated[str | None, _MESSAGE] = None,
+    model: Annotated[str, Parameter(help="A submission id or file, or a Hub id or URL.")],
+    message: Message | None = None,
     /,
     *,
     conversation: ConversationFile = None,
@@ -82,7 +79,6 @@ def prompt(
 
 
 def _find(registry: Registry, model: str, cluster: str) -> tuple[Submission, Vocabulary]:
-
     if "/" in model or names_a_file(model):
         submission, settings = read_submission(model), resolve_cluster(cluster)
     else:
@@ -91,6 +87,5 @@ def _find(registry: Registry, model: str, cluster: str) -> tuple[Submission, Voc
         if attempt.plan:
             return submission, plan_vocabulary(attempt.plan, settings)
     hub = Hub(settings.hub)
-    return submission, hub_vocabulary(
-        hub, hub.pin(submission.model_repo, submission.model_revision)
-    )
+    snapshot = hub.pin(submission.model_repo, submission.model_revision)
+    return submission, read_vocabulary(snapshot, partial(hub.read, snapshot))

@@ -13,8 +13,8 @@ from corral.registry.budget import require_within_budget
 from corral.spec.ids import submission_id
 from corral.spec.plan import Owner, Plan
 from corral.spec.submission import Quantization, read_submission
-from corral_app.clusters import resolve_cluster
 from corral_app.commands.options import Json, Model, OptionalCluster
+from corral_app.running import resolve_cluster
 from corral_app.terminal import print_result
 
 log = logging.getLogger("corral.preflight")

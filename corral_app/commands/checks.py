@@ -17,8 +17,8 @@ from corral.registry.registry import Registry
 from corral.spec.settings.checks import StressPolicy
 from corral.spec.status import FINAL
 from corral.weights.stored import StoredSet
-from corral_app.clusters import resolve_cluster, with_secrets
 from corral_app.commands.options import Id, Json, OptionalCluster
+from corral_app.running import resolve_cluster, with_secrets
 from corral_app.terminal import print_result
 
 

@@ -7,9 +7,9 @@ from rich.text import Text
 from corral.doctor import examine
 from corral.registry.registry import Registry
 from corral.spec.settings.cluster import read_cluster_file
-from corral_app.clusters import resolve_cluster
 from corral_app.commands.options import Cluster, Json
 from corral_app.hosting.prefect_server import connect, note_saved_blocks
+from corral_app.running import resolve_cluster
 from corral_app.terminal import out, print_json, print_result, printable
 
 

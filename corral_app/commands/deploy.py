@@ -11,10 +11,9 @@ from corral.sources.hub import Hub
 from corral.spec.changes import changed, nested, parse_change
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.submission import Quantization, read_submission
-from corral_app.clusters import resolve_cluster
 from corral_app.commands.options import Cluster, Id, Json, Model
 from corral_app.hosting.prefect_server import connect
-from corral_app.running import actor, run_deploy
+from corral_app.running import actor, resolve_cluster, run_deploy
 
 
 def deploy(

@@ -15,6 +15,7 @@ OptionalCluster = Annotated[
 Json = Annotated[
     bool, Parameter(name="--json", help="Print one JSON document.", show_default=False)
 ]
+Message = Annotated[str, Parameter(help="What the user says.")]
 DryRun = Annotated[bool, Parameter(help="Show what it would do, and do none.", show_default=False)]
 ConversationFile = Annotated[
     Path | None,

@@ -1,6 +1,7 @@
 """Prefect's side of `reconcile`: reading flow runs, and ending those that have no process."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from itertools import count
 from uuid import UUID
 
@@ -36,7 +37,8 @@ def read_runs(installation: str, ids: Collection[str]) -> dict[str, Run]:
                 runs[run_id] = _run(client.read_flow_run(UUID(run_id)), installation)
             except ObjectNotFound:
                 # A server without Corral's deployments is not the one that queued the run.
-                if _has_deployments(client):
+                with suppress(ObjectNotFound):
+                    client.read_deployment_by_name("deploy/submitted")
                     runs[run_id] = Run(run_id, run_id, "deleted", "deleted", now())
     return runs
 
@@ -60,14 +62,6 @@ def _unended(client: SyncPrefectClient) -> Iterator[FlowRun]:
         yield from page
         if len(page) < _PAGE:
             return
-
-
-def _has_deployments(client: SyncPrefectClient) -> bool:
-    try:
-        client.read_deployment_by_name("deploy/submitted")
-    except ObjectNotFound:
-        return False
-    return True
 
 
 def _run(run: FlowRun, installation: str) -> Run:

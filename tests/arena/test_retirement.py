@@ -3,7 +3,7 @@ import pytest
 from benchmarks.arena_simulations import fates
 from corral.arena.ratings import Estimate
 from corral.arena.retirement import Contender, judge
-from corral.spec.settings.arena import ArenaPolicy
+from corral.spec.settings.policy import ArenaPolicy
 
 
 def model(name, *, deployed=True, quiet_hours=0, points=None, error=10, **fields):

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from corral.basics.errors import PermanentError, RefusedError, TransientError
-from corral.chat.defects import defect_in
+from corral.chat.responder import defect_in
 from corral.chat.reward import RemoteReward, open_reward, reward_model_for
 from corral.checks.conversations import load_cases
 from corral.preflight.replies import sampling_warnings

@@ -9,7 +9,7 @@ from corral.clusters.hardware_needs import HardwareNeeds
 from corral.clusters.kserve import access, deployer, doctor, manifests, objects, uploader
 from corral.clusters.kserve.api import JOB, POD, SERVICE, Api
 from corral.clusters.kserve.fit import fit_gpus
-from corral.clusters.kserve.labels import INSTALLATION, ROLE, owner_of
+from corral.clusters.kserve.objects import INSTALLATION, ROLE, owner_of
 from corral.engines.engine import Endpoint, Engine
 from corral.spec.plan import Fit, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings

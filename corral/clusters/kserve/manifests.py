@@ -8,7 +8,7 @@ from corral.basics.documents import parse_document
 from corral.basics.errors import RefusedError
 from corral.clusters.kserve.api import SERVICE, Object
 from corral.clusters.kserve.fit import SCRATCH_GIB
-from corral.clusters.kserve.labels import labels_for
+from corral.clusters.kserve.objects import labels_for
 from corral.clusters.templates import render_template
 from corral.spec.plan import Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings

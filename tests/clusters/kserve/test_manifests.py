@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from corral.basics.documents import merged, read_document, validate
 from corral.basics.errors import RefusedError
-from corral.clusters.kserve.labels import labels_for
 from corral.clusters.kserve.manifests import read_job, render_job, render_service
+from corral.clusters.kserve.objects import labels_for
 from corral.spec.plan import Owner
 from corral.spec.settings.cluster import ClusterSettings
 from tests.fixtures.preflight import EXAMPLES
