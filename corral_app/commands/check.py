@@ -94,10 +94,7 @@ def _sections(plan: Plan, needs: HardwareNeeds) -> list[Section]:
 
 
 def render(
-    model: Model,
-    *,
-    cluster: OptionalCluster = None,
-    quantization: Quantization | None = None,
+    model: Model, *, cluster: OptionalCluster = None, quantization: Quantization | None = None
 ) -> None:
     """Print the uploader Job and the InferenceService as YAML, without contacting the cluster.
 
