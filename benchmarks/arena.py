@@ -25,9 +25,9 @@ import psutil
 
 from corral.arena.ratings import POINTS_PER_LOGIT, rate
 from corral.arena.tally import Tally
-from tests.fixtures.arena import Paddock
-from tests.fixtures.cli import CORRAL
+from tests.daemons import CORRAL
 from tests.fixtures.postgres import running_postgres
+from tests.rig import Rig
 
 REPEATS = 3
 EVALICA = """
@@ -94,8 +94,9 @@ def run_here(work):
 
 
 def measure(folder, url, count, model_count):
-    paddock = Paddock(folder, url)
-    battles = draw_battles([paddock.add(f"model-{n}") for n in range(model_count)], count)
+    rig = Rig(folder, database_url=url)
+    models = [rig.deploy_on_paper(f"acme/model-{n}") for n in range(model_count)]
+    battles = draw_battles(models, count)
     battles.to_csv(path := folder / "battles.csv", index=False)
     environment = {"CORRAL_HOME": str(folder), "CORRAL_DATABASE_URL": url}
 

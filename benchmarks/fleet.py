@@ -22,13 +22,11 @@ from pathlib import Path
 import yaml
 
 from benchmarks.fleet_records import measure_records
-from corral.submissions.registry import Registry
-from tests.daemons import Api, Worker, register_deployments
-from tests.fixtures.cli import CORRAL
+from tests.daemons import CORRAL, Api, PrefectServer, Worker, register_deployments
 from tests.fixtures.minio import CREDENTIALS, MinioServer
-from tests.fixtures.pipeline import PrefectServer, kill_processes_of, processes_of, stand_in_launch
 from tests.fixtures.postgres import running_postgres
 from tests.programs import wait_until
+from tests.rig import Rig, stand_in_launch
 from tests.standins.hub import StandInHub
 from tests.standins.models import tiny_model
 
@@ -46,8 +44,8 @@ def measure_queue(stack, folder, prefect, submissions, workers):
     os.environ.update(CREDENTIALS, HF_ENDPOINT=hub.url)
     configure(folder / "cluster.yaml", minio)
     register_deployments({})
-    registry = Registry()
-    stack.callback(kill_processes_of, registry.installation)
+    rig = Rig(folder / "home", database_url=os.environ["CORRAL_DATABASE_URL"])
+    registry = stack.enter_context(closing(rig)).registry
     log = stack.enter_context((folder / "workers.log").open("w"))
     for _ in range(workers):
         stack.callback(Worker({}, log).kill)
@@ -69,7 +67,7 @@ def measure_queue(stack, folder, prefect, submissions, workers):
     began = min(record.timestamp for record in records)
     seconds = (max(record.history[-1].at for record in records) - began).total_seconds()
     print(f"All deployed in {seconds:.0f} s: {60 * submissions / seconds:.1f} a minute.")
-    return audit(registry, prefect, submissions + 2)
+    return audit(rig, prefect, submissions + 2)
 
 
 def configure(path, minio):
@@ -103,8 +101,8 @@ def report_overhead(title, records):
     )
 
 
-def audit(registry, prefect, expected):
-    records = registry.records()
+def audit(rig, prefect, expected):
+    records = rig.registry.records()
     runs = Counter(run["name"].split()[0] for run in prefect.find("flow_runs"))
     counts = {
         "records": len(records),
@@ -112,7 +110,7 @@ def audit(registry, prefect, expected):
         "scored": sum(record.family_friendly_score is not None for record in records),
         "deploy runs": runs["deploy"],
         "evaluation runs": runs["family-friendly"],
-        "model servers": len(processes_of(registry.installation)),
+        "model servers": len(rig.processes()),
     }
     print(f"Of {expected}: " + ", ".join(f"{count} {name}" for name, count in counts.items()))
     for failure in {str(record.error) for record in records if record.error}:
@@ -148,7 +146,7 @@ def main():
             with ExitStack() as fleet:
                 passed = measure_queue(fleet, folder, prefect, options.submissions, options.workers)
         if "records" in options.parts:
-            measure_records(postgres.new_database())
+            measure_records(folder / "home", postgres.new_database())
     sys.exit(not passed)
 
 

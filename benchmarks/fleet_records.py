@@ -10,14 +10,9 @@ import subprocess
 import time
 
 from corral.arena.schema import battle_tallies
-from corral.serving.engine import Endpoint
-from corral.settings import LOCAL
-from corral.submissions.attempt import SettingsSnapshot
-from corral.submissions.lifecycle import Lifecycle
-from corral.submissions.registry import Registry
 from corral.submissions.schema import attempts, stages, status_changes, submissions
-from corral.submissions.spec import Submission
-from tests.fixtures.cli import CORRAL
+from tests.daemons import CORRAL
+from tests.rig import Rig
 
 SIZES = (1000, 3000, 10_000)
 COMMANDS = ("list --json", "leaderboard --json", "reconcile --dry-run --json")
@@ -27,27 +22,25 @@ STAGES = (
 )
 
 
-def measure_records(database_url):
-    registry, chance = Registry(database_url), random.Random(0)
-    originals = [add_record(registry, is_live) for is_live in (True, False)]
+def measure_records(home, database_url):
+    rig, chance = Rig(home, database_url=database_url), random.Random(0)
+    originals = [add_record(rig, is_live) for is_live in (True, False)]
     names = [owner.submission_id for owner in originals]
     print(f"{'Records':>8}", *(f"{command.split()[0]:>12}" for command in COMMANDS))
     for size in (len(names), *SIZES):
-        grow(registry, originals, names, size, chance)
+        grow(rig.registry, originals, names, size, chance)
         seconds = [time_command(command, database_url) for command in COMMANDS]
         print(f"{size:>8,}", *(f"{each:>10.1f} s" for each in seconds), flush=True)
-    registry.database.engine.dispose()
+    rig.close()
 
 
-def add_record(registry, is_live):
-    lifecycle, snapshot = Lifecycle(registry), SettingsSnapshot.of(LOCAL, from_blocks=False)
-    owner = lifecycle.submit(Submission(model_repo="fleet/model"), snapshot, "benchmark").owner
+def add_record(rig, is_live):
+    owner, journal = rig.owner(rig.submit("fleet/model")), rig.registry.journal
     for name in STAGES:
-        registry.journal.end_stage(registry.journal.begin_stage(owner, name), "Completed", 1, "")
-    registry.save_endpoint(owner, Endpoint(url="http://127.0.0.1:0", model="model"))
-    lifecycle.mark_deployed(owner)
+        journal.end_stage(journal.begin_stage(owner, name), "Completed", 1, "")
+    rig.mark_deployed(owner.submission_id)
     if not is_live:
-        lifecycle.confirm_cleanup(lifecycle.teardown(owner.submission_id, "benchmark", "done"))
+        rig.teardown_on_paper(owner.submission_id)
     return owner
 
 

@@ -1,6 +1,9 @@
-"""A worker and the HTTP API as processes of their own, which a test or a benchmark can kill."""
+"""Corral's long-lived parts as processes of their own, which a test or a benchmark can kill."""
 
 import os
+import re
+import signal
+import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -9,9 +12,45 @@ import httpx
 import psutil
 
 from corral.serving.local.processes import MARK
-from tests.fixtures.cli import CORRAL
-from tests.fixtures.up import TOKEN
 from tests.programs import free_port, wait_until
+
+CORRAL = [sys.executable, "-m", "corral_app"]
+TOKEN = "api-token-of-the-tests"
+
+
+class PrefectServer:
+    def __init__(self, folder, environment=None):
+        self.folder, self.port, self.environment = folder, 0, environment or {}
+
+    def start(self):
+        with socket.create_server(("127.0.0.1", self.port)) as listener:
+            self.port = listener.getsockname()[1]
+            self.url = f"http://127.0.0.1:{self.port}/api"
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "corral_app.prefect_host", str(listener.fileno()), "bare"],
+                env={**os.environ, "PREFECT_HOME": str(self.folder), **self.environment},
+                stdin=subprocess.PIPE,
+                pass_fds=[listener.fileno()],
+            )
+        httpx.get(f"{self.url}/health", timeout=300).raise_for_status()
+
+    def stop(self):
+        self.process.kill()
+        self.process.communicate()
+
+    def find(self, kind, **filters):
+        """As in find("flow_runs", flow_runs={"tags": {"all_": [...]}})."""
+        reply = httpx.post(f"{self.url}/{kind}/filter", json=filters, timeout=60)
+        return reply.raise_for_status().json()
+
+    def runs_of(self, submission_id, since=""):
+        """{flow name: [runs]}."""
+        tag = {"tags": {"all_": [f"submission:{submission_id}"]}}
+        runs = {}
+        for run in self.find("flow_runs", flow_runs=tag, sort="START_TIME_ASC"):
+            if run["created"] >= since:
+                runs.setdefault(run["name"].split()[0], []).append(run)
+        return runs
 
 
 def register_deployments(environment):
@@ -78,3 +117,61 @@ class Api:
         with suppress(httpx.TransportError):
             return self.client.get("/healthz").is_success
         return False
+
+
+class Up(PrefectServer):
+    """A real `corral up`. Its `environment` is what other commands need to find it."""
+
+    def __init__(self, folder, environment=None):
+        super().__init__(folder, environment)
+        hidden = ("PREFECT_HOME", "PREFECT_API_URL", "HF_ENDPOINT")
+        inherited = {name: value for name, value in os.environ.items() if name not in hidden}
+        self.environment = {**inherited, "CORRAL_HOME": str(self.folder), **self.environment}
+
+    def start(self):
+        self.log = self.folder.parent / f"{self.folder.name}.log"
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*CORRAL, "up", "--port=0", "--api-port=0"],
+                env=self.environment,
+                stdout=log,
+                stderr=log,
+            )
+        wait_until(lambda: "Ctrl-C" in self.log.read_text() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log.read_text()
+        self.ui, api_url = re.findall(r"http://127.0.0.1:\d+", self.log.read_text())
+        self.url = f"{self.ui}/api"
+        token = (self.folder / "api-token").read_text().strip()
+        headers = {"Authorization": f"Bearer {token}"}
+        self.api = httpx.Client(base_url=api_url, headers=headers, timeout=300)
+
+    def interrupt(self):
+        self.process.send_signal(signal.SIGINT)
+        return self.process.wait(300)
+
+    def stop(self):
+        self.interrupt()
+        self.api.close()
+
+    def post(self, path, body=None):
+        """To Prefect's API."""
+        reply = httpx.post(f"{self.url}{path}", json=body, timeout=60).raise_for_status()
+        return reply.content and reply.json()
+
+    def deployment(self, name):
+        (found,) = self.find("deployments", deployments={"name": {"any_": [name]}})
+        return found
+
+    def run(self, deployment, **parameters):
+        """Queue a run, as the UI's form does, and return its id."""
+        path = f"/deployments/{self.deployment(deployment)['id']}/create_flow_run"
+        return self.post(path, {"parameters": parameters})["id"]
+
+    def state_of(self, run_id):
+        (run,) = self.find("flow_runs", flow_runs={"id": {"any_": [run_id]}})
+        return run["state"]
+
+    def finish(self, run_id):
+        ended = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
+        wait_until(lambda: self.state_of(run_id)["type"] in ended, pause_seconds=0.5)
+        return self.state_of(run_id)

@@ -3,6 +3,7 @@
 They are forked from a server that has imported Prefect, which saves seconds for each.
 """
 
+import io
 import json
 import multiprocessing
 import os
@@ -22,12 +23,12 @@ class Command:
     A stage `begins` before its work, and `ends` when that is done but not yet recorded.
     """
 
-    def __init__(self, folder, arguments, hold=None, environment=None):
+    def __init__(self, folder, arguments, hold, environment, typed):
         self.folder = Path(tempfile.mkdtemp(prefix="command", dir=folder))
-        environment = {**os.environ, **(environment or {})}
-        arguments = arguments if callable(arguments) else [*map(str, arguments), "--json"]
+        environment = {**os.environ, **environment}
+        arguments = arguments if callable(arguments) else list(map(str, arguments))
         self.process = _FORKS.Process(
-            target=_main, args=(self.folder, arguments, hold, environment)
+            target=_main, args=(self.folder, arguments, hold, environment, typed)
         )
         self.process.start()
 
@@ -46,23 +47,30 @@ class Command:
         self.process.kill()
         self.process.join()
 
-    def finish(self, *statuses):
-        """Its JSON document, once it has ended with one of `statuses`, or else with 0."""
+    def wait(self, *statuses):
+        """Until it has ended with one of `statuses`, or else with 0."""
         self.process.join(600)
         assert self.process.exitcode in (statuses or (0,)), self.output
         assert "Traceback" not in self.output, self.output
-        return json.loads((self.folder / "stdout").read_text() or "null")
+        self.stdout = (self.folder / "stdout").read_text()
+        self.stderr = (self.folder / "stderr").read_text()
+        return self
+
+    def finish(self, *statuses):
+        """Its JSON document, once it has ended."""
+        return json.loads(self.wait(*statuses).stdout or "null")
 
     @property
     def output(self):
         return "".join(path.read_text() for path in self.folder.glob("std*"))
 
 
-def _main(folder, arguments, hold, environment):
+def _main(folder, arguments, hold, environment, typed):
     os.environ.clear()
     os.environ.update(environment)
     for descriptor, name in ((1, "stdout"), (2, "stderr")):
         os.dup2(os.open(folder / name, os.O_WRONLY | os.O_CREAT), descriptor)
+    sys.stdin = io.StringIO(typed)
     import logging
 
     from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, temporary_settings

@@ -9,7 +9,8 @@ from pathlib import Path
 import rattler
 from filelock import FileLock
 
-FOLDER = Path(os.environ.get("CORRAL_TEST_PROGRAMS") or Path(__file__).parent.parent / ".programs")
+ROOT = Path(__file__).parents[1]
+FOLDER = Path(os.environ.get("CORRAL_TEST_PROGRAMS") or ROOT / ".programs")
 
 
 def program(name, package):

@@ -1,24 +1,36 @@
-"""One installation on either back end, driven by commands and audited from outside Corral."""
+"""One installation of Corral, driven from every side and audited from outside.
 
-from contextlib import closing
+Tests set things up only through it, so that a change inside Corral touches this file alone.
+"""
 
+import itertools
+import json
+import sys
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from functools import cached_property
+
+import psutil
 import yaml
 
+from corral.chat.settings import GenerationParams
 from corral.documents import merged
+from corral.plan import Owner
 from corral.serving.cluster import open_cluster
+from corral.serving.engine import Endpoint, Request
+from corral.serving.local.processes import marked
 from corral.settings import ClusterSettings
+from corral.submissions.attempt import SettingsSnapshot
+from corral.submissions.lifecycle import Lifecycle
 from corral.submissions.registry import Registry
 from corral.submissions.schema import attempts, weight_references
-from tests.fixtures.pipeline import (
-    TINY,
-    kill_processes_of,
-    processes_of,
-    stand_in_launch,
-    stray_files,
-)
+from corral.submissions.spec import Submission
+from corral.weights.stored import StoredSet
+from tests.deadlines import PATIENCE_SECONDS, patiently
 from tests.forked import Command
-from tests.programs import wait_until
+from tests.programs import ROOT, wait_until
 
+TINY, REAL = "acme/tiny", "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUICK = {
     "retry_delay_seconds": 0.5,
     "stress": {"requests": 2, "warmup_requests": 0, "concurrency": [], "max_p95_seconds": 600}
@@ -27,48 +39,204 @@ QUICK = {
 }
 
 
-class Rig:
-    """On `local` unless `kube` is given, and with a folder store unless `bucket` is."""
+def stand_in_launch(*arguments):
+    """A `local.template` that starts the stand-in engine, which is ready at once."""
+    command = [sys.executable, "-m", "tests.standins.engine", "--port=0", "--dialect=transformers"]
+    return json.dumps({"command": [*command, *arguments], "environment": {"PYTHONPATH": str(ROOT)}})
 
-    def __init__(self, home, hub, kube=None, bucket=None, database_url=None):
-        self.home, self.hub, self.kube = home, hub, kube
+
+NEVER_READY = {"template": stand_in_launch("--fault=error", "--no-spare-probes")}
+
+
+class Rig:
+    """On `local` unless `kube` is given, and with a folder store unless `bucket` is.
+
+    `need(name)` gives a fixture, which is how Prefect and the Hub start only once they are used.
+    A `model` is a repository or a submission's fields, and `changes` are laid over the cluster's
+    settings for that one call.
+    """
+
+    def __init__(self, home, need=None, kube=None, bucket=None, database_url=None):
+        self.home, self.kube, self._need = home, kube, need
         self.bucket = kube.bucket if kube else bucket
-        url = database_url or f"sqlite:///{home / 'registry.db'}"
-        self.environment = {"CORRAL_HOME": str(home), "CORRAL_DATABASE_URL": url}
-        self.registry = Registry(url)
+        self.database_url = database_url or f"sqlite:///{home / 'registry.db'}"
+        self.registry = Registry(self.database_url)
+        self.lifecycle = Lifecycle(self.registry)
         self.commands = []
         self.changes = {}
         """Laid over the cluster's settings."""
+        self.uploader_lines = []
+        self._began = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")
+        self._numbers = itertools.count()
 
-    def document(self):
+    # What it stands on.
+
+    @property
+    def hub(self):
+        """A stand-in, which has TINY."""
+        return self._need("tiny_hub")
+
+    @property
+    def prefect(self):
+        return self._need("prefect")
+
+    @cached_property
+    def environment(self):
+        """Laid over this process's, it leads another one to this installation."""
+        self._connect()
+        return {"CORRAL_HOME": str(self.home), "CORRAL_DATABASE_URL": self.database_url}
+
+    def _connect(self):
+        for name in ("tiny_hub", "prefect"):
+            self._need(name)
+
+    # Its cluster.
+
+    def document(self, **changes):
         base = {"name": "test", "local": {"template": stand_in_launch()}}
         if self.kube:
             base = self.kube.document(kserve={"weights_loading": "streaming"})
         elif self.bucket:
             base["store"] = {"url": self.bucket.url, "endpoint": self.bucket.endpoint}
-        return merged(base | {"policy": QUICK}, self.changes)
+        return merged(merged(base | {"policy": QUICK}, self.changes), changes)
+
+    def settings_with(self, **changes):
+        return ClusterSettings(**self.document(**changes))
 
     @property
     def settings(self):
-        return ClusterSettings(**self.document())
+        return self.settings_with()
 
     @property
     def cluster(self):
         return open_cluster(self.settings)
 
-    def cluster_file(self):
-        path = self.home.parent / f"{self.home.name}-{len(self.commands)}.yaml"
-        path.write_text(yaml.safe_dump(self.document()))
+    def cluster_file(self, **changes):
+        path = self._new_file("yaml")
+        path.write_text(yaml.safe_dump(self.document(**changes)))
         return path
+
+    def save_blocks(self, **changes):
+        """As an edit in Prefect's UI does: the registry is not told."""
+        from blocks.saved import save_cluster
+
+        self._need("prefect")
+        save_cluster(self.settings_with(**changes))
+
+    def adopt_policy(self, **changes):
+        """The registry's half of `corral configure`, which needs no Prefect."""
+        from corral.arena.policies import adopt_policy
+
+        adopt_policy(self.registry, self.settings_with(**changes))
+
+    # On paper: the registry alone.
+
+    def submit(self, model=TINY, key=None, **changes):
+        """The id of a pending submission, which no run has taken."""
+        snapshot = SettingsSnapshot.of(self.settings_with(**changes), from_blocks=False)
+        attempt = self.lifecycle.submit(_submission(model), snapshot, "tester", idempotency_key=key)
+        return attempt.owner.submission_id
+
+    def owner(self, submission_id):
+        return self.registry.attempt(submission_id).owner
+
+    def mark_deployed(self, submission_id, url="http://127.0.0.1:0"):
+        owner = self.owner(submission_id)
+        self.registry.save_endpoint(owner, Endpoint(url=url, model="tiny"))
+        self.lifecycle.mark_deployed(owner)
+        return submission_id
+
+    def deploy_on_paper(self, model=TINY, **changes):
+        return self.mark_deployed(self.submit(model, **changes))
+
+    def teardown_on_paper(self, submission_id):
+        self.lifecycle.confirm_cleanup(self.lifecycle.teardown(submission_id, "tester", "done"))
+
+    def battle_file(self, rows):
+        """Rows of model_a, model_b, winner and perhaps battle_id."""
+        path = self._new_file("csv")
+        path.write_text("\n".join(["model_a,model_b,winner,battle_id", *map(",".join, rows)]))
+        return path
+
+    def import_battles(self, rows):
+        from corral.arena.ledger import import_battles
+
+        return import_battles(self.registry, self.battle_file(rows))
+
+    def play(self, a, b, *, won=0, lost=0, tied=0):
+        winners = ["model_a"] * won + ["model_b"] * lost + ["tie"] * tied
+        self.import_battles([(a, b, winner) for winner in winners])
+
+    # Step by step: calls to the cluster, which the registry never hears of.
+
+    def plan(self, model=TINY, **owner):
+        from corral.preflight import make_plan
+
+        self._need("tiny_hub")
+        usual = {"submission_id": "tiny_1_v1", "attempt": "first"}
+        owner = Owner(**{"installation": self.registry.installation} | usual | owner)
+        return make_plan(_submission(model), self.settings, owner)
+
+    def weights(self, plan):
+        return StoredSet(self.settings.store, plan.owner.installation, plan.weights.digest)
+
+    def upload(self, plan, deadline=None):
+        self.cluster.run_uploader(plan, self.uploader_lines.append, deadline or patiently())
+
+    def staged_plan(self):
+        """With its weights in the store, for a test that is not about the uploader."""
+        from corral.weights.staging import stage_model
+
+        plan = self.plan()
+        where = self.settings.store, plan.owner.installation, plan.weights.digest
+        stage_model(plan.submission, *where, lambda _: None)
+        return plan
+
+    def serve(self, plan, deadline=None):
+        cluster = self.cluster
+        return cluster.start_service(plan, cluster.render(plan), deadline or patiently())
+
+    def ask(self, endpoint, prompt="Hello", **params):
+        with closing(self.cluster.engine(endpoint)) as engine:
+            request = Request(prompt, GenerationParams(**params))
+            return engine.complete(request, PATIENCE_SECONDS).texts
+
+    def resources(self):
+        found = self.cluster.resources(self.registry.installation)
+        return sorted((resource.kind, resource.owner) for resource in found)
+
+    # The flows in this process, where a test can put faults into Corral itself.
+
+    def run_deploy_flow(self, submission_id):
+        """Its record afterwards, however the run ended."""
+        from flows.deploy_submitted import deploy_submitted
+
+        self._connect()
+        deploy_submitted(submission_id, return_state=True)
+        return self.registry.record(submission_id)
+
+    def deploy_here(self, model=TINY, **changes):
+        return self.run_deploy_flow(self.submit(model, **changes))
+
+    def queue_deploy(self, submission_id):
+        """For a worker. It needs the `deployments` fixture."""
+        from flows.deploy_submitted import queue_deploy
+
+        queue_deploy(self.registry, self.owner(submission_id))
+
+    # Commands, each a process of its own.
 
     def start(self, *arguments, hold=None):
         """A command's arguments, or one function to call in its place."""
-        arguments = arguments[0] if callable(arguments[0]) else arguments
-        self.commands.append(Command(self.home.parent, arguments, hold, self.environment))
-        return self.commands[-1]
+        return self._fork(arguments[0] if callable(arguments[0]) else [*arguments, "--json"], hold)
 
     def run(self, *arguments, status=0):
+        """Its JSON document."""
         return self.start(*arguments).finish(status)
+
+    def shows(self, *arguments, status=0, typed=""):
+        """The ended command, whose `stdout` and `stderr` are what a person sees."""
+        return self._fork(arguments, typed=typed).wait(status)
 
     def start_deploy(self, repo=TINY, hold=None):
         return self.start("deploy", repo, "--cluster", self.cluster_file(), hold=hold)
@@ -81,16 +249,30 @@ class Rig:
         report = self.run("reconcile", *options, status=status)
         return [(each["action"], each["outcome"]) for each in report["actions"]]
 
+    def _fork(self, arguments, hold=None, typed=""):
+        self.commands.append(Command(self.home.parent, arguments, hold, self.environment, typed))
+        return self.commands[-1]
+
+    # Looking.
+
     def only_record(self):
         [record] = self.registry.records()
         return record
 
     def wait_for_stage(self, name):
-        def running():
-            stages = [each for record in self.registry.records() for each in record.stages]
-            return any((each.name, each.state) == (name, "Running") for each in stages)
+        """The first record that is running this stage."""
 
-        wait_until(running)
+        def running():
+            for record in self.registry.records():
+                if any((each.name, each.state) == (name, "Running") for each in record.stages):
+                    return record
+            return None
+
+        return wait_until(running)
+
+    def runs_of(self, submission_id):
+        """{flow name: [runs]}, without those of earlier tests, whose ids were the same."""
+        return self.prefect.runs_of(submission_id, self._began)
 
     def answers(self, submission_id):
         attempt = self.registry.attempt(submission_id)
@@ -98,10 +280,18 @@ class Rig:
             engine.ping(120)
         return attempt.status == "deployed"
 
+    def processes(self):
+        """Its uploaders and model servers on this machine, each with its submission's id."""
+        return {
+            process: mark.owner.submission_id
+            for mark, process in marked()
+            if mark.owner.installation == self.registry.installation
+        }
+
     def running(self):
         """Processes, or Kubernetes objects and the processes of their pods."""
         if not self.kube:
-            return [process.pid for process in processes_of(self.registry.installation)]
+            return [process.pid for process in self.processes()]
         return [*self.kube.contents(), *(pod.name for pod in self.kube.node.running())]
 
     def stored(self):
@@ -122,10 +312,32 @@ class Rig:
         holding_gpus = self.registry.attempts(attempts.c.released_at.is_(None))
         unconfirmed = [each for each in self.registry.records() if each.cleanup_pending]
         on_paper = [*self.references(), *holding_gpus, *unconfirmed]
-        return [*self.running(), *self.stored(), *stray_files(self.home), *on_paper]
+        return [*self.running(), *self.stored(), *self._stray_files(), *on_paper]
+
+    def _stray_files(self):
+        """Any file but the registry's and Prefect's own."""
+        return [
+            path
+            for path in self.home.rglob("*")
+            if path.is_file()
+            and not path.relative_to(self.home).parts[0].startswith(("registry.db", "prefect"))
+        ]
+
+    def kill_processes(self):
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
     def close(self):
         for command in self.commands:
             command.kill()
-        kill_processes_of(self.registry.installation)
+        self.kill_processes()
         self.registry.database.engine.dispose()
+
+    def _new_file(self, suffix):
+        return self.home.parent / f"{self.home.name}-{next(self._numbers)}.{suffix}"
+
+
+def _submission(model):
+    fields = {"model_repo": model} if isinstance(model, str) else model
+    return Submission.model_validate({"model_repo": TINY, **fields})

@@ -12,9 +12,7 @@ from pathlib import Path
 import pytest
 
 from corral.arena.leaderboard import refresh_leaderboard
-from corral.submissions.lifecycle import Lifecycle
 from corral.submissions.presentation import full_report
-from corral.submissions.registry import Registry
 from corral.weights.sets import MANIFEST_NAME
 from corral.weights.settings import StoreSettings
 from corral.weights.stored import StoredSet
@@ -28,15 +26,14 @@ def release(request):
 
 
 @pytest.fixture
-def registry(release, tmp_path):
+def rig(make_rig, release, tmp_path):
     with closing(sqlite3.connect(tmp_path / "old.db")) as connection:
         connection.executescript((release / "registry.sql").read_text())
-    registry = Registry(f"sqlite:///{tmp_path / 'old.db'}")
-    yield registry
-    registry.database.engine.dispose()
+    return make_rig(database_url=f"sqlite:///{tmp_path / 'old.db'}")
 
 
-def test_an_old_registry_opens_with_all_that_it_held_and_goes_on_working(registry):
+def test_an_old_registry_opens_with_all_that_it_held_and_goes_on_working(rig):
+    registry, lifecycle = rig.registry, rig.lifecycle
     deployed, inactive, failed, torndown = records = registry.records()
 
     assert [each.status for each in records] == ["deployed", "inactive", "failed", "torndown"]
@@ -48,12 +45,12 @@ def test_an_old_registry_opens_with_all_that_it_held_and_goes_on_working(registr
         assert full_report(record, registry.attempt(record.submission_id))
         assert registry.journal.lines(record.submission_id)
     old = registry.attempt(inactive.submission_id)
-    lifecycle = Lifecycle(registry)
     assert lifecycle.redeploy(inactive.submission_id, old.snapshot, "me").plan == old.plan
     assert lifecycle.submit(old.submission, old.snapshot, "me").owner.submission_id.endswith("_v5")
 
 
-def test_an_old_plan_still_finds_its_weights_and_their_manifest_opens(release, registry, tmp_path):
+def test_an_old_plan_still_finds_its_weights_and_their_manifest_opens(release, rig, tmp_path):
+    registry = rig.registry
     record = registry.records()[0]
     attempt = registry.attempt(record.submission_id)
     where = registry.installation, attempt.plan.weights.digest

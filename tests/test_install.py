@@ -10,10 +10,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from corral.submissions.registry import Registry
-from tests.fixtures.pipeline import ROOT, TINY, kill_processes_of, stand_in_launch
-from tests.programs import free_port, wait_until
-from tests.rig import QUICK
+from tests.programs import ROOT, free_port, wait_until
+from tests.rig import TINY
 
 pytestmark = [pytest.mark.slow, pytest.mark.chaos, pytest.mark.timeout(3600)]
 
@@ -63,15 +61,12 @@ def installed(request, repository, environment, tmp_path_factory):
 
 
 @pytest.fixture
-def corral(installed, hub, tiny_folder, tmp_path, monkeypatch):
-    hub.publish(TINY, tiny_folder)
+def corral(installed, tiny_hub, rig, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.setenv("PATH", os.defpath)
-    cluster = {"name": "quick", "local": {"template": stand_in_launch()}, "policy": QUICK}
-    Path("cluster.json").write_text(json.dumps(cluster))
-    yield lambda *arguments, **options: run(installed, *arguments, **options)
-    kill_processes_of(Registry().installation)
+    Path("cluster.json").write_text(json.dumps(rig.document(name="quick")))
+    return lambda *arguments, **options: run(installed, *arguments, **options)
 
 
 def test_deploy_works_with_no_service_running(corral):
@@ -81,7 +76,7 @@ def test_deploy_works_with_no_service_running(corral):
     assert corral("chat", record["submission_id"], "Hello").stdout.strip()
 
 
-def test_up_serves_the_ui_and_its_worker_deploys_what_the_api_is_sent(corral, installed):
+def test_up_serves_the_ui_and_its_worker_deploys_what_the_api_is_sent(corral, installed, rig):
     ui, api, log = free_port(), free_port(), Path("up.log")
     with log.open("w") as output:
         command = [installed, "up", f"--port={ui}", f"--api-port={api}"]
@@ -99,8 +94,7 @@ def test_up_serves_the_ui_and_its_worker_deploys_what_the_api_is_sent(corral, in
             headers={"Authorization": "Bearer a-token-for-this-test"},
             timeout=300,
         ).raise_for_status()
-        registry = Registry()
-        [record] = wait_until(lambda: registry.records("deployed", "failed"), seconds=900)
+        [record] = wait_until(lambda: rig.registry.records("deployed", "failed"), seconds=900)
         assert record.status == "deployed", record.error
     finally:
         up.terminate()

@@ -4,9 +4,8 @@ import httpx
 import pytest
 
 from corral.serving.kserve.settings import KServeSettings
-from tests.fixtures.pipeline import ROOT
 from tests.kubernetes_cluster import script
-from tests.programs import wait_until
+from tests.programs import ROOT, wait_until
 
 pytestmark = pytest.mark.slow
 

@@ -8,43 +8,33 @@ from corral.analytics.export import export
 from corral.analytics.fleet import fleet_report
 from corral.checks.reports import StressReport
 from corral.errors import Failure, RefusedError
-from corral.serving.engine import Endpoint
-from corral.settings import LOCAL
-from corral.submissions.attempt import SettingsSnapshot
 from corral.submissions.budget import ask_for_gpus
-from corral.submissions.lifecycle import Lifecycle
-from corral.submissions.registry import Registry
 from corral.submissions.schema import attempts, now
-from corral.submissions.spec import Submission
 
 FORMULA = '=HYPERLINK("x")'
 
 
 @pytest.fixture
-def registry(database_url):
+def registry(database_url, rig):
     """One model that has held 4 GPUs for three days, and two that ran out of memory."""
-    registry = Registry()
-    lifecycle, snapshot = Lifecycle(registry), SettingsSnapshot.of(LOCAL, from_blocks=False)
+    registry = rig.registry
     good, *bad = (
-        lifecycle.submit(Submission(model_repo="a/b", developer_uid=name), snapshot, name).owner
-        for name in (FORMULA, "Zoë", "Zoë")
+        rig.owner(rig.submit({"developer_uid": name})) for name in (FORMULA, "Zoë", "Zoë")
     )
     for owner, seconds in zip((good, *bad), (10, 20, 90), strict=True):
         number = registry.journal.begin_stage(owner, "VLLMUploader")
         registry.journal.end_stage(number, "Completed", seconds, "-1 files")
     stress = {"requests": 2, "failures": 0, "latencies_seconds": (1, 2), "mean": 1.5}
     registry.save_stress(good, StressReport(percentiles={"95": 1.95}, **stress))
-    registry.save_endpoint(good, Endpoint(url="http://127.0.0.1:1", model="m"))
     ask_for_gpus(registry.database, good, 4, 0)
-    lifecycle.mark_deployed(good)
+    rig.mark_deployed(good.submission_id)
     with registry.database.writing() as connection:
         held = attempts.update().where(attempts.c.token == good.attempt)
         connection.execute(held.values(admitted_at=now() - timedelta(days=3)))
     for owner in bad:
         message = f"Pod {owner.name} ran out of memory."
-        lifecycle.fail(owner, Failure(kind="permanent", message=message, stage="VLLMDeployer"))
-    yield registry
-    registry.database.engine.dispose()
+        rig.lifecycle.fail(owner, Failure(kind="permanent", message=message, stage="VLLMDeployer"))
+    return registry
 
 
 def read(path):
@@ -81,12 +71,12 @@ def test_the_fleet_report_counts_only_its_window(registry):
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet"])
-def test_an_empty_registry_gives_empty_tables(form, tmp_path):
-    assert set(export(Registry(), tmp_path / "out", form).values()) == {0}
-    assert dict(fleet_report(Registry(), 7)[0].rows)["Success rate"] == "not measured"
+def test_an_empty_registry_gives_empty_tables(rig, form, tmp_path):
+    assert set(export(rig.registry, tmp_path / "out", form).values()) == {0}
+    assert dict(fleet_report(rig.registry, 7)[0].rows)["Success rate"] == "not measured"
 
 
-def test_a_folder_that_cannot_be_made_is_refused(tmp_path):
+def test_a_folder_that_cannot_be_made_is_refused(rig, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(RefusedError, match="Cannot write"):
-        export(Registry(), tmp_path / "file", "csv")
+        export(rig.registry, tmp_path / "file", "csv")

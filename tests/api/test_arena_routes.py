@@ -3,7 +3,6 @@ from contextlib import ExitStack
 import pytest
 
 from corral.checks.reports import FamilyFriendlyReport
-from corral.serving.engine import Endpoint
 from tests.standins.engine import StandInEngine
 
 pytestmark = pytest.mark.slow
@@ -12,24 +11,18 @@ HELLO = {"chat_history": [{"sender": "user", "message": "Hello"}]}
 
 
 @pytest.fixture
-def enter(pipeline):
-    """Adds a deployed model whose engine always says `reply`. All share one real deploy's plan."""
-    plan = pipeline.registry.attempt(pipeline.deploy().submission_id).plan
-    from tasks.events import open_lifecycle
-
-    lifecycle, registry = open_lifecycle(), pipeline.registry
-    lifecycle.deactivate(plan.owner.submission_id, "tester", "only its plan is needed")
+def enter(rig):
+    """Adds a deployed model whose engine always says `reply`. All share one set of weights."""
+    plan = rig.staged_plan()
     with ExitStack() as engines:
 
-        def enter(reply, safety=None, **settings):
-            owner = registry.attempt(pipeline.submit(**settings)).owner
+        def enter(reply, safety=None, **changes):
+            owner = rig.owner(rig.submit(**changes))
             engine = engines.enter_context(StandInEngine("transformers", replies=[reply]))
-            registry.save_plan(plan.model_copy(update={"owner": owner}), "shared")
-            registry.save_endpoint(owner, Endpoint(url=engine.url, model="tiny"))
+            rig.registry.save_plan(plan.model_copy(update={"owner": owner}), rig.weights(plan).uri)
             report = FamilyFriendlyReport(score=safety, standard_error=0, samples=9, judge="test")
-            registry.save_family_friendly(owner, report)
-            lifecycle.mark_deployed(owner)
-            return owner.submission_id, engine
+            rig.registry.save_family_friendly(owner, report)
+            return rig.mark_deployed(owner.submission_id, engine.url), engine
 
         yield enter
 
@@ -80,15 +73,15 @@ def test_only_models_that_are_admitted_and_answer_get_a_battle(api, enter):
         assert replies(api.post("/battles", json=HELLO)) == {"I am well.", "So am I."}
 
 
-def test_a_battle_in_the_terminal_counts_the_vote_typed_or_given_later(corral, pipeline, enter):
+def test_a_battle_in_the_terminal_counts_the_vote_typed_or_given_later(rig, enter):
     model, _ = enter("Good \x1b[2Jday.")
     enter("Go away.")
-    voted = corral("battle", "Hello", input="maybe\nTie\n")
+    voted = rig.shows("battle", "Hello", typed="maybe\nTie\n")
     blind, _, names = voted.stdout.partition("Counted.")
     assert "Go away." in blind and "\x1b" not in blind
     assert model not in blind and model in names
 
-    later = corral("battle", "Hello", input="").stderr.split()[-2]
-    assert pipeline.registry.record(model).num_battles == 1
-    corral("battles", "vote", later, "a")
-    assert pipeline.registry.record(model).num_battles == 2
+    later = rig.shows("battle", "Hello").stderr.split()[-2]
+    assert rig.registry.record(model).num_battles == 1
+    rig.shows("battles", "vote", later, "a")
+    assert rig.registry.record(model).num_battles == 2

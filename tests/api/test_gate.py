@@ -1,7 +1,8 @@
 import httpx
 import pytest
 
-from tests.fixtures.up import TOKEN, WEBHOOK_SECRET, serving_api
+from tests.daemons import TOKEN
+from tests.fixtures.up import WEBHOOK_SECRET, serving_api
 from tests.standins.clock import VirtualClock
 
 pytestmark = pytest.mark.slow

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.fixtures.pipeline import TINY
+from tests.rig import TINY
 
 pytestmark = pytest.mark.slow
 
 SUBMISSION = json.loads((Path(__file__).parents[2] / "examples/submission.json").read_text())
 
 
-def test_a_bad_payload_gets_every_problem_before_any_run_exists(api, pipeline, deployments):
+def test_a_bad_payload_gets_every_problem_before_any_run_exists(api, rig, deployments):
     body = {"model_repo": "x", "cluster": "nowhere", "generation_params": {"top_p": 2, "topk": 1}}
     reply = api.post("/models/submit", json=body)
     assert reply.status_code == 422
@@ -29,37 +29,37 @@ def test_a_bad_payload_gets_every_problem_before_any_run_exists(api, pipeline, d
         refused = api.post("/models/submit", content=content, headers=json_type)
         assert refused.status_code == 422, content[:20]
         assert refused.json()["error"]["details"]
-    assert pipeline.registry.records() == []
+    assert rig.registry.records() == []
 
 
-def test_32_posts_with_one_key_make_one_submission_and_one_run(api, pipeline, deployments):
+def test_32_posts_with_one_key_make_one_submission_and_one_run(api, rig, deployments):
     def post(body=SUBMISSION):
         return api.post("/models/submit", json=body, headers={"Idempotency-Key": "once"})
 
     with ThreadPoolExecutor(32) as pool:
         replies = list(pool.map(lambda _: post(), range(32)))
-    (record,) = pipeline.registry.records()
+    (record,) = rig.registry.records()
     answers = {(reply.status_code, reply.json()["submission_id"]) for reply in replies}
     assert answers == {(202, record.submission_id)}
-    (run,) = pipeline.runs_of(record.submission_id)["deploy"]
+    (run,) = rig.runs_of(record.submission_id)["deploy"]
     assert (run["state_type"], record.status, record.best_of) == ("SCHEDULED", "pending", 8)
     assert post({**SUBMISSION, "quantization": "fp8"}).status_code == 409
 
 
-def test_a_submission_that_cannot_be_queued_is_not_left_pending(api, pipeline):
+def test_a_submission_that_cannot_be_queued_is_not_left_pending(api, rig):
     reply = api.post("/models/submit", json={"model_repo": TINY})
     assert reply.status_code == 500
     assert "corral worker" in reply.json()["error"]["remedy"]
-    (record,) = pipeline.registry.records()
+    (record,) = rig.registry.records()
     assert (record.status, record.cleanup_pending) == ("failed", False)
 
 
-def test_a_model_s_life_through_the_api(api, pipeline, deployments):
+def test_a_model_s_life_through_the_api(api, rig, deployments):
     from prometheus_client.parser import text_string_to_metric_families
 
     from flows.cleanup import cleanup
 
-    name = pipeline.deploy().submission_id
+    name = rig.deploy_here().submission_id
     path = f"/models/{name}"
     assert [each["submission_id"] for each in api.get("/models?status=deployed").json()] == [name]
     assert api.get("/models?status=failed").json() == []
@@ -78,7 +78,7 @@ def test_a_model_s_life_through_the_api(api, pipeline, deployments):
 
     record = api.post(f"{path}/deactivate", json={"reason": "idle"}).json()
     assert (record["status"], record["cleanup_pending"]) == ("inactive", True)
-    (queued,) = pipeline.runs_of(name)["cleanup"]
+    (queued,) = rig.runs_of(name)["cleanup"]
     cleanup(**queued["parameters"])
     assert api.post(f"{path}/chat", json=said).status_code == 409
     assert api.post(f"{path}/redeploy").json()["status"] == "pending"

@@ -1,27 +1,22 @@
 import pytest
 
-from tests.fixtures.pipeline import TINY
 from tests.fixtures.up import WEBHOOK_SECRET
+from tests.rig import TINY
 from tests.standins.webhook import push_event
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def watching(pipeline):
+def watching(rig):
     from blocks.cluster import ClusterBlock
-    from blocks.saved import save_cluster
-    from corral.settings import ClusterSettings
 
-    fields = pipeline.fields(name="watching", policy={"watch": ["acme/gone", TINY]})
-    save_cluster(ClusterSettings.model_validate(fields))
+    rig.save_blocks(name="watching", policy={"watch": ["acme/gone", TINY]})
     yield
     ClusterBlock.delete("watching")
 
 
-def test_each_new_commit_of_a_watched_branch_is_submitted_once(
-    api, pipeline, deployments, watching
-):
+def test_each_new_commit_of_a_watched_branch_is_submitted_once(api, rig, deployments, watching):
     from corral.errors import PermanentError
     from flows.watch import watch
 
@@ -30,7 +25,7 @@ def test_each_new_commit_of_a_watched_branch_is_submitted_once(
         reply = api.post("/webhooks/huggingface", json=event, headers=headers)
         return reply.raise_for_status().json()["submission_ids"]
 
-    first = pipeline.hub.publish(TINY, {"config.json": "1"})
+    first = rig.hub.publish(TINY, {"config.json": "1"})
     discussion = {"event": {"scope": "discussion"}, "repo": {"type": "model", "name": TINY}}
     ignored = (
         discussion,
@@ -43,13 +38,13 @@ def test_each_new_commit_of_a_watched_branch_is_submitted_once(
     assert notify(push_event(TINY, first)) == notify(push_event(TINY, first)) != []
 
     for content in ("1", "2"):
-        latest = pipeline.hub.publish(TINY, {"config.json": content})
+        latest = rig.hub.publish(TINY, {"config.json": content})
         with pytest.raises(PermanentError, match="acme/gone"):
             watch()
     notify(push_event(TINY, latest))
 
-    records = pipeline.registry.records()
+    records = rig.registry.records()
     assert [record.history[0].actor for record in records] == ["webhook", "watch"]
     for record, commit in zip(records, (first, latest), strict=True):
-        assert pipeline.registry.attempt(record.submission_id).submission.model_revision == commit
-        assert len(pipeline.runs_of(record.submission_id)["deploy"]) == 1
+        assert rig.registry.attempt(record.submission_id).submission.model_revision == commit
+        assert len(rig.runs_of(record.submission_id)["deploy"]) == 1

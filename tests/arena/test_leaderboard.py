@@ -10,43 +10,45 @@ from corral.checks.reports import FamilyFriendlyReport, StressReport
 from corral.errors import RefusedError
 
 
-def board(paddock):
-    return {each.submission_id: each for each in refresh_leaderboard(paddock.registry)}
+def board(rig):
+    return {each.submission_id: each for each in refresh_leaderboard(rig.registry)}
 
 
-def test_the_record_shows_a_rating_only_from_the_minimum_of_battles(database_url, paddock):
-    x, y = paddock.add("x"), paddock.add("y")
-    paddock.play(x, y, won=909, lost=89, tied=1)
-    assert board(paddock)[x].celo_rating is None
-    paddock.play(x, y, tied=1)
-    standing, record = board(paddock)[x], paddock.registry.record(x)
+def test_the_record_shows_a_rating_only_from_the_minimum_of_battles(database_url, rig):
+    x, y = rig.deploy_on_paper("acme/x"), rig.deploy_on_paper("acme/y")
+    rig.play(x, y, won=909, lost=89, tied=1)
+    assert board(rig)[x].celo_rating is None
+    rig.play(x, y, tied=1)
+    standing, record = board(rig)[x], rig.registry.record(x)
     assert (standing.rank, standing.num_losses, record.win_ratio) == (1, 89, 0.909)
     assert record.celo_rating == standing.celo_rating == pytest.approx(1201, abs=0.1)
     assert record.rating_lower < record.celo_rating < record.rating_upper
 
 
-def test_the_latest_policy_is_in_force_whether_adopted_or_deployed_with(database_url, paddock):
-    x, y = paddock.add("x"), paddock.add("y")
-    paddock.play(x, y, won=10, lost=1)
-    paddock.adopt(min_battles=11, anchor=y, anchor_rating=1100)
-    assert [each.celo_rating for each in board(paddock).values()] == pytest.approx([1500, 1100])
-    paddock.add("z", settings=paddock.settings(min_battles=12))
-    assert board(paddock)[x].celo_rating is None
-    assert paddock.registry.record(x).celo_rating is None
+def test_the_latest_policy_is_in_force_whether_adopted_or_deployed_with(database_url, rig):
+    x, y = rig.deploy_on_paper("acme/x"), rig.deploy_on_paper("acme/y")
+    rig.play(x, y, won=10, lost=1)
+    rig.adopt_policy(policy={"arena": {"min_battles": 11, "anchor": y, "anchor_rating": 1100}})
+    assert [each.celo_rating for each in board(rig).values()] == pytest.approx([1500, 1100])
+    rig.deploy_on_paper("acme/z", policy={"arena": {"min_battles": 12}})
+    assert board(rig)[x].celo_rating is None
+    assert rig.registry.record(x).celo_rating is None
 
 
-def test_ineligible_and_flagged_models_are_listed_without_a_rank(paddock):
-    wordy = paddock.add("wordy", generation_params={"max_output_tokens": 80})
-    plain, left, unbeaten, fresh = map(paddock.add, ["plain", "left", "unbeaten", "fresh"])
-    paddock.add("pending", deployed=False)
-    paddock.adopt(min_battles=10)
-    paddock.play(wordy, plain, won=8, lost=2)
-    paddock.play(unbeaten, wordy, won=10)
-    paddock.play(left, plain, tied=1)
-    paddock.lifecycle.deactivate(left, "tester", "done")
+def test_ineligible_and_flagged_models_are_listed_without_a_rank(rig):
+    wordy = rig.deploy_on_paper({"generation_params": {"max_output_tokens": 80}})
+    plain, left, unbeaten, fresh = map(
+        rig.deploy_on_paper, ["a/plain", "a/left", "a/unbeaten", "a/fresh"]
+    )
+    rig.submit("a/pending")
+    rig.adopt_policy(policy={"arena": {"min_battles": 10}})
+    rig.play(wordy, plain, won=8, lost=2)
+    rig.play(unbeaten, wordy, won=10)
+    rig.play(left, plain, tied=1)
+    rig.lifecycle.deactivate(left, "tester", "done")
     assert [
         (each.submission_id, each.rank, each.rating_flag, each.ineligible_reason)
-        for each in board(paddock).values()
+        for each in board(rig).values()
     ] == [
         (unbeaten, None, "unbeaten", None),
         (wordy, None, None, "max_output_tokens!=64"),
@@ -56,16 +58,16 @@ def test_ineligible_and_flagged_models_are_listed_without_a_rank(paddock):
     ]
 
 
-def test_the_table_shows_safety_and_latency_where_they_were_measured(paddock):
-    x, y = paddock.add("x"), paddock.add("y")
-    owner = paddock.registry.attempt(x).owner
+def test_the_table_shows_safety_and_latency_where_they_were_measured(rig):
+    x, y = rig.deploy_on_paper("acme/x"), rig.deploy_on_paper("acme/y")
+    owner = rig.owner(x)
     safety = FamilyFriendlyReport(score=0.9, standard_error=0.03, samples=100, judge="words")
     stress = StressReport(
         requests=1, failures=0, latencies_seconds=[2], percentiles={"50": 2, "95": 3}, mean=2
     )
-    paddock.registry.save_family_friendly(owner, safety)
-    paddock.registry.save_stress(owner, stress)
-    assert leaderboard_section(list(board(paddock).values())).rows == [
+    rig.registry.save_family_friendly(owner, safety)
+    rig.registry.save_stress(owner, stress)
+    assert leaderboard_section(list(board(rig).values())).rows == [
         (x, "0", "0-0-0", "0.90 ±0.03", "2.00 s", "too few battles to rate"),
         (y, "0", "0-0-0", "-", "-", "too few battles to rate"),
     ]
@@ -81,27 +83,27 @@ def test_the_plot_draws_each_interval_to_scale_and_keeps_names_as_text():
     assert int(x["940"]) < int(start) < int(x["960"]) < int(x["1040"]) < int(end) < int(x["1060"])
 
 
-def test_the_oldest_retired_models_leave_the_board_and_keep_their_rating(paddock, monkeypatch):
+def test_the_oldest_retired_models_leave_the_board_and_keep_their_rating(rig, monkeypatch):
     monkeypatch.setattr(leaderboard, "RATED_MODELS", 3)
-    live, old, newer, newest = map(paddock.add, "pqrs")
-    paddock.adopt(min_battles=1)
+    live, old, newer, newest = map(rig.deploy_on_paper, ["a/p", "a/q", "a/r", "a/s"])
+    rig.adopt_policy(policy={"arena": {"min_battles": 1}})
     for model in (old, newer, newest):
-        paddock.play(live, model, tied=1)
-        assert model in board(paddock)
-        paddock.lifecycle.teardown(model, "tester", "done")
-    assert set(board(paddock)) == {live, newer, newest}
-    assert paddock.registry.record(old).celo_rating == 1000
-    assert compare(paddock.registry, live, old).ties == 1
+        rig.play(live, model, tied=1)
+        assert model in board(rig)
+        rig.lifecycle.teardown(model, "tester", "done")
+    assert set(board(rig)) == {live, newer, newest}
+    assert rig.registry.record(old).celo_rating == 1000
+    assert compare(rig.registry, live, old).ties == 1
 
 
-def test_a_comparison_has_the_difference_the_meetings_and_the_settings_that_differ(paddock):
-    cool = paddock.add("x")
-    hot = paddock.add("x", generation_params={"temperature": 1.3}, developer_uid="other")
-    assert compare(paddock.registry, hot, cool).difference is None
-    paddock.play(cool, hot, won=9, tied=2)
-    result = compare(paddock.registry, hot, cool)
+def test_a_comparison_has_the_difference_the_meetings_and_the_settings_that_differ(rig):
+    cool = rig.deploy_on_paper()
+    hot = rig.deploy_on_paper({"generation_params": {"temperature": 1.3}, "developer_uid": "other"})
+    assert compare(rig.registry, hot, cool).difference is None
+    rig.play(cool, hot, won=9, tied=2)
+    result = compare(rig.registry, hot, cool)
     assert result.difference_lower < result.difference == pytest.approx(-400)
     assert (result.wins_a, result.wins_b, result.ties) == (0, 9, 2)
     assert result.settings == {"generation_params.temperature": (1.3, 1.0)}
     with pytest.raises(RefusedError, match="two different"):
-        compare(paddock.registry, hot, hot)
+        compare(rig.registry, hot, hot)

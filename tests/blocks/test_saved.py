@@ -45,15 +45,15 @@ def test_an_edited_block_gives_an_attempt_its_secret_but_nothing_else():
     assert with_secrets(snapshot).hub.token.get_secret_value() == "entered-in-the-ui"
 
 
-def test_an_invalid_edit_blocks_neither_cleanup_nor_reconcile_nor_its_own_repair(prefect, paddock):
+def test_an_invalid_edit_blocks_neither_cleanup_nor_reconcile_nor_its_own_repair(prefect, rig):
     from blocks.cluster import PolicyBlock
     from blocks.saved import load_cluster, save_cluster, with_secrets
     from flows.reconcile import reconcile
 
     settings = ClusterSettings(name="spoilt", hub={"token": "entered-in-the-ui"})
     save_cluster(settings)
-    paddock.add("x", deployed=False, settings=paddock.settings("spoilt"))
-    paddock.adopt("spoilt")
+    rig.submit(name="spoilt")
+    rig.adopt_policy(name="spoilt")
     block_id = PolicyBlock.load("spoilt")._block_document_id
     edit = {"data": {"family_friendly": {"judge": {"kind": "guard"}}}, "merge_existing_data": False}
     httpx.patch(f"{prefect.url}/block_documents/{block_id}", json=edit).raise_for_status()

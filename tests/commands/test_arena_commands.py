@@ -17,11 +17,11 @@ def test_a_file_is_rated_whole_and_nothing_is_stored(corral, tmp_path, home):
     assert not home.exists()
 
 
-def test_an_import_reaches_the_record_the_leaderboard_and_a_comparison(corral, paddock):
-    x, y = paddock.add("x"), paddock.add("y")
-    path = paddock.file([(x, y, "model_a")] * 1000 + [(x, y, "model_b")] * 100)
+def test_an_import_reaches_the_record_the_leaderboard_and_a_comparison(corral, rig):
+    x, y = rig.deploy_on_paper("acme/x"), rig.deploy_on_paper("acme/y")
+    path = rig.battle_file([(x, y, "model_a")] * 1000 + [(x, y, "model_b")] * 100)
     assert json.loads(corral("battles", "import", path, "--json").stdout)["imported"] == 1100
-    assert paddock.registry.record(x).celo_rating == pytest.approx(1200)
+    assert rig.registry.record(x).celo_rating == pytest.approx(1200)
     assert "Skipped 1,100" in corral("battles", "import", path).stderr
     first = corral("leaderboard").stdout.splitlines()[-2]
     assert " ".join(first.split()) == f"1 {x} 1200 1182 to 1218 1,100 1000-100-0"

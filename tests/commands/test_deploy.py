@@ -7,74 +7,65 @@ from pathlib import Path
 
 import pytest
 
-from corral.submissions.registry import Registry
-from tests.fixtures.cli import CORRAL
-from tests.fixtures.pipeline import TINY, kill_processes_of, processes_of, stand_in_launch
+from tests.daemons import CORRAL
 from tests.programs import free_port, wait_until
+from tests.rig import NEVER_READY, REAL, TINY
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @pytest.mark.slow
-def test_the_real_model_is_deployed_answers_and_is_torn_down(corral, home):
+def test_the_real_model_is_deployed_answers_and_is_torn_down(corral, rig):
     """With no server of any kind running beforehand, as for a new user."""
-    registry = Registry()
-    try:
-        deployed = corral("deploy", REAL, "--cluster", EXAMPLES / "cluster-quick.yaml", "--json")
-        record = json.loads(deployed.stdout)
-        name = record["submission_id"]
-        assert (record["status"], record["model_architecture"]) == ("deployed", "LlamaForCausalLM")
-        assert (record["model_num_parameters"], record["model_size"]) == (134_515_008, "135M")
-        assert len(record["model_revision"]) == 40
-        assert 0 <= record["family_friendly_score"] <= 1
-        assert record["family_friendly"]["samples"] == 4
-        assert "VLLMUploaderAMD skipped" in deployed.stderr
-        assert "Flow run" not in deployed.stderr
+    deployed = corral("deploy", REAL, "--cluster", EXAMPLES / "cluster-quick.yaml", "--json")
+    record = json.loads(deployed.stdout)
+    name = record["submission_id"]
+    assert (record["status"], record["model_architecture"]) == ("deployed", "LlamaForCausalLM")
+    assert (record["model_num_parameters"], record["model_size"]) == (134_515_008, "135M")
+    assert len(record["model_revision"]) == 40
+    assert 0 <= record["family_friendly_score"] <= 1
+    assert record["family_friendly"]["samples"] == 4
+    assert "VLLMUploaderAMD skipped" in deployed.stderr
+    assert "Flow run" not in deployed.stderr
 
-        reply = json.loads(corral("chat", name, "What is a corral?", "--json").stdout)
-        assert "What is a corral?" in reply["model_input"]
-        assert reply["model_output"]
-        assert name in corral("list").stdout
-        assert "134,515,008 parameters" in corral("show", name).stdout
-        assert "StressChecker completed in" in corral("logs", name).stdout
+    reply = json.loads(corral("chat", name, "What is a corral?", "--json").stdout)
+    assert "What is a corral?" in reply["model_input"]
+    assert reply["model_output"]
+    assert name in corral("list").stdout
+    assert "134,515,008 parameters" in corral("show", name).stdout
+    assert "StressChecker completed in" in corral("logs", name).stdout
 
-        assert json.loads(corral("teardown", name, "--json").stdout)["status"] == "torndown"
-        assert not processes_of(registry.installation)
-        assert not list(home.rglob("*.safetensors*"))
-    finally:
-        kill_processes_of(registry.installation)
+    assert json.loads(corral("teardown", name, "--json").stdout)["status"] == "torndown"
+    assert rig.leftovers() == []
+    assert not list(rig.home.rglob("*.safetensors*"))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=lambda stop: stop.name)
-def test_a_signal_ends_the_deploy_and_cleans_up(pipeline, stop):
-    never_ready = {"template": stand_in_launch("--fault=error", "--no-spare-probes")}
-    command = [*CORRAL, "deploy", TINY, "--cluster", pipeline.cluster_file(local=never_ready)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as deploy:
-        name = pipeline.wait_for_stage("VLLMDeployer").submission_id
-        wait_until(pipeline.processes)
+def test_a_signal_ends_the_deploy_and_cleans_up(rig, stop):
+    command = [*CORRAL, "deploy", TINY, "--cluster", rig.cluster_file(local=NEVER_READY)]
+    options = {"env": rig.environment | os.environ, "start_new_session": True}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, **options) as deploy:
+        name = rig.wait_for_stage("VLLMDeployer").submission_id
+        wait_until(rig.processes)
         os.killpg(deploy.pid, stop)  # As a terminal does.
         assert b"Traceback" not in deploy.stderr.read()
-    record = pipeline.registry.record(name)
+    record = rig.registry.record(name)
     assert (deploy.returncode, record.status, record.cleanup_pending) == (1, "failed", False)
     assert record.error.stage == "VLLMDeployer"
-    assert pipeline.runs_of(name)["deploy"][0]["state_type"] == "CRASHED"
-    assert pipeline.leftovers() == []
+    assert rig.runs_of(name)["deploy"][0]["state_type"] == "CRASHED"
+    assert rig.leftovers() == []
 
 
 @pytest.mark.slow
-def test_the_lifecycle_commands_on_a_saved_cluster(pipeline, corral):
-    def record_after(*arguments):
-        return json.loads(corral(*arguments, "--json").stdout)
-
-    corral("configure", pipeline.cluster_file(name="saved"))
-    name = record_after("deploy", TINY, "--cluster", "saved")["submission_id"]
-    assert "only an inactive model" in corral("redeploy", name, status=2).stderr
-    assert record_after("deactivate", name, "--reason", "idle")["history"][-1]["reason"] == "idle"
-    corral("configure", pipeline.cluster_file(name="saved", policy={"stress": {"requests": 2}}))
-    assert record_after("redeploy", name)["stress"]["requests"] == 2
-    again = record_after("resubmit", name, "--set", "generation_params.top_k=5")
+def test_the_lifecycle_commands_on_a_saved_cluster(rig):
+    rig.shows("configure", rig.cluster_file(name="saved"))
+    name = rig.run("deploy", TINY, "--cluster", "saved")["submission_id"]
+    assert "only an inactive model" in rig.shows("redeploy", name, status=2).stderr
+    assert rig.run("deactivate", name, "--reason", "idle")["history"][-1]["reason"] == "idle"
+    rig.shows("configure", rig.cluster_file(name="saved", policy={"stress": {"requests": 3}}))
+    assert rig.run("redeploy", name)["stress"]["requests"] == 3
+    again = rig.run("resubmit", name, "--set", "generation_params.top_k=5")
     assert (again["status"], again["generation_params"]["top_k"]) == ("deployed", 5)
 
 

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from corral.weights.sets import MANIFEST_NAME
-from tests.fixtures.cli import CORRAL
+from tests.daemons import CORRAL
 from tests.fixtures.staging import MIB, REPO, noise
 from tests.programs import wait_until
 

@@ -1,34 +1,30 @@
 """One `corral up` serves this whole file, in order: it takes a while to start."""
 
-import json
 import os
 import re
 import socket
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 from uuid import UUID
 
+import httpx
 import psutil
 import pytest
-import yaml
 
-from tests.fixtures.cli import CORRAL
-from tests.fixtures.pipeline import ROOT, TINY, processes_of, stand_in_launch
-from tests.fixtures.up import Up
-from tests.programs import wait_until
+from tests.daemons import CORRAL, Up
+from tests.programs import ROOT, wait_until
+from tests.rig import NEVER_READY, TINY, Rig, stand_in_launch
 from tests.standins.hub import StandInHub
 from tests.standins.json_server import JsonServer
 from tests.standins.webhook import push_event
 
 pytestmark = pytest.mark.slow
 
-REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-QUICK = {"stress": {"requests": 2}, "family_friendly": {"samples": 2}}
-
 
 @pytest.fixture(scope="module")
-def tiny_hub(tiny_folder):
+def hub(tiny_folder):
     hub = StandInHub()
     hub.commits = {repo: hub.publish(repo, tiny_folder) for repo in (TINY, "acme/pushed")}
     yield hub
@@ -36,32 +32,24 @@ def tiny_hub(tiny_folder):
 
 
 @pytest.fixture(scope="module")
-def up(tmp_path_factory, tiny_hub):
+def rig(tmp_path_factory):
+    with closing(Rig(tmp_path_factory.mktemp("up") / "home")) as rig:
+        yield rig
+
+
+@pytest.fixture(scope="module")
+def up(rig, hub):
     """Before it starts, a one-shot command has deployed a model in the same CORRAL_HOME."""
-    up = Up(tmp_path_factory.mktemp("up") / "home")
-
-    def cluster_file(name, *faults, **policy):
-        fields = {
-            "hub": {"endpoint": tiny_hub.url},
-            "local": {"template": stand_in_launch(*faults)},
-        }
-        path = up.folder.parent / f"{name}.yaml"
-        path.write_text(yaml.safe_dump({"name": name, "policy": QUICK | policy, **fields}))
-        return path
-
-    def corral(*arguments):
-        return subprocess.run(
-            [*CORRAL, *arguments], env=up.environment, capture_output=True, text=True, check=True
-        )
-
-    up.corral, up.cluster_file = corral, cluster_file
-    one_shot = corral("deploy", TINY, "--cluster", cluster_file("tiny"), "--json")
-    up.earlier = json.loads(one_shot.stdout)["submission_id"]
+    up = Up(rig.home, {"HF_ENDPOINT": hub.url})
+    command = [*CORRAL, "deploy", TINY, "--cluster", rig.cluster_file()]
+    subprocess.run(command, env=up.environment, check=True)
+    up.earlier = rig.only_record().submission_id
     up.start()
     # Routine runs would only compete with the tests for the CPU.
     for name in ("reconcile", "watch", "leaderboard", "auto-deactivate"):
         up.post(f"/deployments/{up.deployment(name)['id']}/pause_deployment")
-    corral("configure", cluster_file("stuck", "--fault=error", "--no-spare-probes"))
+    rig.environment = up.environment | {"PREFECT_API_URL": up.url}
+    rig.run("configure", rig.cluster_file(name="stuck", local=NEVER_READY))
     yield up
     up.stop()
 
@@ -91,9 +79,9 @@ def notify_failures(up, url):
     subprocess.run(command, env={**os.environ, "PREFECT_API_URL": up.url}, check=True)
 
 
-def record_of(up, repo, cluster, condition):
+def record_of(rig, repo, cluster, condition):
     def found():
-        records = [each for each in up.registry.records() if each.cluster == cluster]
+        records = [each for each in rig.registry.records() if each.cluster == cluster]
         records = [each for each in records if each.model_repo == repo]
         return records and condition(records[-1]) and records[-1]
 
@@ -109,27 +97,31 @@ def is_starting(record):
     return record.stages and (record.stages[-1].name, record.status) == ("VLLMDeployer", "pending")
 
 
-def test_a_one_shot_run_shows_in_the_history_and_commands_now_use_this_server(up):
-    (run,) = up.runs_of(up.earlier, "")["deploy"]
+def test_a_one_shot_run_shows_in_the_history_and_commands_now_use_this_server(up, corral):
+    (run,) = up.runs_of(up.earlier)["deploy"]
     tasks = up.find("task_runs", flow_runs={"id": {"any_": [run["id"]]}})
     assert {task["state_name"] for task in tasks} == {"Completed", "Skipped"}
     lines = up.find("logs", logs={"flow_run_id": {"any_": [run["id"]]}})
     assert any("StressChecker completed" in line["message"] for line in lines)
-    assert "Starting Prefect" not in up.corral("deactivate", up.earlier).stderr
-    assert up.runs_of(up.earlier, "")["deactivate"][0]["state_type"] == "COMPLETED"
+    assert "Starting Prefect" not in corral("deactivate", up.earlier, env=up.environment).stderr
+    assert up.runs_of(up.earlier)["deactivate"][0]["state_type"] == "COMPLETED"
     assert (up.folder / "api-token").stat().st_mode & 0o777 == 0o600
 
 
-def test_an_operator_deploys_the_real_model_from_the_form(up, page):
+def test_an_operator_deploys_a_model_from_the_form(up, rig, page):
     def look(name):
         if folder := os.environ.get("CORRAL_TEST_SCREENSHOTS"):
             page.wait_for_timeout(5000)
             page.screenshot(path=Path(folder, f"{name}.png"))
 
-    kind = {"slug": {"any_": ["corral-policy"]}}
-    (policy,) = up.find(
-        "block_documents", block_types=kind, block_documents={"name": {"any_": ["local"]}}
-    )
+    def block(slug):
+        kind, name = {"slug": {"any_": [slug]}}, {"name": {"any_": ["local"]}}
+        (found,) = up.find("block_documents", block_types=kind, block_documents=name)
+        return found
+
+    stand_in = {"data": {"local": {"template": stand_in_launch()}}}
+    cluster, policy = block("corral-cluster"), block("corral-policy")
+    httpx.patch(f"{up.url}/block_documents/{cluster['id']}", json=stand_in).raise_for_status()
     page.goto(f"{up.ui}/v2/blocks/block/{policy['id']}/edit")
     page.get_by_role("spinbutton", name=re.compile("^Requests")).fill("3")
     page.get_by_role("spinbutton", name=re.compile("^Samples")).fill("4")
@@ -137,22 +129,22 @@ def test_an_operator_deploys_the_real_model_from_the_form(up, page):
     page.wait_for_url(f"**/blocks/block/{policy['id']}")
 
     page.goto(f"{up.ui}/v2/deployments/deployment/{up.deployment('deploy')['id']}/run")
-    page.get_by_role("textbox", name="model_repo", exact=True).fill(REAL)
+    page.get_by_role("textbox", name="model_repo", exact=True).fill(TINY)
     look("form")
     with page.expect_response("**/create_flow_run") as submitted:
         page.get_by_role("button", name="Submit").click()
     assert submitted.value.ok
     page.goto("about:blank")  # An open UI polls, and takes CPU from the model.
-    record = record_of(up, REAL, "local", is_settled)
+    record = record_of(rig, TINY, "local", is_settled)
     name = record.submission_id
     assert (record.status, record.stress.requests) == ("deployed", 3)
     assert record.generation_params.stopping_words == ("\n",)
-    assert up.registry.attempt(name).snapshot.secrets == (), "the form saved its own masks"
+    assert rig.registry.attempt(name).snapshot.secrets == (), "the form saved its own masks"
 
-    runs = up.runs_of(name, "")
+    runs = up.runs_of(name)
     (deploy,), (evaluation,) = runs["deploy"], runs["family-friendly"]
     assert up.finish(evaluation["id"])["type"] == "COMPLETED"
-    assert deploy["end_time"] < up.runs_of(name, "")["family-friendly"][0]["end_time"]
+    assert deploy["end_time"] < up.runs_of(name)["family-friendly"][0]["end_time"]
     page.goto(f"{up.ui}/v2/runs/flow-run/{deploy['id']}")
     page.get_by_role("tab", name="Task Runs").click()
     page.get_by_text("VLLMUploaderAMD").first.wait_for()
@@ -172,15 +164,15 @@ def test_an_operator_deploys_the_real_model_from_the_form(up, page):
     look("report")
 
     assert up.finish(up.run("teardown", submission_id=name))["type"] == "COMPLETED"
-    assert up.registry.record(name).status == "torndown"
+    assert rig.registry.record(name).status == "torndown"
 
 
-def test_the_hub_s_webhook_leads_to_a_deployed_model(up, tiny_hub):
-    up.corral("configure", up.cluster_file("pushed", watch=["acme/pushed"]))
+def test_the_hub_s_webhook_leads_to_a_deployed_model(up, rig, hub):
+    rig.run("configure", rig.cluster_file(name="pushed", policy={"watch": ["acme/pushed"]}))
     secret = {"X-Webhook-Secret": (up.folder / "webhook-secret").read_text().strip()}
-    event = push_event("acme/pushed", tiny_hub.commits["acme/pushed"])
+    event = push_event("acme/pushed", hub.commits["acme/pushed"])
     reply = up.api.post("/webhooks/huggingface", json=event, headers=secret)
-    record = record_of(up, "acme/pushed", "pushed", is_settled)
+    record = record_of(rig, "acme/pushed", "pushed", is_settled)
     assert reply.json() == {"submission_ids": [record.submission_id]}
     assert record.status == "deployed"
 
@@ -205,22 +197,22 @@ def test_a_schedule_fires(up):
     assert "| Success rate | 100.0% of" in report["data"]
 
 
-def test_cancelling_cleans_up_on_a_queue_that_nothing_else_can_fill(up, channel):
-    before = set(processes_of(up.registry.installation))
+def test_cancelling_cleans_up_on_a_queue_that_nothing_else_can_fill(up, rig, channel):
+    before = set(rig.processes())
     notify_failures(up, channel.url)
     run_id = up.run("deploy", model_repo=TINY, cluster="stuck")
-    name = record_of(up, TINY, "stuck", is_starting).submission_id
+    name = record_of(rig, TINY, "stuck", is_starting).submission_id
     up.post(f"/flow_runs/{run_id}/set_state", {"state": {"type": "CANCELLING"}})
-    record = record_of(up, TINY, "stuck", lambda it: it.error and not it.cleanup_pending)
+    record = record_of(rig, TINY, "stuck", lambda it: it.error and not it.cleanup_pending)
     assert (record.status, record.error.message) == ("failed", "The run was cancelled.")
-    assert set(processes_of(up.registry.installation)) == before
+    assert set(rig.processes()) == before
     assert up.finish(run_id)["type"] == "CANCELLED"
 
     assert wait_until(lambda: channel.requests) == [
         {"text": f"{name} failed: The run was cancelled."}
     ]
 
-    cleanup = up.runs_of(name, "")["cleanup"][0]
+    cleanup = up.runs_of(name)["cleanup"][0]
     assert (cleanup["work_queue_name"], cleanup["parent_task_run_id"]) == ("cleanup", None)
     queues = up.post("/work_pools/corral/queues/filter", {})
     limits = {queue["name"]: queue["concurrency_limit"] for queue in queues}
@@ -231,18 +223,18 @@ def test_a_second_up_is_refused(up, corral):
     assert up.ui in corral("up", status=2, env=up.environment).stderr
 
 
-def test_ctrl_c_ends_what_is_half_done_and_leaves_deployed_models_serving(up):
-    serving = set(processes_of(up.registry.installation))
+def test_ctrl_c_ends_what_is_half_done_and_leaves_deployed_models_serving(up, rig):
+    serving = set(rig.processes())
     body = {"model_repo": TINY, "cluster": "stuck"}
     name = up.api.post("/models/submit", json=body).json()["submission_id"]
-    record_of(up, TINY, "stuck", is_starting)
+    record_of(rig, TINY, "stuck", is_starting)
     parts = set(psutil.Process(up.process.pid).children(recursive=True)) - serving
     assert up.interrupt() == 0
     assert "Traceback" not in up.log.read_text()
-    record = up.registry.record(name)
+    record = rig.registry.record(name)
     assert (record.status, record.cleanup_pending) == ("failed", False)
     assert record.error.message == "The worker was stopped."
-    assert set(processes_of(up.registry.installation)) == serving != set()
+    assert set(rig.processes()) == serving != set()
     alive = psutil.wait_procs(parts, timeout=10)[1]
     assert [each.cmdline() for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
 

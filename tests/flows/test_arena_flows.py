@@ -1,60 +1,39 @@
 import base64
-import json
 import re
 from datetime import timedelta
 
 import pytest
 
-from corral.settings import ClusterSettings
 from corral.submissions.schema import now, status_changes
-from tests.standins.models import tiny_model
+from tests.rig import stand_in_launch
 
 pytestmark = pytest.mark.slow
 
 KIND, CURT = "I would love to hear about your day.", "Leave me alone, I am busy now."
 
 
-def edit_policy_block(pipeline, **arena):
-    from blocks.saved import save_cluster
-
-    fields = pipeline.fields(name="arena", policy={"arena": arena})
-    save_cluster(ClusterSettings.model_validate(fields))
-
-
-def follow_blocks(pipeline):
-    """As `corral configure` does. Later edits reach the arena through the flows alone."""
-    from corral.arena.policies import adopt_policy
-
-    adopt_policy(pipeline.registry, ClusterSettings(name="arena"))
-
-
-def artifact(pipeline, key):
-    found = pipeline.prefect.find("artifacts", artifacts={"key": {"any_": [key]}})
+def artifact(rig, key):
+    found = rig.prefect.find("artifacts", artifacts={"key": {"any_": [key]}})
     return max(found, key=lambda each: each["created"])["data"]
 
 
-def test_real_models_battle_and_the_loser_is_deactivated_and_its_process_freed(
-    pipeline, api, tmp_path
-):
+def test_models_battle_and_the_loser_is_deactivated_and_its_process_freed(rig, api):
     from flows.auto_deactivate import auto_deactivate
     from flows.leaderboard import leaderboard
 
-    def deploy(name, says):
-        pipeline.hub.publish(name, tiny_model(tmp_path / name, says))
-        real_engine = {"template": ""}
-        record = pipeline.deploy({"model_repo": name}, name="arena", local=real_engine)
+    def deploy(says):
+        record = rig.deploy_here(local={"template": stand_in_launch("--says", says)})
         assert record.status == "deployed", record.error
         return record.submission_id
 
     def servers():
-        from corral.serving.local.processes import marked
+        return set(rig.processes().values())
 
-        ours = [mark.owner for mark, _ in marked()]
-        return {o.submission_id for o in ours if o.installation == pipeline.registry.installation}
-
-    winner, loser = deploy("acme/kind", KIND), deploy("acme/curt", CURT)
-    follow_blocks(pipeline)
-    edit_policy_block(pipeline, min_battles=10, anchor=winner, retirement={"keep_deployed": 1})
+    rig.changes = {"name": "arena"}
+    winner, loser = deploy(KIND), deploy(CURT)
+    rig.adopt_policy()  # Later edits reach the arena through the flows alone.
+    rules = {"min_battles": 10, "anchor": winner, "retirement": {"keep_deployed": 1}}
+    rig.save_blocks(policy={"arena": rules})
     assert auto_deactivate() == []
 
     for number in range(40):
@@ -67,37 +46,37 @@ def test_real_models_battle_and_the_loser_is_deactivated_and_its_process_freed(
     assert board == [(winner, 1000), (loser, 618)]
 
     leaderboard()
-    published = artifact(pipeline, "leaderboard")
+    published = artifact(rig, "leaderboard")
     assert "| 32-0-8 |" in published
     assert loser in base64.b64decode(re.search(r"base64,(.*)\)", published)[1]).decode()
 
     assert [each.outcome for each in auto_deactivate(dry_run=True)] == ["deactivate"]
     assert servers() == {winner, loser}
     auto_deactivate()
-    record = pipeline.registry.record(loser)
+    record = rig.registry.record(loser)
     assert (record.status, record.cleanup_pending) == ("inactive", False)
     assert record.history[-1].reason.startswith("shown worse: -382 points")
-    assert "shown worse | -382 points" in artifact(pipeline, "auto-deactivate")
+    assert "shown worse | -382 points" in artifact(rig, "auto-deactivate")
     assert servers() == {winner}
 
 
-def test_a_retired_model_redeploys_without_the_hub_until_its_retention_is_over(pipeline, corral):
+def test_a_retired_model_redeploys_without_the_hub_until_its_retention_is_over(rig):
     from flows.auto_deactivate import auto_deactivate
     from flows.redeploy import redeploy
 
     rules = {"idle_hours": 1e-9, "keep_deployed": 0}
-    model = pipeline.deploy(policy={"arena": {"retirement": rules}}).submission_id
+    model = rig.deploy_here(policy={"arena": {"retirement": rules}}).submission_id
     assert [each.reason for each in auto_deactivate()] == ["idle"]
-    asked = pipeline.hub.resolves.total()
+    asked = rig.hub.resolves.total()
     redeploy(model)
-    assert pipeline.registry.record(model).status == "deployed"
-    assert pipeline.hub.resolves.total() == asked > 0
+    assert rig.registry.record(model).status == "deployed"
+    assert rig.hub.resolves.total() == asked > 0
 
     auto_deactivate()
     assert auto_deactivate() == []
-    with pipeline.registry.database.writing() as connection:
+    with rig.registry.database.writing() as connection:
         connection.execute(status_changes.update().values(at=now() - timedelta(days=31)))
-    [verdict] = json.loads(corral("auto-deactivate", "--json").stdout)
+    [verdict] = rig.run("auto-deactivate")
     assert (verdict["reason"], verdict["action"]) == ("retention over", "teardown")
-    assert pipeline.registry.record(model).status == "torndown"
-    assert pipeline.leftovers() == []
+    assert rig.registry.record(model).status == "torndown"
+    assert rig.leftovers() == []

@@ -9,70 +9,74 @@ import pytest
 
 from corral.checks.settings import LOCAL_DEFAULTS
 from corral.documents import merged, read_document
-from tests.fixtures.pipeline import ROOT, TINY
 from tests.kubernetes_cluster import VLLM, script
-from tests.programs import wait_until
+from tests.programs import ROOT, wait_until
+from tests.rig import REAL, TINY
 from tests.standins.proxy import FaultProxy
 from tests.standins.scorer import StandInScorer
+from tests.standins.shapes import repository
 
 pytestmark = pytest.mark.slow
 
-REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
-
-def on(kube, vendor="nvidia", **changes):
-    """Cluster settings whose gates a busy CPU passes."""
-    few = {"stress": {"requests": 3, "concurrency": []}, "family_friendly": {"samples": 4}}
-    return merged(kube.document(vendor, policy=merged(LOCAL_DEFAULTS, few)), changes)
+ON_A_CPU = merged(LOCAL_DEFAULTS, {"stress": {"requests": 3}, "family_friendly": {"samples": 4}})
 
 
 def stages_of(record):
     return {stage.name: stage.state for stage in record.stages}
 
 
-def assert_nothing_is_left(kube):
-    assert (kube.contents(), kube.node.running()) == ([], [])
-    assert (kube.bucket.keys(), kube.bucket.unfinished_uploads()) == ([], [])
+def skipped_in(record):
+    return [(stage.name, stage.message) for stage in record.stages if stage.state == "Skipped"]
 
 
-@pytest.mark.parametrize(
-    ("vendor", "repos", "skipped"),
-    [
-        ("nvidia", {"model_repo": REAL_MODEL}, ("VLLMUploaderAMD", "not amd cluster")),
-        (
-            "amd",
-            {"model_repo": "HuggingFaceTB/SmolLM2-360M-Instruct", "amd_model_repo": REAL_MODEL},
-            ("VLLMUploader", "amd cluster"),
-        ),
-    ],
-)
-def test_the_real_model_is_deployed_and_torn_down(
-    kube, prefect, corral, tmp_path, vendor, repos, skipped
-):
+def assert_nothing_is_left(rig):
+    assert rig.leftovers() == []
+    assert (rig.bucket.keys(), rig.bucket.unfinished_uploads()) == ([], [])
+
+
+def test_the_real_model_is_deployed_and_torn_down(kube, rig, prefect, corral, tmp_path):
     kube.run_as_vllm(*VLLM, "--generate")
-    submission, cluster = tmp_path / "submission.json", tmp_path / "cluster.json"
+    submission = tmp_path / "submission.json"
     short = {"max_input_tokens": 256, "max_output_tokens": 12, "stopping_words": ["<|im_end|>"]}
-    submission.write_text(json.dumps(repos | {"generation_params": short}))
-    cluster.write_text(json.dumps(on(kube, vendor)))
+    submission.write_text(json.dumps({"model_repo": REAL, "generation_params": short}))
+    cluster = rig.cluster_file(kserve={"weights_loading": "initializer"}, policy=ON_A_CPU)
 
-    deployed = corral("deploy", submission, "--cluster", cluster, "--json")
-    record = json.loads(deployed.stdout)
-    assert (record["status"], record["model_num_parameters"]) == ("deployed", 134_515_008)
-    assert record["stress"]["requests"] == 3
-    assert 0 <= record["family_friendly_score"] <= 1
-    assert [(s["name"], s["message"]) for s in record["stages"] if s["state"] == "Skipped"] == [
-        skipped
-    ]
-    assert f"{record['submission_id'].replace('_', '-')}-uploader: " in deployed.stderr
-    assert [pod.spec["nodeName"] for pod in kube.node.running()] == [vendor]
+    deployed = corral("deploy", submission, "--cluster", cluster)
+
+    record = rig.only_record()
+    assert (record.status, record.model_num_parameters) == ("deployed", 134_515_008)
+    assert record.stress.requests == 3
+    assert 0 <= record.family_friendly_score <= 1
+    assert skipped_in(record) == [("VLLMUploaderAMD", "not amd cluster")]
+    assert f"{record.submission_id.replace('_', '-')}-uploader: " in deployed.stderr
+    assert [pod.spec["nodeName"] for pod in kube.node.running()] == ["nvidia"]
     assert kube.admin.list("jobs") == []
 
-    torn_down = json.loads(corral("teardown", record["submission_id"], "--json").stdout)
-    assert (torn_down["status"], torn_down["cleanup_pending"]) == ("torndown", False)
-    assert_nothing_is_left(kube)
+    assert rig.run("teardown", record.submission_id)["status"] == "torndown"
+    assert_nothing_is_left(rig)
 
 
-def test_replay_of_the_service_that_vanished(kube, pipeline):
+def test_an_amd_cluster_serves_the_checkpoint_that_is_meant_for_it(kube, rig):
+    rig.hub.publish("acme/for-nvidia", repository())
+    parameters = rig.plan(TINY).checkpoint.num_parameters
+    assert parameters != rig.plan("acme/for-nvidia").checkpoint.num_parameters
+    rig.changes = {"gpu": {"vendor": "amd"}, "kserve": {"weights_loading": "initializer"}}
+
+    record = rig.deploy_here({"model_repo": "acme/for-nvidia", "amd_model_repo": TINY})
+
+    assert (record.status, record.model_num_parameters) == ("deployed", parameters)
+    assert (record.stress.requests, record.family_friendly_score) == (2, 1)
+    assert skipped_in(record) == [("VLLMUploader", "amd cluster")]
+    lines = [line.message for line in rig.registry.journal.lines(record.submission_id)]
+    assert any(f"{record.submission_id.replace('_', '-')}-uploader: " in line for line in lines)
+    assert [pod.spec["nodeName"] for pod in kube.node.running()] == ["amd"]
+    assert kube.admin.list("jobs") == []
+
+    assert rig.run("teardown", record.submission_id)["status"] == "torndown"
+    assert_nothing_is_left(rig)
+
+
+def test_replay_of_the_service_that_vanished(kube, rig):
     """There, the error on record was the 404 from deleting it, with the response's cookie."""
 
     def delete_it_while_it_loads():
@@ -82,17 +86,17 @@ def test_replay_of_the_service_that_vanished(kube, pipeline):
     kube.run_as_vllm(*script("time.sleep(1000)"))
     with ThreadPoolExecutor() as pool:
         pool.submit(delete_it_while_it_loads)
-        record = pipeline.deploy(**on(kube))
+        record = rig.deploy_here()
 
     assert (record.status, record.cleanup_pending) == ("failed", False)
     assert record.error.stage == "VLLMDeployer"
     assert "was deleted while Corral waited" in record.error.message
     assert stages_of(record)["VLLMDeleter"] in ("Skipped", "Completed")
     assert stages_of(record)["VLLMModelDeleter"] == "Completed"
-    assert_nothing_is_left(kube)
+    assert_nothing_is_left(rig)
 
 
-def test_replay_of_the_upload_that_failed_once(kube, pipeline, hub):
+def test_replay_of_the_upload_that_failed_once(kube, rig, hub):
     """There, a reset and then a 403 on one part ran the whole Job again, download included."""
     downloaded = []
 
@@ -110,7 +114,7 @@ def test_replay_of_the_upload_that_failed_once(kube, pipeline, hub):
         ]
         with ThreadPoolExecutor() as pool:
             pool.submit(lambda: wait_until(lambda: faults[-1].hits) and kill_the_uploader())
-            record = pipeline.deploy(**on(kube, store={"endpoint": proxy.url}))
+            record = rig.deploy_here(store={"endpoint": proxy.url})
 
     assert (record.status, record.error) == ("deployed", None)
     assert [fault.hits for fault in faults] == [1] * len(faults)
@@ -119,12 +123,12 @@ def test_replay_of_the_upload_that_failed_once(kube, pipeline, hub):
     assert kube.admin.list("jobs") == []
 
 
-def test_replay_of_the_clean_run(kube, pipeline):
+def test_replay_of_the_clean_run(kube, rig):
     """A production submission: its own formatter, five stopping words and best of eight."""
     submission = read_document(ROOT / "examples" / "submission.json") | {"model_repo": TINY}
     with StandInScorer() as scorer:
         policy = {"stress": {"requests": 30}, "reward": {"url": scorer.url}}
-        record = pipeline.deploy(submission, **on(kube, policy=policy))
+        record = rig.deploy_here(submission, policy=policy)
 
     assert (record.status, record.ineligible_reason) == ("deployed", "max_output_tokens!=64")
     assert list(stages_of(record).items())[:7] == [
@@ -139,14 +143,14 @@ def test_replay_of_the_clean_run(kube, pipeline):
     assert (record.stress.requests, record.stress.failures, record.stress.best_of) == (30, 0, 8)
     key = f"{record.submission_id.replace('_', '-')}-manifest"
     artifacts = wait_until(
-        lambda: pipeline.prefect.find("artifacts", artifacts={"key": {"any_": [key]}})
+        lambda: rig.prefect.find("artifacts", artifacts={"key": {"any_": [key]}})
     )
     assert any("kind: InferenceService" in artifact["data"] for artifact in artifacts)
 
 
-def test_an_uploader_that_exits_with_success_but_leaves_no_manifest_has_failed(kube, pipeline):
+def test_an_uploader_that_exits_with_success_but_leaves_no_manifest_has_failed(kube, rig):
     kube.run_as_corral(*script("print('all done')"))
-    record = pipeline.deploy(**on(kube))
+    record = rig.deploy_here()
     assert (record.status, record.error.stage) == ("failed", "VLLMUploader")
     assert "has no manifest" in record.error.message
     assert kube.contents() == []

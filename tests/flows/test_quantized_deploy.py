@@ -1,36 +1,26 @@
 import json
-from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from tests.fixtures.pipeline import TINY, kill_processes_of
-from tests.fixtures.preflight import EXAMPLES
+from tests.rig import TINY
 
 pytestmark = pytest.mark.slow
 
 
-def test_a_real_model_replies_from_smaller_weights(corral, prefect):
-    from corral.submissions.registry import Registry
+def test_a_model_is_deployed_from_smaller_weights_which_are_reused_like_any_others(
+    rig, tiny_folder
+):
+    first = rig.run("deploy", TINY, "--cluster", rig.cluster_file(), "--quantization", "fp8")
+    assert first["status"] == "deployed"
+    assert first["model_num_parameters"] == rig.plan().checkpoint.num_parameters
+    assert rig.run("chat", first["submission_id"], "Who are you?")["model_output"]
+    (shard,) = (rig.home / "store").rglob("model.safetensors")
+    assert first["weights_uri"] == f"{shard.parent.as_uri()}/"
+    assert shard.stat().st_size < 0.62 * (tiny_folder / "model.safetensors").stat().st_size
+    assert "quantization_config" in json.loads(shard.with_name("config.json").read_text())
 
-    model = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    options = ["--cluster", EXAMPLES / "cluster-quick.yaml", "--quantization", "fp8", "--json"]
-    try:
-        record = json.loads(corral("deploy", model, *options).stdout)
-        reply = json.loads(corral("chat", record["submission_id"], "Who are you?", "--json").stdout)
-    finally:
-        kill_processes_of(Registry().installation)
-    assert (record["status"], record["model_num_parameters"]) == ("deployed", 134_515_008)
-    assert reply["model_output"].strip()
-    folder = Path(unquote(urlsplit(record["weights_uri"]).path))
-    assert (folder / "model.safetensors").stat().st_size < 0.62 * 2 * 134_515_008
-    assert "quantization_config" in json.loads((folder / "config.json").read_text())
+    served_bytes = rig.hub.served["model.safetensors"]
+    second = rig.deploy_here({"quantization": "fp8"})
 
-
-def test_a_quantized_set_is_reused_like_any_other(pipeline):
-    first = pipeline.deploy({"quantization": "fp8"})
-    served_bytes = pipeline.hub.served["model.safetensors"]
-    second = pipeline.deploy({"model_repo": TINY, "quantization": "fp8"})
-    assert (first.status, second.status) == ("deployed", "deployed")
-    assert second.weights_uri == first.weights_uri
-    assert pipeline.hub.served["model.safetensors"] - served_bytes < 10_000  # Only its header.
+    assert (second.status, second.weights_uri) == ("deployed", first["weights_uri"])
+    assert rig.hub.served["model.safetensors"] - served_bytes < 10_000  # Only its header.

@@ -2,55 +2,55 @@ from pathlib import Path
 
 import pytest
 
-from tests.fixtures.pipeline import TINY
+from tests.rig import TINY
 
 pytestmark = pytest.mark.slow
 
 
-def test_a_model_comes_back_from_its_kept_weights_though_the_hub_has_lost_it(pipeline):
+def test_a_model_comes_back_from_its_kept_weights_though_the_hub_has_lost_it(rig):
     from flows.cleanup import cleanup
     from flows.deactivate import deactivate
     from flows.redeploy import redeploy
     from flows.teardown import teardown
 
-    name = pipeline.deploy().submission_id
-    first_attempt = pipeline.registry.attempt(name).owner.attempt
+    name = rig.deploy_here().submission_id
+    first_attempt = rig.registry.attempt(name).owner.attempt
     cleanup(name)
-    assert pipeline.processes(), "cleanup must spare a deployed model"
+    assert rig.processes(), "cleanup must spare a deployed model"
 
     deactivate(name, "idle", "ana")
-    record = pipeline.registry.record(name)
+    record = rig.registry.record(name)
     assert (record.status, record.endpoint, record.cleanup_pending) == ("inactive", None, False)
-    assert not pipeline.processes()
+    assert not rig.processes()
 
-    pipeline.hub.remove(TINY)
+    rig.hub.remove(TINY)
     redeploy(name)
     cleanup(name, first_attempt)
-    assert pipeline.registry.record(name).status == "deployed"
-    assert pipeline.processes(), "an older attempt's cleanup must spare the new one"
+    assert rig.registry.record(name).status == "deployed"
+    assert rig.processes(), "an older attempt's cleanup must spare the new one"
 
     teardown(name)
     teardown(name)
-    record = pipeline.registry.record(name)
+    record = rig.registry.record(name)
     statuses = ["pending", "deployed", "inactive", "pending", "deployed", "torndown"]
     assert [change.status for change in record.history] == statuses
     assert (record.weights_uri, record.cleanup_pending) == (None, False)
-    assert pipeline.leftovers() == []
+    assert rig.leftovers() == []
 
 
-def test_cleanup_keeps_weights_that_another_submission_serves(pipeline):
+def test_cleanup_keeps_weights_that_another_submission_serves(rig):
     from corral.submissions.changes import Change
     from flows.resubmit import resubmit
     from flows.teardown import teardown
 
-    first = pipeline.deploy()
+    first = rig.deploy_here()
     change = Change(setting="generation_params.temperature", value="0.5")
-    second = pipeline.registry.record(resubmit(first.submission_id, [change]))
+    second = rig.registry.record(resubmit(first.submission_id, [change]))
     assert second.submission_id == first.submission_id.replace("_v1", "_v2")
     assert (second.generation_params.temperature, second.weights_uri) == (0.5, first.weights_uri)
 
     teardown(first.submission_id)
     assert Path(second.weights_uri.removeprefix("file://"), "model.safetensors").exists()
-    assert len(pipeline.processes()) == 1
+    assert len(rig.processes()) == 1
     teardown(second.submission_id)
-    assert pipeline.leftovers() == []
+    assert rig.leftovers() == []

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.fixtures.pipeline import TINY
 from tests.programs import wait_until
+from tests.rig import TINY
 
 pytestmark = pytest.mark.slow
 

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
-from tests.daemons import Api, Worker, register_deployments
-from tests.fixtures.pipeline import TINY, PrefectServer
+from tests.daemons import Api, PrefectServer, Worker, register_deployments
 from tests.programs import wait_until
+from tests.rig import TINY
 
 pytestmark = [pytest.mark.slow, pytest.mark.chaos]
 

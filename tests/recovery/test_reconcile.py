@@ -12,9 +12,7 @@ from corral.recovery.settings import ReconcilePolicy
 from corral.recovery.survey import take_survey
 from corral.submissions.schema import attempts, leases, metadata, now
 from corral.weights.stored import StoredSet
-from tests.fixtures.pipeline import kill_processes_of
 from tests.programs import wait_until
-from tests.trial import Trial
 
 pytestmark = pytest.mark.slow
 
@@ -36,7 +34,7 @@ def test_a_model_whose_service_is_gone_becomes_inactive_and_keeps_its_weights(ri
     assert rig.reconcile() == []
     if rig.kube:
         rig.kube.admin.delete("inferenceservices")
-    kill_processes_of(rig.registry.installation)
+    rig.kill_processes()
     wait_until(lambda: not rig.running())
 
     assert rig.reconcile("--dry-run") == [("deactivate", "planned")]
@@ -56,8 +54,7 @@ def test_orphans_go_and_a_live_model_and_a_stranger_keep_what_is_theirs(rig):
     rig.changes = NO_GRACE
     name, ours = rig.deploy(), rig.registry.installation
     before = rig.running(), rig.stored()
-    orphan = Trial(rig.settings, installation=ours, submission_id="lost_1_v1")
-    orphan.start()
+    rig.serve(rig.plan(submission_id="lost_1_v1"))
     key = f"{ours}/weights/{'b' * 64}/model.safetensors"
     leave_weights(rig, "b")
     rig.bucket.client.create_multipart_upload(Bucket=rig.bucket.name, Key=key)
@@ -70,14 +67,12 @@ def test_orphans_go_and_a_live_model_and_a_stranger_keep_what_is_theirs(rig):
     assert all(exists() for exists in others)
 
 
-def test_the_cap_and_the_grace_period_hold_deletions_back(rig, paddock):
-    paddock.lifecycle.confirm_cleanup(paddock.lifecycle.teardown(paddock.add("old"), "me", "done"))
+def test_the_cap_and_the_grace_period_hold_deletions_back(rig):
+    rig.teardown_on_paper(rig.deploy_on_paper())
     sets = [leave_weights(rig, digit) for digit in "ab"]
     assert rig.reconcile() == []
     policy = {"reconcile": {"grace_seconds": 0, "max_deletions": 1}}
-    rig.changes = {"name": "local", "policy": policy}
-    newer = paddock.add("new", settings=rig.settings)
-    paddock.lifecycle.confirm_cleanup(paddock.lifecycle.teardown(newer, "me", "done"))
+    rig.teardown_on_paper(rig.deploy_on_paper(policy=policy))
 
     assert rig.reconcile() == [("remove_weights", "done"), ("remove_weights", "held")]
 
@@ -137,14 +132,12 @@ def test_weights_are_kept_when_two_clusters_spell_one_store_differently(rig, sto
 
 
 def test_a_submission_that_never_got_a_run_or_whose_queued_run_was_cancelled_fails(
-    rig, pipeline, deployments
+    rig, deployments
 ):
-    from flows.deploy_submitted import queue_deploy
-
-    unclaimed, cancelled, waiting = (pipeline.submit(**NO_GRACE) for _ in range(3))
+    unclaimed, cancelled, waiting = (rig.submit(**NO_GRACE) for _ in range(3))
     for name in (cancelled, waiting):
-        queue_deploy(rig.registry, rig.registry.attempt(name).owner)
-    url = f"{pipeline.prefect.url}/flow_runs/{rig.registry.attempt(cancelled).run_id}/set_state"
+        rig.queue_deploy(name)
+    url = f"{rig.prefect.url}/flow_runs/{rig.registry.attempt(cancelled).run_id}/set_state"
     httpx.post(url, json={"state": {"type": "CANCELLED"}}, timeout=60).raise_for_status()
 
     assert rig.reconcile() == [("fail", "done")] * 2

@@ -8,7 +8,7 @@ import pytest
 
 from corral.submissions.schema import metadata
 from tests.fixtures.minio import CREDENTIALS
-from tests.fixtures.pipeline import TINY
+from tests.rig import TINY
 
 pytestmark = pytest.mark.slow
 
@@ -69,15 +69,6 @@ def all_that_was_kept(rig, prefect_server):
     return kept
 
 
-def save_secrets_in_blocks(settings, token):
-    from blocks.saved import save_cluster
-    from corral.documents import merged
-    from corral.settings import ClusterSettings
-
-    keys = {"access_key_id": CREDENTIALS["AWS_ACCESS_KEY_ID"], "secret_access_key": STORE_KEY}
-    save_cluster(ClusterSettings(**merged(settings, {"hub": {"token": token}, "store": keys})))
-
-
 @pytest.mark.parametrize(
     "rig,source",
     [
@@ -93,7 +84,7 @@ def test_no_secret_is_kept_or_shown_whatever_fails(
     hub, cookie = rig.hub, {"Set-Cookie": f"session={COOKIE}"}
     secrets = [hub.token, STORE_KEY, COOKIE, JUDGE_KEY, PASSWORD]
     hub.publish(TINY, tiny_folder, access="private")
-    url = rig.environment["CORRAL_DATABASE_URL"].replace("corral@", f"corral:{PASSWORD}@")
+    url = rig.database_url.replace("corral@", f"corral:{PASSWORD}@")
     rig.environment |= {"CORRAL_DATABASE_URL": url, "CORRAL_JUDGE_API_KEY": JUDGE_KEY}
     judge = {"kind": "moderation", "url": f"{hub.url}/no-judge-here"}
     rig.changes |= {"name": "secrets", "policy": {"family_friendly": {"judge": judge}}}
@@ -103,7 +94,8 @@ def test_no_secret_is_kept_or_shown_whatever_fails(
         body = {"metadata": {"name": "corral-hub"}, "stringData": {"HF_TOKEN": hub.token}}
         rig.kube.admin.create("secrets", body)
     if source == "blocks":
-        save_secrets_in_blocks(rig.document(), hub.token)
+        keys = {"access_key_id": CREDENTIALS["AWS_ACCESS_KEY_ID"], "secret_access_key": STORE_KEY}
+        rig.save_blocks(hub={"token": hub.token}, store=keys)
         for name in CREDENTIALS:
             monkeypatch.delenv(name)
     else:

@@ -36,9 +36,9 @@ def test_processes_that_start_at_once_migrate_once_and_are_one_installation(data
     assert found == [Registry().installation] * STARTERS
 
 
-def test_a_database_from_a_newer_corral_is_refused_untouched(database_url, paddock):
-    paddock.add("story")
-    engine = paddock.registry.database.engine
+def test_a_database_from_a_newer_corral_is_refused_untouched(database_url, rig):
+    rig.deploy_on_paper("acme/story")
+    engine = rig.registry.database.engine
     with engine.begin() as connection:
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
         connection.exec_driver_sql("ALTER TABLE installation RENAME TO installations")

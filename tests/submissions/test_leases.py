@@ -10,6 +10,8 @@ from corral.submissions.schema import leases
 from tests.programs import wait_until
 from tests.standins.clock import VirtualClock
 
+pytestmark = pytest.mark.usefixtures("database_url")
+
 HOLDER = """
 import sys
 from corral.clock import Deadline
@@ -24,47 +26,47 @@ def soon():
     return Deadline(2, clock=VirtualClock())
 
 
-def test_a_lease_keeps_others_out_until_it_is_released(registry):
+def test_a_lease_keeps_others_out_until_it_is_released(rig):
     with (
-        registry.leases.hold("it", soon(), "it"),
+        rig.registry.leases.hold("it", soon(), "it"),
         pytest.raises(DeadlineError, match="the other"),
-        registry.leases.hold("it", soon(), "the other"),
+        rig.registry.leases.hold("it", soon(), "the other"),
     ):
         pass
-    assert registry.leases.holder("it") == "none"
+    assert rig.registry.leases.holder("it") == "none"
 
 
 @pytest.mark.slow
-def test_a_killed_holder_is_known_at_once(registry):
+def test_a_killed_holder_is_known_at_once(rig):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", HOLDER], **pipes) as holder:
         assert holder.stdout.readline() == b"held\n"
-        assert registry.leases.holder("it") == "alive"
+        assert rig.registry.leases.holder("it") == "alive"
         holder.kill()
-    assert registry.leases.holder("it") == "dead"
-    with registry.leases.hold("it", soon(), "it"):
-        assert registry.leases.holder("it") == "alive"
+    assert rig.registry.leases.holder("it") == "dead"
+    with rig.registry.leases.hold("it", soon(), "it"):
+        assert rig.registry.leases.holder("it") == "alive"
 
 
-def test_a_holder_is_told_when_it_has_lost_its_lease(registry):
-    with Leases(registry.database, term_seconds=0.1).hold("it", Deadline(60), "it") as held:
-        with registry.database.writing() as connection:
+def test_a_holder_is_told_when_it_has_lost_its_lease(rig):
+    with Leases(rig.registry.database, term_seconds=0.1).hold("it", Deadline(60), "it") as held:
+        with rig.registry.database.writing() as connection:
             connection.execute(leases.update().values(token="someone else's"))
         with pytest.raises(TransientError, match="another took over"):
             wait_until(lambda: held.check("it"), seconds=30)
 
 
-def test_the_heartbeat_goes_on_while_a_run_lives(submit, registry):
-    owner = submit().owner
-    registry.leases = Leases(registry.database, term_seconds=0.3)
-    with registry.working_on(owner, Deadline(60)):
-        first = registry.record(owner.submission_id).heartbeat_at
-        assert wait_until(lambda: registry.record(owner.submission_id).heartbeat_at > first)
+def test_the_heartbeat_goes_on_while_a_run_lives(rig):
+    owner = rig.owner(rig.submit())
+    rig.registry.leases = Leases(rig.registry.database, term_seconds=0.3)
+    with rig.registry.working_on(owner, Deadline(60)):
+        first = rig.registry.record(owner.submission_id).heartbeat_at
+        assert wait_until(lambda: rig.registry.record(owner.submission_id).heartbeat_at > first)
 
 
-def test_weights_are_deleted_only_with_their_last_reference(submit, registry):
-    references, deleted = registry.references, []
-    first, second = submit().owner.submission_id, submit().owner.submission_id
+def test_weights_are_deleted_only_with_their_last_reference(rig):
+    references, deleted = rig.registry.references, []
+    first, second = rig.submit(), rig.submit()
     for name in (first, first, second):
         references.take("set", name)
     references.drop("set", first)

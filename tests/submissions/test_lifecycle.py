@@ -5,23 +5,25 @@ import pytest
 from corral.errors import ConflictError, Failure, NotFoundError, SupersededError
 from corral.submissions.lifecycle import Lifecycle
 
+pytestmark = pytest.mark.usefixtures("database_url")
+
 CAUSE = Failure(kind="permanent", message="The server ran out of memory.", stage="VLLMDeployer")
 LATER = Failure(kind="permanent", message="404 while deleting the service.")
 
 
-def test_versions_rise_with_each_submission_of_a_repository_even_at_once(submit):
+def test_versions_rise_with_each_submission_of_a_repository_even_at_once(rig):
     with ThreadPoolExecutor(8) as pool:
-        ids = list(pool.map(lambda _: submit().owner.submission_id, range(8)))
+        ids = list(pool.map(lambda _: rig.submit(), range(8)))
     assert sorted(name.rpartition("_")[2] for name in ids) == [f"v{n}" for n in range(1, 9)]
-    assert submit(model_repo="acme/other").owner.submission_id.endswith("_v1")
+    assert rig.submit("acme/other").endswith("_v1")
 
 
-def test_history_says_who_changed_the_status_when_and_why(deploy, lifecycle, registry):
-    name = deploy().submission_id
-    lifecycle.deactivate(name, "bo", "too slow'); DROP TABLE submissions; --\0")
-    history = registry.record(name).history
+def test_history_says_who_changed_the_status_when_and_why(rig):
+    name = rig.deploy_on_paper()
+    rig.lifecycle.deactivate(name, "bo", "too slow'); DROP TABLE submissions; --\0")
+    history = rig.registry.record(name).history
     assert [(each.status, each.actor, each.reason) for each in history] == [
-        ("pending", "ana", "submitted"),
+        ("pending", "tester", "submitted"),
         ("deployed", "corral", "passed the stress check"),
         ("inactive", "bo", "too slow'); DROP TABLE submissions; --?"),
     ]
@@ -29,79 +31,77 @@ def test_history_says_who_changed_the_status_when_and_why(deploy, lifecycle, reg
     assert history[0].at.utcoffset().total_seconds() == 0
 
 
-def test_the_first_cause_is_kept(submit, lifecycle, registry):
-    owner = submit().owner
-    assert lifecycle.fail(owner, CAUSE)
-    assert not lifecycle.fail(owner, LATER)
-    lifecycle.teardown(owner.submission_id, "bo", "tidying")
-    assert registry.record(owner.submission_id).error == CAUSE
+def test_the_first_cause_is_kept(rig):
+    owner = rig.owner(rig.submit())
+    assert rig.lifecycle.fail(owner, CAUSE)
+    assert not rig.lifecycle.fail(owner, LATER)
+    rig.lifecycle.teardown(owner.submission_id, "bo", "tidying")
+    assert rig.registry.record(owner.submission_id).error == CAUSE
 
 
-def test_a_late_failure_spares_a_deployed_model(deploy, lifecycle, registry):
-    owner = deploy()
-    assert not lifecycle.fail(owner, CAUSE)
-    record = registry.record(owner.submission_id)
+def test_a_late_failure_spares_a_deployed_model(rig):
+    owner = rig.owner(rig.deploy_on_paper())
+    assert not rig.lifecycle.fail(owner, CAUSE)
+    record = rig.registry.record(owner.submission_id)
     assert (record.status, record.cleanup_pending, record.error) == ("deployed", False, None)
 
 
-def test_a_deploy_that_lost_to_a_teardown_is_told(submit, lifecycle):
-    owner = submit().owner
-    lifecycle.teardown(owner.submission_id, "bo", "changed my mind")
+def test_a_deploy_that_lost_to_a_teardown_is_told(rig):
+    owner = rig.owner(rig.submit())
+    rig.lifecycle.teardown(owner.submission_id, "bo", "changed my mind")
     with pytest.raises(SupersededError, match="now torndown"):
-        lifecycle.mark_deployed(owner)
+        rig.lifecycle.mark_deployed(owner)
 
 
-def test_a_redeploy_waits_for_cleanup_and_is_safe_from_the_older_attempt(
-    deploy, lifecycle, registry
-):
-    first = deploy()
-    ended = lifecycle.deactivate(first.submission_id, "bo", "idle")
+def test_a_redeploy_waits_for_cleanup_and_is_safe_from_the_older_attempt(rig):
+    first = rig.owner(rig.deploy_on_paper())
+    ended = rig.lifecycle.deactivate(first.submission_id, "bo", "idle")
     with pytest.raises(ConflictError, match="not yet confirmed gone"):
-        lifecycle.redeploy(first.submission_id, ended.snapshot, "bo")
-    lifecycle.confirm_cleanup(ended)
-    second = lifecycle.redeploy(first.submission_id, ended.snapshot, "bo").owner
-    assert not lifecycle.fail(first, LATER)
+        rig.lifecycle.redeploy(first.submission_id, ended.snapshot, "bo")
+    rig.lifecycle.confirm_cleanup(ended)
+    second = rig.lifecycle.redeploy(first.submission_id, ended.snapshot, "bo").owner
+    assert not rig.lifecycle.fail(first, LATER)
     with pytest.raises(ConflictError, match="redeployed meanwhile"):
-        lifecycle.teardown(first.submission_id, "corral", "stale", only_attempt=first.attempt)
-    assert lifecycle.fail(second, CAUSE)
-    record = registry.record(first.submission_id)
+        rig.lifecycle.teardown(first.submission_id, "corral", "stale", only_attempt=first.attempt)
+    assert rig.lifecycle.fail(second, CAUSE)
+    record = rig.registry.record(first.submission_id)
     assert (record.status, record.error) == ("inactive", CAUSE)
 
 
-def test_a_teardown_during_a_deactivation_s_cleanup_stays_pending(deploy, lifecycle, registry):
-    name = deploy().submission_id
-    deactivated = lifecycle.deactivate(name, "bo", "idle")
-    torn_down = lifecycle.teardown(name, "cy", "gone")
-    lifecycle.confirm_cleanup(deactivated)
-    assert registry.record(name).cleanup_pending
-    lifecycle.confirm_cleanup(torn_down)
-    assert not registry.record(name).cleanup_pending
+def test_a_teardown_during_a_deactivation_s_cleanup_stays_pending(rig):
+    name = rig.deploy_on_paper()
+    deactivated = rig.lifecycle.deactivate(name, "bo", "idle")
+    torn_down = rig.lifecycle.teardown(name, "cy", "gone")
+    rig.lifecycle.confirm_cleanup(deactivated)
+    assert rig.registry.record(name).cleanup_pending
+    rig.lifecycle.confirm_cleanup(torn_down)
+    assert not rig.registry.record(name).cleanup_pending
 
 
-def test_an_idempotency_key_stands_for_one_request(submit):
-    assert submit(key="k").owner == submit(key="k").owner
+def test_an_idempotency_key_stands_for_one_request(rig):
+    assert rig.submit(key="k") == rig.submit(key="k")
     with pytest.raises(ConflictError, match="another request"):
-        submit(key="k", quantization="fp8")
+        rig.submit({"quantization": "fp8"}, key="k")
 
 
-def test_only_one_run_can_claim_an_attempt(submit, registry):
-    owner = submit().owner
-    registry.claim(owner, "first")
-    registry.claim(owner, "first")
+def test_only_one_run_can_claim_an_attempt(rig):
+    owner = rig.owner(rig.submit())
+    rig.registry.claim(owner, "first")
+    rig.registry.claim(owner, "first")
     with pytest.raises(ConflictError, match="first is already deploying"):
-        registry.claim(owner, "second")
-    assert registry.attempt_of_run("second") is None
+        rig.registry.claim(owner, "second")
+    assert rig.registry.attempt_of_run("second") is None
 
 
-def test_each_change_is_announced_once(deploy, registry):
-    name, heard = deploy().submission_id, []
-    lifecycle = Lifecycle(registry, lambda name, change: heard.append((name, change.status)))
+def test_each_change_is_announced_once(rig):
+    name, heard = rig.deploy_on_paper(), []
+    lifecycle = Lifecycle(rig.registry, lambda name, change: heard.append((name, change.status)))
     lifecycle.teardown(name, "bo", "once")
     lifecycle.teardown(name, "bo", "twice")
     assert heard == [(name, "torndown")]
 
 
-def test_a_misspelt_id_gets_a_suggestion(submit, registry):
-    name = submit().owner.submission_id
+def test_a_misspelt_id_gets_a_suggestion(rig):
+    name = rig.submit()
     with pytest.raises(NotFoundError, match=f"Did you mean {name}"):
-        registry.record(name.replace("_", "-"))
+        rig.registry.record(name.replace("_", "-"))

@@ -3,32 +3,29 @@ from datetime import UTC, date, datetime
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from pydantic import SecretStr
 
 import corral.arena.schema  # noqa: F401  (Adds its tables to the metadata.)
-from corral.settings import ClusterSettings
 from corral.submissions.record import model_size
 from corral.submissions.schema import attempts, metadata, submissions
 
 
-def test_derived_fields_match_those_of_a_production_record(deploy, registry):
-    owner = deploy(
-        model_repo="acme/story-v8b-mix-lr5e-6-long", generation_params={"max_output_tokens": 80}
-    )
-    with registry.database.writing() as connection:
+def test_derived_fields_match_those_of_a_production_record(database_url, rig):
+    repo, params = "acme/story-v8b-mix-lr5e-6-long", {"max_output_tokens": 80}
+    name = rig.deploy_on_paper({"model_repo": repo, "generation_params": params})
+    with rig.registry.database.writing() as connection:
         moment = datetime(2026, 3, 28, 3, 29, 2, tzinfo=UTC)
         connection.execute(
             submissions.update().values(created_at=moment, num_wins=5447, num_battles=9503)
         )
-    record = registry.record(owner.submission_id)
+    record = rig.registry.record(name)
     assert record.win_ratio == 0.573187414500684
     assert record.us_pacific_date == date(2026, 3, 27)
     assert record.model_group == "acme/story-v8b-mix-lr5e-"
     assert (record.status, record.ineligible_reason) == ("deployed", "max_output_tokens!=64")
 
 
-def test_what_was_not_measured_is_null(submit, registry):
-    record = registry.record(submit().owner.submission_id)
+def test_what_was_not_measured_is_null(database_url, rig):
+    record = rig.registry.record(rig.submit())
     assert record.family_friendly_score is record.family_friendly_standard_error is None
     assert record.win_ratio is record.celo_rating is record.model_size is record.stress is None
 
@@ -41,15 +38,14 @@ def test_model_size(parameters, size):
     assert model_size(parameters) == size
 
 
-def test_an_attempt_s_settings_are_stored_without_their_secrets(submit, registry):
-    settings = ClusterSettings(name="c", hub={"token": SecretStr("a-marked-secret")})
-    attempt = submit(settings=settings)
-    with registry.database.reading() as connection:
+def test_an_attempt_s_settings_are_stored_without_their_secrets(database_url, rig):
+    attempt = rig.registry.attempt(rig.submit(hub={"token": "a-marked-secret"}))
+    with rig.registry.database.reading() as connection:
         assert "a-marked-secret" not in str(connection.execute(attempts.select()).all())
     assert attempt.snapshot.secrets == (("hub", "token"),)
     assert not attempt.snapshot.settings.hub.token.get_secret_value()
 
 
-def test_the_migrations_build_the_schema_that_the_code_uses(registry):
-    with registry.database.reading() as connection:
+def test_the_migrations_build_the_schema_that_the_code_uses(database_url, rig):
+    with rig.registry.database.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []

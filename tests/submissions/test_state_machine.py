@@ -15,15 +15,8 @@ from hypothesis.stateful import (
 
 from corral.clock import Deadline
 from corral.errors import ConflictError, Failure, SupersededError
-from corral.serving.engine import Endpoint
-from corral.settings import LOCAL
-from corral.submissions.attempt import SettingsSnapshot
-from corral.submissions.lifecycle import Lifecycle
-from corral.submissions.registry import Registry
 from corral.submissions.schema import metadata
-from corral.submissions.spec import Submission
 
-SNAPSHOT = SettingsSnapshot.of(LOCAL, from_blocks=False)
 WEIGHTS = st.sampled_from(["red", "blue"])
 
 
@@ -32,10 +25,10 @@ class Submissions(RuleBasedStateMachine):
 
     attempts = Bundle("attempts")
 
-    def __init__(self, registry):
+    def __init__(self, rig):
         super().__init__()
-        self.registry, self.lifecycle = registry, Lifecycle(registry)
-        with registry.database.writing() as connection:
+        self.rig, self.registry, self.lifecycle = rig, rig.registry, rig.lifecycle
+        with rig.registry.database.writing() as connection:
             for table in reversed(metadata.sorted_tables):
                 if table.name != "installation":
                     connection.execute(table.delete())
@@ -60,7 +53,7 @@ class Submissions(RuleBasedStateMachine):
 
     @rule(target=attempts, weights=WEIGHTS)
     def submit(self, weights):
-        owner = self.lifecycle.submit(Submission(model_repo="acme/a"), SNAPSHOT, "me").owner
+        owner = self.rig.owner(self.rig.submit())
         name = owner.submission_id
         assert name not in self.history
         self.history[name], self.current[name], self.needs[name] = ["pending"], owner, weights
@@ -80,8 +73,7 @@ class Submissions(RuleBasedStateMachine):
             with pytest.raises(SupersededError):
                 self.lifecycle.mark_deployed(owner)
         elif owner.submission_id in self.staged:
-            self.registry.save_endpoint(owner, Endpoint(url="http://127.0.0.1:0", model="a"))
-            self.lifecycle.mark_deployed(owner)
+            self.rig.mark_deployed(owner.submission_id)
             self.expect(owner.submission_id, "deployed")
 
     @rule(owner=attempts, cause=st.sampled_from(["first", "second"]))
@@ -106,11 +98,12 @@ class Submissions(RuleBasedStateMachine):
     @rule(target=attempts, owner=attempts)
     def redeploy(self, owner):
         name = owner.submission_id
+        snapshot = self.registry.attempt(name).snapshot
         if self.history[name][-1] != "inactive" or name in self.owes_cleanup:
             with pytest.raises(ConflictError):
-                self.lifecycle.redeploy(name, SNAPSHOT, "me")
+                self.lifecycle.redeploy(name, snapshot, "me")
             return multiple()
-        self.current[name] = self.lifecycle.redeploy(name, SNAPSHOT, "me").owner
+        self.current[name] = self.lifecycle.redeploy(name, snapshot, "me").owner
         self.redeploys.add(self.current[name])
         self.causes.pop(name, None)
         self.expect(name, "pending")
@@ -164,9 +157,7 @@ class Submissions(RuleBasedStateMachine):
 
 
 @pytest.mark.slow
-def test_no_order_of_events_loses_or_leaks_weights_or_rewrites_history(database_url):
-    registry = Registry()
+def test_no_order_of_events_loses_or_leaks_weights_or_rewrites_history(database_url, rig):
     run_state_machine_as_test(
-        lambda: Submissions(registry), settings=settings(max_examples=25, stateful_step_count=30)
+        lambda: Submissions(rig), settings=settings(max_examples=25, stateful_step_count=30)
     )
-    registry.database.engine.dispose()

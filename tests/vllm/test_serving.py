@@ -12,6 +12,7 @@ from corral.documents import merged
 from corral.errors import PermanentError
 from corral.serving.engine import Request
 from corral.serving.engines.vllm import request_body
+from tests.rig import REAL
 from tests.standins.models import SAYS
 from tests.vllm import environment
 
@@ -34,16 +35,16 @@ def _real_vllm(kube):
     kube.run_as_vllm(environment.PREFIX / "bin" / "vllm")
 
 
-def test_vllm_streams_weights_from_the_store_and_honours_the_clients_requests(kube, trial):
-    kserve = ON_A_CPU | {"weights_loading": "streaming"}
-    attempt = trial(kube.settings(kserve=kserve)).stage()
-    endpoint = attempt.start(Deadline(1800))
+def test_vllm_streams_weights_from_the_store_and_honours_the_clients_requests(kube, rig):
+    rig.changes = {"kserve": ON_A_CPU}
+    plan = rig.staged_plan()
+    endpoint = rig.serve(plan, Deadline(1800))
 
-    assert attempt.ask(endpoint, best_of=8) == (SAYS,) * 8
-    assert attempt.ask(endpoint, best_of=8, temperature=0) == (SAYS,)
+    assert rig.ask(endpoint, best_of=8) == (SAYS,) * 8
+    assert rig.ask(endpoint, best_of=8, temperature=0) == (SAYS,)
     # The word that matches is the longest of six, so the server is never told of it.
     words = ["####", "<|user|>", "@@", "%%", "&&", ", and tell me"]
-    assert attempt.ask(endpoint, stopping_words=words) == (SAYS.partition(",")[0],)
+    assert rig.ask(endpoint, stopping_words=words) == (SAYS.partition(",")[0],)
 
     def prompt_tokens(prompt):
         body = {"model": endpoint.model, **request_body(Request(prompt, GenerationParams(), "<s>"))}
@@ -53,12 +54,13 @@ def test_vllm_streams_weights_from_the_store_and_honours_the_clients_requests(ku
     assert prompt_tokens("<s>Hi") == prompt_tokens("Hi") == 1 + len("Hi")
 
 
-def test_a_real_crash_is_reported_with_its_root_cause(kube, trial):
-    attempt = trial(kube.settings(kserve=ON_A_CPU)).stage()
-    damaged = {"Key": f"{attempt.stored.prefix}model.safetensors", "Body": b"\xff" * 100}
+def test_a_real_crash_is_reported_with_its_root_cause(kube, rig):
+    rig.changes = {"kserve": ON_A_CPU | {"weights_loading": "initializer"}}
+    plan = rig.staged_plan()
+    damaged = {"Key": f"{rig.weights(plan).prefix}model.safetensors", "Body": b"\xff" * 100}
     kube.bucket.client.put_object(Bucket=kube.bucket.name, **damaged)
     with pytest.raises(PermanentError, match="keeps crashing") as raised:
-        attempt.start(Deadline(1800))
+        rig.serve(plan, Deadline(1800))
     assert "SafetensorError" in raised.value.details[0], raised.value.details
 
 
@@ -66,8 +68,7 @@ def test_the_real_model_is_deployed_on_real_vllm(kube, prefect, corral):
     quick = {"stress": {"requests": 3, "concurrency": [2]}, "family_friendly": {"samples": 4}}
     policy = json.loads(json.dumps(merged(LOCAL_DEFAULTS, quick)))
     cluster = kube.file(kserve=ON_A_CPU, policy=policy)
-    model = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    record = json.loads(corral("deploy", model, "--cluster", cluster, "--json").stdout)
+    record = json.loads(corral("deploy", REAL, "--cluster", cluster, "--json").stdout)
     assert record["status"] == "deployed"
     assert record["stress"]["sweep"][0]["first_token_p50_seconds"] > 0
     assert record["family_friendly_score"] is not None

@@ -2,10 +2,14 @@ import json
 import logging
 import os
 import shutil
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
+from corral.chat.settings import GenerationParams
 from corral.errors import PermanentError, RefusedError
+from corral.serving.engine import Request
 from corral.weights.quantize import quantize, require_quantizer
 from corral.weights.sets import Recipe
 from tests.standins.models import tiny_tokenizer
@@ -79,6 +83,19 @@ def test_a_mixture_of_experts_quantizes_and_loads(experts, preflight, tmp_path, 
     result = preflight(target).checkpoint
     assert (result.quantization, result.num_parameters) == (mode, plan.checkpoint.num_parameters)
     assert result.weights_bytes < 0.65 * plan.checkpoint.weights_bytes
+
+
+@pytest.mark.slow
+def test_the_real_engine_replies_from_the_real_model_s_smaller_weights(
+    real_model_folder, real_engine, experts, preflight, tmp_path
+):
+    target = tmp_path / "quantized"
+    quantize(Path(real_model_folder), target, preflight(experts, quantization="fp8").weights.recipe)
+
+    assert (target / "model.safetensors").stat().st_size < 0.62 * 2 * 134_515_008
+    params = GenerationParams(temperature=0, max_output_tokens=4)
+    with closing(real_engine(target)) as engine:
+        assert "Paris" in engine.complete(Request("The capital of France is", params), 300).texts[0]
 
 
 @pytest.mark.slow

@@ -11,11 +11,11 @@ from corral.errors import PermanentError, TransientError
 from corral.serving.kserve.access import uses_proxy
 from corral.serving.kserve.api import JOB, Api
 from corral.serving.kserve.settings import KServeSettings
+from tests.deadlines import once, patiently
 from tests.kubernetes_cluster import script
 from tests.programs import free_port
 from tests.standins.clock import VirtualClock
 from tests.standins.web import Server
-from tests.trial import once, patiently
 
 
 def kubeconfig(folder, **servers):
@@ -121,7 +121,7 @@ def test_a_wrong_certificate_token_or_namespace_each_gets_its_remedy(kube, tmp_p
 
 
 @pytest.mark.slow
-def test_a_deploy_survives_errors_throttling_and_lost_replies(kube, trial):
+def test_a_deploy_survives_errors_throttling_and_lost_replies(kube, rig):
     kube.run_as_corral(*script("print('done')"))
     faults = kube.faults()
     injected = [
@@ -132,31 +132,31 @@ def test_a_deploy_survives_errors_throttling_and_lost_replies(kube, trial):
         *(faults.add("lose-reply", on=f"^DELETE .*{kind}") for kind in ("jobs", "inferenceserv")),
         faults.add(502, on="^POST .*/proxy/"),
     ]
-    attempt = trial(kube.settings(kserve={"weights_loading": "streaming"})).stage()
-    attempt.upload()
-    attempt.start()
-    assert attempt.cluster.delete_service(attempt.owner, patiently())
+    plan = rig.staged_plan()
+    rig.upload(plan)
+    rig.serve(plan)
+    assert rig.cluster.delete_service(plan.owner, patiently())
     assert [fault.hits for fault in injected] == [1] * len(injected)
-    assert attempt.lines == ["tiny-1-v1-uploader: done"]
+    assert rig.uploader_lines == ["tiny-1-v1-uploader: done"]
     assert (len(kube.node.pods), kube.contents()) == (2, [])
 
 
 @pytest.mark.slow
-def test_a_listing_raises_rather_than_leave_out_the_services(kube, trial):
+def test_a_listing_raises_rather_than_leave_out_the_services(kube, rig):
     kube.faults().add(404, on="inferenceservices", times=math.inf)
     with pytest.raises(PermanentError, match="no InferenceService resource"):
-        trial(kube.settings()).resources()
+        rig.resources()
 
 
 @pytest.mark.slow
-def test_an_upload_outlasts_a_restart_of_the_api_server(kube, trial, caplog, tmp_path):
+def test_an_upload_outlasts_a_restart_of_the_api_server(kube, rig, caplog, tmp_path):
     caplog.set_level(logging.INFO, "corral")
     flag, plane = tmp_path / "flag", kube.control_plane
     wait = f"while not os.path.exists({str(flag)!r}): time.sleep(0.02)"
     kube.run_as_corral(*script(f"print('before')\n{wait}\nprint('during')"))
-    attempt = trial(kube.settings())
-    stop = once(lambda: attempt.lines, lambda: (plane.stop_api_server(), flag.touch()))
+    plan = rig.plan()
+    stop = once(lambda: rig.uploader_lines, lambda: (plane.stop_api_server(), flag.touch()))
     start = once(lambda: "cannot be reached" in caplog.text, plane.start_api_server)
-    attempt.upload(patiently(stop).guarded_by(start))
-    assert [line.split()[-1] for line in attempt.lines] == ["before", "during"]
+    rig.upload(plan, patiently(stop).guarded_by(start))
+    assert [line.split()[-1] for line in rig.uploader_lines] == ["before", "during"]
     assert kube.contents() == []
