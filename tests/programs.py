@@ -24,6 +24,12 @@ def program(name, package):
     return prefix / "bin" / name
 
 
+def install_again(prefix, target):
+    """A copy would not do, since a package's files name the folder that it was installed in."""
+    records = [rattler.PrefixRecord.from_path(path) for path in prefix.glob("conda-meta/*.json")]
+    asyncio.run(rattler.install(records, target_prefix=target, show_progress=False))
+
+
 async def _install(package, prefix):
     virtual_packages = rattler.VirtualPackage.detect()
     records = await rattler.solve(["conda-forge"], [package], virtual_packages=virtual_packages)
