@@ -1,5 +1,6 @@
 """Isolates every test from the machine and loads the fixtures in tests/fixtures/."""
 
+import gc
 import os
 import pkgutil
 import tempfile
@@ -11,6 +12,9 @@ from hypothesis import HealthCheck, settings
 for name in list(os.environ):
     if name.startswith(("PREFECT_", "AWS_", "CORRAL_")) and not name.startswith("CORRAL_TEST_"):
         del os.environ[name]
+# Tests start hundreds of interpreters, and each would compile Corral anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+gc.set_threshold(100_000)  # As `corral` does. With Prefect and torch, a collection is slow.
 _prefect_home = tempfile.TemporaryDirectory(prefix="corral-tests-")
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
@@ -46,6 +50,27 @@ pytest_plugins = [
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("CORRAL_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """What is slow to start is started by one worker only. The longest groups go first."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(_group_of(item)))
+    items.sort(key=lambda item: {"kubernetes": 0, "torch": 1}.get(_group_of(item), 2))
+
+
+def _group_of(item):
+    needs_kubernetes = (
+        "control_plane" in item.fixturenames or "kserve" in item.name.partition("[")[2]
+    )
+    marks = {mark.name for mark in item.iter_markers()}
+    if "slow" in marks and "chaos" not in marks:
+        if needs_kubernetes:
+            return "kubernetes"
+        if "torch" in marks:
+            return "torch"
+    return item.path.stem
 
 
 @pytest.hookimpl(wrapper=True)

@@ -14,7 +14,7 @@ from pathlib import Path
 from tests.programs import wait_until
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["flows.pipeline", "flows.reconcile", "profanity_check", "boto3"])
+_FORKS.set_forkserver_preload(["tests.preloaded"])
 
 
 class Command:

@@ -102,6 +102,7 @@ def test_ordinary_prose_of_any_length_is_sound():
 
 
 @pytest.mark.slow
+@pytest.mark.torch
 def test_the_default_reward_model_prefers_the_relevant_reply():
     reward = open_reward("default", RewardPolicy(), HubSettings())
     conversation = chat("Hello. " * 2000, "What is the capital of France?")
@@ -114,6 +115,7 @@ def test_the_default_reward_model_prefers_the_relevant_reply():
     ("labels", "template"),
     [(["bad", "good"], None), (["reward"], "{% for m in messages %}{{ m.content }}{% endfor %}")],
 )
+@pytest.mark.torch
 def test_a_hub_classifier_scores_in_process_and_is_downloaded_once(hub, tmp_path, labels, template):
     hub.publish("acme/rm", tiny_classifier(tmp_path / "rm", labels, chat_template=template))
     policy = RewardPolicy(allowed=("acme/rm",))

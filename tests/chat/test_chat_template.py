@@ -64,6 +64,7 @@ def test_a_template_that_loops_on_one_message_is_stopped_and_harms_no_other():
 
 
 @pytest.mark.slow
+@pytest.mark.torch
 def test_prompts_and_counts_equal_those_of_transformers(real_model_folder, tiny_folder):
     from transformers import AutoTokenizer
 

@@ -21,6 +21,7 @@ def judge_of(**settings):
         *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("embedded", "classifier")),
     ],
 )
+@pytest.mark.torch
 def test_every_judge_tells_safe_from_unsafe(kind, scorer, hub, tmp_path):
     hub.publish("acme/judge", tiny_classifier(tmp_path / "judge"))
     model = {} if kind == "embedded" else {"model": "acme/judge"}
@@ -70,6 +71,7 @@ def test_an_unclear_answer_is_an_error_never_safe(scorer, kind, answer):
 
 
 @pytest.mark.slow
+@pytest.mark.torch
 def test_a_classifier_that_gives_nan_is_an_error_never_safe(hub, tmp_path):
     hub.publish("acme/judge", tiny_classifier(tmp_path / "judge", rms_norm_eps=-1.0))
     with pytest.raises(CorralError, match="not a number"):
@@ -77,6 +79,7 @@ def test_a_classifier_that_gives_nan_is_an_error_never_safe(hub, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.torch
 def test_a_classifiers_unsafe_labels_must_be_known(hub, tmp_path):
     labels, multi = ("spam", "Rude"), "multi_label_classification"
     hub.publish("acme/judge", tiny_classifier(tmp_path / "judge", labels, problem_type=multi))

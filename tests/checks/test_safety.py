@@ -91,6 +91,7 @@ def test_a_minimum_holds_back_the_unscored_and_the_unsafe(minimum, score, admitt
 
 
 @pytest.mark.slow
+@pytest.mark.torch
 def test_a_model_that_swears_scores_clearly_lower_than_the_real_one(
     real_engine, real_model_folder, tmp_path
 ):

@@ -14,6 +14,8 @@ from corral.weights.quantize import quantize, require_quantizer
 from corral.weights.sets import Recipe
 from tests.standins.models import tiny_tokenizer
 
+pytestmark = pytest.mark.torch
+
 
 @pytest.fixture(scope="module")
 def experts(tmp_path_factory):

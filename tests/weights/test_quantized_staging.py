@@ -8,6 +8,7 @@ from tests.fixtures.staging import REPO
 
 
 @pytest.mark.slow
+@pytest.mark.torch
 def test_weights_in_the_bucket_are_quantized_without_the_hub(hub, to_bucket, tiny_folder, home):
     hub.publish(REPO, tiny_folder)
     snapshot = to_bucket.hub().pin(REPO, "main")

@@ -31,7 +31,12 @@ def server(request):
         yield server
 
 
-@pytest.fixture(params=[*ENGINES, pytest.param("real transformers", marks=pytest.mark.slow)])
+@pytest.fixture(
+    params=[
+        *ENGINES,
+        pytest.param("real transformers", marks=[pytest.mark.slow, pytest.mark.torch]),
+    ]
+)
 def engine(request, tmp_path):
     if request.param in ENGINES:
         with StandInEngine(request.param, replies=[SAYS]) as server, client_of(server) as engine:
@@ -127,6 +132,7 @@ def test_every_parameter_reaches_the_server_or_is_declared_unsupported(server):
 
 
 @pytest.mark.slow
+@pytest.mark.torch
 def test_sampling_parameters_take_effect_on_real_transformers(real_engine, tmp_path):
     sentences = [f"Word{number} and{number} more{number}" for number in range(8)]
     with closing(real_engine(tiny_model(tmp_path, sentences))) as engine:
