@@ -15,9 +15,11 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.mark.slow
-def test_the_real_model_is_deployed_answers_and_is_torn_down(corral, rig):
-    """With no server of any kind running beforehand, as for a new user."""
-    deployed = corral("deploy", REAL, "--cluster", EXAMPLES / "cluster-quick.yaml", "--json")
+def test_the_real_model_is_deployed_answers_and_is_torn_down(corral, rig, prefect, tmp_path):
+    submission = tmp_path / "submission.json"
+    short = {"max_input_tokens": 256, "max_output_tokens": 12}  # A CPU takes long over each.
+    submission.write_text(json.dumps({"model_repo": REAL, "generation_params": short}))
+    deployed = corral("deploy", submission, "--cluster", EXAMPLES / "cluster-quick.yaml", "--json")
     record = json.loads(deployed.stdout)
     name = record["submission_id"]
     assert (record["status"], record["model_architecture"]) == ("deployed", "LlamaForCausalLM")
@@ -35,7 +37,7 @@ def test_the_real_model_is_deployed_answers_and_is_torn_down(corral, rig):
     assert "134,515,008 parameters" in corral("show", name).stdout
     assert "StressChecker completed in" in corral("logs", name).stdout
 
-    assert json.loads(corral("teardown", name, "--json").stdout)["status"] == "torndown"
+    assert rig.run("teardown", name)["status"] == "torndown"
     assert rig.leftovers() == []
     assert not list(rig.home.rglob("*.safetensors*"))
 

@@ -42,7 +42,8 @@ def up(rig, hub):
     """Before it starts, a one-shot command has deployed a model in the same CORRAL_HOME."""
     up = Up(rig.home, {"HF_ENDPOINT": hub.url})
     command = [*CORRAL, "deploy", TINY, "--cluster", rig.cluster_file()]
-    subprocess.run(command, env=up.environment, check=True)
+    up.one_shot = subprocess.run(command, env=up.environment, capture_output=True, text=True)
+    assert up.one_shot.returncode == 0, up.one_shot.stderr
     up.earlier = rig.only_record().submission_id
     up.start()
     # Routine runs would only compete with the tests for the CPU.
@@ -95,6 +96,13 @@ def is_settled(record):
 
 def is_starting(record):
     return record.stages and (record.stages[-1].name, record.status) == ("VLLMDeployer", "pending")
+
+
+def test_a_new_user_deploys_with_no_server_of_any_kind_running(up, rig):
+    assert "Starting Prefect for this command" in up.one_shot.stderr
+    assert "Flow run" not in up.one_shot.stderr
+    assert "Traceback" not in up.one_shot.stderr
+    assert rig.answers(up.earlier)
 
 
 def test_a_one_shot_run_shows_in_the_history_and_commands_now_use_this_server(up, corral):
