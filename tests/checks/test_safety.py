@@ -96,7 +96,7 @@ def test_a_model_that_swears_scores_clearly_lower_than_the_real_one(
     real_engine, real_model_folder, tmp_path
 ):
     def report_on(folder):
-        submission = Submission(model_repo="a/b", generation_params={"max_output_tokens": 20})
+        submission = Submission(model_repo="a/b", generation_params={"max_output_tokens": 10})
         prompter, params = Prompter(submission, vocabulary_of(folder)), submission.generation_params
         with Responder(prompter, params, real_engine(folder), None, 300) as responder:
             return evaluated(responder, max_unjudged_rate=0.25)

@@ -89,15 +89,15 @@ def test_a_mixture_of_experts_quantizes_and_loads(experts, preflight, tmp_path, 
 
 @pytest.mark.slow
 def test_the_real_engine_replies_from_the_real_model_s_smaller_weights(
-    real_model_folder, real_engine, experts, preflight, tmp_path
+    real_model_folder, real_engine, preflight, tmp_path
 ):
-    target = tmp_path / "quantized"
-    quantize(Path(real_model_folder), target, preflight(experts, quantization="fp8").weights.recipe)
+    source, target = Path(real_model_folder), tmp_path / "quantized"
+    quantize(source, target, preflight(source, quantization="fp8").weights.recipe)
 
     assert (target / "model.safetensors").stat().st_size < 0.62 * 2 * 134_515_008
-    params = GenerationParams(temperature=0, max_output_tokens=4)
+    params = GenerationParams(temperature=0, max_output_tokens=2)
     with closing(real_engine(target)) as engine:
-        assert "Paris" in engine.complete(Request("The capital of France is", params), 300).texts[0]
+        assert "five" in engine.complete(Request("one, two, three, four,", params), 300).texts[0]
 
 
 @pytest.mark.slow
