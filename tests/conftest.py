@@ -3,6 +3,7 @@
 import gc
 import os
 import pkgutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -14,6 +15,8 @@ for name in list(os.environ):
         del os.environ[name]
 # Tests start hundreds of interpreters, and each would compile Corral anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# A shell has its background jobs ignore Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 gc.set_threshold(100_000)  # As `corral` does. With Prefect and torch, a collection is slow.
 _prefect_home = tempfile.TemporaryDirectory(prefix="corral-tests-")
 os.environ.update(

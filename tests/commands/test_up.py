@@ -127,14 +127,15 @@ def test_an_operator_deploys_a_model_from_the_form(up, rig, page):
         (found,) = up.find("block_documents", block_types=kind, block_documents=name)
         return found
 
-    stand_in = {"data": {"local": {"template": stand_in_launch()}}}
-    cluster, policy = block("corral-cluster"), block("corral-policy")
-    httpx.patch(f"{up.url}/block_documents/{cluster['id']}", json=stand_in).raise_for_status()
+    policy = block("corral-policy")
     page.goto(f"{up.ui}/v2/blocks/block/{policy['id']}/edit")
     page.get_by_role("spinbutton", name=re.compile("^Requests")).fill("3")
     page.get_by_role("spinbutton", name=re.compile("^Samples")).fill("4")
     page.get_by_role("button", name="Save").click()
     page.wait_for_url(f"**/blocks/block/{policy['id']}")
+    stand_in = {"data": {"local": {"template": stand_in_launch()}}}
+    cluster_url = f"{up.url}/block_documents/{block('corral-cluster')['id']}"
+    httpx.patch(cluster_url, json=stand_in, timeout=60).raise_for_status()
 
     page.goto(f"{up.ui}/v2/deployments/deployment/{up.deployment('deploy')['id']}/run")
     page.get_by_role("textbox", name="model_repo", exact=True).fill(TINY)
