@@ -9,7 +9,8 @@ from pathlib import Path
 import rattler
 from filelock import FileLock
 
-FOLDER = Path(os.environ.get("CORRAL_TEST_PROGRAMS") or Path(__file__).parent.parent / ".programs")
+ROOT = Path(__file__).parents[1]
+FOLDER = Path(os.environ.get("CORRAL_TEST_PROGRAMS") or ROOT / ".programs")
 
 
 def program(name, package):
@@ -21,6 +22,12 @@ def program(name, package):
             asyncio.run(_install(package, prefix))
             (prefix / ".installed").touch()
     return prefix / "bin" / name
+
+
+def install_again(prefix, target):
+    """A copy would not do, since a package's files name the folder that it was installed in."""
+    records = [rattler.PrefixRecord.from_path(path) for path in prefix.glob("conda-meta/*.json")]
+    asyncio.run(rattler.install(records, target_prefix=target, show_progress=False))
 
 
 async def _install(package, prefix):

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from corral.basics.documents import merged
-from tests.fixtures.pipeline import TINY, stand_in_launch
+from tests.rig import TINY, stand_in_launch
 from tests.programs import free_port, wait_until
 
 pytestmark = pytest.mark.slow

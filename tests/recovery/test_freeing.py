@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from tests.fixtures.pipeline import ROOT, TINY
+from tests.programs import ROOT
+from tests.rig import TINY
 from tests.fixtures.up import serving_api
 from tests.programs import free_port
 

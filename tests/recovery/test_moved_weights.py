@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.fixtures.pipeline import TINY
+from tests.rig import TINY
 
 pytestmark = pytest.mark.slow
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from corral.basics.clock import Deadline
 from corral.clusters.local.processes import MARK, Mark, find, start, stop
 from corral.registry.schema import metadata
-from tests.fixtures.pipeline import TINY
+from tests.rig import TINY
 from tests.programs import wait_until
 
 pytestmark = pytest.mark.slow

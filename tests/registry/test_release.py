@@ -37,7 +37,7 @@ def stage(submit, registry):
 @pytest.fixture
 def tear_down(lifecycle):
     def tear_down(name, add_secrets=lambda snapshot: snapshot.settings):
-        ended = lifecycle.teardown(name, "ana", "done")
+        ended = lifecycle.retire(name, "torndown", "ana", "done")
         release_weights(lifecycle.registry, ended, add_secrets, Deadline(60))
 
     return tear_down

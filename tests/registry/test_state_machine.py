@@ -14,15 +14,8 @@ from hypothesis.stateful import (
 )
 
 from corral.basics.errors import ConflictError, Failure, SupersededError
-from corral.engines.engine import Endpoint
-from corral.registry.attempt import SettingsSnapshot
-from corral.registry.lifecycle import Lifecycle
-from corral.registry.registry import Registry
 from corral.registry.schema import metadata
-from corral.spec.settings.cluster import LOCAL
-from corral.spec.submission import Submission
 
-SNAPSHOT = SettingsSnapshot.of(LOCAL, from_blocks=False)
 WEIGHTS = st.sampled_from(["red", "blue"])
 
 
@@ -31,10 +24,10 @@ class Submissions(RuleBasedStateMachine):
 
     attempts = Bundle("attempts")
 
-    def __init__(self, registry):
+    def __init__(self, rig):
         super().__init__()
-        self.registry, self.lifecycle = registry, Lifecycle(registry)
-        with registry.database.writing() as connection:
+        self.rig, self.registry, self.lifecycle = rig, rig.registry, rig.lifecycle
+        with rig.registry.database.writing() as connection:
             for table in reversed(metadata.sorted_tables):
                 if table.name != "installation":
                     connection.execute(table.delete())
@@ -59,7 +52,7 @@ class Submissions(RuleBasedStateMachine):
 
     @rule(target=attempts, weights=WEIGHTS)
     def submit(self, weights):
-        owner = self.lifecycle.submit(Submission(model_repo="acme/a"), SNAPSHOT, "me").owner
+        owner = self.rig.owner(self.rig.submit())
         name = owner.submission_id
         assert name not in self.history
         self.history[name], self.current[name], self.needs[name] = ["pending"], owner, weights
@@ -79,8 +72,7 @@ class Submissions(RuleBasedStateMachine):
             with pytest.raises(SupersededError):
                 self.lifecycle.mark_deployed(owner)
         elif owner.submission_id in self.staged:
-            self.registry.save_endpoint(owner, Endpoint(url="http://127.0.0.1:0", model="a"))
-            self.lifecycle.mark_deployed(owner)
+            self.rig.mark_deployed(owner.submission_id)
             self.expect(owner.submission_id, "deployed")
 
     @rule(owner=attempts, cause=st.sampled_from(["first", "second"]))
@@ -96,20 +88,21 @@ class Submissions(RuleBasedStateMachine):
         name = owner.submission_id
         if not self.is_at(owner, "deployed", "inactive"):
             with pytest.raises(ConflictError):
-                self.lifecycle.deactivate(name, "me", "why", only_attempt=owner.attempt)
+                self.lifecycle.retire(name, "inactive", "me", "why", only_attempt=owner.attempt)
             return
-        self.lifecycle.deactivate(name, "me", "why", only_attempt=owner.attempt)
+        self.lifecycle.retire(name, "inactive", "me", "why", only_attempt=owner.attempt)
         if self.is_at(owner, "deployed"):
             self.expect(name, "inactive")
 
     @rule(target=attempts, owner=attempts)
     def redeploy(self, owner):
         name = owner.submission_id
+        snapshot = self.registry.attempt(name).snapshot
         if self.history[name][-1] != "inactive" or name in self.owes_cleanup:
             with pytest.raises(ConflictError):
-                self.lifecycle.redeploy(name, SNAPSHOT, "me")
+                self.lifecycle.redeploy(name, snapshot, "me")
             return multiple()
-        self.current[name] = self.lifecycle.redeploy(name, SNAPSHOT, "me").owner
+        self.current[name] = self.lifecycle.redeploy(name, snapshot, "me").owner
         self.redeploys.add(self.current[name])
         self.causes.pop(name, None)
         self.expect(name, "pending")
@@ -124,7 +117,7 @@ class Submissions(RuleBasedStateMachine):
 
     @rule(owner=attempts)
     def tear_down(self, owner):
-        self.lifecycle.teardown(owner.submission_id, "me", "why")
+        self.lifecycle.retire(owner.submission_id, "torndown", "me", "why")
         if self.history[owner.submission_id][-1] != "torndown":
             self.expect(owner.submission_id, "torndown")
 
@@ -164,9 +157,7 @@ class Submissions(RuleBasedStateMachine):
 
 
 @pytest.mark.slow
-def test_no_order_of_events_loses_or_leaks_weights_or_rewrites_history(database_url):
-    registry = Registry()
+def test_no_order_of_events_loses_or_leaks_weights_or_rewrites_history(database_url, rig):
     run_state_machine_as_test(
-        lambda: Submissions(registry), settings=settings(max_examples=25, stateful_step_count=30)
+        lambda: Submissions(rig), settings=settings(max_examples=25, stateful_step_count=30)
     )
-    registry.database.engine.dispose()

@@ -2,13 +2,19 @@ import json
 import logging
 import os
 import shutil
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from corral.basics.errors import PermanentError, RefusedError
+from corral.engines.engine import Request
+from corral.spec.settings.replies import GenerationParams
 from corral.spec.weight_sets import Recipe
 from corral.weights.quantize import quantize, require_quantizer
 from tests.standins.models import tiny_tokenizer
+
+pytestmark = pytest.mark.torch
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +88,19 @@ def test_a_mixture_of_experts_quantizes_and_loads(experts, preflight, tmp_path, 
 
 
 @pytest.mark.slow
+def test_the_real_engine_replies_from_the_real_model_s_smaller_weights(
+    real_model_folder, real_engine, preflight, tmp_path
+):
+    source, target = Path(real_model_folder), tmp_path / "quantized"
+    quantize(source, target, preflight(source, quantization="fp8").weights.recipe)
+
+    assert (target / "model.safetensors").stat().st_size < 0.62 * 2 * 134_515_008
+    params = GenerationParams(temperature=0, max_output_tokens=2)
+    with closing(real_engine(target)) as engine:
+        assert "five" in engine.complete(Request("one, two, three, four,", params), 300).texts[0]
+
+
+@pytest.mark.slow
 def test_quantizing_twice_gives_the_same_bytes_and_only_our_progress(
     experts, preflight, tmp_path, capsys, caplog
 ):
@@ -135,4 +154,4 @@ def test_a_failure_publishes_nothing(corral, hub, home, tiny_folder, tmp_path, m
 
 def test_a_tool_of_another_version_may_not_write_the_set():
     with pytest.raises(RefusedError, match=r"llmcompressor 0\.0\.1.*\n.*`quantize` extra"):
-        require_quantizer(Recipe(mode="fp8", tool_version="0.0.1"))
+        require_quantizer("0.0.1")
