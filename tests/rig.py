@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from datetime import UTC, datetime
 from functools import cached_property
 
+import httpx
 import psutil
 import yaml
 
@@ -21,10 +22,11 @@ from corral.registry.attempt import SettingsSnapshot
 from corral.registry.lifecycle import Lifecycle
 from corral.registry.registry import Registry
 from corral.registry.schema import attempts, weight_references
-from corral.spec.plan import Owner
+from corral.spec.plan import Fit, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.replies import GenerationParams
 from corral.spec.submission import Submission
+from corral.spec.weight_sets import Manifest
 from corral.weights.stored import StoredSet
 from tests.deadlines import PATIENCE_SECONDS, patiently
 from tests.forked import Command
@@ -123,6 +125,13 @@ class Rig:
         self._need("prefect")
         save_cluster(self.settings_with(**changes))
 
+    def edit_block(self, kind, **data):
+        """As the UI saves one of its cluster's blocks: unchecked, and with no word to Corral."""
+        path = f"block_types/slug/corral-{kind}/block_documents/name/{self.settings.name}"
+        block = httpx.get(f"{self.prefect.url}/{path}", timeout=60).raise_for_status().json()
+        url, edit = f"{self.prefect.url}/block_documents/{block['id']}", merged(block["data"], data)
+        httpx.patch(url, json={"data": edit}, timeout=60).raise_for_status()
+
     def adopt_policy(self, **changes):
         """The registry's half of `corral configure`, which needs no Prefect."""
         self.registry.clusters.note_saved(self.settings_with(**changes))
@@ -148,7 +157,26 @@ class Rig:
         return self.mark_deployed(self.submit(model, **changes))
 
     def teardown_on_paper(self, submission_id):
-        self.lifecycle.confirm_cleanup(self.lifecycle.retire(submission_id, "torndown", "tester", "done"))
+        self.lifecycle.confirm_cleanup(
+            self.lifecycle.retire(submission_id, "torndown", "tester", "done")
+        )
+
+    def stage_on_paper(self, submission_id, content="red"):
+        """Gives it a plan, a reference and a stored set of no files, named after `content`."""
+        attempt = self.registry.attempt(submission_id)
+        file = {"name": content, "size": 0, "algorithm": "sha256", "hash": content}
+        plan = Plan(
+            owner=attempt.owner,
+            submission=attempt.submission,
+            checkpoint={"architecture": "A", "num_parameters": 1, "weights_bytes": 1},
+            weights={"repo": TINY, "commit": "0" * 40, "files": [file]},
+            fit={name: 1 for name, field in Fit.model_fields.items() if field.is_required()},
+        )
+        stored = StoredSet.of(plan, attempt.snapshot.settings)
+        self.registry.save_plan(plan, stored.uri)
+        self.registry.references.take(stored.digest, submission_id)
+        stored.publish(Manifest(digest=stored.digest, repo=TINY, commit="0" * 40, files=()))
+        return submission_id
 
     def battle_file(self, rows):
         """Rows of model_a, model_b, winner and perhaps battle_id."""

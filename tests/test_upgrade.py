@@ -1,14 +1,10 @@
 """A home that the released Corral wrote, with a model still running, under today's commands."""
 
-import json
 import sqlite3
-import sys
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
-from pathlib import Path
 
 import httpx
-import psutil
 import pytest
 
 from tests.fixtures.released import run_command
@@ -17,16 +13,11 @@ from tests.standins.models import tiny_model
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parents[1]
 NAME = "upgraded"
 RUNNING, RESTING = "acme-running_29394_v1", "acme-resting_48843_v1"
-ENGINE = [sys.executable, "-m", "tests.standins.engine", "--port=0", "--dialect=transformers"]
 CLUSTER = {
     "name": NAME,
     "gpu_budget": 3,
-    "local": {
-        "template": json.dumps({"command": ENGINE, "environment": {"PYTHONPATH": str(ROOT)}})
-    },
     "policy": {
         "stress": {"requests": 2, "warmup_requests": 0},
         "family_friendly": {"samples": 2},
@@ -43,24 +34,6 @@ CLUSTER = {
         },
     },
 }
-
-
-@pytest.fixture
-def processes(home):
-    """Lists all that was started for this home and still runs."""
-
-    def processes():
-        found = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                environment = process.environ()
-                if "CORRAL_PROCESS" in environment and environment.get("CORRAL_HOME") == str(home):
-                    found.append(process)
-        return found
-
-    yield processes
-    for process in processes():
-        process.kill()
 
 
 @pytest.fixture
@@ -88,27 +61,24 @@ def cut_to(old, new):
     return new
 
 
-def test_a_home_of_the_release_is_whole_after_an_upgrade(
-    released_tree, home, hub, blocks, processes, tmp_path
-):
+def test_a_home_of_the_release_is_whole_after_an_upgrade(released_tree, rig, blocks, tmp_path):
     from blocks.saved import load_cluster
 
-    old, new = partial(run_command, released_tree), partial(run_command, ROOT)
+    home, hub, processes = rig.home, rig.hub, rig.running
+    old, new = partial(run_command, released_tree), rig.run
     repos = {RUNNING: "acme/running", RESTING: "acme/resting"}
 
     def weights():
         return sorted(home.rglob("*.safetensors"))
 
-    file = tmp_path / "cluster.json"
-    file.write_text(json.dumps(CLUSTER))
-    configured = old("configure", file)
+    configured = old("configure", rig.cluster_file(**CLUSTER))
     httpx.patch(blocks()["corral-hub"], json={"data": {"token": hub.token}}).raise_for_status()
     for seed, (name, repo) in enumerate(repos.items()):
         hub.publish(repo, tiny_model(tmp_path / repo, seed=seed), access="private")
         assert old("deploy", repo, "--cluster", NAME)["submission_id"] == name
     old("deactivate", RESTING)
     records, logs = old("list"), {name: old("logs", name) for name in repos}
-    [server], stored = processes(), weights()
+    stored = weights()
     assert [record["status"] for record in records] == ["deployed", "inactive"]
     assert len(stored) == 2
     assert all(logs.values())
@@ -118,6 +88,7 @@ def test_a_home_of_the_release_is_whole_after_an_upgrade(
         hub.remove(repo)
 
     assert cut_to(records, new("list")) == records
+    [server] = processes()
     assert cut_to(logs, {name: new("logs", name) for name in repos}) == logs
     saved = load_cluster(NAME)
     assert saved.hub.token.get_secret_value() == hub.token

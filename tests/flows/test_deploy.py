@@ -165,7 +165,6 @@ def test_a_transient_error_is_retried_and_a_cleanup_error_is_not_the_cause(rig, 
 
 def test_a_submission_beyond_the_budget_waits_and_says_so(rig):
     from flows.cleanup import cleanup
-    from tasks.runtime.run import lifecycle_of
 
     first = rig.deploy_here(gpu_budget=1)
     second = rig.submit(gpu_budget=1)

@@ -7,10 +7,9 @@ import sys
 
 import pytest
 
-from tests.programs import ROOT
-from tests.rig import TINY
 from tests.fixtures.up import serving_api
-from tests.programs import free_port
+from tests.programs import ROOT, free_port
+from tests.rig import TINY
 
 pytestmark = pytest.mark.slow
 

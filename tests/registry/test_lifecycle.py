@@ -62,7 +62,9 @@ def test_a_redeploy_waits_for_cleanup_and_is_safe_from_the_older_attempt(rig):
     second = rig.lifecycle.redeploy(first.submission_id, ended.snapshot, "bo").owner
     assert not rig.lifecycle.fail(first, LATER)
     with pytest.raises(ConflictError, match="redeployed meanwhile"):
-        rig.lifecycle.retire(first.submission_id, "torndown", "corral", "stale", only_attempt=first.attempt)
+        rig.lifecycle.retire(
+            first.submission_id, "torndown", "corral", "stale", only_attempt=first.attempt
+        )
     assert rig.lifecycle.fail(second, CAUSE)
     record = rig.registry.record(first.submission_id)
     assert (record.status, record.error) == ("inactive", CAUSE)

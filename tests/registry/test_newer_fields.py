@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from corral.basics.clock import Deadline
 from corral.clusters.local.processes import MARK, Mark, find, start, stop
 from corral.registry.schema import metadata
-from tests.rig import TINY
 from tests.programs import wait_until
+from tests.rig import TINY
 
 pytestmark = pytest.mark.slow
 

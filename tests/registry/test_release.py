@@ -5,40 +5,18 @@ import pytest
 from corral.basics.clock import Deadline
 from corral.basics.errors import TransientError
 from corral.registry.release import release_weights
-from corral.spec.plan import Plan
-from corral.spec.settings.cluster import ClusterSettings
-from corral.spec.weight_sets import Manifest, WeightSet
-from corral.weights.stored import StoredSet
-
-WEIGHTS = WeightSet(repo="acme/story", commit="0" * 40, files=())
 
 
 @pytest.fixture
-def stage(submit, registry):
-    def stage(folder):
-        attempt = submit(settings=ClusterSettings(name="test", store={"url": str(folder)}))
-        stored = StoredSet(attempt.snapshot.settings.store, registry.installation, WEIGHTS.digest)
-        plan = Plan(
-            owner=attempt.owner,
-            submission=attempt.submission,
-            checkpoint={"architecture": "A", "num_parameters": 1, "weights_bytes": 1},
-            weights=WEIGHTS,
-            fit=dict.fromkeys(("gpus", "max_model_len", "host_memory_gib"), 1)
-            | dict.fromkeys(("shared_memory_gib", "ephemeral_storage_gib"), 1),
-        )
-        registry.save_plan(plan, stored.uri)
-        registry.references.take(WEIGHTS.digest, attempt.owner.submission_id)
-        stored.publish(Manifest(digest=WEIGHTS.digest, **dict(WEIGHTS)))
-        return attempt.owner.submission_id
-
-    return stage
+def stage(rig):
+    return lambda folder: rig.stage_on_paper(rig.submit(store={"url": str(folder)}))
 
 
 @pytest.fixture
-def tear_down(lifecycle):
+def tear_down(rig):
     def tear_down(name, add_secrets=lambda snapshot: snapshot.settings):
-        ended = lifecycle.retire(name, "torndown", "ana", "done")
-        release_weights(lifecycle.registry, ended, add_secrets, Deadline(60))
+        ended = rig.lifecycle.retire(name, "torndown", "ana", "done")
+        release_weights(rig.registry, ended, add_secrets, Deadline(60))
 
     return tear_down
 

@@ -1,5 +1,8 @@
 """Random interleavings of the lifecycle with the pipeline's use of weights, against a model."""
 
+import shutil
+from contextlib import suppress
+
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -13,10 +16,21 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from corral.basics.clock import Deadline
 from corral.basics.errors import ConflictError, Failure, SupersededError
+from corral.registry.release import release_weights
 from corral.registry.schema import metadata
+from corral.weights.stored import stored_digests
 
 WEIGHTS = st.sampled_from(["red", "blue"])
+
+
+class KilledError(BaseException):
+    pass
+
+
+def kill():
+    raise KilledError
 
 
 class Submissions(RuleBasedStateMachine):
@@ -31,7 +45,8 @@ class Submissions(RuleBasedStateMachine):
             for table in reversed(metadata.sorted_tables):
                 if table.name != "installation":
                     connection.execute(table.delete())
-        self.store, self.needs, self.staged, self.owes_cleanup = set(), {}, set(), set()
+        shutil.rmtree(rig.home / "store", ignore_errors=True)
+        self.needs, self.staged, self.owes_cleanup = {}, {}, set()
         self.history, self.current, self.causes, self.redeploys = {}, {}, {}, set()
 
     def is_at(self, owner, *statuses):
@@ -61,10 +76,8 @@ class Submissions(RuleBasedStateMachine):
     @rule(owner=attempts)
     def stage(self, owner):
         if self.is_at(owner, "pending"):
-            weights = self.needs[owner.submission_id]
-            self.registry.references.take(weights, owner.submission_id)
-            self.store.add(weights)
-            self.staged.add(owner.submission_id)
+            name = self.rig.stage_on_paper(owner.submission_id, self.needs[owner.submission_id])
+            self.staged[name] = self.registry.attempt(name).plan.weights.digest
 
     @rule(owner=attempts)
     def pass_the_checks(self, owner):
@@ -123,17 +136,17 @@ class Submissions(RuleBasedStateMachine):
 
     @rule(owner=attempts, fate=st.sampled_from(["ends", "dies", "is overtaken"]))
     def clean_up(self, owner, fate):
-        name, references = owner.submission_id, self.registry.references
-        attempt, weights = self.registry.attempt(name, owner.attempt), self.needs[name]
+        name, attempt = (
+            owner.submission_id,
+            self.registry.attempt(owner.submission_id, owner.attempt),
+        )
         assert attempt.is_live == self.is_at(owner, "pending", "deployed")
-        if attempt.is_live:
+        # The rule is asked whatever the status, and dies at the last moment before it deletes.
+        deadline = Deadline(60, guard=kill if fate == "dies" else lambda: None)
+        with suppress(KilledError):
+            release_weights(self.registry, attempt, lambda each: each.settings, deadline)
+        if attempt.is_live or fate == "dies":
             return
-        if attempt.is_current and attempt.status in ("failed", "torndown"):
-            references.drop(weights, name)
-            if fate == "dies":
-                return
-            if not references.users(weights):
-                self.store.discard(weights)
         if fate == "is overtaken":
             self.tear_down(owner)
         self.lifecycle.confirm_cleanup(attempt)
@@ -152,8 +165,10 @@ class Submissions(RuleBasedStateMachine):
     @invariant()
     def no_weights_are_lost_and_none_leak(self):
         ended = {name for name, each in self.history.items() if each[-1] in ("failed", "torndown")}
-        needed = {self.needs[name] for name in self.staged - ended}
-        assert needed <= self.store <= needed | {self.needs[name] for name in self.owes_cleanup}
+        needed = {digest for name, digest in self.staged.items() if name not in ended}
+        owed = {digest for name, digest in self.staged.items() if name in self.owes_cleanup}
+        stored = stored_digests(self.rig.settings.store, self.registry.installation)
+        assert needed <= stored.keys() <= needed | owed
 
 
 @pytest.mark.slow

@@ -10,7 +10,6 @@ import pytest
 from corral.basics.errors import PermanentError, RefusedError
 from corral.engines.engine import Request
 from corral.spec.settings.replies import GenerationParams
-from corral.spec.weight_sets import Recipe
 from corral.weights.quantize import quantize, require_quantizer
 from tests.standins.models import tiny_tokenizer
 

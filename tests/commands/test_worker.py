@@ -1,18 +1,23 @@
-"""Prefect's block editor in a real browser, on blocks that the released Corral saved."""
+"""`corral worker` starts on a server whose blocks the release saved, and a browser edits them."""
 
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
 
 import httpx
+import psutil
 import pytest
+import yaml
 
+from tests.daemons import CORRAL
 from tests.fixtures.released import run_command
+from tests.programs import ROOT, wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("worker")]
 
 CLUSTER = {
     "name": "old",
@@ -72,8 +77,6 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="module")
 def before_start(server, released_tree, tmp_path_factory):
     """Every block as it was before today's Corral started. One of them is not valid."""
-    from corral_app.hosting.deployments import register
-
     file = tmp_path_factory.mktemp("cluster") / "old.json"
     file.write_text(json.dumps(CLUSTER))
     run_command(released_tree, "configure", file)
@@ -85,9 +88,23 @@ def before_start(server, released_tree, tmp_path_factory):
     }
     spoilt = {"name": "spoilt", "data": {"retry_delay_seconds": -1, "novel": 1}, **ids}
     server.post("/api/block_documents/", json=spoilt).raise_for_status()
-    before = blocks(server)
-    register()
-    return before
+    return blocks(server)
+
+
+@pytest.fixture(scope="module")
+def worker(server, before_start):
+    """A real `corral worker`, once it is asking for runs."""
+    process = subprocess.Popen([*CORRAL, "worker"], stdout=subprocess.DEVNULL)
+
+    def is_online():
+        assert process.poll() is None
+        answer = server.post("/api/work_pools/corral/workers/filter", json={})
+        return answer.is_success and answer.json()
+
+    wait_until(is_online, pause_seconds=0.5)
+    yield process
+    process.kill()
+    process.wait()
 
 
 def blocks(server):
@@ -100,6 +117,25 @@ def blocks(server):
 def save(page):
     page.get_by_role("button", name="Save").click()
     page.wait_for_url(re.compile(r"/blocks/block/[\w-]+$"))
+
+
+def test_corral_worker_registers_the_deployments_runs_them_and_stops_at_ctrl_c(server, worker):
+    deployments = {each["name"]: each for each in server.post("/api/deployments/filter").json()}
+    listed = yaml.safe_load((ROOT / "prefect.yaml").read_text())["deployments"]
+    assert deployments.keys() == {each["name"] for each in listed}
+    path = f"/api/deployments/{deployments['fleet-report']['id']}/create_flow_run"
+    run = server.post(path, json={}).raise_for_status().json()
+
+    def ended():
+        found = server.get(f"/api/flow_runs/{run['id']}").json()
+        return found["end_time"] and found
+
+    assert wait_until(ended, pause_seconds=0.5)["state_type"] == "COMPLETED"
+    assert [tag.partition("-")[0] for tag in run["tags"]] == ["installation:corral"]
+    parts = psutil.Process(worker.pid).children()
+    worker.send_signal(signal.SIGINT)
+    assert worker.wait(300) == 0
+    assert parts and not psutil.wait_procs(parts, timeout=10)[1]
 
 
 def test_starting_gives_old_blocks_the_new_form_and_changes_nothing_in_them(server, before_start):
