@@ -56,6 +56,10 @@ def with_secrets(snapshot: SettingsSnapshot) -> ClusterSettings:
     return _given_saved_secrets(snapshot.settings) if snapshot.secrets else snapshot.settings
 
 
+def snapshot_of(name: str) -> SettingsSnapshot:
+    return SettingsSnapshot.of(load_cluster(name), from_blocks=True)
+
+
 def saved_cluster(name: str) -> ClusterSettings | None:
     saved = _read(name)
     return _checked(saved) if saved else None

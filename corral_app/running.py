@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from corral.basics.documents import names_a_file
-from corral.basics.errors import CorralError, Failure, NotFoundError
+from corral.basics.errors import Failure, NotFoundError
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.presentation import overview
 from corral.registry.record import Record
@@ -16,6 +16,8 @@ from corral.spec.plan import Owner
 from corral.spec.settings.cluster import LOCAL, ClusterSettings, read_cluster_file
 from corral_app.hosting.prefect_server import connect, may_have_blocks
 from corral_app.terminal import err, print_result, printable
+
+INTERRUPTED = Failure(kind="permanent", message="Interrupted.")
 
 
 def resolve_cluster(argument: str | None) -> ClusterSettings:
@@ -92,7 +94,7 @@ def failure_of(run_flow: Callable[[], object]) -> Failure | None:
         with prefect_errors():
             outcome = run_flow()
     except (KeyboardInterrupt, TerminationSignal):
-        return Failure.of(CorralError("Interrupted."))
+        return INTERRUPTED
     except Exception as error:
         return Failure.of(error)
     return outcome if isinstance(outcome, Failure) else None

@@ -24,7 +24,7 @@ from corral.weights.stored import StoredSet
 from flows.cleanup import clean, cleanup
 from tasks.runtime.launch import is_on_worker, launch
 from tasks.runtime.logs import log, relaying_logs
-from tasks.runtime.policies import cluster_now
+from tasks.runtime.policies import cluster_now, follow_saved
 from tasks.runtime.run import Run, lifecycle_of
 
 _queueing = threading.Lock()  # Prefect on SQLite copes badly with runs created all at once.
@@ -39,6 +39,7 @@ def submit(
     key: str | None = None,
 ) -> Owner:
     """Repeats with one `key` make one submission."""
+    follow_saved(registry, [cluster.settings.name])  # A file must not replace what is saved.
     return lifecycle_of(registry).submit(submission, cluster, actor, reason, key).owner
 
 

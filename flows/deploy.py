@@ -3,13 +3,13 @@
 from prefect.runtime import flow_run
 from pydantic import Field
 
+from blocks.saved import snapshot_of
 from corral.basics.documents import validate
 from corral.basics.values import Value
 from corral.spec.settings.replies import GenerationParams
 from corral.spec.submission import Quantization, Submission
 from flows import actions
 from flows.pipeline import deploying_flow, run_pipeline
-from tasks.runtime.policies import cluster_named
 from tasks.runtime.run import open_flow
 
 
@@ -71,6 +71,6 @@ def deploy(
     }
     submission = validate(Submission, fields, "The submission")
     with open_flow() as registry:
-        saved, key = cluster_named(registry, cluster), f"run {flow_run.id}"
+        saved, key = snapshot_of(cluster), f"run {flow_run.id}"
         owner = actions.submit(registry, submission, saved, developer_uid, key=key)
     return run_pipeline(owner.submission_id, owner.attempt)

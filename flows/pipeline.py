@@ -1,7 +1,7 @@
 """The stages that every deploy goes through, whichever flow began it.
 
-Preflight -+-> VLLMUploader -> VLLMUploaderAMD -+-> StressChecker -> OfflineFamilyFriendly-
-           +-> VLLMTemplater -> VLLMDeployer ---+                    TriggerPipeline ..> subflow
+Preflight -+-> VLLMUploader -> VLLMUploaderAMD -+-> VLLMDeployer -> StressChecker -> evaluation
+           +-> VLLMTemplater -------------------+
 """
 
 from contextlib import suppress

@@ -54,15 +54,14 @@ def reconcile(dry_run: bool = False) -> Reconciliation | State[Reconciliation]:
 def _plan(registry: Registry) -> Reconciliation:
     problems = list(follow_saved(registry, registry.clusters.in_use()).values())
     policy = most_cautious([each.reconcile for each in registry.clusters.policies().values()])
-    survey = take_survey(registry, partial(read_runs, registry.installation), with_secrets)
-    actions = decide(survey, policy)
+    look = partial(take_survey, registry, partial(read_runs, registry.installation), with_secrets)
+    actions = decide(survey := look(), policy)
     if not all(action.is_certain for action in actions):
         # Just after an outage of the registry or of Prefect, living runs look silent too.
         seconds = min(SECOND_LOOK_SECONDS, policy.grace_seconds)
         log.info("Some runs are silent. Looking again in %g s.", seconds)
         time.sleep(seconds)
-        survey = take_survey(registry, partial(read_runs, registry.installation), with_secrets)
-        actions = confirmed(actions, decide(survey, policy))
+        actions = confirmed(actions, decide(survey := look(), policy))
     for problem in survey.problems:
         log.warning("%s", problem)
     return Reconciliation(actions=tuple(actions), problems=(*problems, *survey.problems))

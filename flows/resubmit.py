@@ -2,10 +2,10 @@
 
 from prefect.runtime import flow_run
 
+from blocks.saved import snapshot_of
 from corral.spec.changes import Change, nested
 from flows import actions
 from flows.pipeline import deploying_flow, run_pipeline
-from tasks.runtime.policies import cluster_named
 from tasks.runtime.run import open_flow
 
 
@@ -25,6 +25,6 @@ def resubmit(
         actor: Who is asking, for the record.
     """
     with open_flow() as registry:
-        saved, key = cluster_named(registry, cluster) if cluster else None, f"run {flow_run.id}"
+        saved, key = snapshot_of(cluster) if cluster else None, f"run {flow_run.id}"
         owner = actions.resubmit(registry, submission_id, nested(changes), saved, actor, key)
     return run_pipeline(owner.submission_id, owner.attempt)

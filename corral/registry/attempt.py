@@ -6,6 +6,7 @@ from functools import reduce
 from operator import getitem
 from typing import Any, Literal, Self
 
+from corral.basics.documents import validate
 from corral.basics.values import Value
 from corral.engines.engine import Endpoint
 from corral.spec.plan import Owner, Plan
@@ -42,7 +43,8 @@ class SettingsSnapshot(Value):
         return self.model_copy(update={"secrets": secrets})
 
     def with_store_of(self, earlier: Self) -> Self:
-        settings = self.settings.model_copy(update={"store": earlier.settings.store})
+        fields = dict(self.settings, store=earlier.settings.store)
+        settings = validate(ClusterSettings, fields, "The cluster, with the model's old store,")
         return self.model_copy(update={"settings": settings})
 
     def under_policy_of(self, cluster: Self) -> Self:
@@ -76,8 +78,8 @@ class Attempt(Value):
     @property
     def governing(self) -> SettingsSnapshot:
         """Its own place, under the policy that checks it: its file's, or else its cluster's now."""
-        snapshot = self.snapshot
-        return snapshot.under_policy_of(self.cluster) if snapshot.from_blocks else snapshot
+        follows = self.snapshot.from_blocks and self.cluster.from_blocks
+        return self.snapshot.under_policy_of(self.cluster) if follows else self.snapshot
 
     @property
     def for_replies(self) -> SettingsSnapshot:

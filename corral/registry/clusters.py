@@ -23,6 +23,11 @@ class Clusters:
             _replace(connection, snapshot, is_saved=True)
         return snapshot
 
+    def note_unsaved(self, name: str) -> None:
+        """If its blocks were deleted, their settings stand until the next file."""
+        with self._database.writing() as connection:
+            connection.execute(clusters.update().filter_by(name=name).values(is_saved=False))
+
     def in_use(self) -> dict[str, ClusterSettings]:
         """Those that have submissions, by name and without their secrets."""
         query = clusters.select().where(clusters.c.name.in_(sa.select(submissions.c.cluster)))

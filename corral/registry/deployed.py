@@ -1,9 +1,11 @@
 """Talking to a model that the registry knows."""
 
 from corral.basics.errors import ConflictError
-from corral.chat.responder import Responder, open_responder
+from corral.chat.conversation import Conversation
+from corral.chat.responder import Reply, Responder, open_responder
 from corral.clusters.cluster import open_cluster
-from corral.registry.attempt import Attempt
+from corral.registry.attempt import AddSecrets, Attempt
+from corral.registry.registry import Registry
 from corral.spec.settings.cluster import ClusterSettings
 
 
@@ -11,6 +13,16 @@ def responder_for(attempt: Attempt, settings: ClusterSettings) -> Responder:
     require_deployed(attempt)
     assert attempt.plan and attempt.endpoint
     return open_responder(attempt.plan, settings, open_cluster(settings).engine(attempt.endpoint))
+
+
+def chat_with(
+    registry: Registry, submission_id: str, conversation: Conversation, add_secrets: AddSecrets
+) -> Reply:
+    attempt = registry.attempt(submission_id)
+    with responder_for(attempt, add_secrets(attempt.for_replies)) as responder:
+        reply = responder.reply(conversation)
+    registry.mark_used(attempt.owner)
+    return reply
 
 
 def require_deployed(attempt: Attempt) -> None:

@@ -20,9 +20,10 @@ from corral.spec.submission import Quantization, Submission
 
 _PACIFIC = ZoneInfo("America/Los_Angeles")
 _JUDGE = "settings", "policy", "family_friendly", "judge"
+_FROM_BLOCKS = [each.c.settings["from_blocks"].as_boolean() for each in (attempts, clusters)]
 _OF_SETTINGS = (
     attempts.c.settings["settings", "store", "url"].as_string().label("store_url"),
-    attempts.c.settings["from_blocks"].as_boolean().label("follows_cluster"),
+    sa.and_(*_FROM_BLOCKS).label("follows"),
     attempts.c.settings[_JUDGE].label("first_judge"),
     clusters.c.settings[_JUDGE].label("present_judge"),
 )
@@ -103,7 +104,9 @@ def read_records(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> l
         return sa.select(table).join(submissions, link).where(*where).order_by(table.c.id)
 
     rows = connection.execute(
-        sa.select(submissions, *attempts.c["endpoint", "heartbeat_at"], *_OF_SETTINGS)
+        sa.select(
+            submissions, *attempts.c["endpoint", "heartbeat_at", "is_redeploy"], *_OF_SETTINGS
+        )
         .join(attempts, attempts.c.token == submissions.c.attempt)
         .join(clusters, clusters.c.name == submissions.c.cluster)
         .where(*where)
@@ -144,10 +147,11 @@ def _record(row: sa.Row[Any], history: list[StatusChange], results: list[StageRe
 
 
 def _is_stale(row: sa.Row[Any]) -> bool:
-    if not (row.family_friendly and row.status == "deployed" and row.follows_cluster):
+    if not (row.family_friendly and row.status == "deployed" and row.follows):
         return False
-    judge = (row.family_friendly.get("produced_by") or {}).get("judge", row.first_judge)
-    return JudgeIdentity.read(judge) != JudgeIdentity.read(row.present_judge)
+    named = row.family_friendly.get("produced_by")  # Without it, it may be an earlier attempt's.
+    judge = JudgeIdentity.read(named["judge"] if named else row.first_judge)
+    return judge != JudgeIdentity.read(row.present_judge) or (row.is_redeploy and not named)
 
 
 def _where_now(uri: str, store_url: str) -> str:

@@ -66,8 +66,6 @@ class References:
                 require_unused()
                 deleting = True
                 stored.delete(held)
-                if not served_elsewhere:
-                    stored.clear_cache()
         except _AdoptedError:
             return False
         return True

@@ -8,6 +8,7 @@ from corral.registry.attempt import AddSecrets, Attempt
 from corral.registry.registry import Registry
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.status import FINAL
+from corral.weights.scratch import sweep_scratch
 from corral.weights.stored import StoredSet
 
 DELETED = "deleted the weights"
@@ -26,8 +27,10 @@ def release_weights(
     def copy_of(attempt: Attempt) -> StoredSet:
         return StoredSet.of(plan, add_secrets(attempt.snapshot.needing("store")))
 
+    references.drop(plan.weights.digest, ended.owner.submission_id)
+    sweep_scratch()  # This machine's copies go first, since they need no keys and fill its disk.
+    references.delete_if_unused(StoredSet.of(plan, ended.snapshot.settings).cached(), deadline)
     stored = copy_of(ended)
-    references.drop(stored.digest, ended.owner.submission_id)
     served_elsewhere: set[str] = set()
     with suppress(CorralError):
         users = references.users(stored.digest)
@@ -48,4 +51,5 @@ def sweep_weights(
         if record.status in FINAL and not record.cleanup_pending:
             registry.references.drop(digest, user)
     stored = StoredSet(place.store, registry.installation, digest)
+    registry.references.delete_if_unused(stored.cached(), deadline)
     return registry.references.delete_if_unused(stored, deadline)

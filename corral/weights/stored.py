@@ -16,7 +16,6 @@ from corral.spec.plan import Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.storage import StoreSettings
 from corral.spec.weight_sets import MANIFEST_NAME, HubFile, Manifest, is_safe_name
-from corral.weights.scratch import sweep_scratch
 from corral.weights.stores.store import Store, folder_of, open_store
 from corral.weights.transfer import source_in, transfer
 
@@ -64,8 +63,8 @@ class StoredSet:
         return other
 
     def is_apart_from(self, other: "StoredSet") -> bool:
-        """Whether `other` is published, and is not this very copy under another address."""
-        if other.uri == self.uri or not other.manifest():
+        """Whether `other` is whole, and is not this very copy under another address."""
+        if other.uri == self.uri or not (manifest := other.manifest()) or other.verify(manifest):
             return False
         probe = f"{self.prefix}.corral-probe-{secrets.token_hex(8)}"
         self.store.put(probe, memoryview(b"?"))
@@ -112,7 +111,7 @@ class StoredSet:
         """Make the set readable at `local_path`."""
         if (manifest := self.manifest()) is None:
             raise PermanentError(f"There are no weights at {self.uri}.", "Submit the model again.")
-        cached = self if self._folder else self._cached()
+        cached = self if self._folder else self.cached()
         if cached is self or (cached.manifest() == manifest and not cached.verify(manifest)):
             return
         files = [f for f in manifest.files if not cached.store.holds(self.prefix + f.name, f)]
@@ -136,12 +135,8 @@ class StoredSet:
         store.abort_unfinished(self.prefix)
         return len(keys)
 
-    def clear_cache(self) -> None:
-        """Remove this machine's working copies of the set."""
-        sweep_scratch()
-        self._cached().delete(Deadline())
-
-    def _cached(self) -> "StoredSet":
+    def cached(self) -> "StoredSet":
+        """This machine's working copy of a set in a bucket."""
         return StoredSet(self._cache, self.installation, self.digest)
 
     def _hash(self, file: HubFile) -> str:

@@ -5,14 +5,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Header, Query
 from pydantic import Field, SkipValidation
 
-from blocks.saved import with_secrets
+from blocks.saved import snapshot_of, with_secrets
 from corral.basics.documents import refusal, validate
 from corral.basics.errors import NotFoundError, RefusedError
 from corral.basics.values import Value
 from corral.chat.conversation import Conversation
 from corral.chat.responder import Reply
 from corral.registry.attempt import SettingsSnapshot
-from corral.registry.deployed import responder_for
+from corral.registry.deployed import chat_with
 from corral.registry.record import Record
 from corral.registry.registry import Registry
 from corral.spec.plan import Owner
@@ -20,7 +20,6 @@ from corral.spec.status import Status
 from corral.spec.submission import Submission
 from corral_app.api.dependencies import ACTOR, OpenRegistry
 from flows import actions
-from tasks.runtime.policies import cluster_named
 
 router = APIRouter(prefix="/models", tags=["models"])
 IdempotencyKey = Annotated[
@@ -45,7 +44,7 @@ def submit(
     idempotency_key: IdempotencyKey = None,
 ) -> Record:
     """Register a submission and queue its deploy."""
-    submission, snapshot = _read_submission(registry, body)
+    submission, snapshot = _read_submission(body)
     key = idempotency_key and f"api {idempotency_key}"
     return _queue(registry, actions.submit(registry, submission, snapshot, ACTOR, key=key), key)
 
@@ -66,11 +65,7 @@ def show(submission_id: str, registry: OpenRegistry) -> Record:
 @router.post("/{submission_id}/chat")
 def chat(submission_id: str, conversation: Conversation, registry: OpenRegistry) -> Reply:
     """One reply, through the model's formatter and best-of."""
-    attempt = registry.attempt(submission_id)
-    with responder_for(attempt, with_secrets(attempt.for_replies)) as responder:
-        reply = responder.reply(conversation)
-    registry.mark_used(attempt.owner)
-    return reply
+    return chat_with(registry, submission_id, conversation, with_secrets)
 
 
 @router.post("/{submission_id}/deactivate", status_code=202)
@@ -108,19 +103,19 @@ def resubmit(
 ) -> Record:
     """Submit it again under a new id. The body holds any fields of a submission that differ."""
     changes = dict(changes or {})
-    snapshot = _snapshot(registry, changes.pop("cluster")) if "cluster" in changes else None
+    snapshot = _snapshot(changes.pop("cluster")) if "cluster" in changes else None
     key = idempotency_key and f"api {idempotency_key}"
     owner = actions.resubmit(registry, submission_id, changes, snapshot, ACTOR, key)
     return _queue(registry, owner, key)
 
 
-def _read_submission(registry: Registry, body: object) -> tuple[Submission, SettingsSnapshot]:
+def _read_submission(body: object) -> tuple[Submission, SettingsSnapshot]:
     """Validated here, not by FastAPI, so that an unknown cluster is listed with the rest."""
     if not isinstance(body, dict):
         raise refusal("The request", ["body: must be a JSON object, sent as application/json"])
     problems: list[str] = []
     try:
-        snapshot = _snapshot(registry, body.pop("cluster", "local"))
+        snapshot = _snapshot(body.pop("cluster", "local"))
     except RefusedError as error:
         problems += error.details
     try:
@@ -132,9 +127,9 @@ def _read_submission(registry: Registry, body: object) -> tuple[Submission, Sett
     return submission, snapshot
 
 
-def _snapshot(registry: Registry, cluster: object) -> SettingsSnapshot:
+def _snapshot(cluster: object) -> SettingsSnapshot:
     try:
-        return cluster_named(registry, str(cluster))
+        return snapshot_of(str(cluster))
     except NotFoundError as error:
         raise refusal("The request", [f"cluster: {error.message}"]) from None
 

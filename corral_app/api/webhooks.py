@@ -1,9 +1,12 @@
 """The Hugging Face Hub's webhook."""
 
+from contextlib import suppress
+
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from blocks.saved import cluster_names, load_cluster
+from corral.basics.errors import RefusedError
 from corral.basics.values import Value
 from corral_app.api.dependencies import OpenRegistry
 from corral_app.api.gate import WEBHOOK_PATH
@@ -41,14 +44,13 @@ def huggingface(payload: HubPayload, registry: OpenRegistry) -> Outcome:
     Any other event is accepted and ignored, since the Hub sends many kinds.
     """
     moved = {each.ref: each.commit for each in payload.refs if payload.repo.type == "model"}
-    submitted = [
-        submit_commit(registry, settings, watched, commit, "webhook")
-        for settings in map(load_cluster, cluster_names() if moved else ())
-        for watched in settings.policy.watch
-        if watched.model_repo.lower() == payload.repo.name.lower()
-        and (
-            commit := moved.get(f"refs/heads/{watched.model_revision}")
-            or moved.get(f"refs/tags/{watched.model_revision}")
-        )
-    ]
+    submitted = []
+    for name in cluster_names() if moved else ():
+        with suppress(RefusedError):  # An invalid block must not hold up the other clusters.
+            settings = load_cluster(name)
+            for watched in settings.policy.watch:
+                refs = (f"refs/{kind}/{watched.model_revision}" for kind in ("heads", "tags"))
+                commit = next(filter(None, map(moved.get, refs)), None)
+                if commit and watched.model_repo.lower() == payload.repo.name.lower():
+                    submitted.append(submit_commit(registry, settings, watched, commit, "webhook"))
     return Outcome(submission_ids=list(filter(None, submitted)))

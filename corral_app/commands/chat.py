@@ -10,7 +10,7 @@ from corral.chat.conversation import read_conversation
 from corral.chat.prompter import Prompter
 from corral.chat.vocabulary import Vocabulary, read_vocabulary
 from corral.preflight.replies import format_warnings, plan_vocabulary
-from corral.registry.deployed import responder_for
+from corral.registry.deployed import chat_with
 from corral.registry.registry import Registry
 from corral.sources.hub import Hub
 from corral.spec.submission import Submission, read_submission
@@ -30,10 +30,7 @@ def chat(
 ) -> None:
     """Get one reply from a deployed model, through its formatter and best-of."""
     asked = read_conversation(conversation, message)
-    attempt = registry.attempt(submission_id)
-    with responder_for(attempt, with_secrets(attempt.for_replies)) as responder:
-        reply = responder.reply(asked)
-    registry.mark_used(attempt.owner)
+    reply = chat_with(registry, submission_id, asked, with_secrets)
     if json:
         print_json(reply)
         return

@@ -9,11 +9,10 @@ from corral.registry.attempt import SettingsSnapshot
 from corral.registry.registry import Registry
 from corral.sources.hub import Hub
 from corral.spec.changes import changed, nested, parse_change
-from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.submission import Quantization, read_submission
 from corral_app.commands.options import Cluster, Id, Json, Model
 from corral_app.hosting.prefect_server import connect
-from corral_app.running import actor, resolve_cluster, run_deploy
+from corral_app.running import actor, resolve_cluster, run_deploy, with_secrets
 
 
 def deploy(
@@ -43,13 +42,13 @@ def deploy(
         gpus=gpus,
         developer_uid=developer,
     )
-    settings = resolve_cluster(cluster)
+    snapshot = _snapshot(cluster)
     # A misspelt name is refused at once, and leaves no record.
-    Hub(settings.hub).pin(submission.model_repo, submission.model_revision)
+    Hub(with_secrets(snapshot).hub).pin(submission.model_repo, submission.model_revision)
     connect()
     from flows import actions
 
-    owner = actions.submit(registry, submission, _snapshot(registry, cluster, settings), actor())
+    owner = actions.submit(registry, submission, snapshot, actor())
     return run_deploy(registry, owner, json=json)
 
 
@@ -70,11 +69,10 @@ def resubmit(
     """
     asked = nested(map(parse_change, changes or ()))
     changed(registry.attempt(submission_id).submission, asked)  # Refuse before Prefect starts.
-    settings = resolve_cluster(cluster)
+    snapshot = _snapshot(cluster) if cluster else None
     connect()
     from flows import actions
 
-    snapshot = _snapshot(registry, cluster, settings) if cluster else None
     owner = actions.resubmit(registry, submission_id, asked, snapshot, actor())
     return run_deploy(registry, owner, json=json)
 
@@ -88,9 +86,5 @@ def redeploy(submission_id: Id, /, *, json: Json = False, registry: Registry) ->
     return run_deploy(registry, actions.redeploy(registry, submission_id, actor()), json=json)
 
 
-def _snapshot(registry: Registry, argument: str, settings: ClusterSettings) -> SettingsSnapshot:
-    from tasks.runtime.policies import cluster_named
-
-    if names_a_file(argument):
-        return SettingsSnapshot.of(settings, from_blocks=False)
-    return cluster_named(registry, argument)
+def _snapshot(cluster: str) -> SettingsSnapshot:
+    return SettingsSnapshot.of(resolve_cluster(cluster), from_blocks=not names_a_file(cluster))

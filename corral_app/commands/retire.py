@@ -1,6 +1,5 @@
 """Commands that stop serving a model."""
 
-from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -9,7 +8,7 @@ from corral.registry.registry import Registry
 from corral.spec.status import Retired
 from corral_app.commands.options import Id, Json
 from corral_app.hosting.prefect_server import connect_if_possible
-from corral_app.running import actor, conclude, failure_of
+from corral_app.running import INTERRUPTED, actor, conclude, failure_of
 
 Reason = Annotated[str, Parameter(help="Why, for the record.")]
 
@@ -40,13 +39,15 @@ def teardown(
 
 def _retire(registry: Registry, to: Retired, submission_id: str, reason: str, json: bool) -> int:
     """Through its flow, so that it shows in the history; or without, if Prefect cannot be had."""
-    registry.attempt(submission_id)  # Refuse an unknown id before Prefect starts.
+    stages = registry.record(submission_id).stages  # Refuses an unknown id before Prefect starts.
     has_prefect = connect_if_possible()
     from flows import actions, deactivate, teardown
 
     flow = deactivate.deactivate if to == "inactive" else teardown.teardown
-    retire = flow if has_prefect else partial(actions.retire, registry, to=to)
-    failure = failure_of(lambda: retire(submission_id, actor=actor(), reason=reason))
+    failure = failure_of(lambda: flow(submission_id, reason, actor())) if has_prefect else None
+    # A Prefect that answers may still take no run, as when its own database is down.
+    if failure != INTERRUPTED and registry.record(submission_id).stages == stages:
+        failure = failure_of(lambda: actions.retire(registry, submission_id, to, actor(), reason))
     if failure and failure.kind == "refused":
         raise failure.to_error()
     return conclude(registry.record(submission_id), failure, json=json)

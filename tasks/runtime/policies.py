@@ -2,16 +2,11 @@
 
 from collections.abc import Iterable
 
-from blocks.saved import load_cluster, saved_cluster
+from blocks.saved import saved_cluster
 from corral.basics.errors import CorralError
 from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.registry import Registry
 from tasks.runtime.logs import log
-
-
-def cluster_named(registry: Registry, name: str) -> SettingsSnapshot:
-    """A saved cluster, or `local` as it is built in."""
-    return _follow(registry, name) or SettingsSnapshot.of(load_cluster(name), from_blocks=True)
 
 
 def cluster_now(registry: Registry, attempt: Attempt) -> SettingsSnapshot:
@@ -32,5 +27,7 @@ def follow_saved(registry: Registry, names: Iterable[str]) -> dict[str, str]:
 
 
 def _follow(registry: Registry, name: str) -> SettingsSnapshot | None:
-    settings = saved_cluster(name)
-    return registry.clusters.note_saved(settings) if settings else None
+    if settings := saved_cluster(name):
+        return registry.clusters.note_saved(settings)
+    registry.clusters.note_unsaved(name)
+    return None

@@ -48,3 +48,17 @@ def test_each_new_commit_of_a_watched_branch_is_submitted_once(api, rig, deploym
     for record, commit in zip(records, (first, latest), strict=True):
         assert rig.registry.attempt(record.submission_id).submission.model_revision == commit
         assert len(rig.runs_of(record.submission_id)["deploy"]) == 1
+
+
+def test_an_invalid_block_does_not_keep_a_push_from_other_clusters(api, rig, deployments, watching):
+    from blocks.cluster import ClusterBlock
+
+    rig.changes = {"name": "a-spoilt-one"}
+    rig.save_blocks()
+    rig.edit_block("policy", retry_delay_seconds=-1)
+    event, headers = push_event(TINY, "a" * 40), {"X-Webhook-Secret": WEBHOOK_SECRET}
+
+    reply = api.post("/webhooks/huggingface", json=event, headers=headers)
+
+    ClusterBlock.delete("a-spoilt-one")
+    assert reply.json() == {"submission_ids": [rig.only_record().submission_id]}

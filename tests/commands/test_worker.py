@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import httpx
 import psutil
@@ -16,6 +17,7 @@ import yaml
 from tests.daemons import CORRAL
 from tests.fixtures.released import run_command
 from tests.programs import ROOT, wait_until
+from tests.rig import Rig
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("worker")]
 
@@ -88,6 +90,8 @@ def before_start(server, released_tree, tmp_path_factory):
     }
     spoilt = {"name": "spoilt", "data": {"retry_delay_seconds": -1, "novel": 1}, **ids}
     server.post("/api/block_documents/", json=spoilt).raise_for_status()
+    pinning = {"arena": {"retirement": {"pinned": ["pin_v2"]}}, "watch": ["acme/unasked"]}
+    Rig(Path(os.environ["CORRAL_HOME"])).submit(name="local", policy=pinning)
     return blocks(server)
 
 
@@ -147,6 +151,11 @@ def test_starting_gives_old_blocks_the_new_form_and_changes_nothing_in_them(serv
         assert new["block_document_references"] == old["block_document_references"]
         assert new["block_schema_id"] == after[kind, "local"]["block_schema_id"]
         assert new["block_schema_id"] != old["block_schema_id"]
+
+
+def test_the_local_that_it_saves_keeps_the_pins_of_a_file_of_that_name(server):
+    policy = blocks(server)["policy", "local"]["data"]
+    assert (policy["arena"]["retirement"]["pinned"], policy["watch"]) == (["pin_v2"], [])
 
 
 def test_cancel_back_and_save_change_nothing_and_later_edits_apply(server, before_start, page):

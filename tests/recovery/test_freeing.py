@@ -1,15 +1,18 @@
 """GPUs and disk space can be freed while Prefect is down or the disk is full."""
 
 import json
+import math
 import os
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from tests.fixtures.up import serving_api
 from tests.programs import ROOT, free_port
 from tests.rig import TINY
+from tests.standins.proxy import FaultProxy
 
 pytestmark = pytest.mark.slow
 
@@ -44,6 +47,17 @@ def test_with_prefect_down_a_route_and_a_command_both_free_a_model(rig):
     assert rig.running() == []
     record = rig.run("teardown", by_command)
     assert [each["name"] for each in record["stages"][-2:]] == ["VLLMDeleter", "VLLMModelDeleter"]
+    assert rig.leftovers() == []
+
+
+def test_a_prefect_that_is_healthy_but_takes_no_run_does_not_stop_a_teardown(rig):
+    name = rig.deploy()
+    with closing(FaultProxy(rig.prefect.url.removesuffix("/api"))) as proxy:
+        proxy.faults.add(401, on="^POST", times=math.inf)
+        rig.environment["PREFECT_API_URL"] = f"{proxy.url}/api"
+
+        assert rig.run("teardown", name)["status"] == "torndown"
+
     assert rig.leftovers() == []
 
 

@@ -22,10 +22,11 @@ def cluster(name, pin):
     return ClusterSettings(name=name, policy={"arena": {"retirement": {"pinned": [pin]}}})
 
 registry = Registry()
-adopt_policy(registry, cluster("saved", "in the block"))
-for name, pin in ("saved", "in a later file"), ("file", "first"), ("file", "latest"):
+adopt_policy(registry, cluster("file", "in a block that is gone"))
+for name, pin in ("saved", "as deployed"), ("file", "first"), ("file", "latest"):
     snapshot = SettingsSnapshot.of(cluster(name, pin), from_blocks=False)
     owner = Lifecycle(registry).submit(Submission(model_repo="a/b"), snapshot, "me").owner
+adopt_policy(registry, cluster("saved", "in the block"))
 for store in ("file:///one", "s3://another/prefix"):
     registry.references.take(f"{store}/{registry.installation}/weights/abc/", owner.submission_id)
 print(registry.installation, owner.submission_id)

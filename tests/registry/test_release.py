@@ -51,3 +51,18 @@ def test_a_copy_stays_while_another_user_s_store_cannot_be_asked(stage, tear_dow
 
     tear_down(here, add_secrets)
     assert files_in(tmp_path / "here") == ["corral-manifest.json"]
+
+
+def test_this_machine_s_cache_is_freed_though_the_store_s_keys_cannot_be_read(
+    rig, stage, tear_down, tmp_path
+):
+    name = stage(tmp_path / "store")
+    cache = rig.weights(rig.registry.attempt(name).plan).cached()
+    cache.store.put(f"{cache.prefix}model.safetensors", memoryview(b"weights"))
+
+    def add_secrets(snapshot):
+        raise TransientError("Prefect is down.")
+
+    with pytest.raises(TransientError):
+        tear_down(name, add_secrets)
+    assert files_in(rig.home / "cache") == []

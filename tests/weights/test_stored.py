@@ -109,7 +109,7 @@ def test_the_model_cache_is_filled_once_and_cleared_without_touching_the_bucket(
 
     assert (stored.local_path / "model.safetensors").read_bytes() == noise(9 * 2**20)
     assert proxy.count("GET .*model.safetensors") == 2  # Its two parts.
-    stored.clear_cache()
+    stored.cached().delete(Deadline(60))
     assert list((home / "cache").iterdir()) == []
     assert stored.verify(stored.manifest()) == {}
 
@@ -129,7 +129,7 @@ def test_a_folder_is_served_in_place_and_is_no_cache(hub, to_folder):
     stored = staged_set(hub, to_folder)
 
     stored.fetch(Deadline(60))
-    stored.clear_cache()
+    stored.cached().delete(Deadline(60))
 
     assert stored.uri == f"{stored.local_path.as_uri()}/"
     assert (stored.local_path / "model.safetensors").read_bytes() == noise(1000)

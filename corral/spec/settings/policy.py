@@ -25,7 +25,7 @@ class RetirementPolicy(Value):
     false_retirement_rate: float = Field(0.05, gt=0, le=0.2)
     """The most often that a model as good as the bar is ever retired as worse."""
     pinned: tuple[str, ...] = ()
-    """Submission ids that are never deactivated or torn down automatically."""
+    """Submission ids that `auto-deactivate` spares. They must still meet the safety minimum."""
     keep_deployed: int = Field(2, ge=0)
     """Never leave the cluster with fewer deployed models than this."""
     max_per_run: int = Field(5, ge=0)

@@ -26,15 +26,15 @@ def _refer_by_digest() -> None:
 
 
 def _gather_clusters() -> None:
-    """The newest attempt's settings, under the policy that was saved, if any was.
-
-    A saved cluster's row is only a copy. The next flow to run reads its blocks again.
-    """
+    """What was in force stays so. The next flow to run finds out which of them are saved."""
     read = op.get_bind().execute
-    used = sa.text("SELECT settings FROM attempts ORDER BY created_at").columns(settings=sa.JSON)
-    newest = {each["settings"]["name"]: each for (each,) in read(used) if not each.get("is_reused")}
-    adopted = sa.text("SELECT cluster, policy FROM cluster_policies").columns(policy=sa.JSON)
-    saved = {row.cluster: row.policy for row in read(adopted)}
+    used = "SELECT settings, created_at FROM attempts ORDER BY created_at"
+    rows = read(sa.text(used).columns(settings=sa.JSON))
+    newest = {it["settings"]["name"]: (it, at) for it, at in rows if not it.get("is_reused")}
+    adopted = sa.text("SELECT cluster, policy, seen_at FROM cluster_policies")
+    for name, policy, seen_at in read(adopted.columns(policy=sa.JSON)):
+        if name in newest and seen_at >= newest[name][1]:
+            newest[name][0]["settings"]["policy"] = policy
     op.drop_table("cluster_policies")
     clusters = op.create_table(
         "clusters",
@@ -42,8 +42,5 @@ def _gather_clusters() -> None:
         Column("settings", sa.JSON, nullable=False),
         Column("is_saved", sa.Boolean, nullable=False),
     )
-    for name, snapshot in newest.items():
-        is_saved = name in saved and name != "local"  # That one may be only built in.
-        if name in saved and (is_saved or snapshot["from_blocks"]):
-            snapshot["settings"]["policy"] = saved[name]
-        read(clusters.insert().values(name=name, settings=snapshot, is_saved=is_saved))
+    for name, (snapshot, _) in newest.items():
+        read(clusters.insert().values(name=name, settings=snapshot, is_saved=False))
