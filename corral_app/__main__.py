@@ -14,8 +14,6 @@ from corral_app.terminal import ProgressLines, at_end, err, print_json, printabl
 
 
 def main() -> None:
-    # Imports make many objects and little garbage; collecting is a quarter of a short command.
-    gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     logger = logging.getLogger("corral")
     logger.addHandler(ProgressLines())

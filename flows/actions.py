@@ -53,9 +53,8 @@ def resubmit(
 ) -> Owner:
     original = registry.attempt(submission_id)
     submission, reason = changed(original.submission, changes), f"resubmitted from {submission_id}"
-    return submit(
-        registry, submission, cluster or cluster_now(registry, original), actor, reason, key
-    )
+    cluster = cluster or cluster_now(registry, original)
+    return submit(registry, submission, cluster, actor, reason, key)
 
 
 def redeploy(registry: Registry, submission_id: str, actor: str) -> Owner:
@@ -91,17 +90,16 @@ def fail(registry: Registry, owner: Owner, failure: Failure, *, queue: bool | No
 
 def retire(
     registry: Registry,
-    submission_id: str,
+    which: str | Owner,
     to: Retired,
     actor: str,
     reason: str,
-    *,
-    only_attempt: str | None = None,
     failure: Failure | None = None,
     queue: bool | None = None,
 ) -> Failure | None:
-    """Deactivate or tear down."""
-    ended = lifecycle_of(registry).retire(submission_id, to, actor, reason, only_attempt, failure)
+    """Deactivate or tear down a submission; or one attempt, unless it has been redeployed since."""
+    name, token = (which, None) if isinstance(which, str) else (which.submission_id, which.attempt)
+    ended = lifecycle_of(registry).retire(name, to, actor, reason, token, failure)
     return clean_up(registry, ended.owner, queue=queue)
 
 

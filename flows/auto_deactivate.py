@@ -52,7 +52,7 @@ def _retire(registry: Registry, verdict: Verdict) -> Verdict:
     name, reason = verdict.submission_id, f"{verdict.reason}: {verdict.evidence}"
     log.info("Retiring %s (%s).", name, reason)
     try:
-        actions.retire(registry, name, to, ACTOR, reason, only_attempt=verdict.attempt)
+        actions.retire(registry, registry.attempt(name, verdict.attempt).owner, to, ACTOR, reason)
     except ConflictError as error:
         return verdict.model_copy(update={"spared": error.message})
     return verdict

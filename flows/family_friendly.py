@@ -44,11 +44,4 @@ def _hold_to_minimum(run: Run) -> None:
     if reason and attempt.is_live:
         with suppress(ConflictError):  # Someone else has just ended this attempt.
             log.warning("Deactivating %s: %s.", owner.submission_id, reason)
-            actions.retire(
-                run.registry,
-                owner.submission_id,
-                "inactive",
-                SYSTEM,
-                reason,
-                only_attempt=owner.attempt,
-            )
+            actions.retire(run.registry, owner, "inactive", SYSTEM, reason)

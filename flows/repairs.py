@@ -46,9 +46,8 @@ def _end(registry: Registry, owner: Owner, action: Action) -> bool:
     attempt = registry.attempt(name, owner.attempt)
     if action.action == "fail":
         remedy = f"`corral {'redeploy' if attempt.is_redeploy else 'resubmit'} {name}` tries again."
-        return actions.fail(
-            registry, owner, Failure(kind="transient", message=reason, remedy=remedy)
-        )
+        failure = Failure(kind="transient", message=reason, remedy=remedy)
+        return actions.fail(registry, owner, failure)
     if action.action == "clean_up":
         actions.clean_up(registry, owner)
         return True
@@ -56,14 +55,6 @@ def _end(registry: Registry, owner: Owner, action: Action) -> bool:
     failure = Failure(kind="permanent", message=reason, remedy=remedy)
     if attempt.status == "deployed":
         with suppress(ConflictError):
-            actions.retire(
-                registry,
-                name,
-                "inactive",
-                ACTOR,
-                reason,
-                only_attempt=owner.attempt,
-                failure=failure,
-            )
+            actions.retire(registry, owner, "inactive", ACTOR, reason, failure)
             return True
     return False

@@ -6,7 +6,7 @@ from itertools import count
 
 from corral.arena.leaderboard import Standing
 from corral.arena.retirement import Verdict
-from corral.basics.text_tables import Row, Section
+from corral.basics.text_tables import Row, Section, svg
 
 _HEADERS = ("#", "Model", "Rating", "95%", "Battles", "W-L-T", "Safety", "p50", "Notes")
 _WIDTH, _LEFT, _RIGHT, _ROW, _AXIS = 800, 270, 50, 22, 34
@@ -78,11 +78,7 @@ def _interval_plot(standings: Sequence[Standing]) -> str:
             f'</text><path d="M{x(lower)} {y}H{x(upper)}" stroke="{colour}" stroke-width="2"/>'
             f'<circle cx="{x(rating)}" cy="{y}" r="4" fill="{colour}"/>'
         )
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{bottom + _AXIS}" '
-        'font-family="sans-serif" font-size="12" fill="#24292f">'
-        f'<rect width="100%" height="100%" fill="white"/>{"".join(shapes)}</svg>'
-    )
+    return svg(_WIDTH, bottom + _AXIS, shapes)
 
 
 def _known(template: str, *values: float | None) -> str:

@@ -57,7 +57,6 @@ _ROW, _LABELS, _BARS, _VALUES = 22, 170, 380, 90
 
 
 def bar_chart(values: Mapping[str, float], unit: str) -> str:
-    """In SVG. A plotting library would be the largest part of the base install."""
     width, height = _LABELS + _BARS + _VALUES, _ROW * len(values) + 16
     scale = _BARS / (max(values.values(), default=0) or 1)
     shapes = []
@@ -68,6 +67,11 @@ def bar_chart(values: Mapping[str, float], unit: str) -> str:
             f'<rect x="{_LABELS}" y="{top + 3}" width="{length:.1f}" height="16" fill="#3b73c4"/>',
             f'<text x="{_LABELS + length + 6:.1f}" y="{top + 15}">{value:.3g} {unit}</text>',
         ]
+    return svg(width, height, shapes)
+
+
+def svg(width: int, height: int, shapes: Iterable[str]) -> str:
+    """A plotting library would be the largest part of the base install."""
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         'font-family="sans-serif" font-size="12" fill="#222">'

@@ -137,9 +137,8 @@ def _orphans(survey: Survey, long_ago: datetime) -> Iterator[Action]:
         for digest, written_at in store.unused.items():
             if written_at <= long_ago:
                 reason = f"No submission uses this set in the store of {store.settings.name}."
-                yield Action(
-                    action="remove_weights", subject=digest, reason=reason, place=store.settings
-                )
+                place = store.settings
+                yield Action(action="remove_weights", subject=digest, reason=reason, place=place)
 
 
 def _capped(actions: Iterable[Action], policy: ReconcilePolicy) -> Iterator[Action]:

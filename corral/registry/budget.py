@@ -40,14 +40,9 @@ def ask_for_gpus(database: Database, owner: Owner, gpus: int, budget: int) -> Pl
     ).join(submissions)
     with database.writing() as connection:
         me = connection.execute(claims.where(mine)).one()
-        others = connection.execute(
-            claims.where(
-                ~mine,
-                submissions.c.cluster == me.cluster,
-                attempts.c.gpus.is_not(None),
-                attempts.c.released_at.is_(None),
-            )
-        ).all()
+        holding = attempts.c.gpus.is_not(None) & attempts.c.released_at.is_(None)
+        nearby = claims.where(~mine, holding, submissions.c.cluster == me.cluster)
+        others = connection.execute(nearby).all()
         taken = sum(other.gpus for other in others if other.admitted_at)
         recently = now() - timedelta(seconds=TERM_SECONDS)  # A dead run must not block the queue.
         ahead = sum(

@@ -58,7 +58,7 @@ class Lifecycle:
                     f"Wait a moment, or finish its cleanup with `corral deactivate {row.id}`.",
                 )
             token = secrets.token_hex(8)
-            change.add_attempt(row.id, token, snapshot, earlier=row)
+            change.add_attempt(row.id, token, snapshot, is_redeploy=True, plan=row.plan)
             afresh = {"attempt": token, "error": None, "family_friendly": None}
             change.move(row, "pending", actor, "redeploy requested", **afresh)
         return self.registry.attempt(submission_id, token)
@@ -170,27 +170,13 @@ class _Transaction:
                 is_internal_developer=spec.developer_uid in internal,
             )
         )
-        self.add_attempt(submission_id, token, snapshot)
+        self.add_attempt(submission_id, token, snapshot, is_redeploy=False)
         self._append(submission_id, "pending", actor, reason)
         return submission_id
 
-    def add_attempt(
-        self,
-        submission_id: str,
-        token: str,
-        snapshot: SettingsSnapshot,
-        earlier: sa.Row[Any] | None = None,
-    ) -> None:
-        self._connection.execute(
-            attempts.insert().values(
-                token=token,
-                submission_id=submission_id,
-                created_at=now(),
-                is_redeploy=earlier is not None,
-                settings=snapshot.model_dump(mode="json"),
-                plan=earlier and earlier.plan,
-            )
-        )
+    def add_attempt(self, name: str, token: str, snapshot: SettingsSnapshot, **more: Any) -> None:
+        attempt = attempts.insert().values(token=token, submission_id=name, created_at=now())
+        self._connection.execute(attempt.values(settings=snapshot.model_dump(mode="json"), **more))
 
     def move(self, row: sa.Row[Any], to: Status, actor: str, reason: str, **values: Any) -> None:
         assert to in CHANGES[row.status]

@@ -28,17 +28,15 @@ class References:
         self._leases = leases
 
     def take(self, digest: str, submission_id: str) -> None:
+        row = {"digest": digest, "submission_id": submission_id}
         with self._database.writing() as connection:
-            connection.execute(
-                references.delete().filter_by(digest=digest, submission_id=submission_id)
-            )
-            connection.execute(references.insert().values((digest, submission_id)))
+            connection.execute(references.delete().filter_by(**row))
+            connection.execute(references.insert(), row)
 
     def drop(self, digest: str, submission_id: str) -> None:
+        row = {"digest": digest, "submission_id": submission_id}
         with self._database.writing() as connection:
-            connection.execute(
-                references.delete().filter_by(digest=digest, submission_id=submission_id)
-            )
+            connection.execute(references.delete().filter_by(**row))
 
     def users(self, digest: str) -> set[str]:
         query = sa.select(references.c.submission_id).filter_by(digest=digest)

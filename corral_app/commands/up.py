@@ -45,6 +45,7 @@ def up(
         err.print("Starting the Prefect server...", style="dim")
         server = host_for_all(listener)
         parts["Prefect server"] = lambda: server.poll() is None
+    from corral_app.api.app import create_app
     from corral_app.api.gate import Credentials
     from corral_app.hosting.deployments import register
     from corral_app.hosting.services import start_api, supervise
@@ -57,7 +58,8 @@ def up(
     log_path = home() / "prefect" / "worker.log"
     log_path.parent.mkdir(parents=True, exist_ok=True)
     worker = start_worker(registry, at_end.enter_context(log_path.open("wb")))
-    api = start_api(api_listener, registry, Credentials(token, secret), requests_per_second)
+    app = create_app(registry, Credentials(token, secret), requests_per_second)
+    api = start_api(api_listener, app)
     addresses: list[Row] = [
         ("Prefect UI", os.environ["PREFECT_API_URL"].rstrip("/").removesuffix("/api")),
         ("Corral API", f"http://127.0.0.1:{api_listener.getsockname()[1]}"),
@@ -95,10 +97,11 @@ def api(
     listener = at_end.enter_context(listen(port, "--port", host))
     _connect_to_existing()
     err.print(f"This is the installation {registry.installation}.")
+    from corral_app.api.app import create_app
     from corral_app.api.gate import Credentials
     from corral_app.hosting.services import start_api, supervise
 
-    thread = start_api(listener, registry, Credentials(*secrets), requests_per_second)
+    thread = start_api(listener, create_app(registry, Credentials(*secrets), requests_per_second))
     err.print(f"Corral's API is at http://{host}:{listener.getsockname()[1]}")
     supervise({"API": thread.is_alive}, "See its last lines, above.")
 

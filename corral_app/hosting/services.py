@@ -6,21 +6,13 @@ import time
 from collections.abc import Callable, Mapping
 
 import uvicorn
+from fastapi import FastAPI
 
 from corral.basics.errors import PermanentError
-from corral.registry.registry import Registry
-from corral_app.api.app import create_app
-from corral_app.api.gate import Credentials
 from corral_app.terminal import at_end, err
 
 
-def start_api(
-    listener: socket.socket,
-    registry: Registry,
-    credentials: Credentials,
-    requests_per_second: float,
-) -> threading.Thread:
-    app = create_app(registry, credentials, requests_per_second)
+def start_api(listener: socket.socket, app: FastAPI) -> threading.Thread:
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=10))
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
