@@ -133,7 +133,11 @@ def test_an_operator_deploys_a_model_from_the_form(up, rig, page):
     page.get_by_role("spinbutton", name=re.compile("^Samples")).fill("4")
     page.get_by_role("button", name="Save").click()
     page.wait_for_url(f"**/blocks/block/{policy['id']}")
-    stand_in = {"data": {"local": {"template": stand_in_launch()}}}
+    links = {  # An edit drops those that it does not name.
+        part: {"$ref": {"block_document_id": block(f"corral-{part}")["id"]}}
+        for part in ("hub", "store", "policy")
+    }
+    stand_in = {"data": {"local": {"template": stand_in_launch()}, **links}}
     cluster_url = f"{up.url}/block_documents/{block('corral-cluster')['id']}"
     httpx.patch(cluster_url, json=stand_in, timeout=60).raise_for_status()
 
