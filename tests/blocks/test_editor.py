@@ -72,6 +72,7 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="module")
 def before_start(server, released_tree, tmp_path_factory):
     """Every block as it was before today's Corral started. One of them is not valid."""
+    from corral.registry.registry import Registry
     from corral_app.hosting.deployments import register
 
     file = tmp_path_factory.mktemp("cluster") / "old.json"
@@ -86,7 +87,7 @@ def before_start(server, released_tree, tmp_path_factory):
     spoilt = {"name": "spoilt", "data": {"retry_delay_seconds": -1, "novel": 1}, **ids}
     server.post("/api/block_documents/", json=spoilt).raise_for_status()
     before = blocks(server)
-    register()
+    register(Registry())
     return before
 
 
