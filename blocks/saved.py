@@ -28,8 +28,8 @@ def load_cluster(name: str) -> ClusterSettings:
 def cluster_names() -> list[str]:
     with prefect_client() as client:
         try:
-            slug = ClusterBlock.get_block_type_slug()
-            documents = client.read_block_documents_by_type(slug, include_secrets=False)
+            kind = client.read_block_type_by_slug(ClusterBlock.get_block_type_slug())
+            documents = client.read_block_documents_by_type(kind.slug, include_secrets=False)
         except ObjectNotFound:
             documents = []
     return sorted({LOCAL.name, *(str(document.name) for document in documents)})

@@ -6,10 +6,13 @@ import pytest
 pytestmark = pytest.mark.slow
 
 
-def test_edits_that_collide_in_prefect_s_database_all_succeed(prefect_server):
-    with httpx.Client(base_url=prefect_server.url, timeout=120) as client:
+def test_edits_that_collide_in_prefect_s_database_all_succeed(prefect):
+    from prefect.blocks.system import Secret
+
+    Secret.register_type_and_schema()
+    with httpx.Client(base_url=prefect.url, timeout=120) as client:
         kind = client.get("/block_types/slug/secret").json()
-        [schema, *_] = prefect_server.find(
+        [schema, *_] = prefect.find(
             "block_schemas", block_schemas={"block_type_id": {"any_": [kind["id"]]}}
         )
         ids = {"block_type_id": kind["id"], "block_schema_id": schema["id"]}

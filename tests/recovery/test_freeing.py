@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from tests.fixtures.up import serving_api
-from tests.programs import ROOT, free_port
+from tests.programs import free_port
 from tests.rig import TINY
 from tests.standins.proxy import FaultProxy
 
@@ -19,9 +19,8 @@ pytestmark = pytest.mark.slow
 # The disk is a small tmpfs that only this script can see, and the script prints what is left on it.
 ON_A_FULL_DISK = """
 set -e
-mv "$CORRAL_HOME" "$CORRAL_HOME.roomy" && mkdir "$CORRAL_HOME"
-mount -t tmpfs -o size=32m disk "$CORRAL_HOME"
-cp -a "$CORRAL_HOME.roomy/." "$CORRAL_HOME"
+cd "$CORRAL_HOME" && mount -t tmpfs -o size=32m disk "$CORRAL_HOME" && cp -a . "$CORRAL_HOME"
+cd /
 "$0" -m corral_app deploy "$1" --cluster "$2" > /dev/null
 id=$("$0" -m corral_app list --json | cut -d '"' -f 4)
 unset PREFECT_API_URL PREFECT_HOME
@@ -68,7 +67,6 @@ def test_with_the_disk_full_a_model_still_answers_and_can_be_torn_down(rig):
     result = subprocess.run(
         ["unshare", "--map-root-user", "--mount", *script],
         env=os.environ | rig.environment,
-        cwd=ROOT,
         capture_output=True,
         text=True,
         check=False,
