@@ -52,7 +52,7 @@ def test_with_prefect_down_a_route_and_a_command_both_free_a_model(rig):
 def test_a_prefect_that_is_healthy_but_takes_no_run_does_not_stop_a_teardown(rig):
     name = rig.deploy()
     with closing(FaultProxy(rig.prefect.url.removesuffix("/api"))) as proxy:
-        proxy.faults.add(401, on="^POST", times=math.inf)
+        proxy.faults.add(401, on="^POST", times=math.inf, body=b"{}")
         rig.environment["PREFECT_API_URL"] = f"{proxy.url}/api"
 
         assert rig.run("teardown", name)["status"] == "torndown"
