@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-# tests/conftest.py makes the groups, and puts them in order.
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+# Three workers keep two cores busy, since tests wait. tests/conftest.py makes and orders the groups.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 BENCHMARKS ?= staging preflight stress arena quantization fleet
 

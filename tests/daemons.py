@@ -19,22 +19,22 @@ TOKEN = "api-token-of-the-tests"
 
 
 class PrefectServer:
-    def __init__(self, folder, environment=None):
-        self.folder, self.port, self.environment = folder, 0, environment or {}
+    def __init__(self, folder, environment=None, mode="bare"):
+        self.folder, self.port, self.environment, self.mode = folder, 0, environment or {}, mode
 
     def start(self):
+        host = [sys.executable, "-m", "corral_app.hosting.prefect_host"]
         with socket.create_server(("127.0.0.1", self.port)) as listener:
             self.port = listener.getsockname()[1]
             self.url = f"http://127.0.0.1:{self.port}/api"
+            settings = {
+                "PREFECT_HOME": str(self.folder),
+                "PREFECT_SERVER_UI_API_URL": self.url,
+                "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(self.folder / "ui"),
+            }
             self.process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-m",
-                    "corral_app.hosting.prefect_host",
-                    str(listener.fileno()),
-                    "bare",
-                ],
-                env={**os.environ, "PREFECT_HOME": str(self.folder), **self.environment},
+                [*host, str(listener.fileno()), self.mode],
+                env=os.environ | settings | self.environment,
                 stdin=subprocess.PIPE,
                 pass_fds=[listener.fileno()],
             )

@@ -4,9 +4,7 @@ import json
 import os
 import re
 import signal
-import socket
 import subprocess
-import sys
 from pathlib import Path
 
 import httpx
@@ -46,34 +44,20 @@ SECRETS = {
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
+def server(start_prefect):
     """A client of a Prefect server that has its UI, and that this process and its children use."""
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    folder = tmp_path_factory.mktemp("ui")
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        settings = {
-            "PREFECT_HOME": str(folder),
-            "PREFECT_SERVER_UI_API_URL": f"{url}/api",
-            "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
-        }
-        process = subprocess.Popen(
-            [sys.executable, "-m", "corral_app.hosting.prefect_host", str(listener.fileno()), "ui"],
-            env=os.environ | settings,
-            stdin=subprocess.PIPE,
-            pass_fds=[listener.fileno()],
-        )
+    prefect = start_prefect("ui")
     with (
-        process,
-        httpx.Client(base_url=url, timeout=300) as client,
+        httpx.Client(base_url=prefect.url.removesuffix("/api"), timeout=300) as client,
         pytest.MonkeyPatch.context() as patch,
-        temporary_settings({PREFECT_API_URL: f"{url}/api"}),
+        temporary_settings({PREFECT_API_URL: prefect.url}),
     ):
-        patch.setenv("PREFECT_API_URL", f"{url}/api")
-        patch.setenv("CORRAL_HOME", str(folder / "home"))
-        client.get("/api/health").raise_for_status()
+        patch.setenv("PREFECT_API_URL", prefect.url)
+        patch.setenv("CORRAL_HOME", str(prefect.folder / "home"))
         yield client
+    prefect.stop()
 
 
 @pytest.fixture(scope="module")
