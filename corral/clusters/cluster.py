@@ -58,6 +58,9 @@ class Cluster(Protocol):
     def engine(self, endpoint: Endpoint) -> Engine:
         """A client for a service of this cluster. The caller closes it."""
 
+    def log_tail(self, owner: Owner) -> list[str]:
+        """The model server's last lines. It never raises, since it serves to explain a failure."""
+
     def delete_uploader(self, owner: Owner, deadline: Deadline) -> bool:
         """Stop the uploader and wait until it is gone. False if there was none."""
 

@@ -44,6 +44,8 @@ class Fit(Value):
     gpus: int
     """The tensor-parallel size of one replica; 0 on a CPU."""
     max_model_len: int
+    max_num_seqs: int = 256
+    """The most sequences that the engine runs at once."""
     host_memory_gib: int
     """Shared memory included, since Kubernetes counts it."""
     shared_memory_gib: int

@@ -34,6 +34,7 @@ def test_a_model_is_uploaded_served_and_removed_and_every_step_can_be_repeated(r
     assert rig.serve(plan) == endpoint
     cluster.dry_run(plan)
     assert rig.ask(endpoint)[0] in REPLIES
+    assert cluster.log_tail(owner)
     [service] = cluster.resources(owner.installation)
     assert (service.kind, service.owner) == ("service", owner)
     assert abs(datetime.now(UTC) - service.created_at) < timedelta(minutes=10)
@@ -47,6 +48,7 @@ def test_a_model_is_uploaded_served_and_removed_and_every_step_can_be_repeated(r
     assert cluster.delete_service(owner, patiently())
     assert rig.resources() == []
     assert not cluster.delete_service(owner, patiently())
+    assert cluster.log_tail(owner) == []
     assert rig.weights(plan).manifest()
     with pytest.raises(CorralError):
         rig.ask(endpoint)

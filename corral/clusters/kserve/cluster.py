@@ -68,6 +68,9 @@ class KServeCluster:
     def engine(self, endpoint: Endpoint) -> Engine:
         return access.open_engine(self._api, endpoint)
 
+    def log_tail(self, owner: Owner) -> list[str]:
+        return deployer.server_log_tail(self._api, owner)
+
     def delete_uploader(self, owner: Owner, deadline: Deadline) -> bool:
         return objects.remove(self._api, owner, "uploader", deadline)
 

@@ -46,6 +46,15 @@ def start_service(api: Api, owner: Owner, body: Object, deadline: Deadline) -> E
         raise DeadlineError(error.message, error.remedy, diagnosis.excerpt(tail)) from None
 
 
+def server_log_tail(api: Api, owner: Owner) -> list[str]:
+    try:
+        pods = pods_of(api, owner, "service", Deadline(_LOG_SECONDS))
+    except CorralError as error:
+        return [f"(The log cannot be read. {error.message})"]
+    name = pods[0]["metadata"]["name"] if pods else ""
+    return diagnosis.excerpt(_log_tail(api, name, diagnosis.SERVER)) if name else []
+
+
 def _require_viable(owner: Owner, service: Object | None) -> Object:
     if service is None:
         raise PermanentError(

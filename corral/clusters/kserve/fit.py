@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 _SHARED_MEMORY_PER_GPU_GIB = 2
 SCRATCH_GIB = 10  # Compiled kernels and logs.
+_USUAL_SEQUENCES, _MOST_SEQUENCES = 256, 1024  # vLLM's defaults for small and for large GPUs.
 _FEWEST_USEFUL_TOKENS = 320  # The shortest input that is allowed, and a standard reply.
 
 
@@ -36,6 +37,7 @@ def fit_gpus(
     return Fit(
         gpus=gpus,
         max_model_len=needs.tokens,
+        max_num_seqs=sizing.most_sequences(gpus),
         host_memory_gib=host_gib,
         shared_memory_gib=shared_gib,
         ephemeral_storage_gib=storage_gib,
@@ -84,6 +86,11 @@ class _Sizing:
     def room_tokens(self, gpus: int) -> int:
         spare_bytes = self.usable_bytes - self.fixed_bytes(gpus)
         return max(0, int(spare_bytes // self.needs.kv_bytes_per_token(gpus)))
+
+    def most_sequences(self, gpus: int) -> int:
+        """No more than the cache holds: a hybrid model does not start without room for each."""
+        wanted = min(max(self.sequences, _USUAL_SEQUENCES), _MOST_SEQUENCES)
+        return min(wanted, self.room_tokens(gpus) // self.needs.tokens)
 
     def fits(self, gpus: int) -> bool:
         return self.needed_bytes(gpus) <= self.usable_bytes

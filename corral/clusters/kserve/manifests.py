@@ -154,6 +154,7 @@ def _engine_arguments(plan: Plan, settings: ClusterSettings, streamed_uri: str) 
         f"--port={PORT}",
         f"--tensor-parallel-size={plan.fit.gpus}",
         f"--max-model-len={plan.fit.max_model_len}",
+        f"--max-num-seqs={plan.fit.max_num_seqs}",
         f"--gpu-memory-utilization={settings.policy.preflight.gpu_memory_utilization}",
         "--generation-config=vllm",  # The model's own file must not change how it is sampled.
         *(["--trust-remote-code"] if plan.checkpoint.needs_remote_code else []),

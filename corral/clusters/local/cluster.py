@@ -138,12 +138,18 @@ class LocalCluster:
         try:
             return self._wait_until_ready(mark, child, str(weights.local_path), deadline)
         except DeadlineError as error:
-            raise DeadlineError(error.message, error.remedy, _log_tail(plan.owner)) from None
+            raise DeadlineError(error.message, error.remedy, self.log_tail(plan.owner)) from None
 
     def engine(self, endpoint: Endpoint) -> Engine:
         unlimited = httpx.Limits(max_connections=None, max_keepalive_connections=None)
         client = httpx.Client(base_url=endpoint.url, limits=unlimited, trust_env=False)
         return TransformersEngine(client, endpoint.model)
+
+    def log_tail(self, owner: Owner) -> list[str]:
+        try:
+            return _log_path(owner).read_text(errors="replace").splitlines()[-LOG_TAIL_LINES:]
+        except OSError:
+            return []
 
     def delete_uploader(self, owner: Owner, deadline: Deadline) -> bool:
         return processes.stop(Mark(kind="uploader", owner=owner), deadline)
@@ -184,7 +190,7 @@ class LocalCluster:
                 raise PermanentError(
                     f"The model server {ending} before it was ready.",
                     "See its last lines, above. If it was killed, check this machine's memory.",
-                    _log_tail(mark.owner),
+                    self.log_tail(mark.owner),
                 )
             if port := processes.listening_port(running):
                 endpoint = Endpoint(url=f"http://127.0.0.1:{port}", model=model)
@@ -236,10 +242,3 @@ def _ending(status: int) -> str:
 
 def _log_path(owner: Owner) -> Path:
     return home() / "servers" / f"{owner.submission_id}-{owner.attempt}.log"
-
-
-def _log_tail(owner: Owner) -> list[str]:
-    try:
-        return _log_path(owner).read_text(errors="replace").splitlines()[-LOG_TAIL_LINES:]
-    except OSError:
-        return []

@@ -65,6 +65,7 @@ def fit_machine(needs: HardwareNeeds, machine: Machine, dtype: str, *, is_stored
     return Fit(
         gpus=0,
         max_model_len=needs.tokens,
+        max_num_seqs=1,
         host_memory_gib=math.ceil(server_bytes / GIB),
         shared_memory_gib=0,
         ephemeral_storage_gib=0,

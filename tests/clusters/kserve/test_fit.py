@@ -131,3 +131,17 @@ def test_the_choice_is_the_smallest_valid_one(weights_gib, kv_heads, group, best
     except RefusedError:
         chosen = []
     assert chosen == valid[:1]
+
+
+@pytest.mark.parametrize(
+    ("work", "sequences"),
+    [
+        (needs(120), 8),
+        (needs(100), 88),
+        (needs(10), 256),
+        (needs(10, best_of=40), 320),
+        (needs(10, best_of=200, tokens=128), 1024),
+    ],
+)
+def test_the_engine_runs_no_more_sequences_than_its_cache_holds(work, sequences):
+    assert fit_gpus(work, H200, POLICY).max_num_seqs == sequences
