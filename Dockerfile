@@ -1,6 +1,6 @@
-# Corral's own image, for the uploader Job, the worker and the API. Models are served by vLLM's.
+# Corral's own image, for the uploader Job, `fetch`, the worker and the API. vLLM's serves models.
 #
-#   corral        Corral and the PostgreSQL driver, without torch. The default.
+#   corral        Corral, the PostgreSQL driver and Prefect's Kubernetes worker. The default.
 #   corral-torch  Also the `local` and `quantize` extras, several GB more: for --quantization,
 #                 and for reward models and judges that run in process.
 
@@ -13,10 +13,10 @@ CMD ["--help"]
 
 FROM base AS corral-torch
 RUN --mount=target=/source \
-    pip install --constraint /source/constraints.txt "/source[postgres,local,quantize]"
+    pip install --constraint /source/constraints.txt "/source[postgres,work-pool,local,quantize]"
 USER 2000
 
 FROM base AS corral
 RUN --mount=target=/source \
-    pip install --constraint /source/constraints.txt "/source[postgres]"
+    pip install --constraint /source/constraints.txt "/source[postgres,work-pool]"
 USER 2000

@@ -20,7 +20,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.developing: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable ".[local,quantize,postgres,dev]"
+	$(PIP) --editable ".[local,quantize,postgres,work-pool,dev]"
 	@touch $@ .venv/.installed
 
 demo: install

@@ -1,7 +1,9 @@
 """The stages that every deploy goes through, whichever flow began it.
 
-Preflight -+-> VLLMUploader -> VLLMUploaderAMD -+-> VLLMDeployer -> StressChecker -> evaluation
-           +-> VLLMTemplater -------------------+
+Preflight -+-> VLLMUploader -> VLLMUploaderAMD -+-> StressChecker -> evaluation
+           +-> VLLMTemplater -> VLLMDeployer ---+
+
+Unless the server starts early, the Deployer waits for the uploaders.
 """
 
 from contextlib import suppress
@@ -14,25 +16,36 @@ from prefect.runtime import flow_run
 
 from corral.basics.errors import CorralError, Failure
 from corral.checks.reports import StressReport
+from corral.engines.engine import Endpoint
 from flows import actions
 from flows.family_friendly import family_friendly
-from tasks.gpu_budget import claim_gpus
+from tasks.gpu_budget import claim_gpus, claim_gpus_early
 from tasks.preflight import preflight
 from tasks.runtime.artifacts import publish_report
 from tasks.runtime.policies import follow_saved
 from tasks.runtime.run import Run, lifecycle_of, open_flow, open_run
+from tasks.runtime.side_by_side import side_by_side
 from tasks.start_service import start_service
 from tasks.stress_check import check_under_load
 from tasks.template import render_service
 from tasks.trigger_evaluation import trigger_evaluation
-from tasks.upload import upload_amd_weights, upload_weights
+from tasks.upload import Weights, upload_amd_weights, upload_weights
 
 
 def _deploy(run: Run) -> StressReport:
     plan = preflight(run)
-    weights = upload_amd_weights(run, upload_weights(run, plan))
-    launch = claim_gpus(run, render_service(run, plan))
-    endpoint = start_service(run, launch, weights)
+
+    def upload(run: Run) -> Weights:
+        return upload_amd_weights(run, upload_weights(run, plan))
+
+    def serve_early(run: Run) -> Endpoint:
+        return start_service(run, render_service(run, plan, early=True))
+
+    if claim_gpus_early(run, plan):
+        weights, endpoint = side_by_side(run, upload, serve_early)
+    else:
+        weights = upload(run)
+        endpoint = start_service(run, claim_gpus(run, render_service(run, plan)), weights)
     passed = check_under_load(run, weights, endpoint)
     lifecycle_of(run.registry).mark_deployed(run.owner)
     return passed

@@ -3,11 +3,24 @@
 from itertools import count
 
 from corral.registry.budget import Place, ask_for_gpus, require_within_budget
+from corral.spec.plan import Plan
 from tasks.runtime.logs import log
 from tasks.runtime.policies import follow_saved
 from tasks.runtime.run import Run
 from tasks.runtime.stage import Done, stage
 from tasks.template import Launch
+
+
+def claim_gpus_early(run: Run, plan: Plan) -> bool:
+    """Before the upload, if the server can use that time and nobody else wants the GPUs."""
+    if not run.cluster.can_start_early(plan):
+        return False
+    gpus, budget = run.cluster.gpus_held(plan), run.attempt.cluster.settings.gpu_budget
+    if has_gpus := ask_for_gpus(
+        run.registry.database, run.owner, gpus, budget, queue=False
+    ).admitted:
+        log.info("The server starts during the upload.")
+    return has_gpus
 
 
 def claim_gpus(run: Run, launch: Launch) -> Launch:

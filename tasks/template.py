@@ -14,9 +14,9 @@ class Launch(Value):
 
 
 @stage("VLLMTemplater", deadline="template_seconds", retries=1)
-def render_service(run: Run, plan: Plan) -> Done[Launch]:
+def render_service(run: Run, plan: Plan, *, early: bool = False) -> Done[Launch]:
     """Render the service's launch specification from the plan."""
-    specification = run.cluster.render(plan)
+    specification = run.cluster.render(plan, early=early)
     run.registry.save_specification(run.owner, specification)
     manifest = Section("Manifest", (), [], specification)
     publish(f"{run.owner.name}-manifest", "What the deployer launches.", [manifest])

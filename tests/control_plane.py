@@ -21,6 +21,7 @@ _GROUPS = {
     "jobs": "apis/batch/v1",
     "deployments": "apis/apps/v1",
     "replicasets": "apis/apps/v1",
+    "horizontalpodautoscalers": "apis/autoscaling/v2",
     "inferenceservices": "apis/serving.kserve.io/v1beta1",
 }
 

@@ -27,6 +27,19 @@ class Hourglass:
             self._skipped_seconds += PATIENCE_SECONDS
 
 
+class HastyClock:
+    """Each wait is as long as it was asked to be, and counts as three seconds."""
+
+    now = 0
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        time.sleep(seconds)
+        self.now += 3
+
+
 def until(condition):
     return Deadline(PATIENCE_SECONDS, clock=Hourglass(condition))
 

@@ -1,5 +1,6 @@
 """One test's Kubernetes: the real control plane, the stand-ins for nodes and KServe, and MinIO."""
 
+import math
 import shutil
 import sys
 import tempfile
@@ -23,7 +24,16 @@ from tests.standins.node import Node
 NAMESPACE = "models"
 DEFAULTS = KServeSettings()
 VLLM = [sys.executable, "-m", "tests.standins.vllm"]
-_WORKLOADS = ("inferenceservices", "jobs", "deployments", "replicasets", "services", "endpoints")
+_WORKLOADS = (
+    *("inferenceservices", "jobs", "deployments", "replicasets"),
+    *("horizontalpodautoscalers", "services", "endpoints"),
+)
+_SET_UP = ("resourcequotas", "limitranges", "secrets", "configmaps")
+
+
+def template_without_fetch():
+    """An operator's own, which counts on the initializer that STORAGE_URI brings."""
+    return (Path(__file__).parent / "data" / "formats" / "1" / "service.yaml.j2").read_text()
 
 
 def script(source):
@@ -56,7 +66,8 @@ class KubernetesCluster:
         self.images[DEFAULTS.image] = {"corral": command}
 
     def run_as_vllm(self, *command):
-        self.images[DEFAULTS.nvidia_image] = self.images[DEFAULTS.amd_image] = {"vllm": command}
+        image = {"vllm": command, "true": ["true"], "sh": ["sh"]}
+        self.images[DEFAULTS.nvidia_image] = self.images[DEFAULTS.amd_image] = image
 
     def document(self, vendor="nvidia", **changes):
         """A cluster file's content."""
@@ -86,6 +97,29 @@ class KubernetesCluster:
             for found in self.admin.list(plural)
         ]
 
+    def set_quota(self, **hard):
+        """Names are written with underscores for dots."""
+        spec = {"hard": {name.replace("_", "."): str(value) for name, value in hard.items()}}
+        self.admin.create("resourcequotas", {"metadata": {"name": "ours"}, "spec": spec})
+        wait_until(lambda: self.admin.get("resourcequotas", "ours")["status"].get("used"))
+
+    def running(self, container):
+        return [pod for pod in self.node.running() if pod.container == container]
+
+    def hold_upload(self, hub):
+        """The Job gets no weights until the event that this returns is set. Preflight does."""
+        released = threading.Event()
+
+        def hold():
+            if self.running("uploader"):
+                released.wait(600)
+
+        hub.faults.add("call", on="file model.safetensors", times=math.inf, action=hold)
+        return released
+
+    def has_fetched(self, name):
+        return any(self.folder.glob(f"*/weights/{name}"))
+
     def faults(self):
         """Puts a proxy between Corral and the API server. Call it before Corral connects."""
         self._front = ApiProxy(self.control_plane)
@@ -108,15 +142,16 @@ class KubernetesCluster:
         shutil.rmtree(self.folder)
 
         def is_swept():
-            for plural in (*_WORKLOADS, "resourcequotas", "secrets"):
+            for plural in (*_WORKLOADS, *_SET_UP):
                 self.admin.delete(plural)
+            self.controller.reconcile()  # It lifts its finalizer.
             self.admin.delete("pods", gracePeriodSeconds=0)
             return not self.contents()
 
         wait_until(is_swept)
 
     def _create_secrets(self):
-        """As docs/kubernetes.md tells an operator to."""
+        """Only KServe's own initializer needs the annotations."""
         annotations = {
             "serving.kserve.io/s3-endpoint": self.bucket.endpoint.removeprefix("http://"),
             "serving.kserve.io/s3-usehttps": "0",

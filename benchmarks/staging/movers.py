@@ -1,8 +1,8 @@
-"""The three ways to move a model, and how one run of any of them is measured."""
+"""The ways to stage a model and to fetch it, and how one run of any of them is measured."""
 
-import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import suppress
@@ -11,37 +11,35 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks.staging.rig import FILES, environment
+from benchmarks.staging.rig import FILES, STORE_PORT, environment
 from tests.programs import program
+from tests.standins.kserve import INITIALIZER
 
-PEERS = ("rclone", "s5cmd", "curl")
+PEERS = ("rclone", "s5cmd")
 
 
 def corral(model, bucket, folder, *options):
     store = ["--store", bucket.url, "--endpoint", bucket.endpoint]
-    return [[sys.executable, "-m", "corral_app", "stage", model.repo, *store, *options]]
+    return [sys.executable, "-m", "corral_app", "stage", model.repo, *store, *options]
 
 
 def rclone(model, bucket, folder):
     source = f":http,url='{FILES}':{model.repo}"
     target = f":s3,provider=Minio,env_auth,endpoint='{bucket.endpoint}':{bucket.name}"
-    return [[program("rclone", "rclone"), "copy", "--transfers=8", source, target]]
+    return [program("rclone", "rclone"), "copy", "--transfers=8", source, target]
 
 
-def curl_then_s5cmd(model, bucket, folder):
-    urls = [f"{FILES}/{model.repo}/{name}" for name in model.sizes]
-    download = [
-        "--fail",
-        "--parallel",
-        "--parallel-immediate",
-        "--create-dirs",
-        "--remote-name-all",
-    ]
-    upload = ["--endpoint-url", bucket.endpoint, "cp", f"{folder}/download/*", f"{bucket.url}/"]
-    return [
-        [program("curl", "curl"), *download, "--output-dir", folder / "download", *urls],
-        [program("s5cmd", "s5cmd"), *upload],
-    ]
+def corral_fetch(model, target, *options):
+    return [sys.executable, "-m", "corral_app", "fetch", model.uri, target, *options]
+
+
+def s5cmd(model, target):
+    endpoint = f"http://127.0.0.1:{STORE_PORT}"
+    return [program("s5cmd", "s5cmd"), "--endpoint-url", endpoint, "cp", f"{model.uri}*", target]
+
+
+def kserve_storage(model, target):
+    return [*INITIALIZER["initializer"], model.uri, target]
 
 
 class Run(NamedTuple):
@@ -49,15 +47,25 @@ class Run(NamedTuple):
     peak_mib: float
 
 
-def measure(commands, model, bucket, folder):
-    """Whole processes, from start to exit. Fails unless the bucket then has the whole model."""
+def measure(command, model, bucket, folder):
+    """The whole process, from start to exit. Fails unless the bucket then has the whole model."""
     started = time.perf_counter()
-    peak_mib = max(_run(command, folder) for command in commands)
+    peak_mib = _run(command, folder)
     seconds = time.perf_counter() - started
-    shutil.rmtree(folder / "download", ignore_errors=True)
     objects = bucket.client.list_objects_v2(Bucket=bucket.name)["Contents"]
     stored = {Path(entry["Key"]).name: entry["Size"] for entry in objects}
-    assert model.sizes.items() <= stored.items(), f"{commands[0][0]} lost files"
+    assert model.sizes.items() <= stored.items(), f"{command[0]} lost files"
+    return Run(seconds, peak_mib)
+
+
+def measure_fetch(fetcher, model, folder, *options):
+    """To a new folder on disk. Fails unless that then has the whole model."""
+    with tempfile.TemporaryDirectory() as target:
+        started = time.perf_counter()
+        peak_mib = _run(fetcher(model, f"{target}/", *options), folder)
+        seconds = time.perf_counter() - started
+        fetched = {path.name: path.stat().st_size for path in Path(target).iterdir()}
+    assert model.sizes.items() <= fetched.items(), f"{fetcher.__name__} lost files"
     return Run(seconds, peak_mib)
 
 

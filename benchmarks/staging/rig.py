@@ -9,13 +9,14 @@ import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from corral.spec.weight_sets import HubFile, WeightSet
 from tests.fixtures.minio import CREDENTIALS, Bucket, MinioServer
 from tests.programs import program, wait_until
 
 MIB = 2**20
 HUB_PORT, FILES_PORT, STORE_PORT = 8001, 8002, 9000  # Free, since the network is our own.
 HUB, FILES = f"http://127.0.0.1:{HUB_PORT}", f"http://127.0.0.1:{FILES_PORT}"
-COMMIT = "0" * 40
+COMMIT, BUCKET = "0" * 40, "bench"
 
 NGINX = """
 daemon off; master_process off; user root; pid nginx.pid; error_log stderr;
@@ -26,9 +27,15 @@ http {{
     server {{
         listen 127.0.0.1:{hub_port};
         location /api/ {{ root .; }}
-        location ~ ^/(.+)/resolve/\\w+/(.+)$ {{ return 302 {files}/$1/$2; }}
+        location ~ ^/(.+)/resolve/\\w+/(.+)$ {{ return 302 {files}/$1/$2?range=$http_range; }}
     }}
-    server {{ listen 127.0.0.1:{files_port}; root files; autoindex on; access_log sent.log sent; }}
+    server {{
+        listen 127.0.0.1:{files_port}; root files; autoindex on; access_log sent.log sent;
+        # As on the Hub, a link that was resolved with a Range serves no other.
+        set $signed $arg_range;
+        if ($signed = "") {{ set $signed $http_range; }}
+        if ($signed != $http_range) {{ return 403; }}
+    }}
 }}
 """
 
@@ -37,6 +44,8 @@ http {{
 class Model:
     repo: str
     sizes: dict
+    uri: str
+    """Where `corral stage` puts it."""
 
     @property
     def size(self):
@@ -72,7 +81,12 @@ class Hub:
             target = self.folder / "api/models" / repo / path
             target.parent.mkdir(parents=True)
             target.write_text(json.dumps(answer))
-        return Model(repo, sizes)
+        files = [
+            HubFile(name=name, size=size, algorithm="sha256", hash=hashes[name])
+            for name, size in sizes.items()
+        ]
+        digest = WeightSet(repo=repo, commit=COMMIT, files=files).digest
+        return Model(repo, sizes, f"s3://{BUCKET}/standalone/weights/{digest}/")
 
     def weights_bytes_sent(self):
         lines = map(str.split, (self.folder / "sent.log").read_text().splitlines())
@@ -111,7 +125,7 @@ def empty_bucket(folder):
     server = MinioServer(folder / "minio", STORE_PORT)
     server.start()
     try:
-        bucket = Bucket(server.endpoint, "bench")
+        bucket = Bucket(server.endpoint, BUCKET)
         bucket.client.create_bucket(Bucket=bucket.name)
         yield bucket
     finally:
@@ -121,9 +135,10 @@ def empty_bucket(folder):
 
 @contextmanager
 def capped_links(bytes_per_second):
-    """Each link gets this rate of its own: from the Hub's files, and to the store."""
+    """Each link gets this rate of its own: from the Hub's files, to the store, and from it."""
     _tc("qdisc add dev lo root handle 1: htb")
-    for number, port in enumerate([f"sport {FILES_PORT}", f"dport {STORE_PORT}"], 1):
+    ports = f"sport {FILES_PORT}", f"dport {STORE_PORT}", f"sport {STORE_PORT}"
+    for number, port in enumerate(ports, 1):
         rate = f"rate {bytes_per_second * 8}bit burst 1m cburst 1m quantum 65536"
         _tc(f"class add dev lo parent 1: classid 1:{number} htb {rate}")
         _tc(f"filter add dev lo parent 1: protocol ip u32 match ip {port} 0xffff flowid 1:{number}")
@@ -143,6 +158,7 @@ def environment(folder):
         "PATH": os.environ["PATH"],
         "HOME": str(folder),
         "HF_ENDPOINT": HUB,
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{STORE_PORT}",
         "AWS_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
     }

@@ -36,16 +36,19 @@ class Deadline:
         self.clock = clock
         self._remedy = remedy
         self._guards = [guard]
-        self._ends_at = clock.monotonic() + seconds
+        self._made_at = clock.monotonic()
+        self.held_until: Callable[[], float] | None = None
+        """Its time does not run before this moment, which is infinite while it is unknown."""
 
     @property
     def remaining_seconds(self) -> float:
-        return max(0.0, self._ends_at - self.clock.monotonic())
+        began_at = max(self._made_at, self.held_until()) if self.held_until else self._made_at
+        return max(0.0, self.seconds - max(0.0, self.clock.monotonic() - began_at))
 
     def within(self, seconds: float, remedy: str) -> "Deadline":
-        """A new span of time, starting now, under the same guards."""
+        """A new span of time, starting now, under the same guards and hold."""
         deadline = Deadline(seconds, remedy=remedy, clock=self.clock)
-        deadline._guards = self._guards
+        deadline._guards, deadline.held_until = self._guards, self.held_until
         return deadline
 
     def guarded_by(self, guard: Callable[[], None]) -> Self:

@@ -1,4 +1,4 @@
-"""How far staging has come, as a line that people and the pipeline can both read."""
+"""How far a copy of weights has come, as a line that people and the pipeline can both read."""
 
 import re
 import threading
@@ -14,10 +14,11 @@ class Progress(NamedTuple):
     bytes_done: int
     bytes_total: int
     bytes_per_second: float
+    verb: str = "Staged"
 
     def __str__(self) -> str:
         percent = 100 * self.bytes_done // max(self.bytes_total, 1)
-        done = f"Staged {format_bytes(self.bytes_done)} of {format_bytes(self.bytes_total)}"
+        done = f"{self.verb} {format_bytes(self.bytes_done)} of {format_bytes(self.bytes_total)}"
         if self.bytes_per_second < 1:
             return f"{done} ({percent}%)."
         seconds = round((self.bytes_total - self.bytes_done) / self.bytes_per_second)
@@ -25,11 +26,15 @@ class Progress(NamedTuple):
         return f"{done} ({percent}%) at {format_bytes(self.bytes_per_second)}/s, {left} left."
 
 
+OnProgress = Callable[[Progress], None]
+
+
 class Meter:
     """Adds up the bytes that many threads report."""
 
-    def __init__(self, bytes_total: int, on_progress: Callable[[Progress], None]) -> None:
-        self._bytes_total = bytes_total
+    def __init__(self, bytes_total: int, on_progress: OnProgress, verb: str = "Staged") -> None:
+        self.bytes_total = bytes_total
+        self._verb = verb
         self._on_progress = on_progress
         self._bytes_done = 0
         self._started_at = time.monotonic()
@@ -40,7 +45,7 @@ class Meter:
             self._bytes_done += byte_count
             seconds = time.monotonic() - self._started_at
             rate = self._bytes_done / seconds if seconds > 1 else 0  # Sooner, it misleads.
-            self._on_progress(Progress(self._bytes_done, self._bytes_total, rate))
+            self._on_progress(Progress(self._bytes_done, self.bytes_total, rate, self._verb))
 
 
 def percent_in(line: str) -> int | None:

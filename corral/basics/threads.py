@@ -99,3 +99,9 @@ def in_parallel(
         pool.close(0 if deadline else math.inf)
     if failures:  # The earliest item's and not the quickest, so that a repeat says the same.
         raise failures[min(failures)]
+
+
+def split_by(test: Callable[[Item], bool], items: Sequence[Item]) -> tuple[list[Item], list[Item]]:
+    """The items that pass a slow test, and those that do not."""
+    results = list(zip(items, in_parallel(test, items), strict=True))
+    return [item for item, ok in results if ok], [item for item, ok in results if not ok]

@@ -49,8 +49,11 @@ class Cluster(Protocol):
     def run_uploader(self, plan: Plan, on_line: Callable[[str], None], deadline: Deadline) -> None:
         """Run `corral stage` to its end, passing on each line once, and then remove it."""
 
-    def render(self, plan: Plan) -> str:
-        """The service's launch specification, as YAML."""
+    def can_start_early(self, plan: Plan) -> bool:
+        """Whether its service can be started during the upload, and no other waits for a node."""
+
+    def render(self, plan: Plan, *, early: bool = False) -> str:
+        """The service's launch specification, as YAML. An `early` one waits for its weights."""
 
     def start_service(self, plan: Plan, specification: str, deadline: Deadline) -> Endpoint:
         """Start the service and wait until a real completion comes back."""

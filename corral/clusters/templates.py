@@ -2,9 +2,10 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateError, Undefined
+from jinja2 import StrictUndefined, TemplateError, Undefined, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from corral.basics.errors import RefusedError
@@ -26,6 +27,13 @@ def render_template(source: str, **values: Any) -> str:
             f"The service template cannot be rendered{line}: {error}.",
             f"Correct the cluster's template. It may use: {', '.join(sorted(values))}.",
         ) from None
+
+
+def variables_in(source: str) -> set[str]:
+    """None, for a template that cannot be parsed: rendering it says why."""
+    with suppress(TemplateError):
+        return meta.find_undeclared_variables(ImmutableSandboxedEnvironment().parse(source))
+    return set()
 
 
 def _as_yaml(value: object) -> str:

@@ -30,8 +30,13 @@ def require_within_budget(needed: int, settings: ClusterSettings) -> None:
         )
 
 
-def ask_for_gpus(database: Database, owner: Owner, gpus: int, budget: int) -> Place:
-    """Join the queue, and leave it if it is this attempt's turn and there is room."""
+def ask_for_gpus(
+    database: Database, owner: Owner, gpus: int, budget: int, *, queue: bool = True
+) -> Place:
+    """Join the queue, and leave it if it is this attempt's turn and there is room.
+
+    One that does not `queue` lets all who wait go first, and is forgotten unless it is admitted.
+    """
     mine = attempts.c.token == owner.attempt
 
     claims = sa.select(
@@ -48,11 +53,13 @@ def ask_for_gpus(database: Database, owner: Owner, gpus: int, budget: int) -> Pl
         ahead = sum(
             not other.admitted_at
             and other.status == "pending"
-            and other.created_at < me.created_at
+            and (other.created_at < me.created_at or not queue)
             and (other.heartbeat_at or other.created_at) > recently
             for other in others
         )
         has_room = not budget or (not ahead and taken + gpus <= budget)
         admitted_at = me.admitted_at or (now() if has_room else None)
-        connection.execute(attempts.update().where(mine).values(gpus=gpus, admitted_at=admitted_at))
+        if queue or admitted_at:
+            claim = {"gpus": gpus, "admitted_at": admitted_at}
+            connection.execute(attempts.update().where(mine).values(claim))
     return Place(admitted=admitted_at is not None, gpus_taken=taken, ahead=ahead)

@@ -1,6 +1,9 @@
 """What happened during an attempt: its stages and its log."""
 
+from collections.abc import Sequence
 from datetime import datetime
+from itertools import accumulate
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -44,6 +47,13 @@ class Journal:
         with self._database.reading() as connection:
             rows = connection.execute(query.order_by(log_lines.c.id))
             return [LogLine.model_validate(row, from_attributes=True) for row in rows]
+
+
+def in_pipeline_order(rows: Sequence[sa.Row[Any]]) -> list[sa.Row[Any]]:
+    """One attempt's stages, by their start; but an early server's come after the uploaders."""
+    passes = dict(zip(rows, accumulate(int(row.name == "Preflight") for row in rows), strict=True))
+    leading = "Preflight", "VLLMUploader", "VLLMUploaderAMD"
+    return sorted(rows, key=lambda row: (passes[row], row.name not in leading))
 
 
 def mark_crashed(connection: sa.Connection, owner: Owner, *where: sa.ColumnElement[bool]) -> None:

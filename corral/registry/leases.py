@@ -6,7 +6,7 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -86,6 +86,13 @@ class Leases:
     def holder(self, name: str) -> Holder:
         with self._database.reading() as connection:
             return _holder(connection, name)
+
+    def release_for(self, pids: Set[int]) -> None:
+        """For processes that this one has killed, whose successors need not wait out a term."""
+        with self._database.writing() as connection:
+            for lease in connection.execute(leases.select()).all():
+                if lease.process["pid"] in pids and _is_gone(lease.process):
+                    connection.execute(leases.delete().filter_by(name=lease.name))
 
     def _take(self, name: str, token: str) -> bool:
         with self._database.writing() as connection:

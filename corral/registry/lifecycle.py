@@ -11,7 +11,7 @@ from corral.basics.errors import ConflictError, Failure
 from corral.basics.redaction import redact
 from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.clusters import note_submitted_to, policy_of
-from corral.registry.journal import mark_crashed
+from corral.registry.journal import in_pipeline_order, mark_crashed
 from corral.registry.record import ineligible_reason
 from corral.registry.registry import Registry, superseded, unknown_submission
 from corral.registry.schema import attempts, id_series, now, stages, status_changes, submissions
@@ -187,9 +187,14 @@ class _Transaction:
     def cut_off(self, owner: Owner) -> str | None:
         """The stage in which the attempt's run died, if it died in one."""
         mark_crashed(self._connection, owner)
-        latest = stages.select().where(stages.c.attempt == owner.attempt)
-        stage = self._connection.execute(latest.order_by(stages.c.id.desc())).first()
-        return stage.name if stage and stage.state == "Crashed" else None
+        query = stages.select().filter_by(attempt=owner.attempt).order_by(stages.c.id)
+        crashed = None
+        for stage in in_pipeline_order(self._connection.execute(query).all()):
+            if stage.name == "Preflight":  # The run was taken up again.
+                crashed = None
+            if stage.state == "Crashed":
+                crashed = crashed or stage.name
+        return crashed
 
     def _append(self, submission_id: str, status: Status, actor: str, reason: str) -> None:
         change = StatusChange(status=status, actor=actor, at=now(), reason=redact(reason))

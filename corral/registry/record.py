@@ -11,6 +11,7 @@ from corral.basics.errors import Failure
 from corral.basics.home import default_store
 from corral.basics.values import Value
 from corral.checks.reports import FamilyFriendlyReport, StressReport
+from corral.registry.journal import in_pipeline_order
 from corral.registry.schema import attempts, clusters, stages, status_changes, submissions
 from corral.spec.settings.checks import JudgeIdentity
 from corral.spec.settings.policy import ArenaPolicy
@@ -117,11 +118,11 @@ def read_records(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> l
     for change in connection.execute(chosen(status_changes, link)):
         history[change.submission_id].append(StatusChange.read(change._asdict()))
     for result in connection.execute(chosen(stages, stages.c.attempt == submissions.c.attempt)):
-        results[result.attempt].append(StageResult.read(result._asdict()))
+        results[result.attempt].append(result)
     return [_record(row, history[row.id], results[row.attempt]) for row in rows]
 
 
-def _record(row: sa.Row[Any], history: list[StatusChange], results: list[StageResult]) -> Record:
+def _record(row: sa.Row[Any], history: list[StatusChange], results: list[sa.Row[Any]]) -> Record:
     spec = Submission.read(row.spec)
     safety = row.family_friendly or {}
     derived = {
@@ -140,7 +141,7 @@ def _record(row: sa.Row[Any], history: list[StatusChange], results: list[StageRe
         "family_friendly_is_stale": _is_stale(row),
         "win_ratio": row.num_wins / row.num_battles if row.num_battles else None,
         "history": history,
-        "stages": results,
+        "stages": [each._asdict() for each in in_pipeline_order(results)],
     }
     fields = {**dict(spec), **dict(spec.generation_params), **row._asdict(), **derived}
     return Record.read(fields)

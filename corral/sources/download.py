@@ -48,7 +48,7 @@ class Download:
         self._file = file
         self._url = url
         self._deadline = deadline
-        self._resolved_url: str | None = None
+        self._link: str | None = None
         self._spare: _Stream | None = None
         self._lock = threading.Lock()
 
@@ -94,21 +94,20 @@ class Download:
 
     def _request(self, headers: dict[str, str]) -> BaseHTTPResponse:
         with self._lock:
-            if (url := self._resolved_url) is None:
-                url, response = self._session.get(self._url, headers)
-                if response.status >= 300 and response.status != 416:
-                    response.close()
-                    raise self._refusal(url, response.status)
-                self._resolved_url = url
-                return response
-        _, response = self._session.get(url, headers)
+            may_have_expired = self._link is not None
+            if headers and not self._link:  # The whole file takes one request, and needs no link.
+                self._link = self._session.resolve(self._url)
+            link = self._link or self._url
+        url, response = self._session.get(link, headers)
         if response.status < 300 or response.status == 416:
             return response
         response.close()
         with self._lock:
-            if self._resolved_url == url:
-                self._resolved_url = None
-        return self._request(headers)
+            if self._link == link:
+                self._link = None
+        if may_have_expired and link != self._url:
+            return self._request(headers)
+        raise self._refusal(url, response.status)
 
     def _refusal(self, url: str, status: int) -> Exception:
         name = self._file.name

@@ -44,27 +44,26 @@ class HubSession:
     def get(self, url: str, headers: Mapping[str, str] = {}) -> tuple[str, BaseHTTPResponse]:
         """Follow redirects; return the last URL and its unread response. Use in `translating`."""
         for _ in range(MAX_REDIRECTS + 1):
-            sent = {"User-Agent": "corral", "Accept-Encoding": "identity", **headers}
-            if self._token and self.is_hub(url):
-                sent["Authorization"] = f"Bearer {self._token}"
-            response = self._pool_for(*urlsplit(url)[:2]).request(
-                "GET",
-                url,
-                headers=sent,
-                timeout=self._timeout,
-                retries=False,
-                redirect=False,
-                preload_content=False,
-            )
-            self._has_answered = True
-            if response.status in (408, 429) or response.status >= 500:
-                response.close()
-                raise _busy(response)
+            response = self._send("GET", url, headers)
             if not (location := response.get_redirect_location()):
                 return url, response
             response.drain_conn()
             url = urljoin(url, location)
-        raise PermanentError(f"The Hub at {self.endpoint} redirects in circles.", _CHECK_ENDPOINT)
+        raise self._in_circles()
+
+    def resolve(self, url: str) -> str:
+        """Where to read ranges of a file: its first address off the Hub, or else its last on it.
+
+        The Hub signs a link for the Range that it was asked with, so this asks with none.
+        """
+        for _ in range(MAX_REDIRECTS + 1):
+            response = self._send("HEAD", url, {})
+            response.drain_conn()
+            if not (location := response.get_redirect_location()):
+                return url
+            if not self.is_hub(url := urljoin(url, location)):
+                return url
+        raise self._in_circles()
 
     def is_hub(self, url: str) -> bool:
         return urlsplit(url.lower())[:2] == urlsplit(self.endpoint.lower())[:2]
@@ -81,6 +80,29 @@ class HubSession:
             # An address that has never answered is more likely wrong than restarting.
             attempts = ATTEMPTS if self._has_answered else FEW_ATTEMPTS
             raise Setback(failure, attempts=attempts) from None
+
+    def _send(self, method: str, url: str, headers: Mapping[str, str]) -> BaseHTTPResponse:
+        sent = {"User-Agent": "corral", "Accept-Encoding": "identity", **headers}
+        if self._token and self.is_hub(url):
+            sent["Authorization"] = f"Bearer {self._token}"
+        response = self._pool_for(*urlsplit(url)[:2]).request(
+            method,
+            url,
+            headers=sent,
+            timeout=self._timeout,
+            retries=False,
+            redirect=False,
+            preload_content=False,
+        )
+        self._has_answered = True
+        # A mirror may answer HEAD with 501, and still serve the file.
+        if response.status in (408, 429) or (response.status >= 500 and response.status != 501):
+            response.close()
+            raise _busy(response)
+        return response
+
+    def _in_circles(self) -> PermanentError:
+        return PermanentError(f"The Hub at {self.endpoint} redirects in circles.", _CHECK_ENDPOINT)
 
 
 def _new_pool(scheme: str, host: str) -> urllib3.PoolManager:

@@ -2,15 +2,19 @@
 
 import hashlib
 import json
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from corral.basics.errors import RefusedError
+from corral.basics.errors import PermanentError, RefusedError
 from corral.basics.values import Value
 
 MANIFEST_NAME = "corral-manifest.json"
 PARTIAL_PREFIX = ".corral-partial-"
 MAX_NAME_BYTES = 255
+DIGEST = re.compile(r"[0-9a-f]{64}")
 
 
 class HubFile(Value):
@@ -18,6 +22,12 @@ class HubFile(Value):
     size: int
     algorithm: Literal["sha256", "git-sha1"]
     hash: str
+
+    @classmethod
+    def at(cls, folder: Path, name: str) -> Self:
+        with (folder / name).open("rb") as content:
+            digest = hashlib.file_digest(content, "sha256").hexdigest()
+            return cls(name=name, size=content.tell(), algorithm="sha256", hash=digest)
 
     def hasher(self) -> "hashlib._Hash":
         """Give it the file's content, and its `hexdigest` is `hash`."""
@@ -75,9 +85,38 @@ class Manifest(Value):
     files: tuple[HubFile, ...]
     """The stored files: the Hub's, or what the recipe made of them."""
 
+    @classmethod
+    def parse(cls, content: bytes, where: str, digest: str | None) -> Self:
+        """`digest` is the one that its place calls for, if any."""
+        with suppress(KeyError, TypeError, ValueError, RecursionError):
+            document = json.loads(content)
+            if document["version"] > 1:
+                raise PermanentError(f"A newer Corral wrote {where}.", "Upgrade Corral.")
+            manifest = cls.read(document)
+            is_safe = all(is_safe_name(file.name) for file in manifest.files)
+            if is_safe and digest in (None, manifest.digest):
+                return manifest
+        raise PermanentError(f"{where} is damaged.", "Delete that file, and stage the set again.")
+
+    @property
+    def content(self) -> memoryview:
+        return memoryview(self.model_dump_json(indent=1).encode())
+
     @property
     def bytes_total(self) -> int:
-        return sum(file.size for file in self.files)
+        return total_bytes(self.files)
+
+    def problems_given(self, sizes: Mapping[str, int]) -> dict[str, str]:
+        """What is wrong with each of its files, by the sizes of those that are there."""
+        return {
+            file.name: "missing" if size is None else f"{size:,} bytes instead of {file.size:,}"
+            for file in self.files
+            if (size := sizes.get(file.name)) != file.size
+        }
+
+
+def total_bytes(files: Iterable[HubFile]) -> int:
+    return sum(file.size for file in files)
 
 
 def is_safe_name(name: str) -> bool:

@@ -1,20 +1,26 @@
 """Getting a set of weights into a store, moving as little from the Hub as it can."""
 
-import hashlib
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
+from functools import partial
 
 from corral.basics.errors import CorralError, PermanentError, TransientError
-from corral.basics.progress import Meter, Progress, format_files
-from corral.basics.threads import in_parallel
+from corral.basics.progress import Meter, OnProgress, format_files
+from corral.basics.threads import in_parallel, split_by
 from corral.basics.values import Value
 from corral.checkpoints.inspection import choose_weights
 from corral.sources.hub import Hub
 from corral.spec.settings.storage import HubSettings, StoreSettings
 from corral.spec.submission import Submission
-from corral.spec.weight_sets import HubFile, Manifest, Recipe, WeightSet, refuse_unsafe_names
+from corral.spec.weight_sets import (
+    HubFile,
+    Manifest,
+    Recipe,
+    WeightSet,
+    refuse_unsafe_names,
+    total_bytes,
+)
 from corral.weights.quantize import quantize, require_quantizer
 from corral.weights.scratch import scratch_folder
 from corral.weights.stored import StoredSet, digest_in, sets_prefix
@@ -23,7 +29,6 @@ from corral.weights.transfer import StoredReader, source_in, transfer
 from corral.weights.workers import Job, download
 
 logger = logging.getLogger(__name__)
-OnProgress = Callable[[Progress], None]
 
 
 class Staged(Value):
@@ -120,12 +125,12 @@ def _mirror_into(
         key = stored.prefix + file.name
         return file.hash in twins and stored.store.copy(twins[file.hash], key, file)
 
-    copied, wanted = _split(missing, copy)
+    copied, wanted = split_by(copy, missing)
     if copied:
         logger.info("Copied %s from other weights in the store.", _describe(copied))
-    stored.store.prepare(_size(wanted))
+    stored.store.prepare(total_bytes(wanted))
     _download(weights, wanted, stored, hub, on_progress)
-    return _size(wanted), _size(copied)
+    return total_bytes(wanted), total_bytes(copied)
 
 
 def _quantize_into(
@@ -135,21 +140,24 @@ def _quantize_into(
     require_quantizer(recipe.tool_version)
     stored.store.prepare(0)
     # The original and its quantized copy, which in FP8 is a little over half as large.
-    with scratch_folder(_size(weights.files) * 8 // 5) as folder:
+    with scratch_folder(total_bytes(weights.files) * 8 // 5) as folder:
         settings = stored.settings.model_copy(update={"url": str(folder)})
         original, target = StoredSet(settings, "original", stored.digest), folder / "quantized"
         copied = _fetch_twins(stored, weights.files, original)
         wanted = [file for file in weights.files if file not in copied]
         _download(weights, wanted, original, hub, on_progress)
         quantize(original.local_path, target, recipe)
-        paths = sorted(path for path in target.rglob("*") if path.is_file())
-        files = tuple(in_parallel(lambda path: _described(path, target), paths))
+        names = [entry.key for entry in FolderStore(target).entries("")]
+        files = tuple(in_parallel(partial(HubFile.at, target), names))
         missing = _not_yet_in(stored, files)
-        stored.store.prepare(_size(missing))
+        stored.store.prepare(total_bytes(missing))
         logger.info("Storing %s.", _describe(missing))
-        source, add = source_in(FolderStore(target), ""), Meter(_size(missing), on_progress).add
+        source, add = (
+            source_in(FolderStore(target), ""),
+            Meter(total_bytes(missing), on_progress).add,
+        )
         transfer(missing, source, stored.store, stored.prefix, settings.buffer_mib, on_bytes=add)
-    return files, _size(wanted), _size(copied)
+    return files, total_bytes(wanted), total_bytes(copied)
 
 
 def _fetch_twins(stored: StoredSet, files: Sequence[HubFile], target: StoredSet) -> list[HubFile]:
@@ -177,7 +185,7 @@ def _download(
         logger.info("Streaming %s from %s at %.8s.", _describe(files), weights.repo, weights.commit)
         weights = weights.model_copy(update={"files": tuple(files)})
         job = Job(hub=hub.settings, store=target.settings, prefix=target.prefix, weights=weights)
-        download(job, hub, target.store, Meter(_size(files), on_progress).add)
+        download(job, hub, target.store, Meter(total_bytes(files), on_progress).add)
 
 
 def _not_yet_in(stored: StoredSet, files: Sequence[HubFile]) -> list[HubFile]:
@@ -187,7 +195,7 @@ def _not_yet_in(stored: StoredSet, files: Sequence[HubFile]) -> list[HubFile]:
         key = stored.prefix + file.name
         return key in present and stored.store.holds(key, file)
 
-    kept, missing = _split(files, is_kept)
+    kept, missing = split_by(is_kept, files)
     if kept:
         logger.info("Kept %s from an earlier run.", _describe(kept))
     return missing
@@ -210,21 +218,6 @@ def _find_twins(stored: StoredSet, files: Sequence[HubFile]) -> dict[str, str]:
     return {hash: key for keys in in_parallel(keys_in, others) for hash, key in keys.items()}
 
 
-def _split(
-    files: Sequence[HubFile], test: Callable[[HubFile], bool]
-) -> tuple[list[HubFile], list[HubFile]]:
-    """The files that pass a slow test, and those that do not."""
-    results = list(zip(files, in_parallel(test, files), strict=True))
-    return [file for file, ok in results if ok], [file for file, ok in results if not ok]
-
-
-def _described(path: Path, folder: Path) -> HubFile:
-    with path.open("rb") as content:
-        digest = hashlib.file_digest(content, "sha256").hexdigest()
-    name = path.relative_to(folder).as_posix()
-    return HubFile(name=name, size=path.stat().st_size, algorithm="sha256", hash=digest)
-
-
 def _staged(stored: StoredSet, manifest: Manifest, from_hub: int = 0, copied: int = 0) -> Staged:
     return Staged(
         uri=stored.uri,
@@ -236,9 +229,5 @@ def _staged(stored: StoredSet, manifest: Manifest, from_hub: int = 0, copied: in
     )
 
 
-def _size(files: Sequence[HubFile]) -> int:
-    return sum(file.size for file in files)
-
-
 def _describe(files: Sequence[HubFile]) -> str:
-    return format_files(len(files), _size(files))
+    return format_files(len(files), total_bytes(files))

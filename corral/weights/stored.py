@@ -1,7 +1,5 @@
 """One set of weights in a store: finding, checking, fetching and deleting it."""
 
-import json
-import logging
 import re
 import secrets
 from datetime import datetime
@@ -11,26 +9,22 @@ from pathlib import Path
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, RefusedError, TransientError
 from corral.basics.home import home
-from corral.basics.progress import MIB, format_bytes
 from corral.spec.plan import Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.storage import StoreSettings
-from corral.spec.weight_sets import MANIFEST_NAME, HubFile, Manifest, is_safe_name
+from corral.spec.weight_sets import DIGEST, MANIFEST_NAME, HubFile, Manifest, is_safe_name
+from corral.weights.fetching import fetch_set, no_weights_at
 from corral.weights.stores.store import Store, folder_of, open_store
-from corral.weights.transfer import source_in, transfer
 
 STANDALONE = "standalone"
 """Stands for the installation in the sets that `corral stage` makes on its own."""
 
 _INSTALLATION = re.compile(r"[\w-]{1,64}", re.ASCII)
-_DIGEST = re.compile(r"[0-9a-f]{64}")
-
-logger = logging.getLogger(__name__)
 
 
 class StoredSet:
     def __init__(self, settings: StoreSettings, installation: str, digest: str) -> None:
-        if not _DIGEST.fullmatch(digest):
+        if not DIGEST.fullmatch(digest):
             raise RefusedError(f"{digest!r} is not a digest.", "Give 64 hexadecimal digits.")
         self.settings = settings
         self.installation = installation
@@ -76,12 +70,12 @@ class StoredSet:
     def manifest(self) -> Manifest | None:
         """None unless the set has been published."""
         content = self.store.read(self.prefix + MANIFEST_NAME)
-        return None if content is None else self._parse(content)
+        where = self.uri + MANIFEST_NAME
+        return None if content is None else Manifest.parse(content, where, self.digest)
 
     def publish(self, manifest: Manifest) -> None:
-        content = manifest.model_dump_json(indent=1).encode()
         try:
-            self.store.put(self.prefix + MANIFEST_NAME, memoryview(content))
+            self.store.put(self.prefix + MANIFEST_NAME, manifest.content)
         except TransientError:
             # Whoever publishes first aborts the other uploads to the set, this one among them.
             if (published := self.manifest()) is None or published.files != manifest.files:
@@ -95,33 +89,21 @@ class StoredSet:
 
     def verify(self, manifest: Manifest, *, full: bool = False) -> dict[str, str]:
         """What is wrong with each file that is wrong. `full` reads and hashes every byte."""
-        sizes = {entry.key: entry.size for entry in self.store.entries(self.prefix)}
-        problems = {}
-        for file in manifest.files:
-            size = sizes.get(self.prefix + file.name)
-            if size is None:
-                problems[file.name] = "missing"
-            elif size != file.size:
-                problems[file.name] = f"{size:,} bytes instead of {file.size:,}"
-            elif full and self._hash(file) != file.hash:
+        entries = self.store.entries(self.prefix)
+        sizes = {entry.key.removeprefix(self.prefix): entry.size for entry in entries}
+        problems = manifest.problems_given(sizes)
+        for file in manifest.files if full else ():
+            if file.name not in problems and self._hash(file) != file.hash:
                 problems[file.name] = "content does not match its hash"
         return problems
 
     def fetch(self, deadline: Deadline) -> None:
         """Make the set readable at `local_path`."""
-        if (manifest := self.manifest()) is None:
-            raise PermanentError(f"There are no weights at {self.uri}.", "Submit the model again.")
-        cached = self if self._folder else self.cached()
-        if cached is self or (cached.manifest() == manifest and not cached.verify(manifest)):
-            return
-        files = [f for f in manifest.files if not cached.store.holds(self.prefix + f.name, f)]
-        size = sum(file.size for file in files)
-        logger.info("Fetching %s from %s into the model cache.", format_bytes(size), self.uri)
-        cached.store.prepare(size)
-        source = source_in(open_store(self.settings, deadline), self.prefix)
-        transfer(files, source, cached.store, self.prefix, self.settings.buffer_mib, deadline)
-        cached.publish(manifest)
-        cached.store.abort_unfinished(self.prefix)
+        if not self._folder:
+            source = self.settings.model_copy(update={"url": self.uri})
+            fetch_set(source, self.local_path, deadline)
+        elif self.manifest() is None:
+            raise no_weights_at(self.uri)
 
     def delete(self, deadline: Deadline) -> int:
         """Returns the number of objects. The caller makes sure that nothing uses the set."""
@@ -140,25 +122,9 @@ class StoredSet:
         return StoredSet(self._cache, self.installation, self.digest)
 
     def _hash(self, file: HubFile) -> str:
-        hasher, buffer = file.hasher(), memoryview(bytearray(min(file.size, 64 * MIB)))
-        for start in range(0, file.size, 64 * MIB):
-            chunk = buffer[: file.size - start]
-            self.store.read_into(self.prefix + file.name, chunk, start)
-            hasher.update(chunk)
+        hasher, key = file.hasher(), self.prefix + file.name
+        self.store.stream(key, range(file.size), lambda _, chunk: hasher.update(chunk))
         return hasher.hexdigest()
-
-    def _parse(self, content: bytes) -> Manifest:
-        where = self.uri + MANIFEST_NAME
-        try:
-            document = json.loads(content)
-            if document["version"] > 1:
-                raise PermanentError(f"A newer Corral wrote {where}.", "Upgrade Corral.")
-            manifest = Manifest.read(document)
-            if manifest.digest == self.digest and all(is_safe_name(f.name) for f in manifest.files):
-                return manifest
-        except (KeyError, TypeError, ValueError, RecursionError):
-            pass
-        raise PermanentError(f"{where} is damaged.", "Delete that file, and stage the set again.")
 
 
 def stored_digests(settings: StoreSettings, installation: str) -> dict[str, datetime]:
@@ -183,4 +149,4 @@ def sets_prefix(installation: str) -> str:
 def digest_in(key: str) -> str | None:
     """The set that a key belongs to. None for something that Corral did not put there."""
     parts = key.split("/")
-    return parts[2] if len(parts) > 3 and _DIGEST.fullmatch(parts[2]) else None
+    return parts[2] if len(parts) > 3 and DIGEST.fullmatch(parts[2]) else None

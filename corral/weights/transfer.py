@@ -1,17 +1,20 @@
 """Moving files from a source to a store in one stream, checking each against its hash.
 
-A fixed pool of buffers is the memory budget. The calling thread hands them out in file order;
-readers fill them, one thread hashes them in order, and writers empty them. Threads that both
-read and write would fall into step and leave each link idle half of the time.
+A fixed pool of buffers is the memory budget. The calling thread hands them out to a few files at
+a time, so that files are finished one after another and can be fetched meanwhile. Readers fill the
+buffers, a thread for each of those files hashes them in order, and writers empty them. Threads
+that both read and write would fall into step and leave each link idle half of the time.
 """
 
 import hashlib
 import logging
 import mmap
 import threading
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from queue import SimpleQueue
 from typing import Protocol, TypeVar
 
@@ -25,6 +28,7 @@ from corral.weights.stores.store import Store, Upload
 PART_BYTES = 8 * MIB
 MAX_PARTS = 10_000
 MAX_THREADS_EACH_WAY = 64
+BUFFERS_A_FILE = 16  # With more files in flight, more are left to fetch when the upload ends.
 PASSES = 3
 GRACE_SECONDS = 2
 _NO_DEADLINE = Deadline()
@@ -51,7 +55,10 @@ class StoredReader:
     in_order: bool = False
 
     def read_into(self, buffer: memoryview, start: int) -> None:
-        self.store.read_into(self.key, buffer, start)
+        def keep(at: int, chunk: memoryview) -> None:
+            buffer[at - start : at - start + len(chunk)] = chunk
+
+        self.store.stream(self.key, range(start, start + len(buffer)), keep)
 
 
 def source_in(store: Store, prefix: str) -> Source:
@@ -72,9 +79,20 @@ def transfer(
     on_bytes: Callable[[int], None] = lambda count: None,
 ) -> None:
     """Store every file under `prefix`. On failure, finished files stay and no upload is left."""
+
+    def one_pass(files: Sequence[HubFile]) -> list[HubFile]:
+        return _Pass(files, store, prefix, buffer_mib, deadline, on_bytes).run(source)
+
+    until_intact(files, one_pass)
+
+
+def until_intact(
+    files: Sequence[HubFile], one_pass: Callable[[Sequence[HubFile]], list[HubFile]]
+) -> None:
+    """A pass returns the files that arrived damaged, which the next one reads again."""
     for _ in range(PASSES):
         if files:
-            files = _Pass(files, store, prefix, buffer_mib, deadline, on_bytes).run(source)
+            files = one_pass(files)
         for file in files:
             logger.warning("%s arrived damaged, and was discarded.", file.name)
     if files:
@@ -141,13 +159,21 @@ class _Pass:
         threads = min(buffers // 2, parts, MAX_THREADS_EACH_WAY)
         self._readers = Pool(threads, self._errors)
         self._writers = Pool(threads, self._errors)
-        self._hasher = Pool(1, self._errors)
+        at_once = min(max(1, buffers // BUFFERS_A_FILE), len(self.files), MAX_THREADS_EACH_WAY)
+        self._hashers = [Pool(1, self._errors) for _ in range(at_once)]
 
     def run(self, source: Source) -> list[HubFile]:
         """The files that arrived damaged."""
+        waiting = deque(sorted(self.files, key=lambda f: (f.size > self._part_bytes, f.name)))
+
+        def lane(hasher: Pool) -> Iterator[None]:
+            while waiting:
+                file = waiting.popleft()
+                yield from self._schedule(file, source(file), hasher)
+
         try:
-            for file in sorted(self.files, key=lambda file: file.size):
-                self._schedule(file, source(file))
+            for _ in zip_longest(*map(lane, self._hashers)):  # The lanes take turns.
+                pass
             finished = [self._take(self._finished) for _ in self.files]
         except BaseException as error:
             self._errors.append(error)
@@ -159,18 +185,20 @@ class _Pass:
     def _starts(self, file: HubFile) -> range:
         return range(0, max(file.size, 1), self._part_bytes)
 
-    def _schedule(self, file: HubFile, reader: Reader) -> None:
+    def _schedule(self, file: HubFile, reader: Reader, hasher: Pool) -> Iterator[None]:
+        """Yields after each part."""
         starts = self._starts(file)
         upload = self.store.begin(self.prefix + file.name, file) if len(starts) > 1 else None
         moving = _File(file, reader, upload, parts_left=len(starts))
         self._unfinished.add(moving)
-        hasher, previous = file.hasher(), None
+        digest, previous = file.hasher(), None
         for number, start in enumerate(starts, 1):
             buffer = self._take(self._free)
             part = _Part(moving, number, start, buffer, buffer[: file.size - start])
             self._readers.submit(self._read, part, previous)
-            self._hasher.submit(self._hash, part, hasher)
+            hasher.submit(self._hash, part, digest)
             previous = part
+            yield
 
     def _take(self, queue: SimpleQueue[Item]) -> Item:
         return self._writers.take(queue, self.deadline, "the weights to be copied")
@@ -188,11 +216,11 @@ class _Pass:
             if self._errors:
                 raise self._errors[0]
 
-    def _hash(self, part: _Part, hasher: "hashlib._Hash") -> None:
+    def _hash(self, part: _Part, digest: "hashlib._Hash") -> None:
         self._wait_until_read(part)
-        hasher.update(part.data)
+        digest.update(part.data)
         if part.start + len(part.data) == part.of.file.size:
-            part.of.intact = hasher.hexdigest() == part.of.file.hash
+            part.of.intact = digest.hexdigest() == part.of.file.hash
         self._release(part)
 
     def _write(self, part: _Part) -> None:
@@ -240,8 +268,8 @@ class _Pass:
             moving.taken_over = True
 
     def _clean_up(self) -> None:
-        self._readers.close()
-        self._hasher.close()
+        for pool in (self._readers, *self._hashers):
+            pool.close()
         self._writers.close(GRACE_SECONDS)  # A part in flight during the abort could outlive it.
         with suppress(CorralError):  # The first cause matters, and deletion aborts uploads too.
             for moving in list(self._unfinished):

@@ -50,13 +50,13 @@ def document_in(line: str) -> dict[str, Any] | None:
     _, brace, rest = line.partition("{")
     with suppress(ValueError, RecursionError):
         document: dict[str, Any] = json.loads(brace + rest)
-        if "error" in document or "bytes_from_hub" in document:
+        if "error" in document or "bytes_total" in document:
             return document
     return None
 
 
 def failure_in(lines: Sequence[str]) -> CorralError | None:
-    """The uploader's own error, from its merged output."""
+    """The own error of `stage` or `fetch`, from its merged output."""
     for line in reversed(lines):
         with suppress(KeyError, ValueError):
             return Failure.read((document_in(line) or {})["error"]).to_error()

@@ -10,8 +10,8 @@ _COMMANDS = {
     "Deploy and retire": "deploy:deploy deploy:resubmit retire:deactivate deploy:redeploy "
     "retire:teardown",
     "Look and talk": "records:list_ records:show records:logs chat:chat records:export chat:prompt",
-    "Weights and checks": "checks:calibrate check:check check:render stage:stage checks:stress "
-    "checks:verify",
+    "Weights and checks": "checks:calibrate check:check fetch:fetch check:render stage:stage "
+    "checks:stress checks:verify",
     "Battles and ratings": "leaderboard:auto_deactivate battles:battle battles:battles "
     "leaderboard:compare leaderboard:leaderboard",
     "Operate": "up:up up:worker up:api configure:configure configure:doctor reconcile:reconcile",

@@ -1,6 +1,8 @@
 """Commands that run until they are stopped."""
 
 import os
+import signal
+import threading
 from typing import Annotated
 
 from cyclopts import Parameter, validators
@@ -73,14 +75,24 @@ def up(
 
 
 def worker(*, registry: Registry) -> None:
-    """Register the deployments with the server at PREFECT_API_URL, and run their flows."""
+    """Register the deployments with the server at PREFECT_API_URL, and run their flows.
+
+    SIGTERM puts the runs in progress back in the queue, for the next worker. Ctrl-C fails them.
+    """
     _connect_to_existing()
     from corral_app.hosting.deployments import register
     from corral_app.hosting.services import supervise
     from corral_app.hosting.worker import start_worker
 
+    terminated = threading.Event()
+
+    def on_sigterm(*_: object) -> None:
+        terminated.set()
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, on_sigterm)
     register(registry)
-    process = start_worker(registry, None)
+    process = start_worker(registry, None, will_restart=terminated.is_set)
     supervise({"worker": lambda: process.poll() is None}, "See its last lines, above.")
 
 

@@ -30,6 +30,11 @@ _QUIET = {
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
 }
+# The schedules alone make 800 runs a day. The registry keeps each submission's record and log.
+_PRUNING = {
+    "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
+    "PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD": str(30 * 86400),
+}
 
 
 def known_url() -> str | None:
@@ -133,7 +138,7 @@ def _host(listener: socket.socket, *, with_ui: bool) -> subprocess.Popen[bytes]:
         with listener:
             server = subprocess.Popen(
                 [*_HOST, str(listener.fileno()), mode],
-                env=os.environ | _server_settings(url),
+                env={**_PRUNING, **os.environ, **_server_settings(url)},
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,

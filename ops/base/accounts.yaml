@@ -11,7 +11,9 @@ metadata:
   name: corral-uploader
 automountServiceAccountToken: false
 ---
-# Model servers. KServe gives its storage initializer the secrets that are listed here.
+# Model servers. With workload identity, let this account read the bucket.
+# KServe looks at the listed Secret only for a service with STORAGE_URI, such as one from an
+# operator's own template. For Corral's services it need not exist.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -9,14 +9,15 @@ rules:
   - apiGroups: [serving.kserve.io]
     resources: [inferenceservices]
     verbs: [create, get, list, delete]
-  # Delete is for an uploader whose Job someone removed without its pod.
+  # Create is for Preflight's dry runs, and grants no more than creating a Job does. Delete is for
+  # an uploader whose Job someone removed without its pod.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, delete]
+    verbs: [create, list, delete]
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
-  # Only events say why a Job has no pod.
+  # Only events say why a Job has no pod, or a pod no volume.
   - apiGroups: [""]
     resources: [events]
     verbs: [list]

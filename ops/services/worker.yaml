@@ -11,7 +11,7 @@ spec:
       labels: {app.kubernetes.io/name: corral-worker}
     spec:
       serviceAccountName: corral
-      # Time for the runs that it interrupts to clean up. Reconcile repairs the rest.
+      # Time to hand its runs back to Prefect, for the next worker to take up.
       terminationGracePeriodSeconds: 120
       containers:
         - name: corral

@@ -1,4 +1,4 @@
-"""Prefect's side of `reconcile`: reading flow runs, and ending those that have no process."""
+"""Reading flow runs, and ending or queueing again those that have no process."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -6,11 +6,12 @@ from itertools import count
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.filters import FlowRunFilter
-from prefect.client.schemas.objects import FlowRun, StateType
+from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
+from prefect.client.schemas.objects import FlowRun, State, StateType
+from prefect.client.schemas.responses import SetStateStatus
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.exceptions import ObjectNotFound
-from prefect.states import Crashed
+from prefect.states import AwaitingRetry, Cancelled, Crashed
 
 from blocks.server import prefect_client
 from corral.recovery.facts import Phase, Run
@@ -18,6 +19,7 @@ from corral.registry.schema import now
 from tasks.runtime.launch import INSTALLATION_TAG
 
 POOL = "corral"
+_RESTARTED = "Its worker was restarted."
 _PAGE = 200  # The most that the server gives.
 _PHASES: dict[StateType | None, Phase] = {
     StateType.SCHEDULED: "queued",
@@ -50,6 +52,21 @@ def crash_run(run_id: str, reason: str) -> bool:
             return False
         client.set_flow_run_state(run_id, Crashed(message=reason), force=True)
     return True
+
+
+def requeue_run(run_id: str) -> bool:
+    """For a run whose process was killed. False if it had ended, or was being cancelled."""
+    with prefect_client() as client:
+        state_type = client.read_flow_run(UUID(run_id)).state_type
+        unended = {"state": {"type": {"any_": list(_PHASES)}}, "flow_run_id": {"any_": [run_id]}}
+        for task in client.read_task_runs(task_run_filter=TaskRunFilter.model_validate(unended)):
+            client.set_task_run_state(task.id, Crashed(message=_RESTARTED), force=True)
+        if state_type is StateType.CANCELLING:
+            client.set_flow_run_state(run_id, Cancelled(), force=True)
+        if state_type not in (StateType.PENDING, StateType.RUNNING):
+            return False
+        again: State[None] = AwaitingRetry(message=_RESTARTED)
+        return client.set_flow_run_state(run_id, again).status is SetStateStatus.ACCEPT
 
 
 def _unended(client: SyncPrefectClient) -> Iterator[FlowRun]:

@@ -81,7 +81,7 @@ def stage(
                 retries=retries,
                 retry_delay_seconds=[policy.retry_delay_seconds * 2**n for n in range(retries)],
                 retry_condition_fn=_should_retry,
-                timeout_seconds=seconds + GRACE_SECONDS,
+                timeout_seconds=None if run.deadline.held_until else seconds + GRACE_SECONDS,
                 cache_policy=NO_CACHE,
                 persist_result=False,
             )(try_once)

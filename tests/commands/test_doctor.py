@@ -6,6 +6,7 @@ import pytest
 
 from corral.doctor import examine
 from corral.spec.settings.cluster import ClusterSettings
+from tests.kubernetes_cluster import template_without_fetch
 from tests.programs import free_port
 from tests.standins.web import Server
 
@@ -30,12 +31,14 @@ def test_a_cluster_set_up_as_documented_passes_and_is_left_unchanged(kube, hub, 
 def test_the_printed_commands_mend_the_secrets(kube, hub, corral, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", hub.token)
     kube.admin.patch("secrets", "corral-store-reader", {"metadata": {"annotations": None}})
-    printed = corral("doctor", "--cluster", kube.file(), status=1).stdout
+    assert faults_of(kube.settings()).keys() == {"Hub token"}  # `fetch` needs no annotations.
+    own = {"service_template": template_without_fetch()}
+    printed = corral("doctor", "--cluster", kube.file(kserve=own), status=1).stdout
     fixes = [line.partition("Fix: kubectl")[2] for line in printed.splitlines() if "Fix:" in line]
     assert len(fixes) == 2
     for fix in fixes:
         kube.control_plane.kubectl(*shlex.split(fix))
-    assert faults_of(kube.settings()) == {}
+    assert faults_of(kube.settings(kserve=own)) == {}
 
 
 @pytest.mark.slow
@@ -63,6 +66,10 @@ def test_gpu_nodes_that_would_take_no_pod_are_explained(kube, hub):
         kube.admin.patch("nodes", "nvidia", {"spec": {"taints": taints}})
         assert "taint reserved" in fault()
         assert faults_of(kube.settings(kserve={"tolerations": ["reserved"]})) == {}
+        driver = "nvidia.com/cuda.driver-version.major"
+        kube.admin.patch("nodes", "nvidia", {"metadata": {"labels": {driver: "570"}}})
+        assert "has driver 570" in fault(kserve={"tolerations": ["reserved"]})
+        kube.admin.patch("nodes", "nvidia", {"metadata": {"labels": {driver: None}}})
         no_plugin = {"status": {"allocatable": {"nvidia.com/gpu": "0"}}}
         kube.admin.patch("nodes", "nvidia/status", no_plugin)
         assert "No ready node offers nvidia.com/gpu" in fault()

@@ -3,9 +3,11 @@
 import os
 import re
 import socket
+import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from uuid import UUID
 
@@ -40,7 +42,9 @@ def rig(tmp_path_factory):
 @pytest.fixture(scope="module")
 def up(rig, hub):
     """Before it starts, a one-shot command has deployed a model in the same CORRAL_HOME."""
-    up = Up(rig.home, {"HF_ENDPOINT": hub.url})
+    up = Up(
+        rig.home, {"HF_ENDPOINT": hub.url, "PREFECT_SERVER_SERVICES_DB_VACUUM_LOOP_SECONDS": "5"}
+    )
     command = [*CORRAL, "deploy", TINY, "--cluster", rig.cluster_file()]
     up.one_shot = subprocess.run(command, env=up.environment, capture_output=True, text=True)
     assert up.one_shot.returncode == 0, up.one_shot.stderr
@@ -230,6 +234,26 @@ def test_cancelling_cleans_up_on_a_queue_that_nothing_else_can_fill(up, rig, cha
     queues = up.post("/work_pools/corral/queues/filter", {})
     limits = {queue["name"]: queue["concurrency_limit"] for queue in queues}
     assert (limits["cleanup"], limits["deploys"], limits["evaluations"]) == (None, 8, 4)
+
+
+def test_old_runs_are_pruned(up):
+    flow = up.post("/flows/", {"name": "by-hand"})["id"]
+    runs = {}
+    for days in (31, 29):
+        at = (datetime.now(UTC) - timedelta(days=days)).isoformat()
+        runs[days] = up.post("/flow_runs/", {"flow_id": flow})["id"]
+        with (
+            closing(sqlite3.connect(up.folder / "prefect" / "prefect.db", timeout=60)) as database,
+            database,
+        ):
+            ended = "UPDATE flow_run SET state_type = 'COMPLETED', end_time = ? WHERE id = ?"
+            database.execute(ended, [at[:26].replace("T", " "), runs[days]])
+
+    def left():
+        return [run["id"] for run in up.find("flow_runs", flows={"id": {"any_": [flow]}})]
+
+    wait_until(lambda: runs[31] not in left())
+    assert left() == [runs[29]]
 
 
 def test_a_second_up_is_refused(up, corral):

@@ -31,6 +31,9 @@ spec:
                     nodeSelector: *anything
                     securityContext: *anything
                     containers: &list {type: array, items: *anything}
+                    initContainers: *list
+                    deploymentStrategy: *anything
+                    terminationGracePeriodSeconds: {type: integer}
                     imagePullSecrets: *list
                     tolerations: *list
                     volumes: *list

@@ -34,12 +34,24 @@ def assert_nothing_is_left(rig):
     assert (rig.bucket.keys(), rig.bucket.unfinished_uploads()) == ([], [])
 
 
-def test_the_real_model_is_deployed_and_torn_down(kube, rig, prefect, corral, tmp_path):
+@pytest.mark.parametrize(
+    ("vendor", "early"),
+    [
+        ("nvidia", True),
+        pytest.param("nvidia", False, marks=pytest.mark.chaos),
+        pytest.param("amd", True, marks=pytest.mark.chaos),
+        pytest.param("amd", False, marks=pytest.mark.chaos),
+    ],
+)
+def test_the_real_model_is_deployed_and_torn_down(
+    kube, rig, prefect, corral, tmp_path, vendor, early
+):
     kube.run_as_vllm(*VLLM, "--generate")
     submission = tmp_path / "submission.json"
     short = {"max_input_tokens": 256, "max_output_tokens": 12, "stopping_words": ["<|im_end|>"]}
     submission.write_text(json.dumps({"model_repo": REAL, "generation_params": short}))
-    cluster = rig.cluster_file(kserve={"weights_loading": "initializer"}, policy=ON_A_CPU)
+    kserve = {"weights_loading": "fetch", "start_early": early}
+    cluster = rig.cluster_file(gpu={"vendor": vendor}, kserve=kserve, policy=ON_A_CPU)
 
     deployed = corral("deploy", submission, "--cluster", cluster)
 
@@ -47,9 +59,12 @@ def test_the_real_model_is_deployed_and_torn_down(kube, rig, prefect, corral, tm
     assert (record.status, record.model_num_parameters) == ("deployed", 134_515_008)
     assert record.stress.requests == 3
     assert 0 <= record.family_friendly_score <= 1
-    assert skipped_in(record) == [("VLLMUploaderAMD", "not amd cluster")]
+    idle = "VLLMUploader" if vendor == "amd" else "VLLMUploaderAMD"
+    assert [name for name, _ in skipped_in(record)] == [idle]
+    assert ("starts during the upload" in deployed.stderr) == early
+    assert "fetch: Fetched " in deployed.stderr
     assert f"{record.submission_id.replace('_', '-')}-uploader: " in deployed.stderr
-    assert [pod.spec["nodeName"] for pod in kube.node.running()] == ["nvidia"]
+    assert [pod.spec["nodeName"] for pod in kube.node.running()] == [vendor]
     assert kube.admin.list("jobs") == []
 
     assert rig.run("teardown", record.submission_id)["status"] == "torndown"
@@ -60,7 +75,8 @@ def test_an_amd_cluster_serves_the_checkpoint_that_is_meant_for_it(kube, rig):
     rig.hub.publish("acme/for-nvidia", repository())
     parameters = rig.plan(TINY).checkpoint.num_parameters
     assert parameters != rig.plan("acme/for-nvidia").checkpoint.num_parameters
-    rig.changes = {"gpu": {"vendor": "amd"}, "kserve": {"weights_loading": "initializer"}}
+    kserve = {"weights_loading": "initializer", "start_early": False}
+    rig.changes = {"gpu": {"vendor": "amd"}, "kserve": kserve}
 
     record = rig.deploy_here({"model_repo": "acme/for-nvidia", "amd_model_repo": TINY})
 

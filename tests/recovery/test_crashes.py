@@ -1,5 +1,7 @@
 """SIGKILL in every stage, on both back ends. One `reconcile` must put everything right."""
 
+import signal
+
 import pytest
 
 from tests.programs import wait_until
@@ -63,6 +65,49 @@ def test_a_killed_deploy_fails_with_its_cause_and_leaves_nothing(
     assert rig.leftovers() == []
     assert_no_run_is_left_running(rig, prefect_server)
     assert rig.reconcile() == []
+
+
+@pytest.mark.chaos
+@pytest.mark.parametrize(
+    ("stage", "moment"),
+    [
+        ("VLLMUploader", "works"),
+        ("VLLMUploader", "ends"),
+        ("VLLMTemplater", "ends"),
+        ("VLLMDeployer", "begins"),
+        ("VLLMDeployer", "ends"),
+    ],
+)
+def test_a_deploy_killed_while_its_server_starts_early_leaves_nothing(kube, rig, stage, moment):
+    rig.changes = {"kserve": {"weights_loading": "fetch"}}
+    if moment == "works":
+        released, deploy = kube.hold_upload(rig.hub), rig.start_deploy()
+        wait_until(lambda: kube.has_fetched("config.json"))
+        deploy.kill()
+        released.set()
+    else:
+        kill_deploy(rig, stage, moment)
+
+    assert rig.reconcile() == [("fail", "done"), ("crash_run", "done")]
+
+    record = rig.only_record()
+    crashed = [each.name for each in record.stages if each.state == "Crashed"]
+    assert stage in crashed
+    assert (record.status, record.error.stage) == ("failed", crashed[0])
+    assert rig.leftovers() == []
+    assert rig.reconcile() == []
+
+
+@pytest.mark.chaos
+def test_a_killed_fetch_resumes_and_the_deploy_goes_on(kube, rig):
+    rig.changes = {"kserve": {"weights_loading": "fetch"}}
+    released, deploy = kube.hold_upload(rig.hub), rig.start_deploy()
+    wait_until(lambda: kube.has_fetched("config.json"))
+    kube.running("fetch")[0].signal(signal.SIGKILL)
+    released.set()
+
+    assert deploy.finish()["status"] == "deployed"
+    assert "fetch: Kept " in deploy.stderr
 
 
 @matrix(

@@ -1,5 +1,7 @@
 """A stand-in for the Hugging Face Hub, with its signed links on a second server.
 
+A link is bound to the Range that it was resolved with, if any.
+
 `hub.faults.add(kind, on=pattern)` spoils requests. The pattern is searched in lines such as
 `api /api/models/...`, `resolve <name>` and `file <name> <first byte>`. A kind is a status (with
 `headers=`), or for a file: reset, silence, flip, ignore-range, gzip, or call (with `action=`).
@@ -13,7 +15,7 @@ import threading
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import parse_qs, quote, unquote, urlsplit
+from urllib.parse import parse_qs, parse_qsl, quote, unquote, urlencode, urlsplit
 
 from tests.standins.web import Faults, Server
 
@@ -60,7 +62,7 @@ class StandInHub:
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._hub, self._file_server = Server(self._handle), Server(self._handle_signed)
-        self.url = self._hub.url
+        self.url, self.file_server_url = self._hub.url, self._file_server.url
 
     @property
     def bytes_served(self):
@@ -133,19 +135,25 @@ class StandInHub:
             self.resolves[name] += 1
         if not _is_large(name, body):
             return self._send_file(request, name, body)
-        path = f"/{repo}/{commit}/{quote(name, safe='')}?Signature={self._signature}"
+        signed = urlencode({"Signature": self._signature, "Range": request.headers["Range"] or ""})
+        path = f"/{repo}/{commit}/{quote(name, safe='')}?{signed}"
         return request.answer(302, headers={"Location": self._file_server.url + path})
 
     def _handle_signed(self, request):
         if token := request.headers["Authorization"]:
             self.tokens_at_file_server.append(token)
         url = urlsplit(request.path)
-        if url.query != f"Signature={self._signature}":
+        signed = dict(parse_qsl(url.query))
+        if signed["Signature"] != str(self._signature):
             return request.answer(403)
+        if signed.get("Range") not in (None, request.headers["Range"]):
+            return request.answer(403, b"Auth failed: invalid range")
         repo, commit, name = map(unquote, url.path[1:].rsplit("/", 2))
         return self._send_file(request, name, self._repositories[repo].files[commit][name])
 
     def _send_file(self, request, name, body):
+        if request.command == "HEAD":
+            return request.start(200, len(body))
         span = re.fullmatch(r"bytes=(\d+)-(\d+)", request.headers["Range"] or "")
         fault = self.faults.take(f"file {name} {span[1] if span else 0}")
         kind = fault and fault.kind

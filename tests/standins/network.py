@@ -16,6 +16,8 @@ class Network:
     def __init__(self, tunnel):
         self.routes = {}
         """From `address:port`, or an ingress's host name, to a port on loopback."""
+        self.published = set()
+        """The host names that the ingress knows."""
         self._servers = []
         tunnel.unlink(missing_ok=True)
         self._listen(socketserver.ThreadingUnixStreamServer, str(tunnel), self._tunnel)
@@ -38,7 +40,8 @@ class Network:
 
     def _ingress(self, client):
         host = re.search(rb"(?im)^host: (\S+)", client.recv(4096, socket.MSG_PEEK))
-        self._join(client, host[1].decode() if host else "")
+        if host and host[1].decode() in self.published:
+            self._join(client, host[1].decode())
 
     def _join(self, client, address):
         if not (port := self.routes.get(address)):

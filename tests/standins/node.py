@@ -91,6 +91,7 @@ class Pod:
 
     def __init__(self, node, manifest):
         self.node, self.spec, self.name = node, manifest["spec"], manifest["metadata"]["name"]
+        self.uid = manifest["metadata"]["uid"]
         self.address, self.port = next(_addresses), free_port()
         self.process = None
         self.logs = defaultdict(list)
@@ -118,6 +119,11 @@ class Pod:
                 self._ended(status)
         self._report()
 
+    @property
+    def container(self):
+        """The name of the one whose turn it is."""
+        return self._containers[self._step]["name"]
+
     def terminate(self):
         """True once its process is gone."""
         if self.process and self.process.poll() is None:
@@ -132,6 +138,8 @@ class Pod:
             os.killpg(self.process.pid, number)
 
     def _start(self, container, status):
+        if not self._mount_config_maps():
+            return
         image = self.node.images.get(container["image"])
         if image is None:
             message = f'failed to pull image "{container["image"]}": not found'
@@ -163,6 +171,34 @@ class Pod:
         status.update(state={"running": {}}, restartCount=len(runs) - 1)
         if container is self._containers[-1]:
             self._phase = "Running"
+
+    def _mount_config_maps(self):
+        """A volume that cannot be mounted holds up every container, and only an event says so."""
+        for volume in self.spec.get("volumes", []):
+            if not (source := volume.get("configMap")):
+                continue
+            if not (found := self.node.admin.get("configmaps", source["name"])):
+                self._warn(
+                    "FailedMount",
+                    f'MountVolume.SetUp failed for volume "{volume["name"]}" : '
+                    f'configmap "{source["name"]}" not found',
+                )
+                return False
+            for item in source["items"]:
+                (self._folder_of(volume) / item["path"]).write_text(found["data"][item["key"]])
+        return True
+
+    def _warn(self, reason, message):
+        if not self.node.admin.get("events", self.name):
+            about = {"kind": "Pod", "namespace": self.node.admin.namespace, "uid": self.uid}
+            event = {"type": "Warning", "reason": reason, "message": message}
+            named = {"metadata": {"name": self.name}, "involvedObject": about | {"name": self.name}}
+            self.node.admin.create("events", event | named)
+
+    def _folder_of(self, volume):
+        folder = self.node.folder / self.address / volume["name"]
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
     def _watch(self, container, status):
         limit = container.get("resources", {}).get("limits", {}).get("memory")
@@ -212,6 +248,9 @@ class Pod:
             if "valueFrom" not in variable:
                 environment[variable["name"]] = _expand(variable.get("value", ""), environment)
                 continue
+            if variable["valueFrom"].get("fieldRef", {}).get("fieldPath") == "metadata.namespace":
+                environment[variable["name"]] = self.node.admin.namespace
+                continue
             reference = variable["valueFrom"]["secretKeyRef"]
             secret = self.node.admin.get("secrets", reference["name"]) or {}
             if value := secret.get("data", {}).get(reference["key"]):
@@ -223,9 +262,7 @@ class Pod:
     def _localize(self, word, container):
         for mount in container.get("volumeMounts", []):
             if f"{word}/".startswith(f"{mount['mountPath']}/"):
-                folder = self.node.folder / self.address / mount["name"]
-                folder.mkdir(parents=True, exist_ok=True)
-                return f"{folder}{word.removeprefix(mount['mountPath'])}"
+                return f"{self._folder_of(mount)}{word.removeprefix(mount['mountPath'])}"
         for port in container.get("ports", []):
             word = word.replace(f"--port={port['containerPort']}", f"--port={self.port}")
         return word.replace("0.0.0.0", "127.0.0.1")

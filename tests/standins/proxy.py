@@ -2,8 +2,8 @@
 
 `proxy.faults.add(kind, on=pattern)` spoils requests. The pattern is searched in lines such as
 `PUT /bucket/key?partNumber=2&uploadId=...`, and a server-side copy starts with `COPY`. A kind is a
-status (with `code=` or `body=`), or: reset, silence, flip, lose-answer, demand-md5, or call (with
-`action=`, which runs before the request is passed on).
+status (with `code=` or `body=`), or: reset, silence, flip, lose-answer, cut-answer, flip-answer,
+demand-md5, or call (with `action=`, which runs before the request is passed on).
 """
 
 import http.client
@@ -15,14 +15,14 @@ from tests.standins.web import Faults, Server
 
 
 class FaultProxy:
-    def __init__(self, upstream_url):
+    def __init__(self, upstream_url, certificate=None):
         self.faults = Faults()
         self.requests = []
         self.bytes_received = 0
         self.last_body = b""
         self._upstream = upstream_url.removeprefix("http://")
         self._closing = threading.Event()
-        self._server = Server(self._handle)
+        self._server = Server(self._handle, certificate)
         self.url = self._server.url
 
     def close(self):
@@ -59,6 +59,12 @@ class FaultProxy:
         if kind == "lose-answer":
             return request.reset()
         headers = {name: value for name, value in answer.getheaders() if name not in _HOP_BY_HOP}
+        if kind == "cut-answer":
+            request.start(answer.status, len(content), headers)
+            request.wfile.write(content[: len(content) // 2])
+            return request.reset()
+        if kind == "flip-answer":
+            content = content[:-1] + bytes([content[-1] ^ 1])
         return request.answer(answer.status, content, headers)
 
     def _forward(self, request, body):

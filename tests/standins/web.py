@@ -2,6 +2,7 @@
 
 import re
 import socket
+import ssl
 import struct
 import sys
 import threading
@@ -34,15 +35,22 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Server(ThreadingHTTPServer):
-    """Calls `handle(request)` for every request, on a free loopback port."""
+    """Calls `handle(request)` for every request, on a free loopback port.
+
+    With `certificate`, which is its file and its key's, it speaks TLS.
+    """
 
     request_queue_size = 256
 
-    def __init__(self, handle):
+    def __init__(self, handle, certificate=None):
         verbs = ("GET", "HEAD", "PUT", "POST", "DELETE")
         methods = {f"do_{verb}": lambda request: handle(request) for verb in verbs}
         super().__init__(("127.0.0.1", 0), type("Handler", (Handler,), methods))
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.server_port}"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*certificate)
+            self.socket = context.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
 
     def handle_error(self, request, address):

@@ -12,6 +12,7 @@ from corral.engines.engine import Request
 from corral.engines.vllm import request_body
 from corral.spec.settings.checks import LOCAL_DEFAULTS
 from corral.spec.settings.replies import GenerationParams
+from tests.kubernetes_cluster import template_without_fetch
 from tests.rig import REAL
 from tests.standins.models import SAYS
 from tests.vllm import environment
@@ -53,9 +54,21 @@ def test_vllm_streams_weights_from_the_store_and_honours_the_clients_requests(ku
 
     assert prompt_tokens("<s>Hi") == prompt_tokens("Hi") == 1 + len("Hi")
 
+    long = {"model": endpoint.model, "prompt": "Hi", "max_tokens": 400, "ignore_eos": True}
+    url = f"{endpoint.url}/v1/completions"
+    with httpx.stream("POST", url, json=long | {"stream": True}, timeout=120) as reply:
+        events = filter(None, reply.iter_lines())
+        next(events)
+        kube.node.running()[0].process.terminate()
+        *_, last, done = events
+    assert json.loads(last.removeprefix("data: "))["choices"][0]["finish_reason"] == "length"
+    assert done == "data: [DONE]"
+
 
 def test_a_real_crash_is_reported_with_its_root_cause(kube, rig):
-    rig.changes = {"kserve": ON_A_CPU | {"weights_loading": "initializer"}}
+    kube.controller.installed_by_helm = True  # `fetch` would not let the damage through.
+    own = {"weights_loading": "initializer", "service_template": template_without_fetch()}
+    rig.changes = {"kserve": ON_A_CPU | own}
     plan = rig.staged_plan()
     damaged = {"Key": f"{rig.weights(plan).prefix}model.safetensors", "Body": b"\xff" * 100}
     kube.bucket.client.put_object(Bucket=kube.bucket.name, **damaged)

@@ -59,6 +59,17 @@ def test_a_429_is_waited_out_for_as_long_as_it_says(hub, to_folder, survives, on
     assert to_folder.clock.now == 217
 
 
+def test_one_link_serves_every_part_of_a_file(hub, to_folder, survives):
+    survives(to_folder)
+
+    assert hub.resolves == {"config.json": 1, "model.safetensors": 1}
+
+
+@pytest.mark.parametrize("status", [405, 501])
+def test_a_mirror_that_refuses_head_is_still_read(hub, to_folder, survives, status):
+    survives(to_folder, hub.faults.add(status, on="resolve model"))
+
+
 def test_an_expired_link_is_resolved_again(hub, to_folder):
     hub.publish(REPO, files := model_files(40 * MIB))
     to_folder.settings = to_folder.settings.model_copy(update={"buffer_mib": 16})

@@ -108,7 +108,7 @@ def test_the_model_cache_is_filled_once_and_cleared_without_touching_the_bucket(
     stored.fetch(Deadline(60))
 
     assert (stored.local_path / "model.safetensors").read_bytes() == noise(9 * 2**20)
-    assert proxy.count("GET .*model.safetensors") == 2  # Its two parts.
+    assert proxy.count("GET .*model.safetensors") == 1
     stored.cached().delete(Deadline(60))
     assert list((home / "cache").iterdir()) == []
     assert stored.verify(stored.manifest()) == {}

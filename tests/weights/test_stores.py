@@ -55,8 +55,14 @@ def test_an_upload_takes_parts_in_any_order_and_is_invisible_until_complete(stor
 
     upload.complete()
 
-    store.read_into("a/file", middle := memoryview(bytearray(9)), 5 * MIB - 4)
-    assert middle == content[5 * MIB - 4 : 5 * MIB + 5]
+    chunks = {}
+    store.stream(
+        "a/file", range(3, 5 * MIB + 5), lambda at, chunk: chunks.update({at: bytes(chunk)})
+    )
+    assert b"".join(chunks.values()) == content[3 : 5 * MIB + 5]
+    assert all(content[at : at + len(chunk)] == chunk for at, chunk in chunks.items())
+    assert store.describe("a/file") == described(content).model_copy(update={"name": "a/file"})
+    assert store.describe("a/other") is None
     assert store.read("a/file") == content
     assert store.holds("a/file", described(content))
     assert store.unfinished("a/") == []
@@ -89,7 +95,7 @@ def test_reading_past_the_end_is_an_error_and_not_stale_bytes(store):
     store.put("a/file", memoryview(b"short"))
 
     with pytest.raises(PermanentError, match="cut short"):
-        store.read_into("a/file", memoryview(bytearray(9)), 0)
+        store.stream("a/file", range(9), lambda *_: None)
 
 
 @pytest.mark.slow

@@ -8,10 +8,13 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from corral.basics.progress import MIB, Progress, percent_in
+from corral.basics.threads import Pool
 from corral.spec.settings.storage import StoreSettings
 from corral.spec.weight_sets import HubFile, is_safe_name
-from corral.weights.transfer import part_bytes_for
+from corral.weights.stores.folder import FolderStore
+from corral.weights.transfer import part_bytes_for, source_in, transfer
 from corral.weights.workers import count_processes, share_out
+from tests.fixtures.staging import noise
 
 
 @given(st.integers(0, 5 * 2**40))
@@ -41,7 +44,8 @@ def test_shares_hold_every_file_once_and_differ_by_at_most_one_file(sizes, proce
     [
         ({}, 100, 2, 1),
         ({}, 100, 4, 2),
-        ({}, 100, 64, 3),
+        ({}, 100, 64, 2),
+        ({"buffer_mib": 192}, 100, 64, 3),
         ({}, 0, 64, 1),
         ({"buffer_mib": 2048}, 100, 16, 8),
         ({"processes": 5}, 0, 1, 5),
@@ -84,3 +88,26 @@ def test_a_folder_is_made_absolute_however_it_is_written(url, tmp_path, monkeypa
     monkeypatch.setenv("HOME", str(tmp_path))
 
     assert StoreSettings(url=url.format(tmp_path)).url == str(tmp_path / "my store")
+
+
+@pytest.mark.parametrize(("buffer_mib", "order"), [(128, "zaaabbbccc"), (256, "zabababccc")])
+def test_files_move_in_order_and_several_at_once_if_the_buffer_allows(
+    tmp_path, monkeypatch, buffer_mib, order
+):
+    content, parts = noise(17 * MIB), []
+    for name in "cab":
+        (tmp_path / name).write_bytes(content)
+    (tmp_path / "z").write_bytes(b"small")
+    submit = Pool.submit
+
+    def note(pool, job, *arguments):
+        if job.__name__ == "_read":
+            parts.append(arguments[0].of.file.name)
+        submit(pool, job, *arguments)
+
+    monkeypatch.setattr(Pool, "submit", note)
+    store, files = FolderStore(tmp_path), [HubFile.at(tmp_path, name) for name in "cabz"]
+    transfer(files, source_in(store, ""), store, "copy/", buffer_mib)
+
+    assert "".join(parts) == order
+    assert all(store.holds(f"copy/{file.name}", file) for file in files)

@@ -30,6 +30,10 @@ _STARTING_SECONDS = 60  # A server that has just started refuses all until it ha
 _DOCTOR = "Run `corral doctor` with this cluster."
 
 
+class ForbiddenError(PermanentError):
+    """Corral's account lacks the right."""
+
+
 @dataclass(frozen=True)
 class Kind:
     name: str
@@ -207,8 +211,8 @@ def _error_for(response: Any, path: str, is_starting: bool) -> Exception:
         return Setback(failure, _ATTEMPTS, min(wait_seconds, _LONGEST_RETRY_AFTER_SECONDS))
     if status == 401:
         return PermanentError(message, "Renew the credentials in the kubeconfig.")
-    if status == 403 and " cannot " in reason:
-        return PermanentError(message, "Apply ops/base, and use its `corral` service account.")
+    if status == 403 and " cannot " in reason and "User " in reason:
+        return ForbiddenError(message, "Apply ops/base, and use its `corral` service account.")
     if status == 404 and reason.startswith("namespaces"):
         return PermanentError(message, "Apply ops/base, or correct the cluster's namespace.")
     if status == 404 and path.startswith(SERVICE.root):

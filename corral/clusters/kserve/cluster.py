@@ -1,15 +1,19 @@
 """A `kserve` cluster: the uploader is a Job, and the model an InferenceService that runs vLLM."""
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 
 from corral.basics.clock import Deadline
+from corral.basics.errors import TransientError
 from corral.clusters.cluster import Resource
 from corral.clusters.findings import Finding
 from corral.clusters.hardware_needs import HardwareNeeds
 from corral.clusters.kserve import access, deployer, doctor, manifests, objects, uploader
 from corral.clusters.kserve.api import JOB, POD, SERVICE, Api
+from corral.clusters.kserve.diagnosis import condition
 from corral.clusters.kserve.fit import fit_gpus
 from corral.clusters.kserve.objects import INSTALLATION, ROLE, owner_of
+from corral.clusters.kserve.refusals import pod_of_service, try_pod
 from corral.engines.engine import Endpoint, Engine
 from corral.spec.plan import Fit, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
@@ -39,7 +43,8 @@ class KServeCluster:
         return plan.fit.gpus * self._settings.kserve.replicas
 
     def preview(self, plan: Plan) -> list[str]:
-        return [manifests.render_job(plan, self._settings), self.render(plan)]
+        service = self.render(plan, early=self._could_wait_for_weights(plan))
+        return [manifests.render_job(plan, self._settings), service]
 
     def dry_run(self, plan: Plan) -> None:
         api, deadline = self._api, Deadline(_QUESTION_SECONDS)
@@ -53,13 +58,25 @@ class KServeCluster:
             owner = found and owner_of(found)
             if found and not (owner and owner.installation == plan.owner.installation):
                 raise objects.name_taken(kind, found)
+        try_pod(api, job["spec"]["template"]["spec"], "the uploader", 1, deadline)
+        if pod := pod_of_service(service):
+            try_pod(api, pod, "the model server", deployer.replicas_of(service), deadline)
+
+    def can_start_early(self, plan: Plan) -> bool:
+        if not self._could_wait_for_weights(plan):
+            return False
+        selector = f"{ROLE}=service"
+        with suppress(TransientError):
+            pods = self._api.find(POD, Deadline(_QUESTION_SECONDS), labelSelector=selector)
+            return all(condition(pod, "PodScheduled").get("status") != "False" for pod in pods)
+        return False
 
     def run_uploader(self, plan: Plan, on_line: Callable[[str], None], deadline: Deadline) -> None:
         job = manifests.read_job(plan, self._settings)
         uploader.run_job(self._api, plan.owner, job, on_line, deadline)
 
-    def render(self, plan: Plan) -> str:
-        return manifests.render_service(plan, self._settings)
+    def render(self, plan: Plan, *, early: bool = False) -> str:
+        return manifests.render_service(plan, self._settings, early=early)
 
     def start_service(self, plan: Plan, specification: str, deadline: Deadline) -> Endpoint:
         service = manifests.read_service(specification, plan.owner, self._api.namespace)
@@ -91,3 +108,10 @@ class KServeCluster:
 
     def diagnose(self) -> list[Finding]:
         return doctor.examine(self._api, self._settings)
+
+    def _could_wait_for_weights(self, plan: Plan) -> bool:
+        """Quantized files appear only at the end, so the GPUs would be held for nothing."""
+        if not self._settings.kserve.start_early or plan.weights.recipe:
+            return False
+        service = manifests.read_service(self.render(plan), plan.owner, self._api.namespace)
+        return manifests.runs_fetch(service)

@@ -1,33 +1,41 @@
 """Creating an InferenceService, and waiting until it really answers."""
 
+import logging
 from contextlib import closing
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, DeadlineError, PermanentError
-from corral.clusters.kserve import diagnosis
+from corral.clusters.kserve import diagnosis, objects
 from corral.clusters.kserve.access import open_engine
 from corral.clusters.kserve.api import SERVICE, Api, Object
-from corral.clusters.kserve.objects import Patience, Waiting, ensure, pods_of, poll, still_there
+from corral.clusters.kserve.diagnosis import FETCH, SERVER, Problem
+from corral.clusters.kserve.logs import TAIL_SECONDS, LogRelay, log_tail
+from corral.clusters.kserve.objects import Patience, Waiting
+from corral.clusters.kserve.refusals import refusal_in
 from corral.engines.engine import Endpoint
 from corral.spec.plan import Owner
+from corral.weights.uploader import document_in
 
 _PING_SECONDS = 60
-_LOG_SECONDS = 5
-_LOG_LINES = 1000
+
+log = logging.getLogger(__name__)
 
 
 def start_service(api: Api, owner: Owner, body: Object, deadline: Deadline) -> Endpoint:
-    created, patience = ensure(api, SERVICE, body, deadline), Patience(deadline)
-    pods: list[Object] = []
+    created, patience = objects.ensure(api, SERVICE, body, deadline), Patience(deadline)
+    relay = LogRelay(api, FETCH, _show_progress)
 
     def look() -> Endpoint | Waiting:
-        service = _require_viable(owner, still_there(api, SERVICE, created, deadline))
-        pods[:] = pods_of(api, owner, "service", deadline)
-        problems = filter(None, map(diagnosis.server_problem, pods))
-        problem = min(problems, key=lambda each: each.patience_seconds, default=None)
+        service = _require_viable(owner, objects.still_there(api, SERVICE, created, deadline))
+        pods = objects.pods_of(api, owner, "service", deadline)
+        live = [pod for pod in pods if diagnosis.is_live(pod)]
+        for pod in live[:1]:  # The other replicas would say much the same.
+            if diagnosis.has_begun(pod, FETCH):
+                relay.catch_up(pod, deadline)
+        problem = _worst_problem(api, service, pods, deadline)
         if patience.is_exhausted_by(problem) and problem:
-            raise problem.error(_log_tail(api, problem.pod, problem.container, previous="true"))
-        if subject := _unfinished(service, [pod for pod in pods if diagnosis.is_live(pod)]):
+            raise problem.error(log_tail(api, problem.pod, problem.container, previous="true"))
+        if subject := _unfinished(service, live):
             return Waiting(subject)
         status = service["status"]
         url = (status if api.settings.access == "ingress" else status.get("address", {})).get("url")
@@ -40,19 +48,26 @@ def start_service(api: Api, owner: Owner, body: Object, deadline: Deadline) -> E
         return endpoint
 
     try:
-        return poll(api, look, deadline)
+        return objects.poll(api, look, deadline)
     except DeadlineError as error:
-        tail = _log_tail(api, pods[0]["metadata"]["name"], diagnosis.SERVER) if pods else []
-        raise DeadlineError(error.message, error.remedy, diagnosis.excerpt(tail)) from None
+        raise DeadlineError(error.message, error.remedy, server_log_tail(api, owner)) from None
 
 
 def server_log_tail(api: Api, owner: Owner) -> list[str]:
     try:
-        pods = pods_of(api, owner, "service", Deadline(_LOG_SECONDS))
+        pods = objects.pods_of(api, owner, "service", Deadline(TAIL_SECONDS))
     except CorralError as error:
         return [f"(The log cannot be read. {error.message})"]
-    name = pods[0]["metadata"]["name"] if pods else ""
-    return diagnosis.excerpt(_log_tail(api, name, diagnosis.SERVER)) if name else []
+    return diagnosis.excerpt(log_tail(api, pods[0]["metadata"]["name"], SERVER)) if pods else []
+
+
+def replicas_of(service: Object) -> int:
+    return max(1, int(service["spec"]["predictor"].get("minReplicas", 1)))
+
+
+def _show_progress(line: str) -> None:
+    if not document_in(line):
+        log.info("%s: %s", FETCH, line)
 
 
 def _require_viable(owner: Owner, service: Object | None) -> Object:
@@ -61,7 +76,7 @@ def _require_viable(owner: Owner, service: Object | None) -> Object:
             f"The InferenceService {owner.name} was deleted while Corral waited for it.",
             "Find out who deletes services in this namespace, then submit again.",
         )
-    # Of KServe's verdicts only this one is final. `BlockedByFailedLoad` can revert.
+    # KServe says this only of a template that leaves the server to one of its runtimes.
     model = service.get("status", {}).get("modelStatus", {})
     if model.get("transitionStatus") == "InvalidSpec":
         reason = model.get("lastFailureInfo", {}).get("message", "it gives no reason")
@@ -72,22 +87,28 @@ def _require_viable(owner: Owner, service: Object | None) -> Object:
     return service
 
 
+def _worst_problem(
+    api: Api, service: Object, pods: list[Object], deadline: Deadline
+) -> Problem | None:
+    problems = [
+        refusal_in(_cause(service), "the model server", replicas_of(service)),
+        *(diagnosis.server_problem(pod) or objects.stuck_mount(api, pod, deadline) for pod in pods),
+    ]
+    return min(filter(None, problems), key=lambda each: each.patience_seconds, default=None)
+
+
+def _cause(service: Object) -> str:
+    """`Ready` would say only that there is no Ingress yet."""
+    predictor = diagnosis.condition(service, "PredictorReady")
+    return "" if predictor.get("status") == "True" else str(predictor.get("message", ""))
+
+
 def _unfinished(service: Object, pods: list[Object]) -> str:
     """What is still to come. The pods are asked first, as the service's status lags behind."""
-    ready = diagnosis.condition(service, "Ready")
-    reason = f" ({ready['message'].rstrip('.')})" if ready.get("message") else ""
+    cause = _cause(service).rpartition("is forbidden: ")[2].rstrip(".")
+    reason = cause and f" ({cause})"
     if starting := [pod for pod in pods if not diagnosis.is_ready(pod)]:
         return diagnosis.progress(starting[0])
-    if len(pods) < max(1, service["spec"]["predictor"].get("minReplicas", 1)):
+    if len(pods) < replicas_of(service):
         return f"KServe to create the pods{reason}"
-    return "" if ready.get("status") == "True" else f"KServe to call the service ready{reason}"
-
-
-def _log_tail(api: Api, pod: str, container: str, **query: str) -> list[str]:
-    if not container:
-        return []
-    query |= {"container": container, "tailLines": str(_LOG_LINES)}
-    try:
-        return api.log(pod, Deadline(_LOG_SECONDS), **query)
-    except CorralError as error:
-        return [f"(The log cannot be read. {error.message})"]
+    return "" if diagnosis.is_ready(service) else f"KServe to call the service ready{reason}"

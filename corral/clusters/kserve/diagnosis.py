@@ -9,8 +9,10 @@ from dataclasses import dataclass
 
 from corral.basics.errors import CorralError, PermanentError, TransientError
 from corral.clusters.kserve.api import Object
+from corral.weights.uploader import failure_in
 
-SERVER = "kserve-container"
+SERVER, FETCH = "kserve-container", "fetch"
+SETTLING_SECONDS = 30  # For what is missing, and may be in the middle of being applied.
 # One crash may be a hiccup of the GPU or the store. The kubelet restarts it within seconds.
 _CRASHES_THAT_ARE_A_LOOP = 2
 _PATIENCE_SECONDS = 300
@@ -44,6 +46,8 @@ class Problem:
     kind: type[CorralError] = PermanentError
 
     def error(self, log: Sequence[str]) -> CorralError:
+        if self.container == FETCH and (own := failure_in(log)):
+            return self.kind(f"{self.cause} {own.message}", own.remedy, own.details)
         text = "\n".join(log)
         known = (remedy for sign, remedy in _REMEDIES_BY_LOG.items() if re.search(sign, text))
         remedy = next(known, self.remedy) if self.container == SERVER else self.remedy
@@ -66,6 +70,8 @@ def server_problem(pod: Object) -> Problem | None:
             "Give the nodes more disk, or set kserve.weights_loading to streaming.",
             name,
         )
+    if "not found" in (unscheduled := _said(condition(pod, "PodScheduled"))):
+        return _lacking(name, unscheduled.split(" preemption:")[0].rstrip(". "))
     for container in _containers(pod) if is_live(pod) else ():
         if problem := _start_problem(name, container):
             return problem
@@ -83,6 +89,23 @@ def uploader_problem(pod: Object) -> Problem | None:
     """Why the uploader cannot start."""
     name = pod["metadata"]["name"]
     return next(filter(None, (_start_problem(name, each) for each in _containers(pod))), None)
+
+
+def mount_problem(pod: Object, warning: Object) -> Problem | None:
+    """A volume that cannot be mounted shows only in the pod's events."""
+    is_missing = re.search("not found|non-existent", _said(warning))
+    if warning.get("reason") == "FailedMount" and is_missing:
+        return _lacking(pod["metadata"]["name"], _said(warning))
+    return None
+
+
+def has_begun(pod: Object, container: str = "") -> bool:
+    """Whether this container, or else any, has ever run."""
+    return any(
+        "running" in each["state"] or _last_end(each)
+        for each in _containers(pod)
+        if container in ("", each["name"])
+    )
 
 
 def uploader_end(job_reason: str, pod: Object | None) -> Problem:
@@ -128,6 +151,11 @@ def condition(found: Object, kind: str) -> Object:
     return next((each for each in conditions if each["type"] == kind), {})
 
 
+def _lacking(pod: str, said: str) -> Problem:
+    remedy = "Create it, or correct its name in the cluster's kserve settings."
+    return Problem(f"Pod {pod} cannot start: {said}.", remedy, pod, "", SETTLING_SECONDS)
+
+
 def _start_problem(pod: str, container: Object) -> Problem | None:
     waiting = container["state"].get("waiting", {})
     reason, said = waiting.get("reason"), _said(waiting)
@@ -149,7 +177,7 @@ def _crash_loop(pod: str, container: str, end: Object, crashes: int) -> Problem:
     how = "OOMKilled" if out_of_memory else f"exit status {end['exitCode']}"
     if container != SERVER:
         cause = f"The container {container} keeps failing"
-        remedy = "Run `corral doctor`. The initializer's memory is set in KServe's configuration."
+        remedy = "See its last lines, above, and run `corral doctor` with this cluster."
     elif out_of_memory:
         cause, remedy = "The model server ran out of memory", _MORE_MEMORY
     else:

@@ -10,10 +10,10 @@ from pydantic import SecretStr
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, TransientError
 from corral.clusters.findings import CHECK_SECONDS, Finding, bucket_exists, finding, has_hub_token
-from corral.clusters.kserve import manifests
+from corral.clusters.kserve import gpu_nodes, manifests
 from corral.clusters.kserve.access import uses_proxy
 from corral.clusters.kserve.api import SERVICE, Api, Kind, Object
-from corral.clusters.kserve.diagnosis import is_ready
+from corral.clusters.kserve.environment import S3_KEYS, store_endpoint, uses_virtual_buckets
 from corral.spec.ids import MAX_LENGTH
 from corral.spec.settings.cluster import ClusterSettings
 
@@ -23,8 +23,7 @@ _APPLY = "Run `kubectl apply -k ops/base`, with its namespace set to this cluste
 _PERMISSIONS = (
     *((verb, "batch", "jobs") for verb in ("create", "get", "list", "delete")),
     *((verb, "serving.kserve.io", SERVICE.plural) for verb in ("create", "get", "list", "delete")),
-    ("list", "", "pods"),
-    ("delete", "", "pods"),
+    *((verb, "", "pods") for verb in ("create", "list", "delete")),
     ("get", "", "pods/log"),
     ("list", "", "events"),
 )
@@ -94,56 +93,26 @@ def _namespace(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
 
 
 def _gpu_nodes(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
-    from kubernetes.utils import parse_quantity  # Slow to import.
-
-    resource, labels = manifests.gpu_resource(settings), manifests.node_selector(settings)
-
-    def gpus(node: Object) -> int:
-        return int(parse_quantity(node["status"].get("allocatable", {}).get(resource, 0)))
-
-    def taints(node: Object) -> set[str]:
-        all_taints = node["spec"].get("taints", [])
-        keys = {taint["key"] for taint in all_taints if taint["effect"] != "PreferNoSchedule"}
-        return keys - set(manifests.tolerations(settings))
-
-    nodes = api.call("GET", "/api/v1/nodes", deadline)["items"]
-    nodes = [node for node in nodes if gpus(node) and is_ready(node)]
-    if not nodes:
-        raise PermanentError(
-            f"No ready node offers {resource}.",
-            "Check gpu.vendor, and install its GPU operator. Ignore this if nodes start on demand.",
-        )
-    nodes = [node for node in nodes if labels.items() <= node["metadata"].get("labels", {}).items()]
-    if not nodes:
-        wanted = ",".join(f"{key}={value}" for key, value in labels.items())
-        raise PermanentError(
-            f"No node with {resource} has the labels {wanted}.",
-            "Set kserve.node_selector to labels that the GPU nodes have.",
-        )
-    if not (usable := [node for node in nodes if not taints(node)]):
-        raise PermanentError(
-            f"The GPU nodes have the taint {', '.join(sorted(taints(nodes[0])))}.",
-            "Add it to kserve.tolerations.",
-        )
-    if (most := max(map(gpus, usable))) < settings.gpu.per_node:
-        raise PermanentError(f"No node has more than {most} GPUs.", f"Set gpu.per_node to {most}.")
-    return f"{sum(map(gpus, usable))} {resource} on {len(usable)} of the nodes."
+    nodes = gpu_nodes.usable(api, settings, deadline)
+    gpus = sum(gpu_nodes.gpus_of(node, settings) for node in nodes)
+    drivers = gpu_nodes.require_driver(nodes, settings)
+    return f"{gpus} {manifests.gpu_resource(settings)} on {len(nodes)} of the nodes. {drivers}"
 
 
 def _store_secret(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
     if not (name := api.settings.store_secret):
         return "Left to the workload identity of corral-uploader, which is not tested."
-    _try_keys(_require_secret(api, name, manifests.S3_KEYS, deadline), settings)
+    _try_keys(_require_secret(api, name, S3_KEYS, deadline), settings)
     return f"The store accepts the keys in {name}."
 
 
 def _reader_secret(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
     if not (name := api.settings.reader_secret):
         return "Left to the workload identity of corral-model, which is not tested."
-    secret = _require_secret(api, name, manifests.S3_KEYS, deadline)
-    streams = api.settings.weights_loading == "streaming"
-    _try_keys(secret, settings, as_initializer=not streams)
-    if streams:
+    secret = _require_secret(api, name, S3_KEYS, deadline)
+    as_initializer = manifests.leaves_weights_to_kserve(api.settings)
+    _try_keys(secret, settings, as_initializer)
+    if not as_initializer:
         return f"The store accepts the keys in {name}."
     # KServe's initializer learns of the store only from this Secret, through the pod's account.
     account = api.get(_ACCOUNT, "corral-model", deadline) or {}
@@ -172,20 +141,20 @@ def _hub_secret(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
 
 
 def _initializer_annotations(settings: ClusterSettings) -> dict[str, str]:
-    endpoint = urlsplit(manifests.store_endpoint(settings))
+    endpoint = urlsplit(store_endpoint(settings))
     annotations = {"s3-region": settings.store.region}
     if endpoint.netloc:
         annotations |= {
             "s3-endpoint": endpoint.netloc + endpoint.path,
             "s3-usehttps": f"{endpoint.scheme == 'https':d}",
-            "s3-usevirtualbucket": str(manifests.uses_virtual_buckets(settings)).lower(),
+            "s3-usevirtualbucket": str(uses_virtual_buckets(settings)).lower(),
         }
     return {f"serving.kserve.io/{key}": value for key, value in annotations.items() if value}
 
 
 def _try_keys(secret: Object, settings: ClusterSettings, as_initializer: bool = False) -> None:
     name = secret["metadata"]["name"]
-    values = [b64decode(secret["data"][key]).decode(errors="replace") for key in manifests.S3_KEYS]
+    values = [b64decode(secret["data"][key]).decode(errors="replace") for key in S3_KEYS]
     if not all(value.isprintable() for value in values):
         raise PermanentError(
             f"A key in {name} holds a line break.", "Create it again, with --from-literal."

@@ -1,24 +1,28 @@
 """The uploader Job and the InferenceService that a plan calls for. No cluster is needed."""
 
 import math
-import os
 from pathlib import Path
 
 from corral.basics.documents import parse_document
 from corral.basics.errors import RefusedError
+from corral.clusters.kserve import environment
 from corral.clusters.kserve.api import SERVICE, Object
+from corral.clusters.kserve.diagnosis import FETCH
 from corral.clusters.kserve.fit import SCRATCH_GIB
 from corral.clusters.kserve.objects import labels_for
-from corral.clusters.templates import render_template
+from corral.clusters.templates import render_template, variables_in
 from corral.spec.plan import Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.settings.kserve import KServeSettings, as_mapping
+from corral.spec.weight_sets import total_bytes
 from corral.weights.stored import StoredSet
 from corral.weights.uploader import stage_arguments
 
 PORT = 8080
-S3_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _TEMPLATES = Path(__file__).parent
-_SCRATCH = {"HOME": "/scratch", "TMPDIR": "/scratch"}
+_WEIGHTS = "/mnt/models"
+_FETCH_CONNECTIONS = 64  # S3 gives each about 90 MB/s.
+_VISIBILITY = "networking.kserve.io/visibility"
 # What each vendor's GPU operator puts on its nodes.
 _NODE_LABELS = {"nvidia": "nvidia.com/gpu.present", "amd": "feature.node.kubernetes.io/amd-gpu"}
 
@@ -33,7 +37,7 @@ def gpu_resource(settings: ClusterSettings) -> str:
 
 
 def node_selector(settings: ClusterSettings) -> dict[str, str]:
-    return _mapping(settings.kserve.node_selector) or {_NODE_LABELS[settings.gpu.vendor]: "true"}
+    return as_mapping(settings.kserve.node_selector) or {_NODE_LABELS[settings.gpu.vendor]: "true"}
 
 
 def tolerations(settings: ClusterSettings) -> list[str]:
@@ -42,12 +46,6 @@ def tolerations(settings: ClusterSettings) -> list[str]:
 
 def render_job(plan: Plan, settings: ClusterSettings) -> str:
     kserve, fit = settings.kserve, plan.fit
-    literals = {
-        **_SCRATCH,
-        **_store_variables(settings),
-        "HF_ENDPOINT": settings.hub.endpoint or os.environ.get("HF_ENDPOINT", ""),
-        "PYTHONUNBUFFERED": "1",
-    }
     buffer_gib = math.ceil(settings.store.buffer_mib / 1024)
     return render_template(
         (_TEMPLATES / "job.yaml.j2").read_text(),
@@ -59,26 +57,26 @@ def render_job(plan: Plan, settings: ClusterSettings) -> str:
         image_pull_secrets=[{"name": name} for name in kserve.image_pull_secrets],
         # Kubernetes would put a secret in the place of a submitted `$(HF_TOKEN)`.
         arguments=[word.replace("$", "$$") for word in stage_arguments(plan, settings.store)],
-        environment=[
-            *_literals(literals),
-            *_references(kserve.store_secret, S3_KEYS),
-            *_references(kserve.hub_secret, ("HF_TOKEN",), optional=True),
-        ],
+        environment=environment.for_uploader(settings),
+        ca=environment.ca_of(kserve),
         cpus=kserve.uploader_cpus,
         memory=f"{kserve.uploader_memory_gib + buffer_gib + fit.quantizer_memory_gib}Gi",
         storage=f"{1 + fit.quantizer_storage_gib}Gi",
     )
 
 
-def render_service(plan: Plan, settings: ClusterSettings) -> str:
+def render_service(plan: Plan, settings: ClusterSettings, *, early: bool = False) -> str:
+    """An `early` service waits for its weights to be uploaded."""
     kserve, fit = settings.kserve, plan.fit
     uri = StoredSet.of(plan, settings).uri
-    streams = kserve.weights_loading == "streaming"
+    template = kserve.service_template or (_TEMPLATES / "service.yaml.j2").read_text()
+    storage_uri = uri if leaves_weights_to_kserve(kserve) else ""
+    has_ca = "ca" in variables_in(template)
     specification = render_template(
-        kserve.service_template or (_TEMPLATES / "service.yaml.j2").read_text(),
+        template,
         name=plan.owner.name,
         namespace=settings.namespace,
-        labels=labels_for(plan.owner, "service"),
+        labels=_service_labels(plan.owner, kserve),
         model=f"{plan.weights.repo}@{plan.weights.commit}",
         developer=plan.submission.developer_uid,
         vendor=settings.gpu.vendor,
@@ -88,15 +86,20 @@ def render_service(plan: Plan, settings: ClusterSettings) -> str:
         node_selector=node_selector(settings),
         tolerations=tolerations(settings),
         supplemental_groups=kserve.supplemental_groups,
-        arguments=_engine_arguments(plan, settings, uri if streams else ""),
-        environment=_engine_environment(settings, uri),
+        arguments=_engine_arguments(plan, settings, uri),
+        environment=environment.for_engine(plan, settings, storage_uri=storage_uri, has_ca=has_ca),
+        fetch=None if kserve.streams else _fetch_container(plan, settings, uri, early),
+        early=early and not kserve.streams,
+        ca=environment.ca_of(kserve),
+        compile_cache=_compile_cache(plan, kserve),
+        drain_seconds=kserve.drain_seconds,
         port=PORT,
         gpu_resource=gpu_resource(settings),
         gpus=fit.gpus,
         cpus=fit.gpus * kserve.cpus_per_gpu,
         memory=f"{fit.host_memory_gib}Gi",
         shared_memory=f"{fit.shared_memory_gib}Gi",
-        storage=f"{SCRATCH_GIB if streams else fit.ephemeral_storage_gib}Gi",
+        storage=f"{SCRATCH_GIB if kserve.streams else fit.ephemeral_storage_gib}Gi",
         startup_seconds=math.ceil(settings.policy.deadlines.deploy_seconds),
     )
     read_service(specification, plan.owner, settings.namespace)
@@ -133,22 +136,46 @@ def read_service(specification: str, owner: Owner, namespace: str) -> Object:
     return service
 
 
-def store_endpoint(settings: ClusterSettings) -> str:
-    """Empty for AWS itself."""
-    inherited = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL", "")
-    return settings.store.endpoint or inherited.rstrip("/")
+def runs_fetch(service: Object) -> bool:
+    starters = service["spec"]["predictor"].get("initContainers") or []
+    return any(isinstance(each, dict) and each.get("name") == FETCH for each in starters)
 
 
-def uses_virtual_buckets(settings: ClusterSettings) -> bool:
-    if settings.store.addressing == "auto":
-        return not store_endpoint(settings)
-    return settings.store.addressing == "virtual"
+def leaves_weights_to_kserve(kserve: KServeSettings) -> bool:
+    """An operator's template that knows nothing of `fetch` counts on KServe's initializer."""
+    template = kserve.service_template
+    return bool(template) and not kserve.streams and "fetch" not in variables_in(template)
 
 
-def _engine_arguments(plan: Plan, settings: ClusterSettings, streamed_uri: str) -> list[str]:
+def _service_labels(owner: Owner, kserve: KServeSettings) -> dict[str, str]:
+    """Without the label KServe makes an Ingress, which asks nobody for credentials."""
+    is_private = kserve.access != "ingress" and _VISIBILITY not in kserve.service_template
+    return labels_for(owner, "service") | ({_VISIBILITY: "cluster-local"} if is_private else {})
+
+
+def _fetch_container(plan: Plan, settings: ClusterSettings, uri: str, early: bool) -> Object:
+    wait_seconds = math.ceil(settings.policy.deadlines.upload_seconds)
+    waiting = [f"--wait={wait_seconds}", f"--size={total_bytes(plan.weights.files)}"]
+    options = f"--addressing={settings.store.addressing}", f"--connections={_FETCH_CONNECTIONS}"
+    return {
+        "image": settings.kserve.image,
+        "arguments": ["fetch", uri, _WEIGHTS, *options, *(waiting if early else []), "--json"],
+        "environment": environment.for_fetch(settings),
+    }
+
+
+def _compile_cache(plan: Plan, kserve: KServeSettings) -> Object:
+    """vLLM tells models apart by their path, which here is the same for all."""
+    config = next((file.hash for file in plan.weights.files if file.name == "config.json"), "")
+    mode = plan.weights.recipe.mode if plan.weights.recipe else "none"
+    return {"claim": kserve.compile_cache_claim, "folder": f"{config[:16]}-{mode}"}
+
+
+def _engine_arguments(plan: Plan, settings: ClusterSettings, uri: str) -> list[str]:
+    kserve = settings.kserve
     return [
-        streamed_uri or "/mnt/models",
-        f"--load-format={'runai_streamer' if streamed_uri else 'safetensors'}",
+        uri if kserve.streams else _WEIGHTS,
+        f"--load-format={'runai_streamer' if kserve.streams else 'safetensors'}",
         f"--served-model-name={plan.owner.name}",
         "--host=0.0.0.0",
         f"--port={PORT}",
@@ -158,45 +185,9 @@ def _engine_arguments(plan: Plan, settings: ClusterSettings, streamed_uri: str) 
         f"--gpu-memory-utilization={settings.policy.preflight.gpu_memory_utilization}",
         "--generation-config=vllm",  # The model's own file must not change how it is sampled.
         *(["--trust-remote-code"] if plan.checkpoint.needs_remote_code else []),
-        *settings.kserve.engine_arguments,
+        *([f"--shutdown-timeout={kserve.drain_seconds}"] if kserve.drain_seconds else []),
+        *kserve.engine_arguments,
     ]
-
-
-def _engine_environment(settings: ClusterSettings, uri: str) -> list[Object]:
-    # torch asks for the user's name, which the image may not have for this id.
-    literals = {**_SCRATCH, "USER": "vllm", "HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"}
-    references = []
-    if settings.kserve.weights_loading == "streaming":
-        literals |= _store_variables(settings)
-        literals["RUNAI_STREAMER_S3_USE_VIRTUAL_ADDRESSING"] = f"{uses_virtual_buckets(settings):d}"
-        references = _references(settings.kserve.reader_secret, S3_KEYS)
-    else:
-        literals["STORAGE_URI"] = uri
-    return [*_literals(literals | _mapping(settings.kserve.environment)), *references]
-
-
-def _store_variables(settings: ClusterSettings) -> dict[str, str]:
-    """A pod inherits nothing, so it is told what this process takes from its environment."""
-    regions = settings.store.region, *map(os.environ.get, ("AWS_REGION", "AWS_DEFAULT_REGION"))
-    region = next(filter(None, regions), "")
-    return {"AWS_ENDPOINT_URL": store_endpoint(settings), "AWS_DEFAULT_REGION": region}
-
-
-def _literals(variables: dict[str, str]) -> list[Object]:
-    return [{"name": name, "value": value} for name, value in variables.items() if value]
-
-
-def _references(secret: str, keys: tuple[str, ...], optional: bool = False) -> list[Object]:
-    source = {"name": secret, "optional": True} if optional else {"name": secret}
-    return [
-        {"name": key, "valueFrom": {"secretKeyRef": {**source, "key": key}}}
-        for key in keys
-        if secret
-    ]
-
-
-def _mapping(pairs: tuple[str, ...]) -> dict[str, str]:
-    return {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
 
 
 def _includes(document: object, part: object) -> bool:

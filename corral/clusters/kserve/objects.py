@@ -8,8 +8,8 @@ from typing import Literal, TypeVar
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, TransientError
-from corral.clusters.kserve.api import JOB, POD, SERVICE, Api, Kind, Object
-from corral.clusters.kserve.diagnosis import Problem
+from corral.clusters.kserve.api import EVENT, JOB, POD, SERVICE, Api, Kind, Object
+from corral.clusters.kserve.diagnosis import Problem, has_begun, mount_problem
 from corral.spec.plan import Owner
 
 # These labels say whose an object is. Corral touches nothing without all of them.
@@ -125,6 +125,16 @@ def remove(api: Api, owner: Owner, role: Role, deadline: Deadline) -> bool:
 
 def pods_of(api: Api, owner: Owner, role: Role, deadline: Deadline) -> list[Object]:
     return api.find(POD, deadline, labelSelector=selector_for(owner, role))
+
+
+def latest_warning(api: Api, found: Object, deadline: Deadline) -> Object:
+    selector = f"involvedObject.uid={found['metadata']['uid']},type=Warning"
+    events = api.find(EVENT, deadline, fieldSelector=selector)
+    return events[-1] if events else {}
+
+
+def stuck_mount(api: Api, pod: Object, deadline: Deadline) -> Problem | None:
+    return None if has_begun(pod) else mount_problem(pod, latest_warning(api, pod, deadline))
 
 
 def still_there(api: Api, kind: Kind, known: Object, deadline: Deadline) -> Object | None:

@@ -117,7 +117,10 @@ class LocalCluster:
                 lines[-LOG_TAIL_LINES:],
             )
 
-    def render(self, plan: Plan) -> str:
+    def can_start_early(self, plan: Plan) -> bool:
+        return False
+
+    def render(self, plan: Plan, *, early: bool = False) -> str:
         local = self._settings.local
         return render_template(
             local.template or _TEMPLATE.read_text(),

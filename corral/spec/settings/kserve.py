@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from corral.basics.values import ANY_CASE, Value
+from corral.spec.settings.storage import Endpoint
 
 # Corral finds and calls the server by the first four, and policy alone decides the last.
 _OWN_ARGUMENTS = ("--host", "--port", "--model", "--served-model-name", "--trust-remote-code")
@@ -16,6 +17,10 @@ def _pair(text: str) -> str:
     if not re.match(r"[\w./-]+=", text, re.ASCII):
         raise ValueError("must have the form NAME=value")
     return text
+
+
+def as_mapping(pairs: tuple[str, ...]) -> dict[str, str]:
+    return {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
 
 
 def _anchored(path: str) -> str:
@@ -47,7 +52,7 @@ class KServeSettings(Value):
     """With `ingress`, the gateway to connect to if the services' host names do not resolve."""
 
     image: Image = "corral:0.1.0"
-    """Corral's own image, as you pushed it. The uploader Job runs it."""
+    """Corral's own image, as you pushed it. The uploader Job and `fetch` run it."""
     nvidia_image: Image = "vllm/vllm-openai:v0.35.0"
     """vLLM's image for NVIDIA GPUs."""
     amd_image: Image = "vllm/vllm-openai-rocm:v0.35.0"
@@ -62,12 +67,25 @@ class KServeSettings(Value):
     hub_secret: Name = "corral-hub"
     """The Secret with HF_TOKEN, for the uploader. Public models do without it."""
     uploader_cpus: int = Field(4, ge=1)
-    """The CPUs that the uploader requests. It may use more."""
+    """The CPUs that the uploader requests. It may use twice as many."""
     uploader_memory_gib: int = Field(4, ge=1)
     """The uploader's memory, besides its transfer buffer and what quantizing needs."""
 
-    weights_loading: Annotated[Literal["initializer", "streaming"], ANY_CASE] = "initializer"
-    """Whether KServe copies the weights to the node's disk, or vLLM streams them to the GPUs."""
+    proxy_url: Endpoint = ""
+    """An HTTP proxy for the uploader and for `fetch`."""
+    no_proxy: tuple[str, ...] = ()
+    """The hosts that they reach without it."""
+    ca_config_map: Name = ""
+    """A ConfigMap whose `ca.crt` has the certificates to trust for the Hub and the store."""
+
+    weights_loading: Annotated[Literal["fetch", "streaming", "initializer"], ANY_CASE] = "fetch"
+    """`fetch`, or `initializer`, copies the weights to the node; `streaming` has vLLM read S3."""
+    start_early: bool = True
+    """Start the server's pod during the upload, when the GPUs that it holds are not wanted."""
+    compile_cache_claim: Name = ""
+    """A PersistentVolumeClaim with vLLM's compiled code, which each pod copies and never writes."""
+    drain_seconds: int = Field(60, ge=0, le=3600)
+    """How long a stopping server may take to finish its requests."""
     replicas: int = Field(1, ge=1, le=100)
     """Servers for each model."""
     cpus_per_gpu: int = Field(4, ge=1)
@@ -87,3 +105,7 @@ class KServeSettings(Value):
 
     poll_seconds: float = Field(2, gt=0, le=60)
     """How often Corral asks the API server about what it is waiting for."""
+
+    @property
+    def streams(self) -> bool:
+        return self.weights_loading == "streaming"

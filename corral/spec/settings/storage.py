@@ -43,8 +43,8 @@ class StoreSettings(Value):
     access_key_id: SecretStr = SecretStr("")
     """Empty means the usual AWS chain: AWS_ACCESS_KEY_ID, a profile or a role."""
     secret_access_key: SecretStr = SecretStr("")
-    buffer_mib: int = Field(192, ge=16, le=65536)
-    """Memory for bytes on their way to the store. More of it means more parallel requests."""
+    buffer_mib: int = Field(128, ge=16, le=65536)
+    """Memory for bytes in flight. More of it means more parallel requests."""
     processes: int = Field(0, ge=0, le=64)
     """Processes that move files. 0 means one for every two cores and 64 MiB of buffer."""
 

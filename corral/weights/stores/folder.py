@@ -12,14 +12,17 @@ from pathlib import Path
 from corral.basics.errors import PermanentError, TransientError
 from corral.basics.progress import format_bytes
 from corral.spec.weight_sets import PARTIAL_PREFIX, HubFile
-from corral.weights.stores.store import Entry
+from corral.weights.stores.store import CHUNK_BYTES, Entry, OnChunk
 
-_MAKE_ROOM = "Free some space, or use a store on a larger disk."
+_MAKE_ROOM = "Free some space, or use a folder on a larger disk."
 
 
 class FolderStore:
-    def __init__(self, root: Path) -> None:
+    """Unless it `is_durable`, a power cut may spoil its files, so hash them before each use."""
+
+    def __init__(self, root: Path, *, is_durable: bool = True) -> None:
         self.root = root
+        self.is_durable = is_durable
 
     def prepare(self, bytes_needed: int) -> None:
         with _translating(self.root):
@@ -43,19 +46,27 @@ class FolderStore:
             return file.matches(self.root / key)
         return False
 
+    def describe(self, key: str) -> HubFile | None:
+        with _translating(self.root), suppress(FileNotFoundError):
+            return HubFile.at(self.root, key)
+        return None
+
     def read(self, key: str) -> bytes | None:
         with _translating(self.root), suppress(FileNotFoundError):
             return (self.root / key).read_bytes()
         return None
 
-    def read_into(self, key: str, buffer: memoryview, start: int) -> None:
+    def stream(self, key: str, span: range, on_chunk: OnChunk) -> None:
+        buffer = memoryview(bytearray(min(len(span), CHUNK_BYTES)))
         with _translating(self.root), (self.root / key).open("rb") as content:
-            content.seek(start)
-            if content.readinto(buffer) < len(buffer):
-                raise PermanentError(f"{self.root / key} is cut short.", "Stage it again.")
+            content.seek(span.start)
+            for position in span[::CHUNK_BYTES]:
+                if content.readinto(chunk := buffer[: span.stop - position]) < len(chunk):
+                    raise PermanentError(f"{self.root / key} is cut short.", "Stage it again.")
+                on_chunk(position, chunk)
 
     def put(self, key: str, content: memoryview, file: HubFile | None = None) -> None:
-        upload = _Upload(self.root, self.root / key)
+        upload = _Upload(self, key)
         try:
             upload.write(1, 0, content)
             upload.complete()
@@ -64,11 +75,11 @@ class FolderStore:
             raise
 
     def begin(self, key: str, file: HubFile) -> "_Upload":
-        return _Upload(self.root, self.root / key)
+        return _Upload(self, key)
 
     def copy(self, source_key: str, key: str, file: HubFile) -> bool:
         """A hard link where the disk has them, so that shared files take their space once."""
-        upload = _Upload(self.root, self.root / key)
+        upload = _Upload(self, key)
         try:
             upload.partial.unlink()
             try:
@@ -113,9 +124,10 @@ class FolderStore:
 
 
 class _Upload:
-    def __init__(self, root: Path, path: Path) -> None:
-        self._root = root
-        self._path = path
+    def __init__(self, store: FolderStore, key: str) -> None:
+        self._root = root = store.root
+        self._path = path = root / key
+        self._is_durable = store.is_durable
         self.partial = path.with_name(PARTIAL_PREFIX + secrets.token_hex(8))
         with _translating(root):
             for _ in range(3):  # Another process may prune the empty folder under us.
@@ -131,7 +143,8 @@ class _Upload:
 
     def complete(self) -> None:
         with _translating(self._root), self.partial.open("rb") as content:
-            os.fsync(content.fileno())  # Or a power cut could leave a manifest over empty files.
+            if self._is_durable:  # Or a power cut could leave a manifest over empty files.
+                os.fsync(content.fileno())
             self.partial.replace(self._path)
 
     def abort(self) -> None:
@@ -169,6 +182,6 @@ def _translating(root: Path) -> Iterator[None]:
                 f"The disk of {root} is full: {error.strerror}.", _MAKE_ROOM
             ) from None
         raise PermanentError(
-            f"Cannot use {root} as a store: {error.strerror}.",
+            f"Cannot keep weights in {root}: {error.strerror}.",
             "Check the path and its permissions.",
         ) from None

@@ -10,18 +10,20 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from pydantic import ValidationError
+
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, PermanentError, TransientError
 from corral.basics.threads import in_parallel
 from corral.spec.settings.storage import StoreSettings
 from corral.spec.weight_sets import HubFile
-from corral.weights.stores.s3_client import MissingError, S3Session
-from corral.weights.stores.store import Entry
+from corral.weights.stores.s3_client import MissingError, S3Session, fill_from
+from corral.weights.stores.store import CHUNK_BYTES, Entry, OnChunk
 
 DELETE_BATCH_KEYS = 1000
 COPY_PART_BYTES = 512 * 2**20  # One request copies at most 5 GB, and must end within its timeout.
 COPY_THREADS = 4
-CHUNK_BYTES = 2**20
+_PROOF = "corral-hash"
 
 logger = logging.getLogger(__name__)
 
@@ -58,24 +60,30 @@ class S3Store:
     def holds(self, key: str, file: HubFile) -> bool:
         return self._etag_if_held(key, file) is not None
 
+    def describe(self, key: str) -> HubFile | None:
+        return self._head(key)[0]
+
     def read(self, key: str) -> bytes | None:
         with suppress(MissingError):
             return self._call(lambda: self._s3.get_object(**self._at(key))["Body"].read())
         return None
 
-    def read_into(self, key: str, buffer: memoryview, start: int) -> None:
-        def request() -> None:
-            span = f"bytes={start}-{start + len(buffer) - 1}"
-            filled = 0
-            with self._s3.get_object(**self._at(key), Range=span)["Body"] as body:
-                while chunk := body.read(min(CHUNK_BYTES, len(buffer) - filled)):
-                    buffer[filled : filled + len(chunk)] = chunk
-                    filled += len(chunk)
-            if filled < len(buffer):
-                raise PermanentError(f"{key} in the store is cut short.", "Stage it again.")
+    def stream(self, key: str, span: range, on_chunk: OnChunk) -> None:
+        position, buffer = span.start, memoryview(bytearray(min(len(span), CHUNK_BYTES)))
 
-        if buffer:
-            self._call(request)
+        def read_the_rest() -> None:
+            nonlocal position
+            answer = self._s3.get_object(**self._at(key), Range=f"bytes={position}-{span[-1]}")
+            with answer["Body"] as body:
+                if answer["ContentLength"] != span.stop - position:
+                    raise PermanentError(f"{key} in the store is cut short.", "Stage it again.")
+                while chunk := buffer[: span.stop - position]:
+                    fill_from(body, chunk)
+                    on_chunk(position, chunk)
+                    position += len(chunk)
+
+        if span:
+            self._call(read_the_rest)
 
     def put(self, key: str, content: memoryview, file: HubFile | None = None) -> None:
         proof = _proof(file) if file else {}
@@ -144,12 +152,18 @@ class S3Store:
         return [each for key in sorted(keys) for each in uploads(Prefix=key) if each["Key"] == key]
 
     def _etag_if_held(self, key: str, file: HubFile) -> str | None:
-        with suppress(MissingError):
+        stored, etag = self._head(key)
+        return etag if stored == file.model_copy(update={"name": key}) else None
+
+    def _head(self, key: str) -> tuple[HubFile | None, str]:
+        """What the object's metadata proves it to be, and its ETag."""
+        with suppress(MissingError, ValidationError):
             head = self._call(self._s3.head_object, **self._at(key))
             metadata = {name.lower(): value for name, value in head["Metadata"].items()}
-            if head["ContentLength"] == file.size and _proof(file).items() <= metadata.items():
-                return head["ETag"]
-        return None
+            algorithm, _, digits = metadata.get(_PROOF, "").partition(":")
+            fields = {"name": key, "size": head["ContentLength"], "hash": digits}
+            return HubFile.model_validate(fields | {"algorithm": algorithm}), head["ETag"]
+        return None, ""
 
     def _delete_batch(self, keys: Sequence[str]) -> list[Any]:
         """The keys that failed, which S3 reports inside a successful answer."""
@@ -195,4 +209,4 @@ class _Upload:
 
 
 def _proof(file: HubFile) -> dict[str, str]:
-    return {"corral-hash": f"{file.algorithm}:{file.hash}"}
+    return {_PROOF: f"{file.algorithm}:{file.hash}"}

@@ -6,6 +6,7 @@ import io
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from http.client import HTTPException
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import boto3
@@ -133,6 +134,17 @@ class S3Session:
         )
         # An address that has never answered is more likely wrong than restarting.
         return Setback(failure, attempts=ATTEMPTS if self._has_answered else FEW_ATTEMPTS)
+
+
+def fill_from(response: Any, buffer: memoryview) -> None:
+    """Read on in an answer. boto3's and urllib3's own `readinto` would copy each byte again."""
+    try:
+        if response._fp.readinto(buffer) < len(buffer):
+            raise ConnectionError("the body ended early")
+    except (OSError, HTTPException) as error:
+        raise boto.ResponseStreamingError(error=error) from None
+    if response._fp.isclosed():
+        response.release_conn()
 
 
 def _connect(settings: StoreSettings, timeout_seconds: float) -> "S3Client":

@@ -1,6 +1,6 @@
 """The seam between weights and the place that keeps them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -9,6 +9,10 @@ from corral.basics.clock import Deadline
 from corral.basics.home import default_store
 from corral.spec.settings.storage import StoreSettings
 from corral.spec.weight_sets import HubFile
+
+CHUNK_BYTES = 2**20
+OnChunk = Callable[[int, memoryview], None]
+"""Takes a chunk's position and its bytes, which are overwritten afterwards."""
 
 
 class Entry(NamedTuple):
@@ -45,10 +49,14 @@ class Store(Protocol):
     def holds(self, key: str, file: HubFile) -> bool:
         """Whether `key` is known to be `file`. The size alone is never enough."""
 
+    def describe(self, key: str) -> HubFile | None:
+        """The size and hash that `key` was checked against when it was stored, if known."""
+
     def read(self, key: str) -> bytes | None:
         """None if there is no such key."""
 
-    def read_into(self, key: str, buffer: memoryview, start: int) -> None: ...
+    def stream(self, key: str, span: range, on_chunk: OnChunk) -> None:
+        """Pass on each byte of `span` once, in order."""
 
     def put(self, key: str, content: memoryview, file: HubFile | None = None) -> None: ...
 

@@ -1,17 +1,23 @@
 import logging
+import sys
+from contextlib import closing
 
 import pytest
 import yaml
 
+from corral.basics.clock import Deadline
 from corral.basics.errors import DeadlineError, PermanentError, RefusedError
-from tests.deadlines import once, patiently, until
-from tests.kubernetes_cluster import VLLM, script
+from tests.deadlines import HastyClock, once, patiently, until
+from tests.fixtures.minio import CREDENTIALS
+from tests.kubernetes_cluster import VLLM, script, template_without_fetch
+from tests.programs import wait_until
 from tests.standins.engine import REPLIES
+from tests.standins.proxy import FaultProxy
 
 pytestmark = pytest.mark.slow
 
 NAME = "tiny-1-v1"
-INITIALIZER = {"kserve": {"weights_loading": "initializer"}}
+FETCH = {"kserve": {"weights_loading": "fetch"}}
 
 
 @pytest.fixture(autouse=True)
@@ -36,21 +42,82 @@ def test_all_replicas_stream_their_weights_and_answer_by_every_route(kube, rig):
         ("amd", False)
     ] * 2
 
+    assert kube.admin.list("horizontalpodautoscalers") == []
+
     for access in ("proxy", "in-cluster", "ingress"):
+        if access == "ingress":
+            assert not kube.network.published
+            rig.cluster.delete_service(plan.owner, patiently())
         rig.changes["kserve"] = {"access": access, "ingress_url": kube.network.ingress_url}
         endpoint = rig.serve(plan)
         assert ("kserve.test" in endpoint.url) == (access == "ingress")
         assert set(rig.ask(endpoint, best_of=3)) <= set(REPLIES)
 
 
-def test_the_initializer_fetches_this_set_and_not_one_whose_name_begins_alike(kube, rig):
-    rig.changes = INITIALIZER
+def test_a_server_is_replaced_with_no_spare_gpu(kube, rig):
+    kube.set_quota(**{"requests_nvidia_com/gpu": 1})
+    plan = rig.staged_plan()
+    rig.serve(plan)
+    [first] = kube.node.running()
+    kube.admin.patch("inferenceservices", NAME, {"metadata": {"annotations": {"any": "change"}}})
+    wait_until(lambda: kube.node.running() not in ([], [first]))
+    assert rig.ask(rig.serve(plan))
+
+
+def test_a_pod_fetches_its_set_and_not_one_whose_name_begins_alike(kube, rig, caplog):
+    rig.changes = FETCH
+    kube.set_quota(limits_cpu=100, limits_memory="1Ti")
     plan = rig.staged_plan()
     neighbour = rig.weights(plan).prefix.removesuffix("/") + "1/other.safetensors"
     kube.bucket.client.put_object(Bucket=kube.bucket.name, Key=neighbour, Body=b"other")
     rig.serve(plan)
     assert list(kube.folder.rglob("model.safetensors"))
     assert not list(kube.folder.rglob("other.safetensors"))
+    assert "fetch: Fetched " in caplog.text
+
+
+def test_an_own_template_gets_kserve_s_initializer_and_is_told_if_that_is_refused(kube, rig):
+    rig.changes = {"kserve": FETCH["kserve"] | {"service_template": template_without_fetch()}}
+    plan = rig.staged_plan()
+    with pytest.raises(PermanentError, match=r"violates PodSecurity.*storage-initial") as raised:
+        rig.serve(plan)
+    assert "Helm" in raised.value.remedy
+
+    rig.cluster.delete_service(plan.owner, patiently())
+    kube.controller.installed_by_helm = True
+    assert rig.ask(rig.serve(plan))
+
+
+def test_workload_identity_needs_none_of_the_secrets_that_ops_names(kube, rig):
+    kube.admin.delete("secrets")
+    identity = [f"{name}={value}" for name, value in CREDENTIALS.items()]  # As a cloud injects it.
+    kube.run_as_corral("env", *identity, sys.executable, "-m", "corral_app")
+    rig.changes = {"kserve": FETCH["kserve"] | {"store_secret": "", "reader_secret": ""}}
+    rig.upload(plan := rig.plan())
+    assert rig.ask(rig.serve(plan))
+
+
+def test_the_job_and_fetch_go_through_the_proxy_and_trust_the_ca(kube, rig, hub):
+    plane, plan = kube.control_plane, rig.plan()
+    ca = {"metadata": {"name": "trust"}, "data": {"ca.crt": plane.certificate.read_text()}}
+    kube.admin.create("configmaps", ca)
+    certificate = plane.certificate, plane.certificate_key
+    with closing(FaultProxy(kube.bucket.endpoint, certificate)) as store:
+        kserve = FETCH["kserve"] | {"ca_config_map": "trust"}
+        rig.changes = {"store": {"endpoint": store.url}, "kserve": kserve}
+        rig.upload(plan)
+        rig.serve(plan)
+        assert store.count("^PUT .*safetensors") == store.count("^GET .*safetensors") == 1
+
+    rig.cluster.delete_service(plan.owner, patiently())
+    rig.changes = {}
+    rig.weights(plan).delete(patiently())
+    with closing(FaultProxy(kube.bucket.endpoint)) as proxy:
+        direct = [url.removeprefix("http://") for url in (hub.url, hub.file_server_url)]
+        rig.changes = {"kserve": FETCH["kserve"] | {"proxy_url": proxy.url, "no_proxy": direct}}
+        rig.upload(plan)
+        rig.serve(plan)
+        assert proxy.count("^PUT http.*safetensors") == proxy.count("^GET http.*safetensors") == 1
 
 
 def test_a_bad_image_fails_early(kube, rig):
@@ -94,20 +161,84 @@ def test_a_server_over_its_memory_limit_is_called_out_of_memory(kube, rig):
     assert raised.value.details == ("Loading",)
 
 
-def test_an_initializer_that_finds_no_weights_fails_with_its_own_log(kube, rig):
-    rig.changes = INITIALIZER
-    kube.bucket.client.create_bucket(Bucket=kube.bucket.name)
-    with pytest.raises(PermanentError, match="storage-initializer keeps failing") as raised:
-        rig.serve(rig.plan())
-    assert "No model found" in raised.value.details[-1]
+def test_the_engine_never_starts_on_damaged_weights_and_fetch_s_own_error_is_the_cause(kube, rig):
+    rig.changes = FETCH
+    stored = rig.weights(plan := rig.staged_plan())
+    zeros = bytes(len(stored.read("model.safetensors")))
+    stored.store.put(stored.prefix + "model.safetensors", memoryview(zeros))
+    with pytest.raises(PermanentError, match=r"fetch keeps failing.*does not match its hash"):
+        rig.serve(plan)
+    assert not any(pod.logs["kserve-container"] for pod in kube.node.pods.values())
 
 
-def test_a_spec_that_only_the_controller_finds_invalid_fails_early(kube, rig):
-    def unmount(predictor):
-        del predictor["volumes"]
+def _unmount(predictor):
+    del predictor["volumes"]
 
-    with pytest.raises(PermanentError, match=r"invalid: .*shared-memory"):
-        start_edited(rig, unmount)
+
+def _unconfine(predictor):
+    del predictor["containers"][0]["securityContext"]
+
+
+def _unlimit(predictor):
+    del predictor["containers"][0]["resources"]["limits"]["cpu"]
+
+
+def _ask_for_two(predictor):
+    for bound in predictor["containers"][0]["resources"].values():
+        bound["nvidia.com/gpu"] = 2
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause", "remedy"),
+    [
+        (_unmount, r"is invalid: .*shared-memory", "corral render"),
+        (_unlimit, r"must be less than or equal to cpu limit", "corral render"),
+        (_unconfine, r"violates PodSecurity", "security contexts"),
+        (_ask_for_two, r"exceeded quota: ours", "Raise the namespace's quota"),
+        (lambda it: it.update(serviceAccountName="typo"), r'"typo" not found', "ops/base"),
+    ],
+    ids=["no volume", "no limit", "unconfined", "over quota", "no account"],
+)
+def test_a_pod_that_can_never_exist_is_refused_by_the_dry_run_and_fails_the_deployer(
+    kube, rig, edit, cause, remedy
+):
+    kube.set_quota(**{"requests_nvidia_com/gpu": 1})
+    rig.changes = {"kserve": {"access": "ingress"}}  # With which `Ready` hides the cause.
+    service = yaml.safe_load(rig.cluster.render(plan := rig.plan()))
+    edit(service["spec"]["predictor"])
+    rig.changes["kserve"]["service_template"] = yaml.safe_dump(service)
+
+    with pytest.raises(RefusedError, match=cause):
+        rig.cluster.dry_run(plan)
+    with pytest.raises(PermanentError, match=cause) as raised:
+        rig.serve(plan, Deadline(600, clock=HastyClock()))
+    assert remedy in raised.value.remedy
+
+
+@pytest.mark.parametrize("setting", ["ca_config_map", "compile_cache_claim"])
+def test_a_volume_that_does_not_exist_fails_early(kube, rig, setting):
+    rig.changes = {"kserve": {setting: "typo"}}
+    with pytest.raises(PermanentError, match=r'cannot start: .*"typo" not found'):
+        rig.serve(rig.plan(), Deadline(600, clock=HastyClock()))
+
+
+def test_a_quota_that_others_have_used_up_is_waited_for(kube, rig, caplog):
+    kube.set_quota(**{"requests_nvidia_com/gpu": 1})
+    rig.serve(first := rig.staged_plan())
+    second = rig.plan(submission_id="tiny_1_v2")
+    rig.cluster.dry_run(second)
+
+    def make_room():
+        rig.cluster.delete_service(first.owner, patiently())
+
+    assert rig.serve(second, patiently(once(lambda: "exceeded quota" in caplog.text, make_room)))
+
+
+def test_the_dry_run_does_without_the_right_to_try_a_pod(kube, rig, caplog):
+    said = 'pods is forbidden: User "corral" cannot create resource "pods"'
+    kube.faults().add(403, on="^POST .*/pods", times=2, message=said)
+    rig.cluster.dry_run(rig.plan())
+    assert "Apply ops/base again" in caplog.text
 
 
 def test_a_service_deleted_meanwhile_fails_early(kube, rig):
@@ -127,6 +258,12 @@ def test_an_unschedulable_pod_waits_until_its_deadline_and_says_why_once(kube, r
     with pytest.raises(DeadlineError, match=r"a node for pod .*Insufficient nvidia.com/gpu"):
         start_edited(rig, ask_too_much, deadline)
     assert caplog.text.count("Insufficient") == 1
+
+    rig.changes = FETCH
+    plan = rig.plan()
+    assert not rig.cluster.can_start_early(plan)
+    rig.cluster.delete_service(plan.owner, patiently())
+    assert rig.cluster.can_start_early(plan)
 
 
 def test_ready_is_not_enough_without_a_real_completion(kube, rig, caplog):

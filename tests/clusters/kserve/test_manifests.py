@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 import yaml
 from hypothesis import given
@@ -6,11 +8,14 @@ from hypothesis import strategies as st
 
 from corral.basics.documents import merged, read_document, validate
 from corral.basics.errors import RefusedError
+from corral.clusters.kserve.cluster import KServeCluster
 from corral.clusters.kserve.manifests import read_job, render_job, render_service
 from corral.clusters.kserve.objects import labels_for
 from corral.spec.plan import Owner
 from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.weight_sets import Recipe
 from tests.fixtures.preflight import EXAMPLES
+from tests.kubernetes_cluster import template_without_fetch
 from tests.standins.shapes import repository
 
 OWN_TEMPLATE = """
@@ -19,6 +24,7 @@ kind: InferenceService
 metadata: {name: {{ name }}, labels: {{ labels }}}
 spec: {predictor: {priorityClassName: high, containers: [{args: {{ arguments }}}]}}
 """
+OWN_LABEL = "    networking.kserve.io/visibility: own\n  annotations:"
 
 
 def cluster(name="h200", **changes):
@@ -71,14 +77,95 @@ def test_the_service_follows_the_fit_and_avoids_kserves_defaults(plan):
         server["args"]
     )
     assert "--trust-remote-code" not in server["args"]
-    uri = f"s3://corral-models/test/weights/{plan.weights.digest}/"
-    assert environment["STORAGE_URI"] == {"value": uri}
-    assert "AWS_SECRET_ACCESS_KEY" not in environment
+    assert {f"--max-num-seqs={plan.fit.max_num_seqs}", "--shutdown-timeout=60"} < set(
+        server["args"]
+    )
+    assert predictor["terminationGracePeriodSeconds"] > 60 + 5
+    assert predictor["deploymentStrategy"]["rollingUpdate"] == {"maxSurge": 0, "maxUnavailable": 1}
+    assert not {"STORAGE_URI", "AWS_SECRET_ACCESS_KEY"} & environment.keys()
     assert predictor["enableServiceLinks"] is predictor["automountServiceAccountToken"] is False
     memory = {"medium": "Memory", "sizeLimit": f"{plan.fit.shared_memory_gib}Gi"}
     assert {"name": "shared-memory", "emptyDir": memory} in predictor["volumes"]
     probe = server["startupProbe"]
     assert probe["periodSeconds"] * probe["failureThreshold"] >= 3600
+
+
+@pytest.mark.parametrize("loading", ["fetch", "initializer"])
+def test_only_the_fetch_container_has_the_keys_and_may_write_the_weights(plan, loading):
+    predictor, server, _ = predictor_of(plan, cluster(kserve={"weights_loading": loading}))
+    [fetch] = predictor["initContainers"]
+    uri = f"s3://corral-models/test/weights/{plan.weights.digest}/"
+    assert [*fetch["command"], *fetch["args"][:3]] == ["corral", "fetch", uri, server["args"][0]]
+    assert not any("--wait" in word for word in fetch["args"])
+    assert "corral-store-reader" in repr(fetch["env"])
+    assert {"name": "weights", "mountPath": "/mnt/models", "readOnly": True} in server[
+        "volumeMounts"
+    ]
+    assert fetch["resources"]["limits"].items() < server["resources"]["limits"].items()
+
+
+def test_an_early_service_pulls_the_engine_s_image_and_then_waits_for_the_weights(plan):
+    service = yaml.safe_load(render_service(plan, cluster(), early=True))
+    pull, fetch = service["spec"]["predictor"]["initContainers"]
+    assert pull["image"] == service["spec"]["predictor"]["containers"][0]["image"]
+    size = sum(file.size for file in plan.weights.files)
+    assert {"--wait=7200", f"--size={size}"} < set(fetch["args"])
+
+
+def test_each_server_gets_its_own_copy_of_its_model_s_compile_cache(plan, tmp_path):
+    settings = cluster(kserve={"compile_cache_claim": "compiled"})
+    predictor, server, environment = predictor_of(plan, settings)
+    copy, volume = predictor["initContainers"][0], predictor["volumes"][-1]
+    assert volume["persistentVolumeClaim"] == {"claimName": "compiled", "readOnly": True}
+    assert volume["name"] not in [mount["name"] for mount in server["volumeMounts"]]
+    assert copy["args"][1] == environment["HOME"]["value"] + "/.cache/vllm"
+    files = [changed(each, hash="other") for each in plan.weights.files]
+    other, _, _ = predictor_of(changed(plan, weights=changed(plan.weights, files=files)), settings)
+    assert other["initContainers"][0]["args"][0] != copy["args"][0]
+
+    source, target = (tmp_path / path.lstrip("/") for path in copy["args"])
+    subprocess.run([*copy["command"], source, target], check=True)  # Nothing is cached yet.
+    (source / "graphs").mkdir(parents=True)
+    (source / "graphs" / "one").write_text("compiled")
+    subprocess.run([*copy["command"], source, target], check=True)
+    assert (target / "graphs" / "one").read_text() == "compiled"
+
+
+@pytest.mark.parametrize(
+    ("kserve", "visibility"),
+    [
+        ({}, "cluster-local"),
+        ({"access": "ingress"}, None),
+        ({"service_template": template_without_fetch()}, "cluster-local"),
+        (
+            {"service_template": template_without_fetch().replace("  annotations:", OWN_LABEL)},
+            "own",
+        ),
+    ],
+    ids=["default", "ingress", "own template", "own label"],
+)
+def test_a_service_is_cluster_local_unless_the_operator_says_otherwise(plan, kserve, visibility):
+    labels = yaml.safe_load(render_service(plan, cluster(kserve=kserve)))["metadata"]["labels"]
+    assert labels.get("networking.kserve.io/visibility") == visibility
+
+
+@pytest.mark.parametrize(
+    "kserve",
+    [
+        {"start_early": False},
+        {"weights_loading": "streaming"},
+        {"service_template": template_without_fetch()},
+    ],
+    ids=lambda kserve: next(iter(kserve)),
+)
+def test_only_a_pod_that_runs_fetch_starts_early(plan, kserve):
+    assert "--wait" in KServeCluster(cluster()).preview(plan)[1]
+    assert not KServeCluster(cluster(kserve=kserve)).can_start_early(plan)
+
+
+def test_weights_that_are_to_be_quantized_are_not_waited_for_on_gpus(plan):
+    weights = changed(plan.weights, recipe=Recipe(mode="fp8", tool_version="1"))
+    assert not KServeCluster(cluster()).can_start_early(changed(plan, weights=weights))
 
 
 def test_streaming_gives_the_server_read_only_keys_and_no_initializer(plan):
@@ -88,6 +175,9 @@ def test_streaming_gives_the_server_read_only_keys_and_no_initializer(plan):
     reference = environment["AWS_SECRET_ACCESS_KEY"]["valueFrom"]["secretKeyRef"]
     assert reference["name"] == "corral-store-reader"
     assert environment["AWS_ENDPOINT_URL"] == {"value": "https://s3.example.com"}
+    assert environment["RUNAI_STREAMER_CONCURRENCY"] == {"value": "32"}
+    largest_bytes = max(file.size for file in plan.weights.files)
+    assert largest_bytes <= int(environment["RUNAI_STREAMER_MEMORY_LIMIT"]["value"]) < 10**10
     assert environment["RUNAI_STREAMER_S3_USE_VIRTUAL_ADDRESSING"] == {"value": "0"}
 
 
@@ -170,8 +260,9 @@ def test_the_job_holds_no_secret_and_cannot_be_made_to_expand_one(plan):
     assert job["spec"]["template"]["metadata"]["labels"] == labels_for(plan.owner, "uploader")
 
 
-def test_workload_identity_needs_no_secret(plan):
-    kserve = {"store_secret": "", "reader_secret": "", "weights_loading": "streaming"}
+@pytest.mark.parametrize("loading", ["fetch", "streaming"])
+def test_workload_identity_needs_no_secret(plan, loading):
+    kserve = {"store_secret": "", "reader_secret": "", "weights_loading": loading}
     settings = cluster(kserve=kserve)
     assert "AWS_ACCESS_KEY_ID" not in render_job(plan, settings) + render_service(plan, settings)
 

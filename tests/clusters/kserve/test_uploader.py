@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from corral.basics.errors import DeadlineError, PermanentError, TransientError
+from corral.basics.errors import DeadlineError, PermanentError, RefusedError, TransientError
 from corral.clusters.kserve.manifests import read_job
 from tests.deadlines import once, patiently, until
 from tests.kubernetes_cluster import script
@@ -98,11 +98,19 @@ def test_the_pod_gets_its_secrets_by_reference_and_reads_a_private_model(
 
 def test_a_job_without_a_pod_says_why_and_goes_at_its_deadline(kube, rig, caplog):
     caplog.set_level(logging.INFO)
-    quota = {"metadata": {"name": "none"}, "spec": {"hard": {"pods": "0"}}}
-    kube.admin.create("resourcequotas", quota)
-    wait_until(lambda: kube.admin.get("resourcequotas", "none")["status"])
+    kube.set_quota(pods=1)
+    rig.serve(plan := rig.staged_plan())
     with pytest.raises(DeadlineError, match="exceeded quota"):
-        rig.upload(rig.plan(), until(lambda: "exceeded quota" in caplog.text))
+        rig.upload(plan, until(lambda: "exceeded quota" in caplog.text))
+    assert rig.resources() == [("service", plan.owner)]
+
+
+def test_a_job_whose_pod_can_never_exist_is_refused_by_the_dry_run_and_fails_at_once(kube, rig):
+    limits = {"limits": [{"type": "Container", "max": {"cpu": "6"}}]}
+    kube.admin.create("limitranges", {"metadata": {"name": "small"}, "spec": limits})
+    for step, kind in ((rig.cluster.dry_run, RefusedError), (rig.upload, PermanentError)):
+        with pytest.raises(kind, match="will not run the uploader: maximum cpu usage"):
+            step(rig.plan())
     assert kube.contents() == []
 
 

@@ -1,0 +1,198 @@
+"""Copying a stored set to a folder, from which a model server loads it.
+
+A file gets its name once its hash is right, and the manifest comes last. Nothing that is found in
+the folder is trusted: a second run hashes it again. So no write need wait for the disk.
+"""
+
+import fcntl
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from corral.basics.clock import Deadline
+from corral.basics.errors import PermanentError, RefusedError, TransientError
+from corral.basics.progress import Meter, OnProgress, format_files
+from corral.basics.threads import in_parallel, split_by
+from corral.basics.values import Value
+from corral.spec.settings.storage import StoreSettings
+from corral.spec.weight_sets import (
+    DIGEST,
+    MANIFEST_NAME,
+    PARTIAL_PREFIX,
+    HubFile,
+    Manifest,
+    is_safe_name,
+    total_bytes,
+)
+from corral.weights.stores.folder import FolderStore
+from corral.weights.stores.store import folder_of, open_store
+from corral.weights.to_disk import CONNECTIONS, copy_to_disk
+
+POLL_SECONDS = 0.25
+
+logger = logging.getLogger(__name__)
+
+
+class Fetched(Value):
+    folder: Path
+    digest: str
+    files: int
+    bytes_total: int
+    bytes_fetched: int
+    """The rest was in the folder already."""
+
+
+def fetch_set(
+    source: StoreSettings,
+    folder: Path,
+    deadline: Deadline,
+    *,
+    connections: int = CONNECTIONS,
+    wait_seconds: float = 0,
+    expected_bytes: int = 0,
+    on_progress: OnProgress = lambda _: None,
+) -> Fetched:
+    """The `url` of `source` is the set's own.
+
+    For `wait_seconds` the set may be unfinished or missing, and files are taken as they appear.
+    Until the manifest is there, only `expected_bytes` can tell whether the disk is large enough.
+    """
+    if folder_of(source) == folder:
+        raise RefusedError(f"{folder} is the set itself.", "Name another folder.")
+    meter = Meter(expected_bytes, on_progress, "Fetched")
+    copy = _Copy(source, folder, connections, deadline, meter)
+    manifest = None if wait_seconds else copy.require_whole_set()
+    with _alone_in(copy.target, deadline):
+        for partial in folder.rglob(f"{PARTIAL_PREFIX}*"):
+            partial.unlink()
+        if expected_bytes:
+            present = sum(entry.size for entry in copy.target.entries(""))
+            copy.target.prepare(expected_bytes - present)
+        waiting = deadline.within(wait_seconds, "Check the upload, or raise --wait.")
+        return copy.finish(manifest or _follow_upload(copy, waiting))
+
+
+def no_weights_at(uri: str) -> PermanentError:
+    return PermanentError(
+        f"There are no weights at {uri}: it has no {MANIFEST_NAME}.",
+        "Check the address, or stage the weights again.",
+    )
+
+
+class _Copy:
+    def __init__(
+        self,
+        source: StoreSettings,
+        folder: Path,
+        connections: int,
+        deadline: Deadline,
+        meter: Meter,
+    ) -> None:
+        self.uri = f"{source.url.removesuffix('/')}/"
+        self.target = FolderStore(folder, is_durable=False)
+        self._store = open_store(source, deadline)
+        self._connections = connections
+        self._deadline = deadline
+        self._meter = meter
+        self._verified: dict[str, HubFile] = {}
+        self._bytes_fetched = 0
+
+    def look(self) -> tuple[Manifest | None, dict[str, int]]:
+        """The store's manifest, and the size of each file that it has."""
+        sizes = {entry.key: entry.size for entry in self._store.entries("")}
+        if MANIFEST_NAME not in sizes or (content := self._store.read(MANIFEST_NAME)) is None:
+            return None, sizes
+        name = self.uri.split("/")[-2]
+        digest = name if DIGEST.fullmatch(name) else None
+        return Manifest.parse(content, self.uri + MANIFEST_NAME, digest), sizes
+
+    def require_whole_set(self) -> Manifest:
+        manifest, sizes = self.look()
+        if manifest is None:
+            raise no_weights_at(self.uri)
+        if problems := manifest.problems_given(sizes):
+            lines = [f"{name}: {problem}" for name, problem in problems.items()]
+            raise PermanentError(f"{self.uri} is incomplete:", "Stage it again.", lines[:10])
+        return manifest
+
+    def take_early(self, sizes: dict[str, int]) -> bool:
+        """Go by the hash that the uploader checked; the manifest has the last word."""
+        if self.target.read(MANIFEST_NAME):  # It may be another set's, which only ours can tell.
+            return False
+        names = [name for name in sizes if is_safe_name(name) and name not in self._verified]
+        files = list(filter(None, in_parallel(self._store.describe, names)))
+        self._meter.bytes_total = max(self._meter.bytes_total, sum(sizes.values()))
+        self._take(files)
+        return bool(files)
+
+    def finish(self, manifest: Manifest) -> Fetched:
+        folder = self.target.root
+        if content := self.target.read(MANIFEST_NAME):
+            with suppress(PermanentError):  # A power cut may have spoilt it.
+                if Manifest.parse(content, "", None).digest != manifest.digest:
+                    raise RefusedError(f"{folder} holds other weights.", "Name an empty folder.")
+        self._meter.bytes_total = manifest.bytes_total
+        self._take([file for file in manifest.files if self._verified.get(file.name) != file])
+        self.target.delete(list(self._verified.keys() - {file.name for file in manifest.files}))
+        self.target.put(MANIFEST_NAME, manifest.content)
+        return Fetched(
+            folder=folder,
+            digest=manifest.digest,
+            files=len(manifest.files),
+            bytes_total=manifest.bytes_total,
+            bytes_fetched=self._bytes_fetched,
+        )
+
+    def _take(self, files: Sequence[HubFile]) -> None:
+        kept, wanted = split_by(lambda file: self.target.holds(file.name, file), files)
+        if unseen := [file for file in kept if file.name not in self._verified]:
+            logger.info("Kept %s.", format_files(len(unseen), total_bytes(unseen)))
+            self._meter.add(total_bytes(unseen))
+        if wanted:
+            self.target.delete([MANIFEST_NAME, *(file.name for file in wanted)])
+            self.target.prepare(total_bytes(wanted))
+            ends = self._store, self.target
+            copy_to_disk(wanted, *ends, self._connections, self._deadline, self._meter.add)
+            self._bytes_fetched += total_bytes(wanted)
+        self._verified |= {file.name: file for file in files}
+
+
+def _follow_upload(copy: _Copy, waiting: Deadline) -> Manifest:
+    """Until the set is whole. The uploader outlasts an outage of the store, and so must this."""
+    said = ""
+    while True:
+        subject, pause_seconds = f"the upload to {copy.uri}", POLL_SECONDS
+        try:
+            manifest, sizes = copy.look()
+            if manifest and not manifest.problems_given(sizes):
+                return manifest
+            if copy.take_early(sizes):
+                continue
+        except TransientError as error:
+            subject, pause_seconds = f"the store ({error.message.rstrip('.')})", 2
+        if subject != said:
+            logger.info("Waiting for %s.", said := subject)
+        waiting.sleep(pause_seconds, subject)
+
+
+@contextmanager
+def _alone_in(target: FolderStore, deadline: Deadline) -> Iterator[None]:
+    """Two servers of one set share a cache. The lock ends with its process."""
+    target.prepare(0)
+    descriptor = os.open(target.root, os.O_RDONLY)
+    try:
+        while not _has_locked(descriptor):
+            deadline.sleep(POLL_SECONDS, f"another fetch into {target.root} to end")
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _has_locked(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:  # NFS cannot lock a folder, which is no reason to fail.
+        return not isinstance(error, BlockingIOError)
+    return True

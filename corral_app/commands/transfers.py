@@ -1,0 +1,54 @@
+"""What `stage` and `fetch` share: the options of a store, and the showing of progress."""
+
+import logging
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from corral.basics.documents import validate
+from corral.basics.progress import OnProgress, Progress
+from corral.spec.settings.storage import StoreSettings
+from corral_app.terminal import err
+
+LINE_EVERY_SECONDS = 5
+
+Endpoint = Annotated[
+    str | None,
+    Parameter(help="The address of an S3-compatible store, if not AWS_ENDPOINT_URL or AWS."),
+]
+Region = Annotated[str | None, Parameter(help="The bucket's region, if not AWS_REGION.")]
+Addressing = Annotated[
+    Literal["auto", "path", "virtual"] | None,
+    Parameter(help="Whether the bucket goes in the path or the host name."),
+]
+
+logger = logging.getLogger("corral.weights")
+
+
+def store_settings(**options: object) -> StoreSettings:
+    given = {name: value for name, value in options.items() if value is not None}
+    return validate(StoreSettings, given, "The store")
+
+
+@contextmanager
+def showing_progress() -> Iterator[OnProgress]:
+    """One line that keeps changing on a terminal; a line every few seconds in a log."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Leave no unfinished file.
+    if err.is_terminal:
+        with err.status("") as status:
+            yield lambda progress: status.update(str(progress))
+        return
+    shown_at = time.monotonic()
+
+    def log_now_and_then(progress: Progress) -> None:
+        nonlocal shown_at
+        is_due = progress.bytes_per_second and time.monotonic() - shown_at >= LINE_EVERY_SECONDS
+        if is_due or progress.bytes_done == progress.bytes_total:
+            shown_at = time.monotonic()
+            logger.info("%s", progress)
+
+    yield log_now_and_then
