@@ -7,9 +7,9 @@ from corral.registry.registry import Registry
 pytestmark = pytest.mark.usefixtures("database_url")
 
 
-def ask(name, gpus):
+def ask(name, gpus, **options):
     restarted = Registry()
-    return ask_for_gpus(restarted.database, restarted.attempt(name).owner, gpus, budget=8)
+    return ask_for_gpus(restarted.database, restarted.attempt(name).owner, gpus, 8, **options)
 
 
 def test_submissions_wait_in_order_until_cleanup_is_confirmed(rig):
@@ -33,3 +33,13 @@ def test_one_that_gave_up_or_is_on_another_cluster_holds_nobody_up(rig):
     assert not ask(large, 8).admitted
     rig.lifecycle.fail(rig.owner(large), Failure(kind="permanent", message="Cancelled."))
     assert ask(small, 2).admitted
+
+
+def test_an_early_start_takes_only_gpus_that_nobody_wants_and_joins_no_queue(rig):
+    early, holder, large = rig.submit(), rig.submit(), rig.submit()
+    assert ask(holder, 6).admitted
+    assert not ask(early, 4, queue=False).admitted
+    assert ask(large, 8).ahead == 0
+    assert not ask(early, 2, queue=False).admitted
+    rig.lifecycle.fail(rig.owner(large), Failure(kind="permanent", message="Cancelled."))
+    assert ask(early, 2, queue=False).admitted

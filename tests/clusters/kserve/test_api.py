@@ -89,7 +89,7 @@ def test_retry_after_is_honoured_and_no_header_or_page_reaches_the_error(answeri
 
 
 def test_a_refusal_is_final_only_once_the_server_has_had_time_to_start(tmp_path):
-    forbidden = 403, b'{"message": 'User "corral" cannot list resource'}'
+    forbidden = 403, rb'{"message": "User \"corral\" cannot list resource"}'
     answers = chain([None, forbidden, (200, b'{"items": []}')], repeat(forbidden))
 
     def handle(request):
