@@ -12,11 +12,14 @@ from typing import Any
 
 from blocks.saved import with_secrets
 from blocks.server import prefect_errors, require_answer
+from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, Failure, PermanentError
 from corral.basics.home import is_nearly_full
+from corral.preflight.planning import served_revision
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.registry import Registry
-from corral.spec.changes import changed
+from corral.sources.hub import Hub
+from corral.spec.changes import at_same_commit, changed
 from corral.spec.plan import Owner, Plan
 from corral.spec.status import Retired
 from corral.spec.submission import Submission
@@ -50,10 +53,18 @@ def resubmit(
     cluster: SettingsSnapshot | None,
     actor: str,
     key: str | None = None,
+    *,
+    keep_commit: bool = False,
 ) -> Owner:
+    """If the branch has moved, this is another model, and its history says so."""
     original = registry.attempt(submission_id)
     submission, reason = changed(original.submission, changes), f"resubmitted from {submission_id}"
     cluster = cluster or cluster_now(registry, original)
+    if keep_commit:
+        submission = at_same_commit(submission, original.plan)
+    elif original.plan and (move := _move_since(original.plan, submission, cluster)):
+        log.warning("%s since %s. --keep-commit keeps the earlier model.", move, submission_id)
+        reason += f"; {move}"
     return submit(registry, submission, cluster, actor, reason, key)
 
 
@@ -129,6 +140,17 @@ def clean_up(registry: Registry, owner: Owner, *, queue: bool | None = None) -> 
             clean(Run(registry, owner))
     except CorralError as error:
         return Failure.of(error)
+    return None
+
+
+def _move_since(plan: Plan, submission: Submission, cluster: SettingsSnapshot) -> str | None:
+    repo, revision = served_revision(submission, cluster.settings)
+    if repo != plan.weights.repo or submission.model_revision != plan.submission.model_revision:
+        return None  # Another model was asked for.
+    with suppress(CorralError):  # Preflight reports it.
+        hub = Hub(with_secrets(cluster.needing("hub")).hub, Deadline(10), timeout_seconds=10)
+        if (commit := hub.commit_of(repo, revision)) != plan.weights.commit:
+            return f"{revision} has moved from {plan.weights.commit[:10]} to {commit[:10]}"
     return None
 
 

@@ -7,7 +7,7 @@ from blocks.saved import snapshot_of
 from corral.basics.documents import validate
 from corral.basics.values import Value
 from corral.spec.settings.replies import GenerationParams
-from corral.spec.submission import Quantization, Submission
+from corral.spec.submission import Quantization, Submission, from_form
 from flows import actions
 from flows.pipeline import deploying_flow, run_pipeline
 from tasks.runtime.run import open_flow
@@ -46,7 +46,7 @@ def deploy(
     Args:
         model_repo: A Hugging Face repository, as owner/name or as its URL. All else is optional.
         cluster: The name of a Corral Cluster block.
-        model_revision: A branch, tag or commit.
+        model_revision: A branch, tag or commit. Left at main, it gives way to one in the URL.
         developer_uid: Whose submission this is.
         model_name: The name to show. Empty means the submission's id.
         quantization: Quantize the weights while they are staged.
@@ -69,7 +69,7 @@ def deploy(
         "generation_params": generation_params,
         "formatter": formatter.model_dump() if has_templates else None,
     }
-    submission = validate(Submission, fields, "The submission")
+    submission = validate(Submission, from_form(fields), "The submission")
     with open_flow() as registry:
         saved, key = snapshot_of(cluster), f"run {flow_run.id}"
         owner = actions.submit(registry, submission, saved, developer_uid, key=key)

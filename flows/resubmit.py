@@ -15,6 +15,7 @@ def resubmit(
     changes: list[Change] = [],  # noqa: B006  (The form needs a list; it is never changed.)
     cluster: str = "",
     actor: str = "operator",
+    keep_commit: bool = False,
 ) -> str:
     """Submit a model again under a new id. Weights that the store has are not fetched again.
 
@@ -23,8 +24,11 @@ def resubmit(
         changes: The settings that should differ.
         cluster: Another cluster's name. Empty means the same cluster.
         actor: Who is asking, for the record.
+        keep_commit: Serve the original's commit, even if its branch has moved since.
     """
     with open_flow() as registry:
         saved, key = snapshot_of(cluster) if cluster else None, f"run {flow_run.id}"
-        owner = actions.resubmit(registry, submission_id, nested(changes), saved, actor, key)
+        owner = actions.resubmit(
+            registry, submission_id, nested(changes), saved, actor, key, keep_commit=keep_commit
+        )
     return run_pipeline(owner.submission_id, owner.attempt)

@@ -1,5 +1,7 @@
 """StressChecker: the last gate before `deployed`."""
 
+from functools import partial
+
 from corral.chat.responder import open_responder
 from corral.checks.presentation import stress_summary
 from corral.checks.reports import Provenance, StressReport
@@ -12,9 +14,10 @@ from tasks.upload import Weights
 
 @stage("StressChecker", deadline="stress_seconds", retries=1)
 def check_under_load(run: Run, weights: Weights, endpoint: Endpoint) -> Done[StressReport]:
-    """Send real prompts, one at a time and then many at once, and hold the answers to policy."""
+    """Probe the model, send real prompts singly and many at once, and hold it to policy."""
+    log_tail = partial(run.cluster.log_tail, run.owner)
     with open_responder(weights.plan, run.settings, run.cluster.engine(endpoint)) as responder:
-        report = run_stress_check(responder, run.settings.policy.stress, run.deadline)
+        report = run_stress_check(responder, run.settings.policy.stress, run.deadline, log_tail)
     report = report.model_copy(update={"produced_by": Provenance.of(weights.plan)})
     run.registry.save_stress(run.owner, report)
     require_pass(report)

@@ -12,6 +12,14 @@ Turn = dict[str, str]
 
 # These tags only mark text for training. An `if` in their place trims the same white space.
 _GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
+# How reasoning models open a thought, and what closes it.
+_THOUGHTS = (
+    (r"<((?:\w+:)?(?:think|thinking|thought|reasoning))>", r"</\1>"),
+    (r"\[THINK\]", "[/THINK]"),
+    (r"◁think▷", "◁/think▷"),
+    (r"<\|START_THINKING\|>", "<|END_THINKING|>"),
+    (r"<\|begin_of_thought\|>", "<|end_of_thought|>"),
+)
 _PROBE = Conversation(
     memory="(memory)",
     chat_history=tuple(
@@ -25,7 +33,8 @@ class ChatTemplate:
     """Memory and prompt make the system message.
 
     Some templates refuse or drop a system message, or want the user to begin and the roles to
-    alternate. A probe finds the least rearrangement under which this one loses nothing.
+    alternate. A probe finds the least rearrangement under which this one loses nothing, and
+    whether its cue opens a thought, which is then closed so that the model goes on to answer.
     """
 
     def __init__(self, source: str, named_tokens: Mapping[str, str], *, cue: bool = True) -> None:
@@ -34,10 +43,11 @@ class ChatTemplate:
         )
         self._variables = {**named_tokens, "add_generation_prompt": cue, "enable_thinking": False}
         self._system_role, self._alternates = self._find_arrangement()
+        self._closing = _closing_of(self._render(_PROBE, self._system_role, self._alternates))
 
     def format(self, conversation: Conversation) -> str:
         try:
-            return self._render(conversation, self._system_role, self._alternates)
+            return self._render(conversation, self._system_role, self._alternates) + self._closing
         except sandbox.TemplateError as error:
             raise _unusable(str(error)) from None
 
@@ -78,6 +88,15 @@ def _alternating(turns: list[Turn]) -> list[Turn]:
     if first == len(joined) or joined[first]["role"] != "user":
         joined.insert(first, {"role": "user", "content": ""})
     return joined
+
+
+def _closing_of(prompt: str) -> str:
+    """What ends the thought that `prompt` has just opened, laid out as the model would write it."""
+    for opening, closing in _THOUGHTS:
+        if opened := re.search(rf"{opening}(?P<space>\s*)\Z", prompt):
+            tag = opened.expand(closing)
+            return f"\n{tag}\n\n" if "\n" in opened["space"] else tag
+    return ""
 
 
 def _unusable(problem: str) -> RefusedError:

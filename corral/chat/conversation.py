@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from corral.basics.documents import read_document, validate
 from corral.basics.errors import RefusedError
@@ -14,7 +14,7 @@ MAX_CHARACTERS = 200_000
 
 class Message(Value):
     sender: str = Field(max_length=100)
-    """`user` is the user. Anyone else is the bot."""
+    """`user`, or the conversation's `user_name`, is the user. Anyone else is the bot."""
     message: str = Field(max_length=MAX_CHARACTERS)
 
     @property
@@ -31,6 +31,20 @@ class Conversation(Value):
     user_name: str = Field("User", max_length=100)
     chat_history: tuple[Message, ...] = Field((), max_length=2000)
     """Oldest first."""
+
+    @field_validator("chat_history")
+    @classmethod
+    def _recognise_the_user(
+        cls, history: tuple[Message, ...], info: ValidationInfo
+    ) -> tuple[Message, ...]:
+        """A name that both have stays the bot's."""
+        user, bot = (info.data.get(key, "").strip().casefold() for key in ("user_name", "bot_name"))
+        return tuple(
+            turn.model_copy(update={"sender": "user"})
+            if turn.sender.strip().casefold() == user != bot
+            else turn
+            for turn in history
+        )
 
     @model_validator(mode="after")
     def _limit_size(self) -> Self:

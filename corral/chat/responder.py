@@ -1,6 +1,6 @@
 """The one path to a reply. Chat, the stress check, the evaluation and battles all take it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, Self
 
@@ -9,7 +9,7 @@ from corral.chat.conversation import Conversation
 from corral.chat.prompter import Prompt, Prompter
 from corral.chat.reward import Reward, open_reward
 from corral.chat.vocabulary import Vocabulary, read_vocabulary
-from corral.engines.engine import Engine, Request
+from corral.engines.engine import Completion, Engine, Request, before_first
 from corral.spec.plan import Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.replies import GenerationParams
@@ -69,15 +69,8 @@ class Responder:
         return self.reply_to(self.prompter.build(conversation))
 
     def reply_to(self, prompt: Prompt, *, time_first_token: bool = False) -> Reply:
-        vocabulary = self.prompter.vocabulary
-        request = Request(
-            prompt.model_input,
-            self.params,
-            vocabulary.bos,
-            vocabulary.special_tokens,
-            time_first_token,
-        )
-        completion = self.engine.complete(request, self.timeout_seconds)
+        completion = self.complete(prompt.model_input, self.params, time_first_token)
+        completion = self._look_past_line_breaks(prompt, completion)
         texts = [text.strip() for text in completion.texts]
         sound = [text for text in texts if not defect_in(text)]
         rewards = {}
@@ -91,6 +84,33 @@ class Responder:
             candidates=tuple(Candidate(text=text, reward=rewards.get(text)) for text in texts),
             output_tokens=completion.output_tokens,
             first_token_seconds=completion.first_token_seconds,
+        )
+
+    def complete(
+        self, text: str, params: GenerationParams, time_first_token: bool = False
+    ) -> Completion:
+        """The model's continuations of `text`, with no formatter and no reward."""
+        vocabulary = self.prompter.vocabulary
+        request = Request(text, params, vocabulary.bos, vocabulary.special_tokens, time_first_token)
+        return self.engine.complete(request, self.timeout_seconds)
+
+    def _look_past_line_breaks(self, prompt: Prompt, first: Completion) -> Completion:
+        """Sample the empty candidates again, in case they only began with a line break.
+
+        A server cannot be told to stop at any line break but a leading one. Asking it so every
+        time would make all models write `max_output_tokens`.
+        """
+        words, said = self.params.stopping_words, tuple(filter(str.strip, first.texts))
+        if len(said) == len(first.texts) or not any(map(str.isspace, words)):
+            return first
+        # The line break may have been the end of the bot's turn, and then the user's comes next.
+        others = (*filter(str.strip, words), f"{prompt.conversation.user_name}:")
+        changes = {"stopping_words": others, "best_of": len(first.texts) - len(said)}
+        second = self.complete(prompt.model_input, self.params.model_copy(update=changes))
+        return replace(
+            first,
+            texts=(*said, *(before_first(words, text.lstrip()) for text in second.texts)),
+            output_tokens=first.output_tokens + second.output_tokens,
         )
 
     def __enter__(self) -> Self:

@@ -23,12 +23,8 @@ def truncate(
     def fits(candidate: Conversation) -> bool:
         return count_tokens(candidate) <= max_tokens
 
-    def memory_fits(candidate: Conversation) -> bool:
-        alone = candidate.replace(prompt="", chat_history=(Message(sender="user", message=""),))
-        return count_tokens(alone) <= max_tokens // 2
-
     steps: tuple[Callable[[Conversation], Conversation], ...] = (
-        lambda current: _cut_memory(current, memory_fits),
+        lambda current: _limit_memory(current, count_tokens, max_tokens),
         lambda current: _cut_prompt(current, fits),
         lambda current: _drop_history(current, fits, by_message),
         lambda current: _make_room_for_last_turn(current, fits),
@@ -45,6 +41,19 @@ def truncate(
             "Shorten them, or raise max_input_tokens.",
         )
     return conversation
+
+
+def _limit_memory(
+    conversation: Conversation, count_tokens: Callable[[Conversation], int], max_tokens: int
+) -> Conversation:
+    """To half of the room that the template's own text leaves."""
+
+    def tokens_with(memory: str) -> int:
+        turn = Message(sender="user", message="")
+        return count_tokens(conversation.replace(memory=memory, prompt="", chat_history=(turn,)))
+
+    limit = (max_tokens + tokens_with(conversation.memory[:1])) // 2
+    return _cut_memory(conversation, lambda candidate: tokens_with(candidate.memory) <= limit)
 
 
 def _cut_memory(conversation: Conversation, fits: Fits) -> Conversation:
@@ -95,10 +104,13 @@ def _cut_last_turn(conversation: Conversation, fits: Fits) -> Conversation:
 
 
 def _longest(most: int, of_size: Callable[[int], Conversation], fits: Fits) -> Conversation:
-    """The largest candidate that fits, by bisection; the one of size 0 if none does."""
-    if most == 0 or not fits(of_size(0)):
+    """The largest candidate that fits, by bisection; the one of size 0 if none does.
+
+    Size 0 need not be the shortest: given no system message, a template may write its own.
+    """
+    if most == 0 or not fits(of_size(1)):
         return of_size(0)
-    fitting, too_large = 0, most + 1
+    fitting, too_large = 1, most + 1
     while too_large - fitting > 1:
         # Growing from below keeps the texts that are tokenized short, however long the input.
         size = min((fitting + too_large) // 2, 2 * fitting + 4096)

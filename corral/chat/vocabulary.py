@@ -5,44 +5,21 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from tokenizers import Tokenizer
-
 from corral.basics.errors import RefusedError
+from corral.chat.tokenizer_files import REMEDY, choose_tokenizer, named_tokens, read_encoding
 from corral.spec.weight_sets import Snapshot, WeightSet
 
 MAX_FILE_BYTES = 64 * 1024**2
-_FILES = (
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "chat_template.jinja",
-    "chat_template.json",
-)
-_REMEDY = "Save the tokenizer again with transformers' save_pretrained, and push its files."
+_CONFIGS = ("special_tokens_map.json", "tokenizer_config.json", "chat_template.json")
 
 
 class Vocabulary:
     def __init__(self, files: dict[str, bytes]) -> None:
-        self._tokenizer = Tokenizer.from_buffer(files["tokenizer.json"])
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        self.special_tokens: dict[str, int] = {
-            token.content: token_id
-            for token_id, token in self._tokenizer.get_added_tokens_decoder().items()
-            if token.special
-        }
-        sample = self._tokenizer.encode("a")
-        self.bos: str = sample.tokens[0] if sample.special_tokens_mask[:1] == [1] else ""
-        """What the tokenizer puts before any text, if anything."""
-
         config: dict[str, Any] = {}
-        for name in ("special_tokens_map.json", "tokenizer_config.json", "chat_template.json"):
+        for name in _CONFIGS:
             config |= json.loads(files.get(name, "{}"))
-        self.named_tokens: dict[str, str] = {
-            key: value["content"] if isinstance(value, dict) else value
-            for key, value in config.items()
-            if key.endswith("_token") and isinstance(value, str | dict)
-        }
+        self._count, self.special_tokens, self.bos = read_encoding(files, config)
+        self.named_tokens = named_tokens(config)
         template = files.get("chat_template.jinja", b"").decode() or config.get("chat_template")
         if isinstance(template, list):
             template = {entry["name"]: entry["template"] for entry in template}.get("default")
@@ -54,7 +31,7 @@ class Vocabulary:
     def count(self, prompt: str) -> int:
         """As a server counts it, with one BOS."""
         has_bos = bool(self.bos) and prompt.startswith(self.bos)
-        return len(self._tokenizer.encode(prompt, add_special_tokens=not has_bos))
+        return self._count(prompt, not has_bos)
 
     def as_plain_text(self, text: str) -> str:
         """Break up special tokens invisibly, so that a message cannot end a turn or forge one."""
@@ -62,17 +39,15 @@ class Vocabulary:
 
 
 def read_vocabulary(weights: Snapshot | WeightSet, read: Callable[[str], bytes]) -> Vocabulary:
-    sizes = {file.name: file.size for file in weights.files if file.name in _FILES}
-    if "tokenizer.json" not in sizes:
-        raise RefusedError(
-            f"{weights.repo} has no tokenizer.json, so its prompts cannot be measured.", _REMEDY
-        )
+    tokenizer = choose_tokenizer(weights.repo, {file.name for file in weights.files})
+    needed = (*tokenizer, *_CONFIGS, "chat_template.jinja")
+    sizes = {file.name: file.size for file in weights.files if file.name in needed}
     if too_large := [name for name, size in sizes.items() if size > MAX_FILE_BYTES]:
-        raise RefusedError(f"{weights.repo}'s {too_large[0]} is over the limit of 64 MiB.", _REMEDY)
+        raise RefusedError(f"{weights.repo}'s {too_large[0]} is over the limit of 64 MiB.", REMEDY)
     files = {name: read(name) for name in sizes}
     try:
         return Vocabulary(files)
-    except Exception as error:  # The tokenizers library raises nothing more specific.
+    except Exception as error:  # The tokenizers library raises nothing more specific than this.
         raise RefusedError(
-            f"{weights.repo}'s tokenizer files cannot be read: {str(error)[:200]}.", _REMEDY
+            f"{weights.repo}'s tokenizer files cannot be read: {str(error)[:200]}.", REMEDY
         ) from None

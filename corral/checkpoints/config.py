@@ -6,18 +6,22 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from corral.basics.documents import validate
 from corral.basics.errors import RefusedError
+from corral.engines.support import class_defaults, is_generative
 from corral.sources.source import Source, mapping
-from corral.spec.plan import Shape
-
-# These ship their own code, but transformers and vLLM have it built in and do not need theirs.
-_BUILT_IN = ("deepseek_v2", "deepseek_v3", "phi3", "phimoe")
-# A nested config leaves out what equals its class's defaults.
-_NESTED_DEFAULTS = {
-    "gemma3_text": {"num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256},
-    "llama": {"num_hidden_layers": 32, "num_attention_heads": 32, "hidden_size": 4096},
-}
 
 Size = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
+Sizes = Size | list[Size]
+"""A few models give a list, with a value for each layer."""
+
+MAX_LAYERS = 10_000
+_TIED = "tie_word_embeddings"
+_POSITIONS = (
+    *("max_position_embeddings", "n_positions", "max_seq_len", "seq_length"),
+    *("max_target_positions", "max_sequence_length", "max_seq_length", "seq_len"),
+)
+# With these kinds of rope, vLLM takes the number of positions as already scaled.
+_PRESCALED = ("su", "longrope", "llama3", "yarn", "deepseek_yarn", "deepseek_llama_scaling")
+_KIND_LISTS = ("layer_types", "layers_block_type", "hybrid_override_pattern")
 
 
 def _named(*names: str, **options: Any) -> Any:
@@ -26,38 +30,90 @@ def _named(*names: str, **options: Any) -> Any:
 
 class _Rope(BaseModel):
     kind: str = _named("rope_type", "type", default="")
-    factor: float = Field(1, gt=0, lt=2**20)
-    original_max_position_embeddings: Size | None = None
+    factor: float | None = Field(None, gt=0, lt=2**20)
+    full_attention: "_Rope | None" = None
+    """Where each kind of layer has a rope of its own."""
 
 
-class _TextConfig(BaseModel):
+class TextConfig(BaseModel):
+    """The language model's dimensions, under any of their spellings. 0 means not given."""
+
     model_type: str = ""
-    layers: Size = _named("num_hidden_layers", "n_layer", "n_layers", "num_layers", gt=0)
-    heads: Size = _named("num_attention_heads", "n_head", "n_heads", "num_heads", gt=0)
-    hidden: Size = _named("hidden_size", "n_embd", "d_model", "n_embed", gt=0)
-    kv_heads: Size = _named(
-        "num_key_value_heads", "num_kv_heads", "multi_query_group_num", default=0
+    layers: Size = _named(
+        "num_hidden_layers", "n_layer", "n_layers", "num_layers", gt=0, le=MAX_LAYERS
     )
-    head_dim: Size = _named("head_dim", "kv_channels", default=0)
+    heads: Size = _named(
+        "num_attention_heads", "n_head", "n_heads", "num_heads", "attention_heads", gt=0
+    )
+    hidden: Size = _named("hidden_size", "n_embd", "d_model", "n_embed", gt=0)
+    vocabulary: Size = _named("padded_vocab_size", "vocab_size", default=0)
+    embedding_size: Size = 0
+    additional_vocab_size: Size = 0
+    kv_heads: Sizes = _named(
+        *("num_key_value_heads", "num_kv_heads", "n_head_kv", "n_kv_heads"),
+        *("multi_query_group_num", "num_attention_groups"),
+        default=0,
+    )
+    head_dim: Size = _named("head_dim", "attention_head_dim", "kv_channels", default=0)
+    global_head_dim: Size = 0
     multi_query: bool = False
     new_decoder_architecture: bool = False
     kv_lora_rank: Size = 0
     qk_rope_head_dim: Size = 0
-    # A few models give a list, with a width for each layer.
-    intermediate_size: Size | list[Size] = 0
-    moe_intermediate_size: Size | list[Size] = 0
-    positions: Size = _named(
-        "max_position_embeddings", "n_positions", "max_seq_len", "seq_length", default=0
+    num_kv_shared_layers: Size = 0
+    ffn_width: Sizes = _named("intermediate_size", "ffn_hidden_size", "ffn_dim", default=0)
+    experts: Sizes = _named(
+        "num_experts", "n_routed_experts", "num_local_experts", "moe_num_experts", default=0
     )
+    expert_width: Sizes = _named("moe_intermediate_size", "expert_ffn_hidden_size", default=0)
+    shared_experts: Sizes = _named(
+        "n_shared_experts", "num_shared_experts", "moe_num_shared_experts", default=0
+    )
+    shared_expert_width: Size = _named(
+        *("shared_expert_intermediate_size", "moe_shared_expert_intermediate_size"),
+        "shared_intermediate_size",
+        default=0,
+    )
+    state_heads: Size = _named(
+        "mamba_num_heads", "mamba_n_heads", "linear_num_value_heads", default=0
+    )
+    state_head_dim: Size = _named(
+        "mamba_head_dim", "mamba_d_head", "linear_value_head_dim", default=0
+    )
+    state_size: Size = _named(
+        "ssm_state_size", "mamba_d_state", "state_size", "linear_key_head_dim", default=0
+    )
+    positions: Size = _named(*_POSITIONS, default=0)
+    model_max_length: float = Field(0, ge=0, allow_inf_nan=False)
     rope: _Rope = _named("rope_scaling", "rope_parameters", default_factory=_Rope)
+
+    @property
+    def context_tokens(self) -> int | None:
+        """As vLLM derives it. Gemma 3 counts even linear scaling in its number of positions."""
+        rope = self.rope.full_attention or self.rope
+        is_scaled = rope.kind in _PRESCALED or "gemma3" in self.model_type
+        factor = 1 if is_scaled else rope.factor or 1
+        return int(min(self.model_max_length or self.positions, 2**31) * factor) or None
+
+
+_SPELLINGS = [
+    tuple(map(str, alias.choices)) if isinstance(alias, AliasChoices) else (name,)
+    for name, field in TextConfig.model_fields.items()
+    for alias in [field.validation_alias]
+]
+DEFAULTED_KEYS = {_TIED, *(key for keys in _SPELLINGS for key in keys)}
 
 
 def text_config(config: dict[str, Any]) -> dict[str, Any]:
     """The language model's part of a config, which a multimodal model nests."""
-    for key in ("text_config", "llm_config", "language_config"):
+    for key in ("text_config", "llm_config", "language_config", "thinker_config"):
         if nested := mapping(config.get(key)):
-            return _NESTED_DEFAULTS.get(str(nested.get("model_type")), {}) | nested
+            return mapping(nested.get("text_config")) or nested
     return config
+
+
+def is_multimodal(config: dict[str, Any]) -> bool:
+    return text_config(config) is not config or "vision_config" in config
 
 
 def read_architecture(source: Source) -> str:
@@ -70,11 +126,11 @@ def read_architecture(source: Source) -> str:
             pass
         case _:
             raise source.broken("config.json", "names no class under `architectures`")
-    is_multimodal = text_config(config) is not config or "vision_config" in config
     generates = (
         name.endswith(("ForCausalLM", "LMHeadModel"))
-        or (name.endswith("ForConditionalGeneration") and is_multimodal)
+        or (name.endswith("ForConditionalGeneration") and is_multimodal(config))
         or name == str(mapping(config.get("auto_map")).get("AutoModelForCausalLM")).split(".")[-1]
+        or is_generative(name)
     )
     if not generates or config.get("is_encoder_decoder"):
         raise RefusedError(
@@ -84,43 +140,62 @@ def read_architecture(source: Source) -> str:
     return name
 
 
-def read_shape(source: Source) -> Shape:
-    given = {key: value for key, value in text_config(source.config).items() if value is not None}
-    text = validate(_TextConfig, given, f"config.json in {source.repo}")
-    shares_one_head = text.multi_query and not text.new_decoder_architecture
-    return Shape(
-        layers=text.layers,
-        heads=text.heads,
-        kv_heads=1 if shares_one_head else text.kv_heads or text.heads,
-        head_dim=text.head_dim or max(1, text.hidden // text.heads),
-        latent_dim=text.kv_lora_rank and text.kv_lora_rank + text.qk_rope_head_dim,
-        ffn_width=_narrowest(text.intermediate_size),
-        expert_width=_narrowest(text.moe_intermediate_size),
-        context_tokens=_context_tokens(text) or None,
-    )
+def read_text_config(source: Source) -> TextConfig:
+    section = text_config(source.config)
+    given = {key: value for key, value in section.items() if value is not None}
+    if kinds := _listed_kinds(section):
+        given.setdefault("num_hidden_layers", len(kinds))
+    if given.get("model_type") == "longcat_flash" and "num_layers" in given:
+        given["num_hidden_layers"] = given["num_layers"]  # The former counts its attentions.
+    if limits := [given[key] for key in _POSITIONS if type(given.get(key)) is int]:
+        given[_POSITIONS[0]] = min(limits)
+    spelt = {key for keys in _SPELLINGS if not section.keys().isdisjoint(keys) for key in keys}
+    defaults = class_defaults(given.get("model_type"))
+    unsaid = {key: value for key, value in defaults.items() if key not in spelt}
+    return validate(TextConfig, unsaid | given, f"config.json in {source.repo}")
 
 
-def remote_classes(source: Source) -> list[str]:
-    """The classes, as `module.Class`, that loading this model would take from the Hub."""
-    maps = [config.get("auto_map") for config in source.input_configs]
-    # Trust is all or nothing: once the tokenizer needs it, the model's own code runs as well.
-    if any(maps) or source.config.get("model_type") not in _BUILT_IN:
-        maps.append(source.config.get("auto_map"))
-    classes: set[str] = set()
-    for auto_map in maps:
-        # A tokenizer gives a pair of classes, slow and fast, and old ones give only that pair.
-        for entry in mapping(auto_map).values() or [auto_map]:
-            classes.update(str(c) for c in (entry if isinstance(entry, list) else [entry]) if c)
-    return sorted(classes)
+def ties_embeddings(config: dict[str, Any]) -> bool | None:
+    """Whether the head is the embedding. None if the config is silent and its class unknown."""
+    text = text_config(config)
+    if config.get(_TIED) is True:
+        return True
+    for said in (text, class_defaults(text.get("model_type")), config):
+        if isinstance(said.get(_TIED), bool):
+            return bool(said[_TIED])
+    return False if class_defaults(config.get("model_type")) else None
 
 
-def _narrowest(width: int | list[int]) -> int:
-    return min(width, default=0) if isinstance(width, list) else width
+def layer_kinds(config: dict[str, Any], layers: int) -> list[str]:
+    """Such as `full_attention` or `mamba`; empty where the config does not say."""
+    kinds = _listed_kinds(text_config(config))
+    return [*kinds, *[""] * layers][:layers]
 
 
-def _context_tokens(text: _TextConfig) -> int:
-    """Gemma 3, and other kinds of scaling, already count it in the number of positions."""
-    if text.rope.kind not in ("linear", "dynamic", "yarn") or text.model_type.startswith("gemma3"):
-        return text.positions
-    unscaled = text.rope.original_max_position_embeddings or text.positions
-    return max(text.positions, int(unscaled * text.rope.factor))
+def layer_settings(config: dict[str, Any], text: TextConfig) -> list[str]:
+    """All that the config says of each layer alone. Layers that agree in it are built alike."""
+    section, first_shared = text_config(config), text.layers - text.num_kv_shared_layers
+    lists = [each for each in section.values() if isinstance(each, list)]
+    columns = [each for each in lists if len(each) >= text.layers]
+    members = [each for each in lists if len(each) < text.layers]  # Such as attn_layer_indices.
+    own, kinds = overrides_by_layer(config), layer_kinds(config, text.layers)
+    return [
+        repr(
+            (
+                [column[layer] for column in columns],
+                [layer in each for each in members],
+                (kinds[layer], own.get(layer), layer >= first_shared),
+            )
+        )
+        for layer in range(text.layers)
+    ]
+
+
+def overrides_by_layer(config: dict[str, Any]) -> dict[int, dict[str, Any]]:
+    own = mapping(text_config(config).get("per_layer_config"))
+    return {int(key): mapping(own[key]) for key in own if key.isdecimal() and len(key) < 9}
+
+
+def _listed_kinds(section: dict[str, Any]) -> list[str]:
+    lists = (section.get(key) for key in _KIND_LISTS)
+    return next((list(map(str, each)) for each in lists if isinstance(each, list | str)), [])

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from corral.basics.errors import RefusedError
 from corral.basics.progress import MIB
-from corral.checkpoints.config import remote_classes
 from corral.checkpoints.formats import QUANTIZATION_FILES
+from corral.checkpoints.remote_code import named_classes
 from corral.sources.source import REUPLOAD, Source, abridged, mapping
 from corral.spec.weight_sets import HubFile
 
@@ -42,7 +42,7 @@ def choose_files(source: Source) -> Choice:
     chosen = shards | {n for n in plain if _SUPPORT.fullmatch(n) or n in QUANTIZATION_FILES}
     if shard_of:
         chosen.add(INDEX)
-    if (code := {name for name in plain if name.endswith(".py")}) and remote_classes(source):
+    if (code := {name for name in plain if name.endswith(".py")}) and named_classes(source):
         chosen |= code
     files = tuple(source.files[name] for name in sorted(chosen))
     return Choice(files, tuple(file for file in files if file.name in shards), shard_of)

@@ -5,6 +5,7 @@ import re
 from typing import Any, NamedTuple
 
 from corral.checkpoints.headers import Tensor, Tensors
+from corral.engines.support import ACTIVATION_ORDER, QUANTIZED_INDEXER
 from corral.sources.source import Source, mapping
 
 log = logging.getLogger(__name__)
@@ -16,6 +17,8 @@ QUANTIZATION_FILES = {
     "quant_config.json": "awq",
     "quantization_config.json": "",
 }
+_NAMED_BY_CONTENT = ("", "compressed-tensors", "quark")
+_SPLITS_EXPERT_SCALES = ("fp8", "gptq", "awq")
 _NOT_PARAMETERS = re.compile(
     r"\.(weight|input|output|[qkv]|kv|prob)_(global_)?(scale|zero_point)(_inv|_2|_ub)?$"
     r"|_proj_(scales?|scale_inv|(weight|input)_scale(_2)?)$"
@@ -35,20 +38,28 @@ class Format(NamedTuple):
     block_size: int = 0
     packings: tuple[Packing, ...] = ()
     """More than one in a mixed-precision checkpoint."""
+    features: tuple[str, ...] = ()
+    splits_expert_scales: bool = False
+    weights: frozenset[str] = frozenset()
+    """The tensors that are quantized."""
 
 
 def read_format(source: Source, tensors: Tensors) -> Format:
     """What the configs declare, if the tensors bear it out."""
     declared = _declaration(source)
-    narrow = {t.dtype for name, t in tensors.items() if _is_narrow(name, tensors)}
-    if not narrow:
+    method = str(declared.get("quant_method") or "").lower().replace("_", "-")
+    method = re.sub(r"[^a-z0-9.-]", "", method)[:40] or ("unknown" if method else "")
+    weights = frozenset(name for name in tensors if _is_narrow(name, tensors))
+    if not weights:
         if declared:
             log.warning(
                 "%s declares a quantization, but its tensors are not quantized. If the model "
                 "server refuses it, remove the declaration from its config.",
                 source.repo,
             )
-        return Format()
+        # A server stops at a method that it does not know before it looks at any tensor.
+        is_read = method not in _NAMED_BY_CONTENT and "quantization_config" in source.config
+        return Format(features=(method,) if is_read else ())
     schemes = [
         mapping(mapping(group).get("weights"))
         for group in mapping(declared.get("config_groups")).values()
@@ -61,10 +72,20 @@ def read_format(source: Source, tensors: Tensors) -> Format:
         )
         for s in schemes
     )
+    features = {
+        ACTIVATION_ORDER: _reorders_groups(method, declared, schemes),
+        QUANTIZED_INDEXER: any(_breaks_indexer(name, tensors[name]) for name in weights),
+        f"{method}-{packings[0].bits}bit": method in ("gptq", "awq"),
+        f"gptq-group-{packings[0].group_size}": method == "gptq" and packings[0].group_size,
+        "gptq-asymmetric": method == "gptq" and declared.get("sym") is False,
+    }
     return Format(
-        _name(declared, narrow, packings),
+        _name(method, declared, {tensors[name].dtype for name in weights}, packings),
         max((_count(block[0]) for block in blocks if block and isinstance(block, list)), default=0),
         packings,
+        tuple(feature for feature, is_used in features.items() if is_used),
+        method in _SPLITS_EXPERT_SCALES,
+        weights,
     )
 
 
@@ -97,13 +118,31 @@ def _declaration(source: Source) -> dict[str, Any]:
     return {}
 
 
-def _name(declared: dict[str, Any], narrow: set[str], packings: tuple[Packing, ...]) -> str:
+def _reorders_groups(method: str, declared: dict[str, Any], schemes: list[dict[str, Any]]) -> bool:
+    """Whether a row's groups are scattered over it, which takes an index to undo."""
+    if "gptq" not in method:
+        return any(str(s.get("actorder")).lower() in ("true", "group", "dynamic") for s in schemes)
+    rules = mapping(declared.get("dynamic"))
+    layers = [declared | mapping(rules[name]) for name in rules if not name.startswith("-:")]
+    return any(
+        each.get("desc_act") and each.get("group_size") != -1 for each in (declared, *layers)
+    )
+
+
+def _breaks_indexer(name: str, tensor: Tensor) -> bool:
+    """vLLM fuses these two modules of sparse attention, and can expand only an FP8 `wk` for it."""
+    is_fp8 = tensor.dtype.startswith("F8")
+    return ".indexer.weights_proj." in name or (".indexer.wk." in name and not is_fp8)
+
+
+def _name(
+    method: str, declared: dict[str, Any], narrow: set[str], packings: tuple[Packing, ...]
+) -> str:
     """Methods that vLLM runs with the same kernels get the name of what they store."""
-    method = str(declared.get("quant_method") or "").lower().replace("_", "-")
     if method.startswith("modelopt") or "quant_algo" in declared:
         return "modelopt"
-    if method not in ("", "compressed-tensors", "fbgemm-fp8", "quark"):
-        return re.sub(r"[^a-z0-9.-]", "", method)[:40] or "unknown"
+    if method not in _NAMED_BY_CONTENT:
+        return method
     if "U32" in narrow:
         return "mlx"
     if method and narrow & {"U8", "F4"}:

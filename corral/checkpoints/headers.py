@@ -73,7 +73,17 @@ def read_tensors(source: Source, shards: tuple[HubFile, ...], shard_of: dict[str
         raise source.broken(
             shard_of[lost[0]], f"lacks tensors that the index promises: {abridged(lost)}"
         )
-    return {name: tensor for header in headers.values() for name, tensor in header.items()}
+    tensors: Tensors = {}
+    for shard, header in headers.items():
+        if doubled := sorted(header.keys() & tensors.keys()):
+            first = next(name for name in names if doubled[0] in headers[name])
+            raise RefusedError(
+                f"{source.repo} stores {abridged(doubled)} twice, in {first} and {shard}. A server "
+                "loads every tensor of every shard, whatever the index says.",
+                f"A shard is probably left from an earlier save. Empty the folder. {REUPLOAD}",
+            )
+        tensors |= header
+    return tensors
 
 
 def _header_length(source: Source, shard: HubFile) -> int:

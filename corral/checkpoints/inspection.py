@@ -1,50 +1,56 @@
 """Learning what a model is from its configs and tensor headers alone."""
 
 import logging
-import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from corral.basics.errors import RefusedError
-from corral.checkpoints.config import read_architecture, read_shape, remote_classes, text_config
-from corral.checkpoints.files import choose_files
+from corral.checkpoints.config import read_architecture, read_text_config, ties_embeddings
+from corral.checkpoints.files import Choice, choose_files
 from corral.checkpoints.formats import count_parameters, read_format
-from corral.checkpoints.headers import Tensors, read_tensors
-from corral.checkpoints.recipes import Survey, plan_recipe, survey
+from corral.checkpoints.headers import read_tensors
+from corral.checkpoints.layout import ATTENTION, FEED_FORWARD, Layout, find_layout
+from corral.checkpoints.recipes import Survey, plan_recipes, survey
+from corral.checkpoints.remote_code import needs_remote_code
+from corral.checkpoints.shape import read_shape
+from corral.checkpoints.structure import Model, require_sound
+from corral.engines.support import Support, class_defaults
 from corral.sources.hub import Hub
 from corral.sources.source import Source
 from corral.spec.plan import Checkpoint
 from corral.spec.submission import Quantization
-from corral.spec.weight_sets import Recipe, Snapshot, WeightSet
+from corral.spec.weight_sets import Snapshot, WeightSet
 
 log = logging.getLogger(__name__)
-
-_LAYER = re.compile(r"(?:model\.|language_model\.)*layers\.(\d{1,9})\.")
 
 
 class Inspection(NamedTuple):
     checkpoint: Checkpoint
-    weights: WeightSet
+    candidates: list[WeightSet]
+    """The best first. They differ only in their recipes."""
 
 
-def inspect_model(source: Source, quantization: Quantization) -> Inspection:
-    choice = choose_files(source)
-    architecture, shape = read_architecture(source), read_shape(source)
+def inspect_model(source: Source, quantization: Quantization, engine: Support) -> Inspection:
+    choice, config = choose_files(source), source.config
+    architecture, text = read_architecture(source), read_text_config(source)
     tensors = read_tensors(source, choice.shards, choice.shard_of)
     stored = read_format(source, tensors)
     counts = {name: count_parameters(name, tensors, stored.packings) for name in tensors}
-    draft = _draft_tensors(source, tensors, shape.layers)
-    loaded = tensors.keys() - draft - _tied_copies(source, tensors)
+    layout = find_layout(tensors, text.layers, text.vocabulary)
+    loaded = tensors.keys() - layout.draft - _tied_copy(layout, ties_embeddings(config))
     if not any(counts[name] for name in loaded):
         raise source.broken(choice.shards[0].name, "holds no weights")
-    found = survey(tensors, source.config.get("model_type"))
+    is_known = architecture in engine.architectures or bool(class_defaults(text.model_type))
+    require_sound(source.repo, Model(config, text, tensors, layout), is_known=is_known)
+    found = survey(tensors, config.get("model_type"))
     checkpoint = Checkpoint(
         architecture=architecture,
         num_parameters=sum(counts[name] for name in loaded),
         weights_bytes=sum(tensor.size_bytes for tensor in tensors.values()),
         quantization=stored.name,
-        needs_remote_code=bool(remote_classes(source)),
-        shape=shape,
-        draft_parameters=sum(counts[name] for name in draft),
+        needs_remote_code=needs_remote_code(source, architecture, engine),
+        shape=read_shape(config, text, layout),
+        draft_parameters=sum(counts[name] for name in layout.draft),
         loaded_bytes=sum(
             2 * tensor.elements if tensor.is_plain_float else tensor.size_bytes
             for tensor in (tensors[name] for name in loaded)
@@ -54,56 +60,73 @@ def inspect_model(source: Source, quantization: Quantization) -> Inspection:
         ),
         block_size=stored.block_size,
         group_size=max((packing.group_size for packing in stored.packings), default=0),
+        splits_expert_scales=stored.splits_expert_scales,
+        plain_parts=_plain_parts(layout, stored.weights or found.weights),
+        format_features=stored.features,
     )
-    recipe = _recipe(source.repo, stored.name, found, quantization)
-    commit = source.snapshot.commit
-    return Inspection(
-        checkpoint, WeightSet(repo=source.repo, commit=commit, files=choice.files, recipe=recipe)
-    )
+    return Inspection(checkpoint, _candidates(source, choice, stored.name, found, quantization))
 
 
-def choose_weights(hub: Hub, snapshot: Snapshot, quantization: Quantization) -> WeightSet:
-    """What `corral stage` stores: the same set that Preflight plans for.
+def choose_weights(
+    hub: Hub, snapshot: Snapshot, quantization: Quantization, planned_digest: str = ""
+) -> WeightSet:
+    """What `corral stage` stores: the set that Preflight planned for, or else the best one.
 
     Only a recipe needs the tensor headers, so any safetensors model can be copied as it is.
     """
     source = Source(hub, snapshot)
-    if quantization != "none":
-        return inspect_model(source, quantization).weights
-    return WeightSet(repo=snapshot.repo, commit=snapshot.commit, files=choose_files(source).files)
+    choice = choose_files(source)
+    if quantization == "none":
+        return _as_published(source, choice)
+    read_architecture(source)
+    tensors = read_tensors(source, choice.shards, choice.shard_of)
+    found = survey(tensors, source.config.get("model_type"))
+    sets = _candidates(source, choice, read_format(source, tensors).name, found, quantization)
+    return next((each for each in sets if each.digest == planned_digest), sets[0])
 
 
-def _draft_tensors(source: Source, tensors: Tensors, layers: int) -> set[str]:
-    """A draft layer is stored under `mtp`, or as one more layer than the config has."""
-    layer_of = {name: int(found[1]) for name in tensors if (found := _LAYER.match(name))}
-    stored_layers = len({layer for layer in layer_of.values() if layer < layers})
-    if 0 < stored_layers < layers:
-        raise source.broken("config.json", f"has {layers} layers, but the weights {stored_layers}")
-    return {
-        name
-        for name in tensors
-        if layer_of.get(name, 0) >= layers or name.startswith(("mtp.", "model.mtp"))
-    }
-
-
-def _tied_copies(source: Source, tensors: Tensors) -> set[str]:
+def _tied_copy(layout: Layout, is_tied: bool | None) -> set[str]:
     """Some tied models store the output head although it is the embedding again."""
-    is_tied = (text_config(source.config) | source.config).get("tie_word_embeddings") is True
-    heads = {name for name in tensors if name.endswith("lm_head.weight")}
-    others = {tensor for name, tensor in tensors.items() if name not in heads}
-    return {name for name in heads if is_tied and tensors[name] in others}
+    head, embedding, outside = layout.head, layout.embedding, layout.outside
+    return (
+        {head} if is_tied and head and embedding and outside[head] == outside[embedding] else set()
+    )
 
 
-def _recipe(repo: str, stored_as: str, found: Survey, mode: Quantization) -> Recipe | None:
+def _plain_parts(layout: Layout, quantized: Collection[str]) -> tuple[str, ...]:
+    """A model can have only its experts quantized, or a dense width that no layer uses."""
+    scaled = {
+        name
+        for number, layer in layout.layers.items()
+        for name in layer
+        if f"{layout.stack}.{number}.{name}" in quantized
+    }
+    dense = [name for name in scaled if "expert" not in name]
+    parts = {
+        "attention": any(not FEED_FORWARD.search(name) for name in dense),
+        "feed-forward": any(not ATTENTION.search(name) for name in dense),
+        "shared expert": any("shared" in name for name in scaled),
+    }
+    return tuple(part for part, is_scaled in parts.items() if not is_scaled)
+
+
+def _as_published(source: Source, choice: Choice) -> WeightSet:
+    return WeightSet(repo=source.repo, commit=source.snapshot.commit, files=choice.files)
+
+
+def _candidates(
+    source: Source, choice: Choice, stored_as: str, found: Survey, mode: Quantization
+) -> list[WeightSet]:
+    weights = _as_published(source, choice)
     if stored_as != "none":
-        log.info("%s is already quantized (%s), so it is left as it is.", repo, stored_as)
+        log.info("%s is already quantized (%s), so it is left as it is.", source.repo, stored_as)
     if stored_as != "none" or mode == "none":
-        return None
+        return [weights]
     try:
-        return plan_recipe(found, mode)
+        return [weights.model_copy(update={"recipe": each}) for each in plan_recipes(found, mode)]
     except ValueError as error:
         instead = "--quantization none" if found.obstacle else "--quantization fp8"
         raise RefusedError(
-            f"{repo} cannot be quantized to {mode}: {error}.",
+            f"{source.repo} cannot be quantized to {mode}: {error}.",
             f"Use {instead}, or submit a checkpoint that is already quantized.",
         ) from None

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import cache
 from typing import Literal, NamedTuple
 
 from corral.checkpoints.headers import Tensors
@@ -22,6 +23,9 @@ _KEPT = (
     r".*(vision|visual|audio|projector|connector|mlp1\.).*",
 )
 _KEPT_MODULE = re.compile("|".join(_KEPT))
+# vLLM cannot load it quantized. Not among the above, which are part of every recipe's digest.
+_INDEXER = r".*\.indexer\..*"
+_NUMBER = re.compile(r"\.\d+\.")
 _NAME = re.compile(r"[!-~]{1,300}")
 _MAX_PATTERNS = 100
 
@@ -39,11 +43,15 @@ class Survey(NamedTuple):
 def survey(tensors: Tensors, model_type: object) -> Survey:
     patterns: set[str] = set()
     weights: set[str] = set()
+    is_kept = cache(_KEPT_MODULE.match)  # Slow, and the same for every layer and expert.
     for name, tensor in tensors.items():
         module, _, leaf = name.rpartition(".")
         if not _NAME.fullmatch(name) or len(patterns) > _MAX_PATTERNS:
             return Survey((), frozenset(), 0, "its tensors have names unlike a language model's")
-        if _KEPT_MODULE.match(module) or module.endswith("norm"):
+        if is_kept(_NUMBER.sub(".0.", module)) or module.endswith("norm"):
+            continue
+        if ".indexer." in name:
+            patterns.add(_INDEXER)
             continue
         if len(tensor.shape) == 3 and re.search("expert|moe|gate_up_proj|down_proj", name):
             return Survey((), frozenset(), 0, "it stores all experts of a layer in one tensor")
@@ -60,16 +68,17 @@ def survey(tensors: Tensors, model_type: object) -> Survey:
     )
 
 
-def plan_recipe(found: Survey, mode: Mode) -> Recipe:
-    """Raises ValueError with the reason if the model cannot be quantized so."""
+def plan_recipes(found: Survey, mode: Mode) -> list[Recipe]:
+    """The best first. Smaller groups take more room, but can be split across more GPUs.
+
+    Raises ValueError with the reason if the model cannot be quantized so.
+    """
     if found.obstacle:
         raise ValueError(found.obstacle)
-    group_size = next((size for size in GROUP_SIZES if found.common_width % size == 0), None)
-    if mode == "w4a16" and not group_size:
+    sizes = [size for size in GROUP_SIZES if found.common_width % size == 0]
+    if mode == "w4a16" and not sizes:
         raise ValueError(f"the widths of its layers are not all multiples of {GROUP_SIZES[-1]}")
-    return Recipe(
-        mode=mode,
-        tool_version=TOOL_VERSION,
-        group_size=group_size if mode == "w4a16" else None,
-        ignore=found.ignore,
-    )
+    recipe = Recipe(mode=mode, tool_version=TOOL_VERSION, ignore=found.ignore)
+    if mode == "fp8":
+        return [recipe]
+    return [recipe.model_copy(update={"group_size": size}) for size in sizes]

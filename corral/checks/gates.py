@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corral.checks.reports import LoadLevel, StressReport
+from corral.checks.reports import BadReply, LoadLevel, StressReport
 from corral.spec.settings.checks import StressPolicy
 
 PERCENTILES = (5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99)
+KEPT_REPLIES = 5
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Measurement:
     input_tokens: int = 0
     output_tokens: int = 0
     first_token_seconds: float | None = None
+    bad_reply: BadReply | None = None
 
 
 def summarize(measurements: Sequence[Measurement], policy: StressPolicy) -> StressReport:
@@ -36,6 +38,7 @@ def summarize(measurements: Sequence[Measurement], policy: StressPolicy) -> Stre
         mean=float(np.mean(latencies)) if latencies else None,
         tail_ratio=percentiles["95"] / percentiles["50"] if latencies else None,
         input_tokens=tuple(each.input_tokens for each in measurements),
+        bad_replies=tuple(each.bad_reply for each in measurements if each.bad_reply)[:KEPT_REPLIES],
     )
     return report.model_copy(update={"violations": _violations(report, policy)})
 
@@ -61,7 +64,7 @@ def summarize_level(
 
 
 def too_many_failures(failures: int, requests: int, policy: StressPolicy) -> bool:
-    return failures / requests > policy.max_failure_rate
+    return failures > 0 and failures / requests > policy.max_failure_rate
 
 
 def _percentiles(values: Sequence[float]) -> dict[str, float]:

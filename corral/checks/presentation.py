@@ -15,21 +15,25 @@ def as_share(share: float | None) -> str:
 
 
 def stress_summary(report: StressReport) -> str:
+    if not report.requests:
+        return _sanity(report)
     p50, p95 = (in_seconds(report.percentiles.get(rank)) for rank in ("50", "95"))
     load = f", up to {report.max_concurrency} at once" if report.max_concurrency else ""
     return f"{report.requests} requests, {report.failures} failed, p50 {p50}, p95 {p95}{load}"
 
 
 def stress_sections(report: StressReport) -> list[Section]:
-    tokens = report.input_tokens
     facts: list[Row] = [
         ("Verdict", f"failed: {'; '.join(report.violations)}" if report.violations else "passed"),
-        ("Result", stress_summary(report)),
-        ("Prompts", f"{min(tokens)} to {max(tokens)} tokens, best of {report.best_of}"),
-        ("Mean", in_seconds(report.mean)),
-        ("Tail ratio", f"{report.tail_ratio:.2f}" if report.tail_ratio else "-"),
-        ("Warm-up", ", ".join(map(in_seconds, report.warmup_seconds)) or "none"),
-        *(("Failure", f"{count} x {cause}") for cause, count in report.failure_causes.items()),
+        ("Sanity", _sanity(report)),
+        *(_request_facts(report) if report.requests else ()),
+    ]
+    probes: list[Row] = [
+        (each.prompt, each.expected, each.error or repr(each.reply), "yes" if each.passed else "no")
+        for each in report.probes
+    ]
+    bad_replies: list[Row] = [
+        (each.defect, repr(each.prompt_end), repr(each.reply)) for each in report.bad_replies
     ]
     ranks = report.percentiles
     sweep: list[Row] = [
@@ -43,10 +47,30 @@ def stress_sections(report: StressReport) -> list[Section]:
     ]
     sections = [
         Section("Stress check", (), facts),
+        Section("Sanity probes", ("Prompt", "Expected", "Reply", "Passed"), probes),
+        Section("Bad replies", ("Defect", "The prompt's end", "The reply"), bad_replies),
         Section("Latency", (), [(f"p{rank}", in_seconds(value)) for rank, value in ranks.items()]),
         Section("Concurrency sweep", _SWEEP, sweep),
+        Section("The server's last lines", (), [], "\n".join(report.server_log)),
     ]
-    return [section for section in sections if section.rows]
+    return [section for section in sections if section.rows or section.listing]
+
+
+def _sanity(report: StressReport) -> str:
+    passed = sum(each.passed for each in report.probes)
+    return f"{passed} of {len(report.probes)} probes passed" if report.probes else "not measured"
+
+
+def _request_facts(report: StressReport) -> list[Row]:
+    tokens = report.input_tokens
+    return [
+        ("Result", stress_summary(report)),
+        ("Prompts", f"{min(tokens)} to {max(tokens)} tokens, best of {report.best_of}"),
+        ("Mean", in_seconds(report.mean)),
+        ("Tail ratio", f"{report.tail_ratio:.2f}" if report.tail_ratio else "-"),
+        ("Warm-up", ", ".join(map(in_seconds, report.warmup_seconds)) or "none"),
+        *(("Failure", f"{count} x {cause}") for cause, count in report.failure_causes.items()),
+    ]
 
 
 def safety_summary(report: FamilyFriendlyReport) -> str:

@@ -43,6 +43,21 @@ class LoadLevel(Value):
     within_limits: bool
 
 
+class Probe(Value):
+    prompt: str
+    expected: str
+    """The words that a working model goes on with."""
+    reply: str = ""
+    error: str | None = None
+    passed: bool = False
+
+
+class BadReply(Value):
+    defect: str
+    prompt_end: str
+    reply: str
+
+
 class StressReport(Value):
     requests: int
     failures: int
@@ -62,6 +77,13 @@ class StressReport(Value):
     sweep: tuple[LoadLevel, ...] = ()
     max_concurrency: int | None = None
     """The highest load that stayed within the limits. Null if there was no sweep."""
+    sanity: float | None = None
+    """The share of the probes that passed. Null if they were turned off."""
+    probes: tuple[Probe, ...] = ()
+    bad_replies: tuple[BadReply, ...] = ()
+    """The first few that were empty or degenerate."""
+    server_log: tuple[str, ...] = ()
+    """The model server's last lines, if the check failed."""
     produced_by: Provenance | None = None
 
 

@@ -1,18 +1,20 @@
-"""The stress check: a warm-up, requests one at a time, and then more and more at once."""
+"""The stress check: probes, a warm-up, requests one at a time, and then more and more at once."""
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from corral.basics.clock import Deadline
-from corral.basics.errors import CorralError, PermanentError, TransientError
+from corral.basics.errors import CorralError, DeadlineError, PermanentError, TransientError
+from corral.basics.redaction import redact
 from corral.basics.threads import in_parallel
 from corral.chat.prompter import Prompt
 from corral.chat.responder import Responder, defect_in
 from corral.checks.gates import Measurement, summarize, summarize_level, too_many_failures
 from corral.checks.presentation import in_seconds
-from corral.checks.reports import LoadLevel, StressReport
+from corral.checks.reports import BadReply, LoadLevel, StressReport
+from corral.checks.sanity import run_probes, sanity_of
 from corral.checks.workload import Workload
 from corral.spec.settings.checks import StressPolicy
 
@@ -26,8 +28,63 @@ _WAITING_FOR = "the model to answer"
 
 
 def run_stress_check(
-    responder: Responder, policy: StressPolicy, deadline: Deadline
+    responder: Responder,
+    policy: StressPolicy,
+    deadline: Deadline,
+    log_tail: Callable[[], Sequence[str]] = tuple,
 ) -> StressReport:
+    """A failure takes the server's last lines with it, since cleanup removes the server."""
+    try:
+        probes = run_probes(responder, policy.min_sanity, deadline)
+        sanity = sanity_of(probes)
+        if sanity is not None and sanity < policy.min_sanity:
+            violation = (
+                f"it got {sum(each.passed for each in probes)} of {len(probes)} sanity probes "
+                f"right, and min_sanity is {policy.min_sanity:g}"
+            )
+            report = summarize([], policy).model_copy(update={"violations": (violation,)})
+        else:
+            report = _load(responder, policy, deadline)
+    except DeadlineError as error:
+        raise DeadlineError(error.message, error.remedy, _quoted(log_tail())) from None
+    server_log = tuple(map(redact, log_tail())) if report.violations else ()
+    return report.model_copy(update={"sanity": sanity, "probes": probes, "server_log": server_log})
+
+
+def require_pass(report: StressReport) -> None:
+    if not report.violations:
+        return
+    failed_probes = [] if report.requests else [each for each in report.probes if not each.passed]
+    if any(each.error for each in failed_probes):
+        remedy = "Read the server's log lines above."
+    elif failed_probes:
+        remedy = (
+            "Check that the weights, config and tokenizer come from one model, and that it talks "
+            "sense when transformers loads it. If it was quantized, try fp8 or none."
+        )
+    elif report.failures:
+        remedy = (
+            "For bad replies, check the formatter and stopping_words; for errors, the server's log."
+        )
+    else:
+        remedy = "Lower best_of or the token limits, give it more GPUs, or relax policy.stress."
+    raise PermanentError(
+        f"The model did not pass the stress check: {'; '.join(report.violations)}.",
+        remedy,
+        [
+            *(f"{each.prompt!r} -> {each.error or repr(each.reply)}" for each in failed_probes),
+            *(f"{count} x {cause}" for cause, count in report.failure_causes.items()),
+            *(f"{each.prompt_end!r} -> {each.reply!r}" for each in report.bad_replies),
+            *_quoted(report.server_log),
+        ],
+    )
+
+
+def _quoted(log: Sequence[str]) -> list[str]:
+    return ["The server's last lines:", *log] if log else []
+
+
+def _load(responder: Responder, policy: StressPolicy, deadline: Deadline) -> StressReport:
     workload = Workload(responder.prompter)
     prompts = workload.shorter_prompts(policy.warmup_requests)
     warming = _in_turn("Warm-up", responder, prompts, deadline)
@@ -49,17 +106,6 @@ def run_stress_check(
             "violations": _check_recovery(responder, deadline),
         }
     )
-
-
-def require_pass(report: StressReport) -> None:
-    if report.violations:
-        raise PermanentError(
-            f"The model did not pass the stress check: {'; '.join(report.violations)}.",
-            "For bad replies, check the formatter and stopping_words; for errors, the server's log."
-            if report.failures
-            else "Lower best_of or the token limits, give it more GPUs, or relax policy.stress.",
-            [f"{count} x {cause}" for cause, count in report.failure_causes.items()],
-        )
 
 
 def measure_level(
@@ -157,6 +203,10 @@ def _measure(responder: Responder, prompt: Prompt, time_first_token: bool = Fals
         prompt.input_tokens,
         reply.output_tokens,
         reply.first_token_seconds,
+        defect
+        and BadReply(
+            defect=defect, prompt_end=prompt.model_input[-100:], reply=reply.model_output[:300]
+        ),
     )
 
 

@@ -72,28 +72,15 @@ class HardwareNeeds:
 
     def kv_bytes_per_token(self, gpus: int = 1, value_bytes: int = 2) -> int:
         """On each GPU. A latent cache is not split, and neither is a single KV head."""
-        shape = self.checkpoint.shape
-        values = shape.latent_dim or 2 * max(1, shape.kv_heads // gpus) * shape.head_dim
-        return shape.layers * values * value_bytes
+        caches = self.checkpoint.shape.kv_caches
+        return value_bytes * sum(c.count * max(1, c.heads // gpus) * c.head_values for c in caches)
 
-    def split_problem(self, gpus: int) -> str | None:
-        """Why vLLM cannot split the model across this many GPUs, if it cannot."""
-        shape, block = self.checkpoint.shape, self.checkpoint.block_size
-        if gpus == 1:
-            return None
-        if shape.heads % gpus:
-            return f"{shape.heads} attention heads do not divide by {gpus}"
-        if shape.kv_heads % gpus and gpus % shape.kv_heads:
-            return f"{shape.kv_heads} KV heads neither divide by {gpus} nor divide it"
-        for kind, width, unit in (
-            ("expert", shape.expert_width, block),
-            ("feed-forward", shape.ffn_width, block or self.group_size),
-        ):
-            if width % (gpus * (unit or 1)):
-                scheme = "block FP8" if block else self.quantization
-                whole = f"a multiple of {unit}, which {scheme} needs" if unit else "whole"
-                return f"{kind} width {width} / {gpus} is not {whole}"
-        return None
+    def state_bytes(self, gpus: int = 1) -> int:
+        return self.checkpoint.shape.state_bytes // gpus
+
+    def sequence_bytes(self, gpus: int = 1, value_bytes: int = 2) -> int:
+        """All that one sequence of full length keeps on each GPU."""
+        return self.tokens * self.kv_bytes_per_token(gpus, value_bytes) + self.state_bytes(gpus)
 
 
 def gib(size_bytes: float) -> str:

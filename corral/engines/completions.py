@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from corral.basics.errors import PermanentError, TransientError
-from corral.engines.engine import Completion
+from corral.engines.engine import Completion, before_first
 from corral.engines.json_requests import Peer, read_json
 
 
@@ -51,7 +51,7 @@ class CompletionsClient:
                     output_tokens = int(usage["completion_tokens"])
         if len(finished) != body.get("n", 1):
             raise self._peer.error(f"finished {len(finished)} of {body.get('n', 1)} choices")
-        cut = tuple(_before_first(stopping_words, texts[index]) for index in sorted(finished))
+        cut = tuple(before_first(stopping_words, texts[index]) for index in sorted(finished))
         return Completion(cut, output_tokens, first_token_seconds)
 
 
@@ -66,7 +66,3 @@ def _events(chunks: Iterable[bytes]) -> Iterator[Any]:
                     yield json.loads(data)
                 except ValueError:  # transformers serve does not escape its error messages.
                     yield {"error": data.decode(errors="replace")}
-
-
-def _before_first(words: tuple[str, ...], text: str) -> str:
-    return text[: min((text.index(word) for word in words if word in text), default=len(text))]

@@ -46,3 +46,7 @@ class Engine(Protocol):
         """Ask for a real completion. Raises TransientError if none comes back."""
 
     def close(self) -> None: ...
+
+
+def before_first(words: tuple[str, ...], text: str) -> str:
+    return text[: min((text.index(word) for word in words if word in text), default=len(text))]

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote, urljoin
 
@@ -21,6 +23,7 @@ from corral.spec.weight_sets import HubFile, Snapshot
 
 MAX_FILES = 20_000
 MAX_READ_BYTES = 128 * 2**20
+_COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 class Hub:
@@ -36,20 +39,23 @@ class Hub:
 
     def pin(self, repo: str, revision: str) -> Snapshot:
         """List the commit that `revision` names now. Later reads do not follow the branch."""
-        api = f"{self._session.endpoint}/api/models/{quote(repo)}"
-        try:
-            url = f"{api}/revision/{quote(revision, safe='')}?expand=sha"
-            commit = self._get_json(url, repo, revision)[0]["sha"]
-            if not re.fullmatch(r"[0-9a-f]{40}", commit):
-                raise ValueError("not a commit")
-            entries = self._list(f"{api}/tree/{commit}?recursive=true&expand=false", repo, commit)
+        with self._expecting_a_hub():
+            commit = revision if _COMMIT.fullmatch(revision) else self.commit_of(repo, revision)
+            try:
+                entries = self._list(repo, commit)
+            except NotFoundError:
+                if not (entries := self._list_by_branch(repo, revision, commit)):
+                    raise
             files = tuple(_file(repo, entry) for entry in entries if entry["type"] == "file")
-        except (KeyError, TypeError, ValueError):
-            raise TransientError(
-                f"{self._session.endpoint} does not answer as a Hugging Face Hub does.",
-                "Check the Hub's address (hub.endpoint or HF_ENDPOINT).",
-            ) from None
         return Snapshot(repo=repo, commit=commit, files=files)
+
+    def commit_of(self, repo: str, revision: str) -> str:
+        with self._expecting_a_hub():
+            url = f"{self._api(repo)}/revision/{quote(revision, safe='')}?expand=sha"
+            commit: str = self._get_json(url, repo, revision)[0]["sha"]
+            if not _COMMIT.fullmatch(commit):
+                raise ValueError("not a commit")
+        return commit
 
     def read(
         self, snapshot: Snapshot, name: str, start: int = 0, length: int | None = None
@@ -73,10 +79,44 @@ class Hub:
         download = Download(self._session, repo, file, url, self._deadline)
         return self._downloads.setdefault(url, download)
 
-    def _list(self, url: str, repo: str, commit: str) -> list[Any]:
+    def _api(self, repo: str) -> str:
+        return f"{self._session.endpoint}/api/models/{quote(repo)}"
+
+    @contextmanager
+    def _expecting_a_hub(self) -> Iterator[None]:
+        try:
+            yield
+        except (KeyError, TypeError, ValueError):
+            raise TransientError(
+                f"{self._session.endpoint} does not answer as a Hugging Face Hub does.",
+                "Check the Hub's address (hub.endpoint or HF_ENDPOINT).",
+            ) from None
+
+    def _list_by_branch(self, repo: str, revision: str, commit: str) -> list[Any]:
+        """Some mirrors list nothing else. The branch must be at `commit` before and after."""
+        if not (branch := revision if revision != commit else self._branch_at(repo, commit)):
+            return []
+        entries = self._list(repo, branch)
+        if self.commit_of(repo, branch) != commit:
+            raise TransientError(f"{branch} of {repo} moved while it was listed.", "Try again.")
+        return entries
+
+    def _branch_at(self, repo: str, commit: str) -> str | None:
+        with suppress(NotFoundError):
+            if self.commit_of(repo, "main") == commit:
+                return "main"
+        with suppress(RefusedError, PermanentError):  # Not every mirror has this route.
+            refs = self._get_json(f"{self._api(repo)}/refs", repo, commit)[0]
+            for ref in (*refs["branches"], *refs["tags"]):
+                if ref["targetCommit"] == commit:
+                    return str(ref["name"])
+        return None
+
+    def _list(self, repo: str, revision: str) -> list[Any]:
+        url = f"{self._api(repo)}/tree/{quote(revision, safe='')}?recursive=true&expand=false"
         entries: list[Any] = []
         while url:
-            page, url = self._get_json(url, repo, commit)
+            page, url = self._get_json(url, repo, revision)
             if not page:
                 break
             entries += page

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic_core import from_json
 
 from corral.basics.documents import merged, validate
-from corral.basics.errors import RefusedError
+from corral.basics.errors import ConflictError, RefusedError
 from corral.basics.values import Value
+from corral.spec.address import parse_address
+from corral.spec.plan import Plan
 from corral.spec.settings.replies import Formatter, GenerationParams
 from corral.spec.submission import Submission
 
@@ -45,7 +47,27 @@ def nested(changes: Iterable[Change]) -> dict[str, Any]:
 
 
 def changed(submission: Submission, changes: Mapping[str, Any]) -> Submission:
-    return validate(Submission, merged(submission.model_dump(), changes), "The resubmission")
+    fields = submission.model_dump()
+    with suppress(ValueError):  # Validation reports it.
+        if parse_address(str(changes.get("model_repo"))).revision:
+            del fields["model_revision"]
+    return validate(Submission, merged(fields, changes), "The resubmission")
+
+
+def at_same_commit(submission: Submission, original: Plan | None) -> Submission:
+    """A resubmission, held to the commit that the original was served from."""
+    remedy = "Leave out --keep-commit (keep_commit)."
+    if original is None:
+        raise ConflictError("The original never passed Preflight, so it has no commit.", remedy)
+    if original.weights.repo != original.submission.model_repo:
+        raise ConflictError("The original served amd_model_repo, which is always at main.", remedy)
+    before = original.submission
+    if (submission.model_repo, submission.model_revision) != (
+        before.model_repo,
+        before.model_revision,
+    ):
+        raise RefusedError("Another model_repo or model_revision cannot keep the commit.", remedy)
+    return submission.model_copy(update={"model_revision": original.weights.commit})
 
 
 def _as_mapping(change: Change) -> dict[str, Any]:

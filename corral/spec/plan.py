@@ -5,6 +5,16 @@ from corral.spec.submission import Submission
 from corral.spec.weight_sets import WeightSet
 
 
+class Cache(Value):
+    """The attention modules of a model that cache alike."""
+
+    count: int
+    heads: int
+    """Into how many parts it can be split. A latent cache has one."""
+    head_values: int
+    """For each token and head: the key and the value together."""
+
+
 class Shape(Value):
     """The dimensions that decide a model's KV cache and how it can be split across GPUs."""
 
@@ -16,7 +26,21 @@ class Shape(Value):
     """With latent attention, the values that a layer caches for each token."""
     ffn_width: int = 0
     expert_width: int = 0
+    shared_expert_width: int = 0
+    vocabulary: int = 0
     context_tokens: int | None = None
+    caches: tuple[Cache, ...] | None = None
+    """As the tensors show them. Null means one for each layer, of the dimensions above."""
+    state_bytes: int = 0
+    """What recurrent layers keep for a sequence of any length."""
+
+    @property
+    def kv_caches(self) -> tuple[Cache, ...]:
+        if self.caches is not None:
+            return self.caches
+        if self.latent_dim:
+            return (Cache(count=self.layers, heads=1, head_values=self.latent_dim),)
+        return (Cache(count=self.layers, heads=self.kv_heads, head_values=2 * self.head_dim),)
 
 
 class Checkpoint(Value):
@@ -38,6 +62,12 @@ class Checkpoint(Value):
     """The side of the square of weights that shares a scale, in block FP8."""
     group_size: int = 0
     """The run of weights that shares a scale, in integer formats."""
+    splits_expert_scales: bool = False
+    """Whether vLLM may cut the experts' groups or blocks smaller, to fit them on more GPUs."""
+    plain_parts: tuple[str, ...] = ()
+    """Of `attention`, `feed-forward` and `shared expert`, those with no groups or blocks."""
+    format_features: tuple[str, ...] = ()
+    """What else an engine must support to load its quantization."""
 
 
 class Fit(Value):

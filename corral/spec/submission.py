@@ -1,5 +1,6 @@
 """What a developer submits."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -19,7 +20,7 @@ class Submission(Value):
     model_repo: Repo
     """A Hugging Face repository, as `owner/name` or as its URL."""
     model_revision: str = Field("main", max_length=200, pattern=r"^[^\s\x00-\x1f\x7f]+$")
-    """A branch, tag or commit. Preflight pins it to a commit."""
+    """A branch, tag or commit, which overrides one in the URL. Preflight pins it to a commit."""
     amd_model_repo: Repo | None = None
     """The repository to serve instead on an AMD cluster."""
     developer_uid: Label = "anonymous"
@@ -48,9 +49,14 @@ class Submission(Value):
             revision = parse_address(fields["model_repo"]).revision
         except (KeyError, TypeError, AttributeError, ValueError):
             return fields  # The field's own validation reports it, with all other problems.
-        if revision and fields.get("model_revision", "main") == "main":
-            return {**fields, "model_revision": revision}
-        return fields
+        return {"model_revision": revision, **fields} if revision else fields
+
+
+def from_form(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A form sends `main` though nobody chose it, so there a revision in the URL comes first."""
+    return {
+        key: value for key, value in fields.items() if (key, value) != ("model_revision", "main")
+    }
 
 
 def read_submission(model: str, **options: Any) -> Submission:

@@ -49,7 +49,7 @@ def stage_model(
         return staged
     hub = Hub(HubSettings())
     snapshot = hub.pin(submission.model_repo, submission.model_revision)
-    weights = choose_weights(hub, snapshot, submission.quantization)
+    weights = choose_weights(hub, snapshot, submission.quantization, planned_digest)
     if planned and planned.digest != weights.digest:
         raise PermanentError(
             f"The uploader chose other files of {weights.repo} than Preflight did.",

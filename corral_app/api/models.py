@@ -101,11 +101,18 @@ def resubmit(
     changes: Annotated[dict[str, Any] | None, Body()] = None,
     idempotency_key: IdempotencyKey = None,
 ) -> Record:
-    """Submit it again under a new id. The body holds any fields of a submission that differ."""
+    """Submit it again under a new id. The body holds any fields of a submission that differ.
+
+    It may also name a `cluster`, and set `keep_commit` to serve the original's commit.
+    """
     changes = dict(changes or {})
+    if not isinstance(keep_commit := changes.pop("keep_commit", False), bool):
+        raise refusal("The request", ["keep_commit: must be true or false"])
     snapshot = _snapshot(changes.pop("cluster")) if "cluster" in changes else None
     key = idempotency_key and f"api {idempotency_key}"
-    owner = actions.resubmit(registry, submission_id, changes, snapshot, ACTOR, key)
+    owner = actions.resubmit(
+        registry, submission_id, changes, snapshot, ACTOR, key, keep_commit=keep_commit
+    )
     return _queue(registry, owner, key)
 
 

@@ -65,6 +65,8 @@ def _document(plan: Plan, needs: HardwareNeeds) -> dict[str, Any]:
         "quantization": needs.quantization,
         "context_tokens": checkpoint.shape.context_tokens,
         "kv_bytes_per_token": needs.kv_bytes_per_token(),
+        "state_bytes_per_sequence": needs.state_bytes(),
+        "group_size": needs.group_size or None,
         "files": [file.name for file in weights.files],
         "digest": weights.digest,
         **plan.fit.model_dump(),

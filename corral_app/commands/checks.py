@@ -1,6 +1,7 @@
 """Running the checks by hand."""
 
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from corral.basics.errors import ConflictError, PermanentError
 from corral.basics.progress import format_files
 from corral.basics.text_tables import Section
 from corral.checks.presentation import as_share, stress_sections
+from corral.clusters.cluster import open_cluster
 from corral.registry.deployed import responder_for
 from corral.registry.registry import Registry
 from corral.spec.settings.checks import StressPolicy
@@ -45,8 +47,9 @@ def stress(
     given = {name: value for name, value in options.items() if value is not None}
     policy = validate(StressPolicy, dict(settings.policy.stress) | given, "The command")
     deadline = Deadline(settings.policy.deadlines.stress_seconds, remedy="Send fewer requests.")
+    log_tail = partial(open_cluster(settings).log_tail, attempt.owner)
     with responder_for(attempt, settings) as responder:
-        report = run_stress_check(responder, policy, deadline)
+        report = run_stress_check(responder, policy, deadline, log_tail)
     print_result(json, report, *stress_sections(report))
     return 1 if report.violations else 0
 
@@ -94,7 +97,7 @@ def verify(
             f"See `corral show {submission_id}`.",
         )
     stored = StoredSet.of(attempt.plan, with_secrets(attempt.snapshot.needing("store")))
-    restage = f"`corral resubmit {submission_id}`, which stages only what is missing."
+    restage = f"`corral resubmit {submission_id} --keep-commit`, which stages only what is missing."
     if (manifest := stored.manifest()) is None:
         raise PermanentError(
             f"{stored.uri} has no manifest.", f"Unless its upload is still running, run {restage}"

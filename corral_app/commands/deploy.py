@@ -58,6 +58,7 @@ def resubmit(
     *,
     changes: Annotated[list[str] | None, Parameter(name="--set")] = None,
     cluster: str | None = None,
+    keep_commit: bool = False,
     json: Json = False,
     registry: Registry,
 ) -> int:
@@ -66,6 +67,7 @@ def resubmit(
     Args:
         changes: A setting to change, as in `--set generation_params.temperature=0.7`. Repeatable.
         cluster: Another saved cluster, or a cluster file.
+        keep_commit: Serve the original's commit, even if its branch has moved since.
     """
     asked = nested(map(parse_change, changes or ()))
     changed(registry.attempt(submission_id).submission, asked)  # Refuse before Prefect starts.
@@ -73,7 +75,9 @@ def resubmit(
     connect()
     from flows import actions
 
-    owner = actions.resubmit(registry, submission_id, asked, snapshot, actor())
+    owner = actions.resubmit(
+        registry, submission_id, asked, snapshot, actor(), keep_commit=keep_commit
+    )
     return run_deploy(registry, owner, json=json)
 
 

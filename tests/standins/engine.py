@@ -6,8 +6,10 @@ or, in a thread: `with StandInEngine() as server: server.url, server.faults, ser
 """
 
 import argparse
+import calendar
 import itertools
 import json
+import string
 import time
 
 from tests.standins.json_server import JsonServer
@@ -21,6 +23,13 @@ REPLIES = (
     "Look at the stars tonight; they are unusually bright.",
     "Give me a moment to think it over, my friend.",
 )
+SERIES = (
+    [str(number) for number in range(1, 40)],
+    ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"],
+    list(string.ascii_uppercase),
+    list(calendar.day_name),
+    calendar.month_name[1:],
+)
 FAULTS = ("error", "reject", "hang", "trickle", "drop", "garbage", "empty", "degenerate", "too_few")
 _TRANSFORMERS_FIELDS = {
     *("model", "prompt", "max_tokens", "stop", "stream", "generation_config", "seed", "n"),
@@ -30,8 +39,9 @@ _TRANSFORMERS_FIELDS = {
 
 class StandInEngine(JsonServer):
     """`faults` holds one of FAULTS, a delay in seconds, or None for each coming request; after
-    them `fault` applies. Readiness probes, which ask for two tokens, are spared `fault` unless
-    `spare_probes` is off. `slots` is how many requests it serves at once."""
+    them `fault` applies. Readiness and sanity probes are spared `fault` unless `spare_probes` is
+    off. `slots` is how many requests it serves at once. Like any working model, it goes on with a
+    series or a repeated list, unless it is `senseless`."""
 
     def __init__(
         self,
@@ -44,10 +54,11 @@ class StandInEngine(JsonServer):
         fault=None,
         spare_probes=True,
         slots=10_000,
+        senseless=False,
     ):
         super().__init__(port, slots)
         self.dialect, self.model, self.latency_seconds = dialect, model, latency_seconds
-        self.replies = itertools.cycle(replies)
+        self.replies, self.senseless = itertools.cycle(replies), senseless
         self.faults, self.fault, self.spare_probes = [], fault, spare_probes
 
     def answer(self, call):
@@ -56,7 +67,8 @@ class StandInEngine(JsonServer):
             return call.send({"detail": "Not Found"}, 404)
         if problem := self._problem_with(body):
             return call.send({"error": {"message": problem}}, 400)
-        is_spared = self.spare_probes and body.get("max_tokens") == 2
+        obvious = None if self.senseless else obvious_sequel(body["prompt"])
+        is_spared = self.spare_probes and (body.get("max_tokens") == 2 or obvious)
         fault = self.faults.pop(0) if self.faults else None if is_spared else self.fault
         if isinstance(fault, float | int):
             time.sleep(fault)
@@ -73,7 +85,8 @@ class StandInEngine(JsonServer):
             return call.stream(" " for _ in iter(lambda: self.closing.wait(0.02), True))
         count = (body.get("n", 1) if self.dialect == "vllm" else 1) - (fault == "too_few")
         fixed = {"empty": "", "degenerate": "!" * 64}
-        texts = [self._stopped(fixed.get(fault, next(self.replies)), body) for _ in range(count)]
+        texts = [fixed.get(fault, obvious or next(self.replies)) for _ in range(count)]
+        texts = [self._stopped(text, body) for text in texts]
         usage = {"completion_tokens": sum(len(text.split()) for text in texts)}
         if body.get("stream"):
             return call.stream(self._events(texts, usage))
@@ -117,6 +130,18 @@ class StandInEngine(JsonServer):
             yield "data: [DONE]\n\n"
 
 
+def obvious_sequel(prompt):
+    """The next words, if the whole prompt is part of a well-known series or repeats itself."""
+    words = prompt.replace(",", "").split()
+    if not 3 < len(words) < 30:
+        return None
+    repetitions = [words[:period] * 30 for period in range(2, len(words) // 2)]
+    for series in (*SERIES, *repetitions):
+        if series[: len(words)] == words:
+            return " " + " ".join(series[len(words) :][:2])
+    return None
+
+
 def _choice(index, text, finish_reason):
     return {"index": index, "text": text, "finish_reason": finish_reason}
 
@@ -128,6 +153,7 @@ def main():
     parser.add_argument("--fault", choices=FAULTS)
     parser.add_argument("--no-spare-probes", dest="spare_probes", action="store_false")
     parser.add_argument("--latency-seconds", type=float, default=0.0)
+    parser.add_argument("--senseless", action="store_true")
     parser.add_argument("--says", dest="replies", nargs="+", default=REPLIES)
     options, _ = parser.parse_known_args()  # The rest are the real server's arguments.
     server = StandInEngine(**vars(options))

@@ -52,6 +52,8 @@ class StandInHub:
         self.served = Counter()
         """Bytes sent, by file name."""
         self.resolves = Counter()
+        self.lists_only_branches = False
+        """As some mirrors do. Files are still served by commit."""
         self.tokens_at_file_server = []
         self.silenced = threading.Event()
         """Set when a stream has gone silent."""
@@ -95,7 +97,7 @@ class StandInHub:
 
     def _handle(self, request):
         url = urlsplit(request.path)
-        api = re.fullmatch(r"/api/models/([^/]+/[^/]+)/(revision|tree)/([^/]+)", url.path)
+        api = re.fullmatch(r"/api/models/([^/]+/[^/]+)/(revision|tree|refs)/?([^/]*)", url.path)
         route = api or re.fullmatch(r"/([^/]+/[^/]+)/(resolve)/([^/]+)/(.+)", url.path)
         if not route:
             return request.answer(404)
@@ -108,8 +110,12 @@ class StandInHub:
         trusted = request.headers["Authorization"] == f"Bearer {self.token}"
         if not repository or (repository.access == "private" and not trusted):
             return request.answer(401, headers={"X-Error-Code": "RepoNotFound"})
+        if action == "refs":
+            refs = [{"name": name, "targetCommit": at} for name, at in repository.branches.items()]
+            return request.answer(200, json.dumps({"branches": refs, "tags": []}).encode())
         commit = repository.branches.get(revision, revision)
-        if commit not in repository.files:
+        is_unlisted = api and self.lists_only_branches and revision not in repository.branches
+        if commit not in repository.files or is_unlisted:
             return request.answer(404, headers={"X-Error-Code": "RevisionNotFound"})
         if action == "revision":
             return request.answer(200, json.dumps({"id": repo, "sha": commit}).encode())

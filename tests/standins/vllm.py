@@ -18,18 +18,18 @@ class GeneratingEngine(StandInEngine):
 
         self._tokenizer = AutoTokenizer.from_pretrained(folder)
         self._weights = AutoModelForCausalLM.from_pretrained(folder, dtype="float32")
-        super().__init__(slots=1, **options)
+        super().__init__(slots=1, senseless=True, **options)  # Only the weights may answer.
 
     def answer(self, call):
         body = call.body
         specials = body.get("add_special_tokens", True)
         prompt = self._tokenizer(body["prompt"], add_special_tokens=specials, return_tensors="pt")
+        sampling = {name: body[name] for name in ("temperature", "top_p", "top_k") if name in body}
         output = self._weights.generate(
             **prompt,
-            do_sample=True,
             max_new_tokens=body["max_tokens"],
             num_return_sequences=body.get("n", 1),
-            **{name: body[name] for name in ("temperature", "top_p", "top_k") if name in body},
+            **({"do_sample": True, **sampling} if body.get("temperature", 1) else {}),
         )
         replies = output[:, prompt["input_ids"].shape[1] :]
         self.replies = iter(self._tokenizer.batch_decode(replies, skip_special_tokens=True))

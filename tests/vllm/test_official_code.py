@@ -1,10 +1,5 @@
 """The rendered arguments and the client's requests, read by the pinned release's own code."""
 
-import json
-import os
-import subprocess
-from pathlib import Path
-
 import pytest
 import yaml
 
@@ -17,30 +12,8 @@ from corral.spec.settings.replies import GenerationParams
 from corral.spec.submission import read_submission
 from tests.fixtures.preflight import EXAMPLES
 from tests.standins.shapes import GLM_45, repository
-from tests.vllm import environment
 
 pytestmark = [pytest.mark.vllm, pytest.mark.timeout(3600)]
-
-
-@pytest.fixture(scope="module")
-def ask():
-    environment.build()
-    variables = {
-        "PYTHONPATH": str(environment.OFFICIAL),
-        "VLLM_TARGET_DEVICE": "cpu",
-        "VLLM_NO_USAGE_STATS": "1",
-        "HF_HUB_OFFLINE": "1",
-    }
-    command = [environment.PYTHON, Path(__file__).with_name("probe.py")]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=os.environ | variables, **pipes) as probe:
-
-        def ask(question, subject=None):
-            print(json.dumps([question, subject]), file=probe.stdin, flush=True)
-            line = next(line for line in probe.stdout if line.startswith("answer "))
-            return json.loads(line.removeprefix("answer "))
-
-        yield ask
 
 
 def test_this_is_the_release_of_both_images(ask):

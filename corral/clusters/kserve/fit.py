@@ -5,8 +5,11 @@ import math
 from dataclasses import dataclass, replace
 
 from corral.basics.errors import RefusedError
+from corral.basics.progress import format_bytes
 from corral.checkpoints.recipes import GROUP_SIZES
 from corral.clusters.hardware_needs import GIB, HardwareNeeds, gib
+from corral.clusters.kserve.splits import split_problem
+from corral.engines.support import support_on
 from corral.spec.plan import Fit
 from corral.spec.settings.hardware import Gpu, PreflightPolicy
 
@@ -71,26 +74,32 @@ class _Sizing:
     def sequences(self) -> int:
         return self.needs.requests * self.needs.best_of
 
+    def split_problem(self, gpus: int) -> str | None:
+        padding = support_on(self.gpu.vendor, self.policy).vocabulary_padding
+        return split_problem(self.needs, gpus, padding)
+
     def splits(self, most: int) -> list[int]:
-        return [gpus for gpus in range(1, most + 1) if not self.needs.split_problem(gpus)]
+        return [gpus for gpus in range(1, most + 1) if not self.split_problem(gpus)]
 
     def fixed_bytes(self, gpus: int) -> float:
         return self.needs.loaded_bytes / gpus + self.policy.gpu_overhead_gib * GIB
 
     def kv_bytes(self, gpus: int) -> int:
-        return self.sequences * self.needs.tokens * self.needs.kv_bytes_per_token(gpus)
+        return self.sequences * self.needs.sequence_bytes(gpus)
 
     def needed_bytes(self, gpus: int) -> float:
         return self.fixed_bytes(gpus) + self.kv_bytes(gpus)
 
-    def room_tokens(self, gpus: int) -> int:
-        spare_bytes = self.usable_bytes - self.fixed_bytes(gpus)
-        return max(0, int(spare_bytes // self.needs.kv_bytes_per_token(gpus)))
+    def spare_bytes(self, gpus: int) -> int:
+        return max(0, int(self.usable_bytes - self.fixed_bytes(gpus)))
+
+    def room_sequences(self, gpus: int) -> int:
+        return self.spare_bytes(gpus) // self.needs.sequence_bytes(gpus)
 
     def most_sequences(self, gpus: int) -> int:
         """No more than the cache holds: a hybrid model does not start without room for each."""
         wanted = min(max(self.sequences, _USUAL_SEQUENCES), _MOST_SEQUENCES)
-        return min(wanted, self.room_tokens(gpus) // self.needs.tokens)
+        return min(wanted, self.room_sequences(gpus))
 
     def fits(self, gpus: int) -> bool:
         return self.needed_bytes(gpus) <= self.usable_bytes
@@ -102,8 +111,8 @@ class _Sizing:
         """An operator may accept a small KV cache, but not a server that cannot start."""
         if gpus > self.gpu.per_node:
             problem = f"a node has only {self.gpu.per_node}"
-        elif not (problem := self.needs.split_problem(gpus) or ""):
-            room = self.room_tokens(gpus) // self.needs.tokens
+        elif not (problem := self.split_problem(gpus) or ""):
+            room = self.room_sequences(gpus)
             problem = "" if room else "they lack the memory for even one request"
         if problem:
             fewest = self.fewest()
@@ -124,16 +133,21 @@ class _Sizing:
 
     def explain(self, counts: range) -> list[str]:
         needs = self.needs
+        state = (
+            f" and {format_bytes(size)} of state a sequence"
+            if (size := needs.state_bytes())
+            else ""
+        )
         return [
             f"Each {self.card} offers {gib(self.usable_bytes)} GiB at a utilization of "
             f"{self.policy.gpu_memory_utilization:g}.",
             f"KV cache: {needs.requests} requests x best_of {needs.best_of} x {needs.tokens:,} "
-            f"tokens, at {needs.kv_bytes_per_token():,} bytes a token on one GPU.",
+            f"tokens, at {needs.kv_bytes_per_token():,} bytes a token{state} on one GPU.",
             *(f"{n} {'GPU' if n == 1 else 'GPUs'}: {self._verdict(n)}." for n in counts),
         ]
 
     def _verdict(self, gpus: int) -> str:
-        return self.needs.split_problem(gpus) or (
+        return self.split_problem(gpus) or (
             f"weights {gib(self.needs.loaded_bytes / gpus)} + KV cache {gib(self.kv_bytes(gpus))} "
             f"+ overhead {self.policy.gpu_overhead_gib:g} = {gib(self.needed_bytes(gpus))} GiB "
             f"each: {'fits' if self.fits(gpus) else 'too much'}"
@@ -143,17 +157,20 @@ class _Sizing:
         """Each change named here is enough by itself."""
         needs, options = self.needs, []
         if needs.checkpoint.quantizable_parameters:
-            for mode, group_size in (("fp8", 0), ("w4a16", GROUP_SIZES[0])):
-                smaller = replace(needs, mode=mode, group_size=group_size)
-                if gpus := replace(self, needs=smaller).fewest():
+            for mode, group_sizes in (("fp8", (0,)), ("w4a16", GROUP_SIZES)):
+                smaller = (replace(needs, mode=mode, group_size=size) for size in group_sizes)
+                counts = (replace(self, needs=each).fewest() for each in smaller)
+                if gpus := next(filter(None, counts), None):
                     options.append(f"--quantization {mode} (GPUs: {gpus})")
         widest = self.splits(self.gpu.per_node)[-1]
-        room_tokens = self.room_tokens(widest)
-        if (tokens := room_tokens // self.sequences) >= _FEWEST_USEFUL_TOKENS:
+        room = self.room_sequences(widest)
+        cache_bytes = self.spare_bytes(widest) // self.sequences - needs.state_bytes(widest)
+        tokens = cache_bytes // max(1, needs.kv_bytes_per_token(widest))
+        if tokens >= _FEWEST_USEFUL_TOKENS:
             options.append(f"at most {tokens:,} input plus output tokens")
-        if best_of := room_tokens // (needs.tokens * needs.requests):
+        if best_of := room // needs.requests:
             options.append(f"a best_of of at most {best_of}")
-        if requests := room_tokens // (needs.tokens * needs.best_of):
+        if requests := room // needs.best_of:
             options.append(f"a policy.preflight.concurrency of at most {requests}")
         memory_gib = self.needed_bytes(widest) / self.policy.gpu_memory_utilization / GIB
         options.append(f"GPUs with at least {math.ceil(memory_gib):,} GiB each")

@@ -35,7 +35,7 @@ def fit_machine(needs: HardwareNeeds, machine: Machine, dtype: str, *, is_stored
     """On a CPU, quantized weights are expanded to `dtype`, and requests run one at a time."""
     value_bytes = 4 if dtype == "float32" else 2
     weights_bytes = needs.checkpoint.num_parameters * value_bytes
-    kv_bytes = needs.tokens * needs.kv_bytes_per_token(value_bytes=value_bytes)
+    kv_bytes = needs.sequence_bytes(value_bytes=value_bytes)
     server_bytes = weights_bytes + kv_bytes + PROCESS_BYTES
     memory_bytes = max(server_bytes, 0 if is_stored else needs.quantizer_memory_bytes)
     disk_bytes = 0 if is_stored else needs.stored_bytes + needs.quantizer_storage_bytes

@@ -28,6 +28,8 @@ LOCAL_DEFAULTS: dict[str, Any] = {
 class StressPolicy(Value):
     """How a new service is loaded, and what it must withstand."""
 
+    min_sanity: float = Field(0.7, ge=0, le=1)
+    """The share of ten greedy probes, such as counting on, to get right. 0 turns them off."""
     requests: int = Field(30, ge=1, le=1000)
     """Sent one at a time. The gates apply to these."""
     warmup_requests: int = Field(3, ge=0, le=100)

@@ -2,11 +2,17 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from corral.basics.values import ANY_CASE, Value
 
-_EVERYWHERE = ("fp8", "int8", "w4a16", "w8a16")
+ENGINE_DEFAULT = "default"
+# Corral 0.1.0 wrote these into every saved block and snapshot, though nobody had chosen them.
+_FIRST_DEFAULTS = {
+    "nvidia": "fp8 int8 w4a16 w8a16 mxfp4 nvfp4 awq gptq auto-round modelopt bitsandbytes",
+    "amd": "fp8 int8 w4a16 w8a16 mxfp4",
+    "local": "fp8 int8 w4a16 w8a16",
+}
 
 
 class Gpu(Value):
@@ -22,14 +28,30 @@ class Gpu(Value):
 
 
 class Formats(Value):
-    """The quantized formats that each kind of hardware runs. They change with vLLM's version."""
+    """The quantized formats that each kind of hardware runs. `default` is the pinned engine's."""
 
-    nvidia: tuple[str, ...] = (
-        *_EVERYWHERE,
-        *("mxfp4", "nvfp4", "awq", "gptq", "auto-round", "modelopt", "bitsandbytes"),
-    )
-    amd: tuple[str, ...] = (*_EVERYWHERE, "mxfp4")
-    local: tuple[str, ...] = _EVERYWHERE
+    nvidia: tuple[str, ...] = (ENGINE_DEFAULT,)
+    amd: tuple[str, ...] = (ENGINE_DEFAULT,)
+    local: tuple[str, ...] = (ENGINE_DEFAULT,)
+
+    @field_validator("nvidia", "amd", "local")
+    @classmethod
+    def _follow_the_engine(cls, names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        is_no_choice = set(names) == set(_FIRST_DEFAULTS[str(info.field_name)].split())
+        return (ENGINE_DEFAULT,) if is_no_choice else names
+
+
+class OtherEngine(Value):
+    """Where your image of the engine differs from the pinned one."""
+
+    architectures: tuple[str, ...] = ()
+    """More model classes that it has built in, such as MptForCausalLM."""
+    model_types: tuple[str, ...] = ()
+    """More kinds of config that it reads without the repository's code."""
+    max_temperature: float = Field(0, ge=0)
+    """The highest that it accepts. 0 means as the pinned one."""
+    vocabulary_padding: int = Field(0, ge=0)
+    """It rounds a vocabulary up to a multiple of this to split it. 0 means as the pinned one."""
 
 
 class PreflightPolicy(Value):
@@ -46,6 +68,7 @@ class PreflightPolicy(Value):
     host_memory_per_gpu_gib: float = Field(8, gt=0, le=4096)
     """Host memory for each GPU's worker, besides the shard that it is loading."""
     formats: Formats = Formats()
+    engine: OtherEngine = OtherEngine()
 
 
 class LocalSettings(Value):

@@ -10,7 +10,7 @@ from corral.basics.values import Value
 from corral.spec.settings.checks import FamilyFriendlyPolicy, StressPolicy
 from corral.spec.settings.hardware import PreflightPolicy
 from corral.spec.settings.replies import RewardPolicy
-from corral.spec.submission import Submission
+from corral.spec.submission import Submission, from_form
 
 
 class RetirementPolicy(Value):
@@ -63,10 +63,13 @@ def most_cautious(policies: Sequence[ReconcilePolicy]) -> ReconcilePolicy:
     )
 
 
-Watched = Annotated[
-    Submission,
-    BeforeValidator(lambda entry: {"model_repo": entry} if isinstance(entry, str) else entry),
-]
+def _as_watched(entry: object) -> object:
+    if isinstance(entry, str):
+        return {"model_repo": entry}
+    return from_form(entry) if isinstance(entry, dict) else entry
+
+
+Watched = Annotated[Submission, BeforeValidator(_as_watched)]
 
 
 class Deadlines(Value):

@@ -25,7 +25,7 @@ ServiceUrl = Annotated[
 
 class GenerationParams(Value):
     temperature: float = Field(1.0, ge=0)
-    """0 or more. Higher is more varied; 0 always takes the likeliest token."""
+    """0 or more; on vLLM, up to 2. Higher is more varied; 0 always takes the likeliest token."""
     top_p: float = Field(1.0, gt=0, le=1)
     """Above 0, up to 1. Sample from the likeliest tokens that add up to this probability."""
     min_p: float = Field(0.0, ge=0, le=1)
