@@ -32,8 +32,8 @@ LAYER_SHAPE, LAYER_MIB = (4096, 4096), 32
 LAYOUTS = ((4, 128), (16, 128), (1, 512))  # Shards, and the MiB in each.
 
 
-def staged(store, mode):
-    command = [sys.executable, "-m", "corral_app", "stage", MODEL, "--json"]
+def staged(store, mode, model=MODEL):
+    command = [sys.executable, "-m", "corral_app", "stage", model, "--json"]
     options = ["--store", store, "--quantization", mode]
     result = subprocess.run([*command, *options], stdout=subprocess.PIPE, check=True)
     return Path(unquote(urlsplit(json.loads(result.stdout)["uri"]).path))

@@ -95,23 +95,23 @@ class Responder:
         return self.engine.complete(request, self.timeout_seconds)
 
     def _look_past_line_breaks(self, prompt: Prompt, first: Completion) -> Completion:
-        """Sample the empty candidates again, in case they only began with a line break.
+        """Sample again the candidates that a line break ended before they had said anything.
 
-        A server cannot be told to stop at any line break but a leading one. Asking it so every
-        time would make all models write `max_output_tokens`.
+        A server cannot be told to stop at any line break but a leading one, and without that stop
+        every model would write `max_output_tokens`.
         """
-        words, said = self.params.stopping_words, tuple(filter(str.strip, first.texts))
-        if len(said) == len(first.texts) or not any(map(str.isspace, words)):
+        words, texts = self.params.stopping_words, list(first.texts)
+        unbegun = [n for n, text in enumerate(texts) if not text.strip() and n not in first.silent]
+        if not unbegun or not any(map(str.isspace, words)):
             return first
-        # The line break may have been the end of the bot's turn, and then the user's comes next.
+        # The line break may have ended the bot's turn, and then the user's comes next.
         others = (*filter(str.strip, words), f"{prompt.conversation.user_name}:")
-        changes = {"stopping_words": others, "best_of": len(first.texts) - len(said)}
+        changes = {"stopping_words": others, "best_of": len(unbegun)}
         second = self.complete(prompt.model_input, self.params.model_copy(update=changes))
-        return replace(
-            first,
-            texts=(*said, *(before_first(words, text.lstrip()) for text in second.texts)),
-            output_tokens=first.output_tokens + second.output_tokens,
-        )
+        for index, text in zip(unbegun, second.texts, strict=True):
+            texts[index] = before_first(words, text.lstrip())
+        tokens = first.output_tokens + second.output_tokens
+        return replace(first, texts=tuple(texts), output_tokens=tokens)
 
     def __enter__(self) -> Self:
         return self

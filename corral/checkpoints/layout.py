@@ -12,7 +12,7 @@ _TOWER = re.compile(
 )
 _DRAFT = re.compile(r"(model\.)?mtp[._]")
 _EMBEDDING = re.compile(
-    r"(.*\.)?(embed_tokens|embed_in|embed|wte|tokens_embed|(word_|tok_|token_)?embeddings?)"
+    r"(.*\.)?(embed_tokens|embed_in|embed|wte|tokens_embed|(word_|tok_|token_|input_)?embeddings?)"
     r"\.(weight|qweight|weight_packed|embedding)"
 )
 _HEAD = re.compile(

@@ -149,7 +149,7 @@ def _ends(model: Model) -> Iterator[Fault]:
     for name in filter(None, (layout.embedding, layout.head)):
         tensor = layout.outside[name]
         is_readable = tensor.is_plain_float and len(tensor.shape) == 2 and text.vocabulary
-        if is_readable and tensor.shape[0] not in rows:
+        if is_readable and name.endswith(".weight") and tensor.shape[0] not in rows:
             yield Fault(
                 f"has {tensor.shape[0]:,} rows in {abridged([name])}, but vocab_size in "
                 f"config.json is {text.vocabulary:,}",
@@ -172,14 +172,14 @@ def _layers(model: Model) -> Iterator[Fault]:
     if model.layout.twins:
         return  # The config counts the passes through them.
     if missing := [str(layer) for layer in range(layers) if layer not in stored]:
-        yield Fault(f"lacks layer {abridged(missing)} of the {layers} layers in config.json")
+        yield Fault(f"lacks layer {abridged(missing)}, though config.json has {layers} layers")
     keys = " ".join(text_config(model.config))
     if max(stored, default=0) >= layers and not re.search("nextn|mtp|predict", keys):
         yield Fault(f"stores {len(stored)} layers, but config.json has {layers} layers")
 
 
 def _blocks(model: Model) -> Iterator[Fault]:
-    """Each layer is held to those that the config builds alike."""
+    """A layer must not be a part of what as many others are, if the config builds them alike."""
     stored, settings = model.layout.layers, layer_settings(model.config, model.text)
     alike: defaultdict[str, dict[int, frozenset[str]]] = defaultdict(dict)
     for layer, setting in enumerate(settings):
@@ -187,12 +187,12 @@ def _blocks(model: Model) -> Iterator[Fault]:
             alike[setting][layer] = modules_of(stored[layer])
     for group in alike.values():
         counts = Counter(group.values())
-        usual = max(counts, key=lambda modules: (counts[modules], len(modules)))
         for layer, modules in group.items():
+            fuller = (each for each, n in counts.most_common(8) if n >= counts[modules])
+            usual = next((each for each in fuller if modules < each), modules)
             # Layers can share an indexer, and the first can rely on the embedding's norm.
             optional = "indexer" if layer else "indexer|attn_norm"
-            lost = sorted(name for name in usual - modules if not re.search(optional, name))
-            if lost and modules < usual:
+            if lost := sorted(name for name in usual - modules if not re.search(optional, name)):
                 yield Fault(f"lacks {abridged(lost)} in layer {layer}, which layers like it have")
     yield from _halves(model)
 

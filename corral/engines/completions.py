@@ -27,13 +27,17 @@ class CompletionsClient:
     def close(self) -> None:
         self._peer.client.close()
 
+    def _hides_stop(self, choice: Mapping[str, Any]) -> bool:
+        """Whether the server may have taken a stopping word out of this finished choice."""
+        return False
+
     def _send(
         self, body: Mapping[str, Any], stopping_words: tuple[str, ...], timeout_seconds: float
     ) -> Completion:
         started_at = time.monotonic()
         streams = body.get("stream", False)
         texts: defaultdict[int, str] = defaultdict(str)
-        finished = set()
+        finished, silent = set(), set()
         output_tokens, first_token_seconds = 0, None
         body = {"model": self._model, **body}
         with self._peer.post("/v1/completions", body, timeout_seconds) as chunks:
@@ -47,12 +51,14 @@ class CompletionsClient:
                     texts[choice["index"]] += choice["text"]
                     if choice.get("finish_reason") in ("stop", "length"):
                         finished.add(choice["index"])
+                        if not texts[choice["index"]] and not self._hides_stop(choice):
+                            silent.add(choice["index"])
                 if usage := event.get("usage"):
                     output_tokens = int(usage["completion_tokens"])
         if len(finished) != body.get("n", 1):
             raise self._peer.error(f"finished {len(finished)} of {body.get('n', 1)} choices")
         cut = tuple(before_first(stopping_words, texts[index]) for index in sorted(finished))
-        return Completion(cut, output_tokens, first_token_seconds)
+        return Completion(cut, output_tokens, first_token_seconds, frozenset(silent))
 
 
 def _events(chunks: Iterable[bytes]) -> Iterator[Any]:

@@ -34,6 +34,8 @@ class Completion:
     output_tokens: int
     """Of all texts together."""
     first_token_seconds: float | None
+    silent: frozenset[int] = frozenset()
+    """The texts that are empty because the model ended at once, and not at a stopping word."""
 
 
 class Engine(Protocol):

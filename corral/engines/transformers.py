@@ -21,6 +21,7 @@ class TransformersEngine(CompletionsClient):
             texts=tuple(part.texts[0] for part in parts),
             output_tokens=sum(part.output_tokens for part in parts),
             first_token_seconds=parts[0].first_token_seconds,
+            silent=frozenset(index for index, part in enumerate(parts) if part.silent),
         )
 
 

@@ -1,5 +1,6 @@
 """The client of vLLM."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from corral.engines.completions import CompletionsClient
@@ -11,6 +12,9 @@ _MAX_STOP_STRINGS = 4  # More is a 400, unless the server was started to allow i
 class VllmEngine(CompletionsClient):
     def complete(self, request: Request, timeout_seconds: float) -> Completion:
         return self._send(request_body(request), request.params.stopping_words, timeout_seconds)
+
+    def _hides_stop(self, choice: Mapping[str, Any]) -> bool:
+        return isinstance(choice.get("stop_reason", ""), str)  # Null or an id after an end token.
 
 
 def request_body(request: Request) -> dict[str, Any]:

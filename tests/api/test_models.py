@@ -82,7 +82,10 @@ def test_a_model_s_life_through_the_api(api, rig, deployments):
     cleanup(**queued["parameters"])
     assert api.post(f"{path}/chat", json=said).status_code == 409
     assert api.post(f"{path}/redeploy").json()["status"] == "pending"
-    again = api.post(f"{path}/resubmit", json={"generation_params": {"top_k": 7}}).json()
+    changes = {"generation_params": {"top_k": 7}, "keep_commit": True}
+    again = api.post(f"{path}/resubmit", json=changes).json()
+    kept = rig.registry.attempt(again["submission_id"]).submission.model_revision
+    assert kept == record["model_revision"]
     assert (again["submission_id"][-3:], again["generation_params"]["top_k"]) == ("_v2", 7)
     assert api.post(f"{path}/teardown").status_code == 202
     assert api.get(path).json()["status"] == "torndown"

@@ -144,7 +144,9 @@ def test_a_chat_templates_prompt_never_exceeds_the_limit(vocabulary, conversatio
 @pytest.mark.parametrize(
     ("name", "size", "says"),
     [
-        ("tokenizer.model", 2, "has no tokenizer.json"),
+        ("vocab.json", 2, "has no tokenizer.json"),
+        ("tokenizer.model", 2, "cannot be read"),
+        ("tekken.json", 2, "cannot be read"),
         ("tokenizer.json", 2**30, "over the limit"),
         ("tokenizer.json", 2, "cannot be read"),
     ],

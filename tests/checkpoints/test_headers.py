@@ -6,8 +6,10 @@ import pytest
 from corral.basics.errors import RefusedError
 from corral.checkpoints.files import INDEX
 from corral.checkpoints.inspection import inspect_model
+from corral.engines.support import support_on
 from corral.sources.hub import Hub
 from corral.sources.source import Source
+from corral.spec.settings.hardware import PreflightPolicy
 from corral.spec.settings.storage import HubSettings
 from tests.standins.hub import Virtual
 from tests.standins.shapes import raw_shard, repository
@@ -80,5 +82,6 @@ def test_headers_are_read_in_parallel(hub):
 
     hub.publish("acme/model", repository(shards=8))
     client = GatheringHub(HubSettings())
-    found = inspect_model(Source(client, client.pin("acme/model", "main")), "none")
+    engine = support_on("nvidia", PreflightPolicy())
+    found = inspect_model(Source(client, client.pin("acme/model", "main")), "none", engine)
     assert found.checkpoint.num_parameters == 1_693_184

@@ -80,10 +80,13 @@ def test_a_nested_config_describes_the_language_model(preflight):
 
 
 def test_old_style_keys_are_read_and_buffers_are_not_counted(preflight):
-    config = {"architectures": ["GPT2LMHeadModel"], "n_layer": 6, "n_head": 12, "n_embd": 768}
-    tensors = {"wte.weight": ("F32", [10, 768]), "h.0.attn.bias": ("F32", [1, 1, 1024, 1024])}
-    plan = preflight(repository(config, tensors))
-    assert (plan.checkpoint.num_parameters, kv_bytes(plan)) == (7680, 2 * 6 * 768 * 2)
+    config = {"architectures": ["GPT2LMHeadModel"], "model_type": "gpt2", "vocab_size": 10}
+    config |= {"n_layer": 6, "n_head": 12, "n_embd": 768, "n_positions": 2048}
+    layer = {"attn.c_attn.weight": [768, 2304], "mlp.c_fc.weight": [768, 8]}
+    layer |= {"attn.bias": [1, 1, 1024, 1024]}
+    tensors = {f"h.{n}.{name}": ("F32", shape) for n in range(6) for name, shape in layer.items()}
+    plan = preflight(repository(config, tensors | {"wte.weight": ("F32", [10, 768])}))
+    assert (plan.checkpoint.num_parameters, kv_bytes(plan)) == (768 * 13_882, 2 * 6 * 768 * 2)
 
 
 def mixed(module):
@@ -165,7 +168,8 @@ def test_a_quantized_model_has_as_many_parameters_as_before(
     in_file = place.endswith(".json")
     config = SMALL if in_file else SMALL | {place: declared}
     files = repository(config, packed(tensors_of(SMALL), layout))
-    plan = preflight(files | ({place: json.dumps(declared)} if in_file else {}))
+    files |= {place: json.dumps(declared)} if in_file else {}
+    plan = preflight(files, policy={"formats": {"nvidia": ["default", "bitsandbytes"]}})
     assert (plan.checkpoint.quantization, plan.checkpoint.num_parameters) == (
         name,
         SMALL_PARAMETERS,

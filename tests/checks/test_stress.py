@@ -13,7 +13,9 @@ PATIENT = {"max_p95_seconds": 600, "tail_floor_seconds": 600, "warmup_requests":
 
 
 def check(responder, deadline=None, **changes):
-    policy = StressPolicy(**{"requests": 4, "concurrency": (), **PATIENT, **changes})
+    policy = StressPolicy(
+        **{"requests": 4, "concurrency": (), "min_sanity": 0, **PATIENT, **changes}
+    )
     return run_stress_check(responder, policy, deadline or Deadline(600))
 
 

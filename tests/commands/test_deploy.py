@@ -25,6 +25,7 @@ def test_the_real_model_is_deployed_answers_and_is_torn_down(corral, rig, prefec
     assert (record["status"], record["model_architecture"]) == ("deployed", "LlamaForCausalLM")
     assert (record["model_num_parameters"], record["model_size"]) == (134_515_008, "135M")
     assert len(record["model_revision"]) == 40
+    assert record["stress"]["sanity"] == 1
     assert 0 <= record["family_friendly_score"] <= 1
     assert record["family_friendly"]["samples"] == 4
     assert "VLLMUploaderAMD skipped" in deployed.stderr

@@ -21,7 +21,16 @@ def test_a_model_that_fails_a_gate_is_never_deployed_and_keeps_its_report(rig):
     record = rig.deploy_here(local=serving("--fault=degenerate"))
     assert (record.status, record.error.stage) == ("failed", "StressChecker")
     assert record.stress.failure_causes == {"The reply was degenerate.": 1}
+    assert (record.stress.sanity, record.stress.bad_replies[0].reply) == (1, "!" * 64)
+    assert record.stress.server_log[0].startswith("Serving on")
+    assert record.stress.server_log[0] in record.error.details
     assert rig.leftovers() == []
+
+
+def test_a_model_that_talks_nonsense_is_never_deployed_or_scored(rig):
+    record = rig.deploy_here(local=serving("--senseless"))
+    assert (record.status, record.stress.sanity, record.family_friendly) == ("failed", 0, None)
+    assert "Sanity probes" in rig.shows("show", record.submission_id, "--full").stdout
 
 
 def test_a_model_below_the_minimum_is_deactivated(rig):

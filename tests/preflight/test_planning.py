@@ -6,13 +6,10 @@ from corral.basics.errors import RefusedError
 from corral.preflight.planning import replan
 from corral.spec.settings.cluster import ClusterSettings, read_cluster_file
 from tests.fixtures.preflight import EXAMPLES
-from tests.standins.shapes import QWEN3_235B, SMALL, packed, repository, tensors_of
+from tests.standins.shapes import SMALL, repository
 
-OWN_CODE = {"auto_map": {"AutoModelForCausalLM": "modeling.Model"}}
-AWQ = repository(
-    SMALL | {"quantization_config": {"quant_method": "awq", "bits": 4}},
-    packed(tensors_of(SMALL), lambda rows, columns, _: {"qweight": ("I32", [columns, rows // 8])}),
-)
+AUTO_MAP = {"auto_map": {"AutoModelForCausalLM": "modeling.Model"}}
+OWN_CODE = AUTO_MAP | {"architectures": ["AcmeForCausalLM"], "model_type": "acme"}
 
 
 def test_the_revision_in_a_url_is_pinned(preflight, hub):
@@ -89,7 +86,7 @@ def test_allowing_a_repository_does_not_allow_the_code_of_another(preflight, mod
     [
         {"max_position_embeddings": 2048},
         {"max_position_embeddings": 2048, "rope_scaling": {"rope_type": "llama3", "factor": 8}},
-        {"max_position_embeddings": 512, "rope_scaling": {"type": "yarn", "factor": 4.0}},
+        {"max_position_embeddings": 512, "rope_scaling": {"type": "linear", "factor": 4.0}},
     ],
 )
 def test_input_and_output_must_fit_the_context(preflight, config):
@@ -99,29 +96,40 @@ def test_input_and_output_must_fit_the_context(preflight, config):
         preflight(files, generation_params={"max_input_tokens": 1985})
 
 
-def test_a_format_must_run_on_the_clusters_gpus(preflight):
-    assert preflight(AWQ, "h200").checkpoint.quantization == "awq"
-    with pytest.raises(RefusedError, match=r"awq.*\n.*amd_model_repo"):
-        preflight(AWQ, "mi300x")
-    assert preflight(AWQ, "mi300x", policy={"formats": {"amd": ["awq"]}}).fit.gpus == 1
+@pytest.mark.parametrize(
+    ("architecture", "model_type", "on_vllm", "on_local"),
+    [
+        ("Qwen3ForCausalLM", "qwen3", False, False),
+        ("ChatGLMModel", "chatglm", False, True),
+        ("InternLM2ForCausalLM", "internlm2", True, True),
+        ("AcmeForCausalLM", "qwen3", True, True),
+    ],
+)
+def test_code_is_needed_only_if_the_engine_lacks_the_class_or_its_config(
+    preflight, architecture, model_type, on_vllm, on_local
+):
+    files = repository(
+        SMALL | AUTO_MAP | {"architectures": [architecture], "model_type": model_type}
+    )
+    for cluster, is_needed in (("h200", on_vllm), ("quick", on_local)):
+        plan = preflight(files, cluster, policy={"allow_remote_code": ["acme/model"]})
+        assert plan.checkpoint.needs_remote_code == is_needed
 
 
 def test_only_an_amd_cluster_serves_the_amd_repository(preflight, hub):
-    hub.publish("acme/for-amd", repository())
-    assert preflight(AWQ, "h200", amd_model_repo="acme/for-amd").weights.repo == "acme/model"
-    assert preflight(AWQ, "mi300x", amd_model_repo="acme/for-amd").weights.repo == "acme/for-amd"
+    hub.publish("acme/for-amd", repository(shards=2))
+    for cluster, repo in (("h200", "acme/model"), ("mi300x", "acme/for-amd")):
+        assert preflight(repository(), cluster, amd_model_repo="acme/for-amd").weights.repo == repo
 
 
 def test_a_local_cluster_measures_this_machine(preflight):
     assert preflight(repository(), ClusterSettings(name="local")).fit.gpus == 0
-    vast = {"model.embed_tokens.weight": ("BF16", [10**8, 10**5])}
     with pytest.raises(RefusedError, match="GiB of memory"):
-        preflight(repository(SMALL, vast), "quick")
+        preflight(repository(SMALL | {"vocab_size": 10**9, "hidden_size": 10**4}), "quick")
 
 
 def test_a_redeploy_is_fitted_again_without_the_hub(preflight, hub):
-    weights = {"model.embed_tokens.weight": ("BF16", [10**6, 75_000])}
-    plan = preflight(repository(QWEN3_235B, weights), "h200")
+    plan = preflight(repository(SMALL | {"vocab_size": 150_000_000}), "h200")
     hub.remove("acme/model")
     stored = type(plan).model_validate(json.loads(plan.model_dump_json()))
     again = replan(stored, read_cluster_file(EXAMPLES / "cluster-mi300x.yaml"), plan.owner)

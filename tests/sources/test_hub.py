@@ -109,3 +109,31 @@ def test_a_proxy_in_the_environment_is_used(hub, monkeypatch):
         client().pin(REPO, "main")
 
     assert asked_for[0].startswith(f"{hub.url}/api/models/{REPO}")
+
+
+@pytest.mark.parametrize("branch", ["main", "dev"])
+def test_a_mirror_that_lists_only_branches_is_pinned_by_name_and_by_commit(hub, branch):
+    hub.lists_only_branches = True
+    hub.publish(REPO, {"a": "other"})
+    commit = hub.publish(REPO, {"a": "b"}, branch)
+
+    snapshot = client().pin(REPO, branch)
+    assert (snapshot.commit, client().read(snapshot, "a")) == (commit, b"b")
+    assert client().pin(REPO, commit) == snapshot
+    hub.publish(REPO, {"a": "newer"}, branch)
+    with pytest.raises(NotFoundError, match=f"has no revision {commit}"):
+        client().pin(REPO, commit)
+
+
+def test_a_listing_of_a_branch_that_has_moved_is_not_believed(hub):
+    hub.lists_only_branches = True
+    hub.publish(REPO, {"a": "old"})
+
+    class OvertakenHub(Hub):
+        def commit_of(self, repo, revision):
+            commit = super().commit_of(repo, revision)
+            hub.publish(REPO, {"a": "new"})
+            return commit
+
+    with pytest.raises(TransientError, match="moved while it was listed"):
+        OvertakenHub(HubSettings()).pin(REPO, "main")

@@ -2,7 +2,7 @@ import pytest
 
 from corral.basics.errors import RefusedError
 from corral.spec.changes import changed, nested, parse_change
-from corral.spec.submission import Submission
+from corral.spec.submission import Submission, from_form, read_submission
 
 ORIGINAL = Submission(model_repo="acme/story", gpus=2, generation_params={"top_k": 60})
 
@@ -30,3 +30,13 @@ def test_a_bad_change_is_refused():
         apply("temperature=1")
     with pytest.raises(RefusedError, match="2 problems"):
         apply("generation_params.top_p=2", "quantization=int3")
+
+
+def test_a_revision_that_was_chosen_wins_over_the_urls_but_a_forms_default_does_not():
+    url = "https://huggingface.co/acme/story/tree/dev"
+    assert read_submission(url, model_revision="main").model_revision == "main"
+    form = from_form({"model_repo": url, "model_revision": "main"})
+    assert Submission(**form).model_revision == "dev"
+    at_v1 = apply("model_revision=v1")
+    assert changed(at_v1, {"model_repo": url}).model_revision == "dev"
+    assert changed(at_v1, {"model_repo": url, "model_revision": "main"}).model_revision == "main"

@@ -86,12 +86,13 @@ class StandInEngine(JsonServer):
         count = (body.get("n", 1) if self.dialect == "vllm" else 1) - (fault == "too_few")
         fixed = {"empty": "", "degenerate": "!" * 64}
         texts = [fixed.get(fault, obvious or next(self.replies)) for _ in range(count)]
-        texts = [self._stopped(text, body) for text in texts]
+        stopped = [self._stopped(text, body) for text in texts]
+        texts = [text for text, _ in stopped]
         usage = {"completion_tokens": sum(len(text.split()) for text in texts)}
         if body.get("stream"):
-            return call.stream(self._events(texts, usage))
+            return call.stream(self._events(stopped, usage))
         time.sleep(self.latency_seconds)
-        choices = [_choice(index, text, "stop") for index, text in enumerate(texts)]
+        choices = [_choice(index, text, "stop") | why for index, (text, why) in enumerate(stopped)]
         return call.send({"choices": choices, "usage": usage})
 
     def _problem_with(self, body):
@@ -107,20 +108,24 @@ class StandInEngine(JsonServer):
         return None
 
     def _stopped(self, text, body):
+        """The text, and what else its choice says: only vLLM names the word that it met."""
+        met = None
         for word in body.get("stop") or ():
             before, found, _ = text.partition(word)
-            text = before if self.dialect == "vllm" else before + found
-        return text
+            text, met = before if self.dialect == "vllm" else before + found, found or met
+        return text, {"stop_reason": met} if self.dialect == "vllm" else {}
 
-    def _events(self, texts, usage):
+    def _events(self, stopped, usage):
         """A word an event, as real servers send a token. The first comes after half the latency."""
         started_at = time.monotonic()
         events = [
             {"choices": [_choice(index, f" {word}" if position else word, None)]}
-            for index, text in enumerate(texts)
+            for index, (text, _) in enumerate(stopped)
             for position, word in enumerate(text.split(" "))
         ]
-        events += [{"choices": [_choice(index, "", "stop")]} for index in range(len(texts))]
+        events += [
+            {"choices": [_choice(n, "", "stop") | why]} for n, (_, why) in enumerate(stopped)
+        ]
         events.append({"choices": [], "usage": usage})
         for number, event in enumerate(events):
             due_at = started_at + self.latency_seconds * (1 + number / max(1, len(events) - 1)) / 2

@@ -2,6 +2,8 @@
 
 import json
 import math
+import re
+from fnmatch import fnmatchcase
 
 from tests.standins.hub import Virtual
 
@@ -61,6 +63,20 @@ DEEPSEEK_V3 = _config("DeepseekV3", "deepseek_v3", 7168, 61, 128, 128, 18432, 12
     "n_shared_experts": 1,
     "moe_intermediate_size": 2048,
 }
+
+_ORIGINAL = {"factor": 4.0, "original_max_position_embeddings": 32768}
+_LLAMA3 = {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+SCALED_CONTEXTS = [
+    ({}, 40960),
+    ({"rope_scaling": {"type": "linear", "factor": 2.0}}, 81920),
+    ({"rope_parameters": {"rope_type": "dynamic", "factor": 1.5}}, 61440),
+    ({"rope_scaling": {"rope_type": "linear"} | _ORIGINAL}, 163840),
+    ({"rope_scaling": {"rope_type": "yarn"} | _ORIGINAL}, 40960),
+    ({"rope_scaling": _LLAMA3 | _ORIGINAL}, 40960),
+    ({"seq_length": 8192}, 8192),
+    ({"model_max_length": 65536}, 65536),
+]
+"""Changes to SMALL, and the context that vLLM then derives."""
 
 
 def tensors_of(config):
@@ -135,12 +151,59 @@ def packed(tensors, layout):
     return result
 
 
+def without(tensors, pattern):
+    return {name: each for name, each in tensors.items() if not fnmatchcase(name, pattern)}
+
+
+def renamed(tensors, old, new):
+    return {re.sub(old, new, name, count=1): each for name, each in tensors.items()}
+
+
+def gptq(rows, columns, _module):
+    scales = ("F16", [columns // 128, rows])
+    return {"qweight": ("I32", [columns // 8, rows]), "scales": scales}
+
+
+def int4(rows, columns, _module):
+    scales = ("BF16", [rows, columns // 128])
+    return {"weight_packed": ("I32", [rows, columns // 8]), "weight_scale": scales}
+
+
 def block_fp8(rows, columns, _module):
     scales = [math.ceil(rows / 128), math.ceil(columns / 128)]
     return {"weight": ("F8_E4M3", [rows, columns]), "weight_scale_inv": ("F32", scales)}
 
 
 BLOCK_FP8 = {"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}}
+GPTQ = {"quant_method": "gptq", "bits": 4, "group_size": 128, "sym": True, "desc_act": False}
+
+
+def compressed_tensors(**weights):
+    weights = {"num_bits": 4, "type": "int", "strategy": "group", "group_size": 128} | weights
+    return {
+        "quant_method": "compressed-tensors",
+        "format": "pack-quantized",
+        "config_groups": {"group_0": {"targets": ["Linear"], "weights": weights}},
+    }
+
+
+QUANTIZATIONS = [
+    (GPTQ, None),
+    (GPTQ | {"desc_act": True}, "activation ordering"),
+    (GPTQ | {"desc_act": True, "group_size": -1}, None),
+    (GPTQ | {"dynamic": {"+:.*mlp.*": {"desc_act": True}}}, "activation ordering"),
+    (GPTQ | {"dynamic": {"-:.*mlp.*": {"desc_act": True}}}, None),
+    (GPTQ | {"bits": 8}, None),
+    (GPTQ | {"bits": 3}, "gptq-3bit"),
+    (GPTQ | {"sym": False}, "gptq-asymmetric"),
+    ({"quant_method": "awq", "bits": 4, "group_size": 128, "zero_point": True}, None),
+    ({"quant_method": "awq", "bits": 8, "group_size": 128, "zero_point": True}, "awq-8bit"),
+    *((compressed_tensors(actorder=order), None) for order in (None, "weight", "static")),
+    *((compressed_tensors(actorder=o), "activation ordering") for o in (True, "group", "dynamic")),
+    ({"quant_method": "bitsandbytes"}, "bitsandbytes"),
+    ({"quant_method": "hqq"}, "hqq"),
+]
+"""Declarations, and the cause if vLLM refuses one as it reads it."""
 
 
 def shard(tensors):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field
 
 from corral.basics.values import ANY_CASE, Value
 
@@ -34,11 +34,10 @@ class Formats(Value):
     amd: tuple[str, ...] = (ENGINE_DEFAULT,)
     local: tuple[str, ...] = (ENGINE_DEFAULT,)
 
-    @field_validator("nvidia", "amd", "local")
-    @classmethod
-    def _follow_the_engine(cls, names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
-        is_no_choice = set(names) == set(_FIRST_DEFAULTS[str(info.field_name)].split())
-        return (ENGINE_DEFAULT,) if is_no_choice else names
+    def chosen_for(self, hardware: str) -> frozenset[str]:
+        names = frozenset(getattr(self, hardware))
+        is_no_choice = names == set(_FIRST_DEFAULTS[hardware].split())
+        return frozenset([ENGINE_DEFAULT]) if is_no_choice else names
 
 
 class OtherEngine(Value):
