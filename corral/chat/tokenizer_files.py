@@ -26,7 +26,7 @@ Config = dict[str, Any]
 
 
 class Encoding(NamedTuple):
-    count: Callable[[str, bool], int]
+    count_tokens: Callable[[str, bool], int]
     """The tokens in a text, with or without those that the tokenizer adds to it."""
     special_tokens: dict[str, int]
     bos: str

@@ -46,7 +46,7 @@ class LoadLevel(Value):
 class Probe(Value):
     prompt: str
     expected: str
-    """The words that a working model goes on with."""
+    """The word that a working model goes on with."""
     reply: str = ""
     error: str | None = None
     passed: bool = False

@@ -6,7 +6,7 @@ what the weights have learnt: with another model's tokenizer, a model still copi
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from corral.basics.clock import Deadline
@@ -35,15 +35,13 @@ _LISTS = (
 )
 
 
-def _probes() -> Iterator[Probe]:
-    for series in _SERIES:
-        prompt, _, last = series.rpartition(" ")
-        yield Probe(prompt=prompt, expected=last)
-    for words in map(str.split, _LISTS):
-        yield Probe(prompt=" ".join(words * 3 + words[:2]), expected=" ".join(words[2:4]))
+def _last_word_of(text: str) -> Probe:
+    prompt, _, last = text.rpartition(" ")
+    return Probe(prompt=prompt, expected=last)
 
 
-PROBES = tuple(_probes())
+_REPETITIONS = (", ".join(words * 4 + words[:3]) for words in map(str.split, _LISTS))
+PROBES = tuple(map(_last_word_of, (*_SERIES, *_REPETITIONS)))
 
 
 def run_probes(responder: Responder, min_sanity: float, deadline: Deadline) -> tuple[Probe, ...]:
@@ -65,8 +63,7 @@ def sanity_of(probes: Sequence[Probe]) -> float | None:
 
 def continues_with(expected: str, reply: str) -> bool:
     """Spacing, case and punctuation do not matter, but 130 is not 13."""
-    wanted = _words(expected)
-    return _words(reply)[: len(wanted)] == wanted
+    return re.findall(r"[a-z0-9]+", reply.lower())[:1] == [expected.lower()]
 
 
 def _ask(responder: Responder, probe: Probe) -> Probe:
@@ -76,7 +73,3 @@ def _ask(responder: Responder, probe: Probe) -> Probe:
         return probe.model_copy(update={"error": error.message})
     passed = continues_with(probe.expected, reply)
     return probe.model_copy(update={"reply": reply[:200], "passed": passed})
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"[a-z0-9]+", text.lower())

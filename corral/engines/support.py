@@ -22,14 +22,14 @@ class Support:
     name: str
     formats: frozenset[str]
     """The quantized formats that it runs."""
+    format_features: frozenset[str]
+    """The variants of them that it runs. An operator lists any others among the formats."""
     architectures: frozenset[str]
     """The generative classes that are built in."""
     model_types: frozenset[str]
     """The configs that it reads without the repository's code."""
     refused_architectures: frozenset[str] = frozenset()
     """Known not to load. Any other class is tried through transformers."""
-    format_features: frozenset[str] | None = None
-    """Those that it runs, besides any that an operator lists among the formats. None means all."""
     max_temperature: float = math.inf
     vocabulary_padding: int = 1
 
@@ -37,8 +37,6 @@ class Support:
         """The format itself or the first of its features that it does not run, if any."""
         if name != "none" and name not in self.formats:
             return name
-        if self.format_features is None:
-            return None
         return next((f for f in features if f not in self.formats | self.format_features), None)
 
 
@@ -77,10 +75,10 @@ def _vllm(vendor: str) -> Support:
     return Support(
         f"vLLM {lists['version']}",
         frozenset((*methods, *_SCHEMES, *_FP4_SCHEMES, *integers)),
+        frozenset(lists["packings"]),
         frozenset(lists["architectures"]),
         frozenset(lists["model_types"]),
         frozenset(lists["refused_architectures"]),
-        frozenset(lists["packings"]),
         lists["max_temperature"],
         lists["vocabulary_padding"],
     )
@@ -91,6 +89,7 @@ def _transformers() -> Support:
     return Support(
         f"transformers {lists['version']}",
         frozenset((*_SCHEMES, "w4a16", "w8a16")),
+        frozenset((QUANTIZED_INDEXER, *_read("vllm")["packings"])),
         frozenset(lists["architectures"]),
         frozenset(lists["defaults"]),
     )

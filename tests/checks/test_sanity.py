@@ -72,7 +72,7 @@ def test_a_check_that_runs_out_of_time_keeps_the_log(make_responder, engine_serv
 
 
 @given(st.sampled_from(PROBES), st.text(" ,.\n", max_size=3), st.text("ab1 ", max_size=8))
-def test_a_reply_must_begin_with_the_whole_expected_words(probe, spacing, rest):
+def test_a_reply_must_begin_with_the_whole_expected_word(probe, spacing, rest):
     assert continues_with(probe.expected, f"{spacing}{probe.expected.upper()}, {rest}")
     assert not continues_with(probe.expected, f"{spacing}{probe.expected}0{rest}")
     assert not continues_with(probe.expected, f"no {probe.expected}")

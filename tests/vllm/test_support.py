@@ -1,6 +1,7 @@
 """Preflight's lists and rules, held against the pinned release's own."""
 
 import json
+from importlib.metadata import distributions, version
 
 import pytest
 
@@ -21,7 +22,21 @@ def test_the_lists_are_those_of_the_pinned_release(ask):
 @pytest.mark.parametrize(("declared", "cause"), QUANTIZATIONS)
 def test_vllm_refuses_the_quantizations_that_preflight_refuses(ask, declared, cause):
     answer = ask("read_quantization", declared)
-    assert ("error" in answer) == bool(cause), answer
+    assert ("error" in answer or is_refused_by_compressed_tensors(declared)) == bool(cause), answer
+
+
+def is_refused_by_compressed_tensors(declared):
+    """vLLM leaves these to that library. It pins the version that Corral has, not the probe's."""
+    from compressed_tensors.quantization import QuantizationArgs
+
+    [vllm] = distributions(name="vllm", path=[str(environment.OFFICIAL)])
+    assert f"compressed-tensors=={version('compressed-tensors')}" in vllm.requires
+    try:
+        for group in declared.get("config_groups", {}).values():
+            QuantizationArgs(**group["weights"])
+    except ValueError:
+        return True
+    return False
 
 
 @pytest.mark.parametrize(("changes", "tokens"), SCALED_CONTEXTS)
