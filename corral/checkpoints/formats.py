@@ -92,7 +92,7 @@ def read_format(source: Source, tensors: Tensors) -> Format:
 def count_parameters(name: str, tensors: Tensors, packings: tuple[Packing, ...]) -> int:
     """How many of the model's parameters one stored tensor holds."""
     tensor = tensors[name]
-    if _NOT_PARAMETERS.search(name):
+    if not name.endswith(".weight") and _NOT_PARAMETERS.search(name):  # The search is slow.
         return 0
     if not _is_narrow(name, tensors):
         return tensor.elements

@@ -48,6 +48,8 @@ def survey(tensors: Tensors, model_type: object) -> Survey:
         module, _, leaf = name.rpartition(".")
         if not _NAME.fullmatch(name) or len(patterns) > _MAX_PATTERNS:
             return Survey((), frozenset(), 0, "its tensors have names unlike a language model's")
+        if leaf != "weight" and len(tensor.shape) != 3:
+            continue
         if is_kept(_NUMBER.sub(".0.", module)) or module.endswith("norm"):
             continue
         if ".indexer." in name:

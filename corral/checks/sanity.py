@@ -1,7 +1,7 @@
 """Probes that any working language model passes, whatever it was tuned for.
 
 They go without a chat template. Copying tests attention, and a series tests that the tokens mean
-what the weights have learnt: with another model's tokenizer, a model still copies.
+what the weights have learnt: with another model's tokenizer, a model may still copy.
 """
 
 import logging
