@@ -18,7 +18,6 @@ QUANTIZATION_FILES = {
     "quantization_config.json": "",
 }
 _NAMED_BY_CONTENT = ("", "compressed-tensors", "quark")
-_SPLITS_EXPERT_SCALES = ("fp8", "gptq", "awq")
 _NOT_PARAMETERS = re.compile(
     r"\.(weight|input|output|[qkv]|kv|prob)_(global_)?(scale|zero_point)(_inv|_2|_ub)?$"
     r"|_proj_(scales?|scale_inv|(weight|input)_scale(_2)?)$"
@@ -39,7 +38,7 @@ class Format(NamedTuple):
     packings: tuple[Packing, ...] = ()
     """More than one in a mixed-precision checkpoint."""
     features: tuple[str, ...] = ()
-    splits_expert_scales: bool = False
+    method: str = ""
     weights: frozenset[str] = frozenset()
     """The tensors that are quantized."""
 
@@ -84,7 +83,7 @@ def read_format(source: Source, tensors: Tensors) -> Format:
         max((_count(block[0]) for block in blocks if block and isinstance(block, list)), default=0),
         packings,
         tuple(feature for feature, is_used in features.items() if is_used),
-        method in _SPLITS_EXPERT_SCALES,
+        method,
         weights,
     )
 

@@ -60,7 +60,7 @@ def inspect_model(source: Source, quantization: Quantization, engine: Support) -
         ),
         block_size=stored.block_size,
         group_size=max((packing.group_size for packing in stored.packings), default=0),
-        splits_expert_scales=stored.splits_expert_scales,
+        quant_method=stored.method,
         plain_parts=_plain_parts(layout, stored.weights or found.weights),
         format_features=stored.features,
     )

@@ -42,7 +42,7 @@ class Hub:
         with self._expecting_a_hub():
             commit = revision if _COMMIT.fullmatch(revision) else self.commit_of(repo, revision)
             try:
-                entries = self._list(repo, commit)
+                entries = self._list(repo, commit, "?recursive=true&expand=false")
             except NotFoundError:
                 if not (entries := self._list_by_branch(repo, revision, commit)):
                     raise
@@ -93,7 +93,10 @@ class Hub:
             ) from None
 
     def _list_by_branch(self, repo: str, revision: str, commit: str) -> list[Any]:
-        """Some mirrors list nothing else. The branch must be at `commit` before and after."""
+        """Some mirrors list only a branch's top level, which is all that is served.
+
+        The branch must be at `commit` both before and after.
+        """
         if not (branch := revision if revision != commit else self._branch_at(repo, commit)):
             return []
         entries = self._list(repo, branch)
@@ -112,8 +115,8 @@ class Hub:
                     return str(ref["name"])
         return None
 
-    def _list(self, repo: str, revision: str) -> list[Any]:
-        url = f"{self._api(repo)}/tree/{quote(revision, safe='')}?recursive=true&expand=false"
+    def _list(self, repo: str, revision: str, query: str = "") -> list[Any]:
+        url = f"{self._api(repo)}/tree/{quote(revision, safe='')}{query}"
         entries: list[Any] = []
         while url:
             page, url = self._get_json(url, repo, revision)

@@ -62,8 +62,8 @@ class Checkpoint(Value):
     """The side of the square of weights that shares a scale, in block FP8."""
     group_size: int = 0
     """The run of weights that shares a scale, in integer formats."""
-    splits_expert_scales: bool = False
-    """Whether vLLM may cut the experts' groups or blocks smaller, to fit them on more GPUs."""
+    quant_method: str = ""
+    """As its config declares it. Several methods can store the same format."""
     plain_parts: tuple[str, ...] = ()
     """Of `attention`, `feed-forward` and `shared expert`, those with no groups or blocks."""
     format_features: tuple[str, ...] = ()

@@ -53,7 +53,7 @@ class StandInHub:
         """Bytes sent, by file name."""
         self.resolves = Counter()
         self.lists_only_branches = False
-        """As some mirrors do. Files are still served by commit."""
+        """As some mirrors do, and not recursively. Files are still served by commit."""
         self.tokens_at_file_server = []
         self.silenced = threading.Event()
         """Set when a stream has gone silent."""
@@ -114,7 +114,8 @@ class StandInHub:
             refs = [{"name": name, "targetCommit": at} for name, at in repository.branches.items()]
             return request.answer(200, json.dumps({"branches": refs, "tags": []}).encode())
         commit = repository.branches.get(revision, revision)
-        is_unlisted = api and self.lists_only_branches and revision not in repository.branches
+        is_plain = revision in repository.branches and "recursive" not in url.query
+        is_unlisted = api and self.lists_only_branches and not is_plain
         if commit not in repository.files or is_unlisted:
             return request.answer(404, headers={"X-Error-Code": "RevisionNotFound"})
         if action == "revision":

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from corral.clusters.hardware_needs import HardwareNeeds
 
+# For routed experts in these methods, vLLM cuts groups and blocks smaller as it loads them.
+_REGROUPED_METHODS = ("fp8", "gptq", "awq", "auto-round")
 _SMALLEST_GROUP = 32
 
 
@@ -24,6 +26,7 @@ def _problems(needs: HardwareNeeds, gpus: int, padding: int) -> Iterator[str]:
         yield f"the vocabulary, padded to {padded:,}, does not divide by {gpus}"
     group = checkpoint.block_size or needs.group_size
     scheme = "block FP8" if checkpoint.block_size else needs.quantization
+    method = checkpoint.quant_method or checkpoint.quantization
     for part, width in (
         ("expert", shape.expert_width),
         ("shared expert", shape.shared_expert_width),
@@ -31,7 +34,7 @@ def _problems(needs: HardwareNeeds, gpus: int, padding: int) -> Iterator[str]:
         ("attention", 0 if shape.latent_dim else shape.heads * shape.head_dim),
     ):
         unit = 0 if part in checkpoint.plain_parts else group
-        if part == "expert" and checkpoint.splits_expert_scales:
+        if part == "expert" and method in _REGROUPED_METHODS:
             unit = min(unit, _SMALLEST_GROUP)
         if width % (gpus * (unit or 1)):
             whole = f"a multiple of {unit}, which {scheme} needs" if unit else "whole"
