@@ -34,6 +34,8 @@ class Completion:
     output_tokens: int
     """Of all texts together."""
     first_token_seconds: float | None
+    silent: frozenset[int] = frozenset()
+    """The texts that are empty because the model ended at once, and not at a stopping word."""
 
 
 class Engine(Protocol):
@@ -46,3 +48,7 @@ class Engine(Protocol):
         """Ask for a real completion. Raises TransientError if none comes back."""
 
     def close(self) -> None: ...
+
+
+def before_first(words: tuple[str, ...], text: str) -> str:
+    return text[: min((text.index(word) for word in words if word in text), default=len(text))]
