@@ -40,6 +40,7 @@ def deploy(
     reward_model: str = "default",
     generation_params: GenerationParams = _DEFAULT_PARAMS,
     formatter: PromptFormat = _CHAT_TEMPLATE,
+    dedicated: bool = False,
 ) -> str:
     """Take a model from Hugging Face to a verified, load-tested and safety-scored endpoint.
 
@@ -55,6 +56,7 @@ def deploy(
         reward_model: What picks the best of best_of replies.
         generation_params: How replies are sampled.
         formatter: How a conversation becomes a prompt.
+        dedicated: Give it a server of its own, even if one has the same weights.
     """
     has_templates = any(formatter.model_dump(exclude={"truncate_by_message"}).values())
     fields = {
@@ -64,6 +66,7 @@ def deploy(
         "model_name": model_name,
         "quantization": quantization,
         "gpus": gpus or None,
+        "dedicated": dedicated,
         "amd_model_repo": amd_model_repo or None,
         "reward_model": reward_model,
         "generation_params": generation_params,

@@ -1,6 +1,7 @@
 """Preflight: refuse in seconds what would fail in twenty minutes, and plan the rest."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 
 from corral.basics.clock import Deadline
@@ -33,8 +34,12 @@ def make_plan(
     settings: ClusterSettings,
     owner: Owner,
     deadline: Deadline | None = None,
+    served: Sequence[Plan] = (),
 ) -> Plan:
-    """Pin, inspect and size the repository that this cluster will serve. No weights are read."""
+    """Pin, inspect and size the repository that this cluster will serve. No weights are read.
+
+    `served` are the plans of the running servers that it may share.
+    """
     repo, revision = served_revision(submission, settings)
     if repo != submission.model_repo:
         log.info("This is an AMD cluster, so it serves %s.", repo)
@@ -45,12 +50,15 @@ def make_plan(
     choose_tokenizer(repo, source.files)
     if checkpoint.needs_remote_code:
         _require_own_code(source)
-    return _plan(submission, checkpoint, candidates, settings, owner)
+    return _plan(submission, checkpoint, candidates, settings, owner, served)
 
 
-def replan(previous: Plan, settings: ClusterSettings, owner: Owner) -> Plan:
+def replan(
+    previous: Plan, settings: ClusterSettings, owner: Owner, served: Sequence[Plan] = ()
+) -> Plan:
     """Plan a redeploy: the same weights under today's policy and hardware, without the Hub."""
-    return _plan(previous.submission, previous.checkpoint, [previous.weights], settings, owner)
+    model = previous.submission, previous.checkpoint, [previous.weights]
+    return _plan(*model, settings, owner, served)
 
 
 def served_revision(submission: Submission, settings: ClusterSettings) -> tuple[str, str]:
@@ -66,6 +74,7 @@ def _plan(
     candidates: list[WeightSet],
     settings: ClusterSettings,
     owner: Owner,
+    served: Sequence[Plan],
 ) -> Plan:
     """With the first of the candidates that the cluster can serve."""
     cluster, policy = open_cluster(settings), settings.policy.preflight
@@ -80,7 +89,11 @@ def _plan(
         require_context(repo, needs)
         require_format(repo, needs, engine, cluster.hardware)
         stored = StoredSet(settings.store, owner.installation, weights.digest)
-        fit = cluster.fit(needs, stored, submission.gpus)
+        # On a CPU the fit goes by what is free now, and a server that it shares takes no more.
+        shared = [
+            each.fit for each in served if each.holds(weights, needs.tokens) and not each.fit.gpus
+        ]
+        fit = shared[0] if shared else cluster.fit(needs, stored, submission.gpus)
         return Plan(
             owner=owner, submission=submission, checkpoint=checkpoint, weights=weights, fit=fit
         )

@@ -108,3 +108,7 @@ class Plan(Value):
     checkpoint: Checkpoint
     weights: WeightSet
     fit: Fit
+
+    def holds(self, weights: WeightSet, tokens: int) -> bool:
+        """Whether its server has these weights, and room for a sequence of this length."""
+        return self.weights.digest == weights.digest and self.fit.max_model_len >= tokens

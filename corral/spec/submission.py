@@ -29,6 +29,8 @@ class Submission(Value):
     quantization: Annotated[Quantization, ANY_CASE] = "none"
     gpus: int | None = Field(None, ge=1, le=64)
     """GPUs for each replica. The default is the fewest that fit."""
+    dedicated: bool = False
+    """Give it a server of its own, which no other submission shares."""
     reward_model: str = Field("default", min_length=1, max_length=200)
     """What picks the best of `best_of` replies: `default`, or a repository that policy allows."""
     generation_params: GenerationParams = GenerationParams()

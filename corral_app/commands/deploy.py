@@ -24,6 +24,7 @@ def deploy(
     revision: str | None = None,
     gpus: int | None = None,
     developer: str | None = None,
+    dedicated: bool = False,
     json: Json = False,
     registry: Registry,
 ) -> int:
@@ -34,6 +35,7 @@ def deploy(
         revision: A branch, tag or commit, if not main.
         gpus: GPUs for each replica, if not the fewest that fit.
         developer: Whose submission this is.
+        dedicated: Give it a server of its own, even if one has the same weights.
     """
     submission = read_submission(
         model,
@@ -41,6 +43,7 @@ def deploy(
         model_revision=revision,
         gpus=gpus,
         developer_uid=developer,
+        dedicated=dedicated or None,
     )
     snapshot = _snapshot(cluster)
     # A misspelt name is refused at once, and leaves no record.
