@@ -12,13 +12,11 @@ from typing import Any
 
 from blocks.saved import with_secrets
 from blocks.server import prefect_errors, require_answer
-from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, Failure, PermanentError
 from corral.basics.home import is_nearly_full
-from corral.preflight.planning import served_revision
+from corral.preflight.origins import moves_since, require_within_bounds
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.registry import Registry
-from corral.sources.hub import Hub
 from corral.spec.changes import at_same_commit, changed
 from corral.spec.plan import Owner, Plan
 from corral.spec.status import Retired
@@ -42,6 +40,8 @@ def submit(
     key: str | None = None,
 ) -> Owner:
     """Repeats with one `key` make one submission."""
+    if submission.confined:
+        require_within_bounds(submission, cluster.settings)
     follow_saved(registry, [cluster.settings.name])  # A file must not replace what is saved.
     return lifecycle_of(registry).submit(submission, cluster, actor, reason, key).owner
 
@@ -144,13 +144,9 @@ def clean_up(registry: Registry, owner: Owner, *, queue: bool | None = None) -> 
 
 
 def _move_since(plan: Plan, submission: Submission, cluster: SettingsSnapshot) -> str | None:
-    repo, revision = served_revision(submission, cluster.settings)
-    if repo != plan.weights.repo or submission.model_revision != plan.submission.model_revision:
-        return None  # Another model was asked for.
     with suppress(CorralError):  # Preflight reports it.
-        hub = Hub(with_secrets(cluster.needing("hub")).hub, Deadline(10), timeout_seconds=10)
-        if (commit := hub.commit_of(repo, revision)) != plan.weights.commit:
-            return f"{revision} has moved from {plan.weights.commit[:10]} to {commit[:10]}"
+        settings = with_secrets(cluster.needing("hub", "store"))
+        return " and ".join(moves_since(plan, submission, settings))
     return None
 
 

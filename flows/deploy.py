@@ -41,11 +41,13 @@ def deploy(
     generation_params: GenerationParams = _DEFAULT_PARAMS,
     formatter: PromptFormat = _CHAT_TEMPLATE,
     dedicated: bool = False,
+    base_model_repo: str = "",
 ) -> str:
     """Take a model from Hugging Face to a verified, load-tested and safety-scored endpoint.
 
     Args:
-        model_repo: A Hugging Face repository, as owner/name or as its URL. All else is optional.
+        model_repo: A model or a LoRA adapter: owner/name or a URL on Hugging Face, an s3:// URL,
+            or a folder that the workers have. All else is optional.
         cluster: The name of a Corral Cluster block.
         model_revision: A branch, tag or commit. Left at main, it gives way to one in the URL.
         developer_uid: Whose submission this is.
@@ -57,6 +59,7 @@ def deploy(
         generation_params: How replies are sampled.
         formatter: How a conversation becomes a prompt.
         dedicated: Give it a server of its own, even if one has the same weights.
+        base_model_repo: What an adapter is merged into. Empty means the one that it names.
     """
     has_templates = any(formatter.model_dump(exclude={"truncate_by_message"}).values())
     fields = {
@@ -67,6 +70,7 @@ def deploy(
         "quantization": quantization,
         "gpus": gpus or None,
         "dedicated": dedicated,
+        "base_model_repo": base_model_repo or None,
         "amd_model_repo": amd_model_repo or None,
         "reward_model": reward_model,
         "generation_params": generation_params,

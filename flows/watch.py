@@ -6,7 +6,7 @@ from blocks.saved import cluster_names, load_cluster
 from corral.basics.errors import ConflictError, PermanentError, noting
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.registry import Registry
-from corral.sources.hub import Hub
+from corral.sources.factory import Sources
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.submission import Submission
 from flows import actions
@@ -24,7 +24,8 @@ def watch() -> None:
                 settings = load_cluster(name)
                 for entry in settings.policy.watch:
                     with noting(problems):
-                        head = Hub(settings.hub).pin(entry.model_repo, entry.model_revision)
+                        sources = Sources.of(settings, confined=True)
+                        head = sources.pin(entry.model_repo, entry.model_revision).snapshot
                         submit_commit(registry, settings, entry, head.commit, "watch")
     if problems:
         raise PermanentError("Some repositories could not be checked:", details=problems)
@@ -37,7 +38,8 @@ def submit_commit(
     try:
         owner = actions.submit(
             registry,
-            watched.model_copy(update={"model_revision": commit}),
+            # Whoever pushes an adapter chooses its base.
+            watched.model_copy(update={"model_revision": commit, "confined": True}),
             SettingsSnapshot.of(settings, from_blocks=True),
             actor,
             f"new commit on {watched.model_revision}",

@@ -11,6 +11,7 @@ from prefect.exceptions import PrefectException
 from corral.basics.errors import TransientError
 from corral.basics.progress import format_bytes, format_files, percent_in
 from corral.basics.values import Value
+from corral.sources.factory import Sources
 from corral.spec.plan import Plan
 from corral.weights.staging import already_staged
 from corral.weights.stored import StoredSet
@@ -28,7 +29,7 @@ class Weights(Value):
 
 @stage("VLLMUploader", deadline="upload_seconds", retries=2)
 def upload_weights(run: Run, plan: Plan) -> Done[Weights]:
-    """Stream the weights from the Hub into the store, unless it has them."""
+    """Stream the weights from their source into the store, unless it has them."""
     if run.settings.gpu.vendor == "amd":
         return skipped(Weights(plan=plan), "amd cluster")
     return _upload(run, plan)
@@ -59,7 +60,8 @@ def _upload(run: Run, plan: Plan) -> Done[Weights]:
         )
     relay.show_percent(100)
     files = format_files(len(manifest.files), manifest.bytes_total)
-    summary = f"{files}, {format_bytes(relay.bytes_from_hub)} from the Hub"
+    titles = dict.fromkeys(each.title for each in Sources.of(run.settings).behind(plan.weights))
+    summary = f"{files}, {format_bytes(relay.bytes_from_hub)} from {' and '.join(titles)}"
     return Done(Weights(plan=plan, uri=stored.uri), summary)
 
 

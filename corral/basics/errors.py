@@ -37,6 +37,10 @@ class NotFoundError(RefusedError):
     """The input names something that does not exist."""
 
 
+class OutOfBoundsError(RefusedError):
+    """The input names a place that it may not be read from."""
+
+
 class ConflictError(RefusedError):
     """The request is well formed, but the present state does not allow it."""
 
@@ -47,6 +51,10 @@ class PermanentError(CorralError):
 
 class DeadlineError(PermanentError):
     """The work used up its time."""
+
+
+class ChangedError(PermanentError):
+    """A source is no longer what was pinned."""
 
 
 class SupersededError(PermanentError):

@@ -15,6 +15,7 @@ from corral.basics.errors import PermanentError, RefusedError, how_to_install
 from corral.basics.home import home
 from corral.basics.progress import format_bytes
 from corral.sources.hub import Hub
+from corral.sources.pinned import PinnedSource
 from corral.spec.settings.storage import HubSettings
 from corral.weights.stores.folder import FolderStore
 from corral.weights.transfer import transfer
@@ -114,7 +115,7 @@ def _download(hub: Hub, repo: str, folder: Path) -> None:
     files = [file for file in snapshot.files if _NEEDED.fullmatch(file.name)]
     if not any(file.name.endswith(".safetensors") for file in files):
         raise RefusedError(f"{repo} has no safetensors weights.", _REMEDY)
-    if b"ForSequenceClassification" not in hub.read(snapshot, "config.json"):
+    if b"ForSequenceClassification" not in PinnedSource(hub, snapshot).read("config.json"):
         raise RefusedError(f"{repo} is not a sequence-classification model.", _REMEDY)
     size = sum(file.size for file in files)
     logger.info("Downloading %s (%s).", repo, format_bytes(size))

@@ -7,7 +7,7 @@ from pydantic import AliasChoices, BaseModel, Field
 from corral.basics.documents import validate
 from corral.basics.errors import RefusedError
 from corral.engines.support import class_defaults, is_generative
-from corral.sources.source import Source, mapping
+from corral.sources.pinned import PinnedSource, mapping
 
 Size = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
 Sizes = Size | list[Size]
@@ -116,7 +116,7 @@ def is_multimodal(config: dict[str, Any]) -> bool:
     return text_config(config) is not config or "vision_config" in config
 
 
-def read_architecture(source: Source) -> str:
+def read_architecture(source: PinnedSource) -> str:
     """The model's class. Refuses one that does not continue text."""
     config = source.config
     if "config.json" not in source.files:
@@ -140,7 +140,7 @@ def read_architecture(source: Source) -> str:
     return name
 
 
-def read_text_config(source: Source) -> TextConfig:
+def read_text_config(source: PinnedSource) -> TextConfig:
     section = text_config(source.config)
     given = {key: value for key, value in section.items() if value is not None}
     if kinds := _listed_kinds(section):

@@ -8,19 +8,21 @@ from corral.basics.errors import RefusedError
 from corral.basics.progress import MIB
 from corral.checkpoints.formats import QUANTIZATION_FILES
 from corral.checkpoints.remote_code import named_classes
-from corral.sources.source import REUPLOAD, Source, abridged, mapping
+from corral.sources.pinned import REUPLOAD, PinnedSource, abridged, mapping
 from corral.spec.weight_sets import HubFile
 
 INDEX = "model.safetensors.index.json"
 SINGLE = "model.safetensors"
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
 MAX_INDEX_BYTES = 64 * MIB
 MAX_SHARDS = 2000
 
-_SUPPORT = re.compile(
-    r"(generation_|tokenizer_|\w*processor_)?config\.json|chat_template\.(jinja|json)"
-    r"|(tokenizer|tekken|vocab|special_tokens_map|added_tokens)\.json|(merges|vocab)\.txt"
-    r"|.+\.(model|tiktoken)"
-)
+_VOCABULARY = re.compile(r"(tokenizer|tekken|vocab)\.json|(merges|vocab)\.txt|.+\.(model|tiktoken)")
+_TEMPLATE = re.compile(r"chat_template\.(jinja|json)")
+_TOKENS = re.compile(r"(generation_config|tokenizer_config|special_tokens_map|added_tokens)\.json")
+_TOKENIZER = re.compile("|".join(each.pattern for each in (_VOCABULARY, _TEMPLATE, _TOKENS)))
+_SUPPORT = re.compile(rf"(\w*processor_)?config\.json|{_TOKENIZER.pattern}")
 # These names become paths and object keys, so they have no folders and no odd characters.
 _PLAIN = re.compile(r"\w[\w.+-]{0,199}", re.ASCII)
 _NUMBERED = re.compile(r"(?P<stem>.+)-\d+-of-(?P<total>\d+)\.safetensors")
@@ -33,7 +35,7 @@ class Choice(NamedTuple):
     """Where the index says that each tensor is. Empty for a model in one file."""
 
 
-def choose_files(source: Source) -> Choice:
+def choose_files(source: PinnedSource) -> Choice:
     shard_of = _read_index(source)
     shards = set(shard_of.values()) or {SINGLE}
     if not shard_of and SINGLE not in source.files:
@@ -48,7 +50,25 @@ def choose_files(source: Source) -> Choice:
     return Choice(files, tuple(file for file in files if file.name in shards), shard_of)
 
 
-def _read_index(source: Source) -> dict[str, str]:
+def choose_tokenizer_files(
+    adapter: PinnedSource, base: PinnedSource
+) -> tuple[list[HubFile], set[str]]:
+    """The files that an adapter was trained with, and the names of the base's that they displace.
+
+    A vocabulary or a template has several forms, and a base's could be preferred to the adapter's.
+    """
+    names = [n for n in sorted(adapter.files) if _PLAIN.fullmatch(n) and _TOKENIZER.fullmatch(n)]
+    has_template = adapter.document("tokenizer_config.json").get("chat_template")
+    displaced = {
+        name
+        for form, is_brought in ((_VOCABULARY, False), (_TEMPLATE, has_template))
+        if is_brought or any(map(form.fullmatch, names))
+        for name in filter(form.fullmatch, base.files)
+    }
+    return [adapter.files[name] for name in names], displaced | set(names)
+
+
+def _read_index(source: PinnedSource) -> dict[str, str]:
     if INDEX not in source.files:
         return {}
     shard_of = mapping(source.document(INDEX, MAX_INDEX_BYTES).get("weight_map"))
@@ -83,10 +103,9 @@ def _without_weights(repo: str, names: Collection[str]) -> RefusedError:
     def ending(*suffixes: str) -> list[str]:
         return sorted(name for name in names if name.endswith(suffixes))
 
-    if "adapter_config.json" in names:
+    if ADAPTER_WEIGHTS in names:
         return RefusedError(
-            f"{repo} holds only a LoRA adapter, not a whole model.",
-            "Merge it into its base model (PEFT's merge_and_unload), and submit the result.",
+            f"{repo} has an adapter's weights, but not its {ADAPTER_CONFIG}.", REUPLOAD
         )
     if strays := ending(".safetensors"):
         return RefusedError(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from corral.checkpoints.headers import Tensor, Tensors
 from corral.engines.support import ACTIVATION_ORDER, QUANTIZED_INDEXER
-from corral.sources.source import Source, mapping
+from corral.sources.pinned import PinnedSource, mapping
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Format(NamedTuple):
     """The tensors that are quantized."""
 
 
-def read_format(source: Source, tensors: Tensors) -> Format:
+def read_format(source: PinnedSource, tensors: Tensors) -> Format:
     """What the configs declare, if the tensors bear it out."""
     declared = _declaration(source)
     method = str(declared.get("quant_method") or "").lower().replace("_", "-")
@@ -102,7 +102,7 @@ def count_parameters(name: str, tensors: Tensors, packings: tuple[Packing, ...])
     return tensor.elements
 
 
-def _declaration(source: Source) -> dict[str, Any]:
+def _declaration(source: PinnedSource) -> dict[str, Any]:
     config = source.config
     for section in (
         config.get("quantization_config"),

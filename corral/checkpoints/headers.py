@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from corral.basics.errors import RefusedError
 from corral.basics.progress import MIB
 from corral.basics.threads import in_parallel
-from corral.sources.source import REUPLOAD, Source, abridged
+from corral.sources.pinned import REUPLOAD, PinnedSource, abridged
 from corral.spec.weight_sets import HubFile
 
 MAX_HEADER_BYTES = 32 * MIB
@@ -56,8 +56,10 @@ class Tensor(NamedTuple):
 Tensors = dict[str, Tensor]
 
 
-def read_tensors(source: Source, shards: tuple[HubFile, ...], shard_of: dict[str, str]) -> Tensors:
-    """Every tensor of the shards, checked against their sizes and against the index."""
+def read_headers(
+    source: PinnedSource, shards: tuple[HubFile, ...], shard_of: dict[str, str]
+) -> dict[str, Tensors]:
+    """The tensors of each shard, checked against their sizes and against the index."""
     # All lengths come first, so that too much is refused before any of it is fetched.
     names = [shard.name for shard in shards]
     lengths = dict(zip(names, in_parallel(partial(_header_length, source), shards), strict=True))
@@ -73,20 +75,20 @@ def read_tensors(source: Source, shards: tuple[HubFile, ...], shard_of: dict[str
         raise source.broken(
             shard_of[lost[0]], f"lacks tensors that the index promises: {abridged(lost)}"
         )
-    tensors: Tensors = {}
+    seen: set[str] = set()
     for shard, header in headers.items():
-        if doubled := sorted(header.keys() & tensors.keys()):
+        if doubled := sorted(header.keys() & seen):
             first = next(name for name in names if doubled[0] in headers[name])
             raise RefusedError(
                 f"{source.repo} stores {abridged(doubled)} twice, in {first} and {shard}. A server "
                 "loads every tensor of every shard, whatever the index says.",
                 f"A shard is probably left from an earlier save. Empty the folder. {REUPLOAD}",
             )
-        tensors |= header
-    return tensors
+        seen.update(header)
+    return headers
 
 
-def _header_length(source: Source, shard: HubFile) -> int:
+def _header_length(source: PinnedSource, shard: HubFile) -> int:
     if shard.size <= _PREFIX_BYTES:
         raise _cut_short(source, shard, _PREFIX_BYTES + len("{}"))
     start = source.read(shard.name, 0, _PREFIX_BYTES + 1)
@@ -108,7 +110,7 @@ def _header_length(source: Source, shard: HubFile) -> int:
     return length
 
 
-def _read_header(source: Source, shard: HubFile, length: int) -> Tensors:
+def _read_header(source: PinnedSource, shard: HubFile, length: int) -> Tensors:
     entries = source.parse(
         f"The header of {shard.name}", source.read(shard.name, _PREFIX_BYTES, length)
     )
@@ -152,7 +154,7 @@ def _parse_entry(entry: Any) -> tuple[Tensor, tuple[int, int]]:
     raise ValueError("no dtype, shape or data_offsets")
 
 
-def _cut_short(source: Source, shard: HubFile, expected_bytes: int) -> RefusedError:
+def _cut_short(source: PinnedSource, shard: HubFile, expected_bytes: int) -> RefusedError:
     return RefusedError(
         f"{shard.name} in {source.repo} is cut short: it has {shard.size:,} bytes, "
         f"and its header needs {expected_bytes:,}.",

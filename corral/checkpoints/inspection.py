@@ -6,20 +6,17 @@ from typing import NamedTuple
 
 from corral.basics.errors import RefusedError
 from corral.checkpoints.config import read_architecture, read_text_config, ties_embeddings
-from corral.checkpoints.files import Choice, choose_files
+from corral.checkpoints.contents import Contents
 from corral.checkpoints.formats import count_parameters, read_format
-from corral.checkpoints.headers import read_tensors
 from corral.checkpoints.layout import ATTENTION, FEED_FORWARD, Layout, find_layout
 from corral.checkpoints.recipes import Survey, plan_recipes, survey
 from corral.checkpoints.remote_code import needs_remote_code
 from corral.checkpoints.shape import read_shape
 from corral.checkpoints.structure import Model, require_sound
 from corral.engines.support import Support, class_defaults
-from corral.sources.hub import Hub
-from corral.sources.source import Source
 from corral.spec.plan import Checkpoint
 from corral.spec.submission import Quantization
-from corral.spec.weight_sets import Snapshot, WeightSet
+from corral.spec.weight_sets import WeightSet
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +27,10 @@ class Inspection(NamedTuple):
     """The best first. They differ only in their recipes."""
 
 
-def inspect_model(source: Source, quantization: Quantization, engine: Support) -> Inspection:
-    choice, config = choose_files(source), source.config
+def inspect_model(contents: Contents, quantization: Quantization, engine: Support) -> Inspection:
+    source, choice, config = contents.source, contents.choice, contents.source.config
     architecture, text = read_architecture(source), read_text_config(source)
-    tensors = read_tensors(source, choice.shards, choice.shard_of)
+    tensors = contents.tensors
     stored = read_format(source, tensors)
     counts = {name: count_parameters(name, tensors, stored.packings) for name in tensors}
     layout = find_layout(tensors, text.layers, text.vocabulary)
@@ -64,24 +61,23 @@ def inspect_model(source: Source, quantization: Quantization, engine: Support) -
         plain_parts=_plain_parts(layout, stored.weights or found.weights),
         format_features=stored.features,
     )
-    return Inspection(checkpoint, _candidates(source, choice, stored.name, found, quantization))
+    return Inspection(checkpoint, _candidates(contents.weights, stored.name, found, quantization))
 
 
 def choose_weights(
-    hub: Hub, snapshot: Snapshot, quantization: Quantization, planned_digest: str = ""
+    contents: Contents, quantization: Quantization, planned_digest: str = ""
 ) -> WeightSet:
     """What `corral stage` stores: the set that Preflight planned for, or else the best one.
 
-    Only a recipe needs the tensor headers, so any safetensors model can be copied as it is.
+    Only a recipe or a merge needs the headers, so any safetensors model can be copied as it is.
     """
-    source = Source(hub, snapshot)
-    choice = choose_files(source)
+    source, weights = contents.source, contents.weights
     if quantization == "none":
-        return _as_published(source, choice)
+        return weights
     read_architecture(source)
-    tensors = read_tensors(source, choice.shards, choice.shard_of)
+    tensors = contents.tensors
     found = survey(tensors, source.config.get("model_type"))
-    sets = _candidates(source, choice, read_format(source, tensors).name, found, quantization)
+    sets = _candidates(weights, read_format(source, tensors).name, found, quantization)
     return next((each for each in sets if each.digest == planned_digest), sets[0])
 
 
@@ -110,16 +106,11 @@ def _plain_parts(layout: Layout, quantized: Collection[str]) -> tuple[str, ...]:
     return tuple(part for part, is_scaled in parts.items() if not is_scaled)
 
 
-def _as_published(source: Source, choice: Choice) -> WeightSet:
-    return WeightSet(repo=source.repo, commit=source.snapshot.commit, files=choice.files)
-
-
 def _candidates(
-    source: Source, choice: Choice, stored_as: str, found: Survey, mode: Quantization
+    weights: WeightSet, stored_as: str, found: Survey, mode: Quantization
 ) -> list[WeightSet]:
-    weights = _as_published(source, choice)
     if stored_as != "none":
-        log.info("%s is already quantized (%s), so it is left as it is.", source.repo, stored_as)
+        log.info("%s is already quantized (%s), so it is left as it is.", weights.repo, stored_as)
     if stored_as != "none" or mode == "none":
         return [weights]
     try:
@@ -127,6 +118,6 @@ def _candidates(
     except ValueError as error:
         instead = "--quantization none" if found.obstacle else "--quantization fp8"
         raise RefusedError(
-            f"{source.repo} cannot be quantized to {mode}: {error}.",
+            f"{weights.repo} cannot be quantized to {mode}: {error}.",
             f"Use {instead}, or submit a checkpoint that is already quantized.",
         ) from None

@@ -1,13 +1,13 @@
 """Whether loading a model would run Python code from its repository."""
 
 from corral.engines.support import Support
-from corral.sources.source import Source, mapping
+from corral.sources.pinned import PinnedSource, mapping
 
 # Their code is not even staged. A set's digest depends on this list, so it must not change.
 _NEVER_NEEDED = ("deepseek_v2", "deepseek_v3", "phi3", "phimoe")
 
 
-def named_classes(source: Source) -> list[str]:
+def named_classes(source: PinnedSource) -> list[str]:
     """The classes, as `module.Class`, that a server which trusts the repository takes from it."""
     maps = [config.get("auto_map") for config in source.input_configs]
     # Trust is all or nothing: once the tokenizer needs it, the model's own code runs as well.
@@ -21,7 +21,7 @@ def named_classes(source: Source) -> list[str]:
     return sorted(classes)
 
 
-def needs_remote_code(source: Source, architecture: str, engine: Support) -> bool:
+def needs_remote_code(source: PinnedSource, architecture: str, engine: Support) -> bool:
     """An engine that has both the class and its config ignores the model's `auto_map`."""
     is_built_in = (
         architecture in engine.architectures

@@ -23,7 +23,7 @@ from corral.checkpoints.config import (
 from corral.checkpoints.headers import Tensors
 from corral.checkpoints.layout import ATTENTION, FEED_FORWARD, Layout, modules_of
 from corral.engines.support import class_defaults
-from corral.sources.source import abridged
+from corral.sources.pinned import abridged
 
 log = logging.getLogger(__name__)
 

@@ -35,7 +35,7 @@ def has_hub_token(hub: HubSettings) -> bool:
 
 def bucket_exists(store: StoreSettings, *, as_initializer: bool = False) -> bool:
     """Raises unless the keys are accepted. KServe's initializer also needs HeadBucket."""
-    from corral.weights.stores.s3_client import MissingError, S3Session  # boto3 is slow to import.
+    from corral.sources.s3_client import MissingError, S3Session  # boto3 is slow to import.
 
     session = S3Session(store, Deadline(CHECK_SECONDS), CHECK_SECONDS)
     bucket, _, prefix = store.url.removeprefix("s3://").partition("/")

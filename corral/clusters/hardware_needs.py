@@ -25,6 +25,8 @@ class HardwareNeeds:
     """In one sequence, input and output together."""
     best_of: int
     requests: int
+    merging_bytes: int = 0
+    """The disk that the uploader needs to merge an adapter."""
 
     @classmethod
     def of(
@@ -35,11 +37,12 @@ class HardwareNeeds:
             checkpoint,
             mode=recipe.mode if recipe else "none",
             group_size=(recipe.group_size or 0) if recipe else checkpoint.group_size,
-            download_bytes=sum(file.size for file in weights.files),
-            largest_file_bytes=max(file.size for file in weights.files),
+            download_bytes=weights.bytes_total,
+            largest_file_bytes=weights.largest_file_bytes,
             tokens=params.max_input_tokens + params.max_output_tokens,
             best_of=params.best_of,
             requests=requests,
+            merging_bytes=weights.merging_bytes,
         )
 
     @property
@@ -67,8 +70,9 @@ class HardwareNeeds:
         return 0 if self.mode == "none" else working_bytes
 
     @property
-    def quantizer_storage_bytes(self) -> int:
-        return 0 if self.mode == "none" else self.download_bytes + self.stored_bytes
+    def scratch_bytes(self) -> int:
+        quantizing_bytes = 0 if self.mode == "none" else self.download_bytes + self.stored_bytes
+        return self.merging_bytes + quantizing_bytes
 
     def kv_bytes_per_token(self, gpus: int = 1, value_bytes: int = 2) -> int:
         """On each GPU. A latent cache is not split, and neither is a single KV head."""

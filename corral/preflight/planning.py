@@ -7,6 +7,7 @@ from contextlib import suppress
 from corral.basics.clock import Deadline
 from corral.basics.errors import RefusedError
 from corral.chat.tokenizer_files import choose_tokenizer
+from corral.checkpoints.contents import find_contents
 from corral.checkpoints.inspection import inspect_model
 from corral.checkpoints.remote_code import named_classes
 from corral.clusters.cluster import open_cluster
@@ -18,8 +19,9 @@ from corral.preflight.engine_rules import (
     require_format,
     require_sampling,
 )
-from corral.sources.hub import Hub
-from corral.sources.source import Source, abridged
+from corral.sources.factory import Sources
+from corral.sources.pinned import PinnedSource, abridged
+from corral.spec.address import parse_place
 from corral.spec.plan import Checkpoint, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.submission import Submission
@@ -40,32 +42,31 @@ def make_plan(
 
     `served` are the plans of the running servers that it may share.
     """
-    repo, revision = served_revision(submission, settings)
-    if repo != submission.model_repo:
-        log.info("This is an AMD cluster, so it serves %s.", repo)
-    hub = Hub(settings.hub, deadline)
-    source = Source(hub, hub.pin(repo, revision))
+    wanted = as_served(submission, settings)
+    if wanted.model_repo != submission.model_repo:
+        log.info("This is an AMD cluster, so it serves %s.", wanted.model_repo)
+    contents = find_contents(Sources.of(settings, deadline, confined=submission.confined), wanted)
     engine = support_on(open_cluster(settings).hardware, settings.policy.preflight)
-    checkpoint, candidates = inspect_model(source, submission.quantization, engine)
-    choose_tokenizer(repo, source.files)
+    checkpoint, candidates = inspect_model(contents, submission.quantization, engine)
+    choose_tokenizer(contents.source.repo, contents.source.files)
     if checkpoint.needs_remote_code:
-        _require_own_code(source)
+        _require_own_code(contents.source)
     return _plan(submission, checkpoint, candidates, settings, owner, served)
 
 
 def replan(
     previous: Plan, settings: ClusterSettings, owner: Owner, served: Sequence[Plan] = ()
 ) -> Plan:
-    """Plan a redeploy: the same weights under today's policy and hardware, without the Hub."""
+    """Plan a redeploy: the same weights under today's policy and hardware, without their source."""
     model = previous.submission, previous.checkpoint, [previous.weights]
     return _plan(*model, settings, owner, served)
 
 
-def served_revision(submission: Submission, settings: ClusterSettings) -> tuple[str, str]:
-    """The repository and the revision that this cluster would serve."""
+def as_served(submission: Submission, settings: ClusterSettings) -> Submission:
+    """With the model that this cluster would serve as its `model_repo`."""
     if settings.gpu.vendor == "amd" and submission.amd_model_repo:
-        return submission.amd_model_repo, "main"
-    return submission.model_repo, submission.model_revision
+        return Submission(model_repo=submission.amd_model_repo)
+    return submission
 
 
 def _plan(
@@ -81,7 +82,7 @@ def _plan(
     engine, params = support_on(cluster.hardware, policy), submission.generation_params
     repo = candidates[0].repo
     require_architecture(repo, checkpoint.architecture, engine)
-    _require_trust(repo, checkpoint, policy.allow_remote_code)
+    _require_trust(candidates[0].origins[-1].repo, checkpoint, policy.allow_remote_code)
     require_sampling(params, engine)
 
     def plan_for(weights: WeightSet) -> Plan:
@@ -104,7 +105,7 @@ def _plan(
     return plan_for(candidates[-1])
 
 
-def _require_own_code(source: Source) -> None:
+def _require_own_code(source: PinnedSource) -> None:
     if foreign := [name for name in named_classes(source) if "--" in name]:
         raise RefusedError(
             f"{source.repo} takes code from another repository ({abridged(foreign)}), which "
@@ -114,7 +115,9 @@ def _require_own_code(source: Source) -> None:
 
 
 def _require_trust(repo: str, checkpoint: Checkpoint, allowed: tuple[str, ...]) -> None:
-    if checkpoint.needs_remote_code and repo.lower() not in (name.lower() for name in allowed):
+    """`repo` is whose code it is, which is never an adapter's. Only the Hub's names ignore case."""
+    names = {parse_place(name) or name.lower() for name in allowed}
+    if checkpoint.needs_remote_code and (parse_place(repo) or repo.lower()) not in names:
         raise RefusedError(
             f"{repo} needs its own Python code to be run (remote code), which policy does not "
             "allow.",

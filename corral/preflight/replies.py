@@ -2,7 +2,6 @@
 
 import logging
 from contextlib import closing
-from functools import partial
 
 from corral.chat.conversation import Conversation, Message
 from corral.chat.prompter import Prompter
@@ -10,12 +9,11 @@ from corral.chat.responder import stored_vocabulary
 from corral.chat.reward import open_reward, reward_model_for
 from corral.chat.vocabulary import Vocabulary, read_vocabulary
 from corral.clusters.cluster import open_cluster
-from corral.sources.hub import Hub
+from corral.sources.factory import Sources
 from corral.spec.plan import Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.replies import RewardPolicy
 from corral.spec.submission import Submission
-from corral.spec.weight_sets import Snapshot
 from corral.weights.stored import StoredSet
 
 logger = logging.getLogger(__name__)
@@ -40,12 +38,13 @@ def check_chat(plan: Plan, settings: ClusterSettings) -> None:
 
 
 def plan_vocabulary(plan: Plan, settings: ClusterSettings) -> Vocabulary:
-    """From the store if the weights are there, since a redeploy must work without the Hub."""
+    """From the store if the weights are there, since a redeploy must work without their source."""
     weights = plan.weights
     if StoredSet.of(plan, settings).manifest():
         return stored_vocabulary(plan, settings)
-    snapshot = Snapshot(repo=weights.repo, commit=weights.commit, files=weights.files)
-    return read_vocabulary(snapshot, partial(Hub(settings.hub).read, snapshot))
+    origins = map(Sources.of(settings).at, weights.origins)
+    holder = {name: origin for origin in origins for name in origin.files}
+    return read_vocabulary(weights, lambda name: holder[name].read(name))
 
 
 def format_warnings(submission: Submission, vocabulary: Vocabulary) -> list[str]:

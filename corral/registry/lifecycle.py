@@ -149,7 +149,8 @@ class _Transaction:
         cluster = snapshot.settings.name
         same_key = submissions.select().where(submissions.c.idempotency_key == key)
         if key and (earlier := self._connection.execute(same_key).first()):
-            if (Submission.read(earlier.spec), earlier.cluster) != (spec, cluster):
+            asked = Submission.read(earlier.spec | {"confined": spec.confined})  # Not the caller's.
+            if (asked, earlier.cluster) != (spec, cluster):
                 raise ConflictError(
                     f"This idempotency key already stands for another request, {earlier.id}.",
                     "Use a new key for each new submission.",

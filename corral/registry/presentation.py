@@ -60,6 +60,7 @@ def _facts(record: Record) -> Section:
         "Name": record.model_name != record.submission_id and record.model_name,
         "Model": record.model_repo,
         "Commit": record.model_revision,
+        "Base": " at ".join(filter(None, (record.base_model_repo, record.base_model_revision))),
         "Architecture": parameters and f"{record.model_architecture}, {parameters:,} parameters",
         "Quantization": record.quantization != "none" and record.quantization,
         "Replies": f"{record.max_input_tokens} tokens in, {record.max_output_tokens} out, "

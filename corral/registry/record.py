@@ -27,6 +27,8 @@ _OF_SETTINGS = (
     sa.and_(*_FROM_BLOCKS).label("follows"),
     attempts.c.settings[_JUDGE].label("first_judge"),
     clusters.c.settings[_JUDGE].label("present_judge"),
+    attempts.c.plan["weights", "merge", "base_repo"].as_string().label("merged_into"),
+    attempts.c.plan["weights", "merge", "base_commit"].as_string().label("base_model_revision"),
 )
 
 
@@ -61,6 +63,9 @@ class Record(Value):
     language_model: str
     model_group: str
     model_revision: str | None
+    base_model_repo: str | None = None
+    """What an adapter was merged into."""
+    base_model_revision: str | None = None
     model_architecture: str | None
     model_num_parameters: int | None
     model_size: str | None
@@ -134,6 +139,7 @@ def _record(row: sa.Row[Any], history: list[StatusChange], results: list[sa.Row[
         "model_name": spec.model_name or row.id,
         "display_name": spec.model_name or row.id,
         "language_model": spec.model_repo,
+        "base_model_repo": row.merged_into or spec.base_model_repo,
         "model_group": spec.model_repo[:24],
         "model_size": row.model_num_parameters and model_size(row.model_num_parameters),
         "family_friendly_score": safety.get("score"),

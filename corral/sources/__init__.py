@@ -1,1 +1,1 @@
-"""Where models come from."""
+"""Where models come from: the Hub, a folder or a bucket."""

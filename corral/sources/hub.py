@@ -18,21 +18,22 @@ from corral.basics.errors import (
 from corral.basics.retries import with_retries
 from corral.sources.download import Download, gated
 from corral.sources.hub_http import HubSession
+from corral.sources.source import MAX_FILES
 from corral.spec.settings.storage import HubSettings
-from corral.spec.weight_sets import HubFile, Snapshot
+from corral.spec.weight_sets import COMMIT, HubFile, Snapshot
 
-MAX_FILES = 20_000
-MAX_READ_BYTES = 128 * 2**20
-_COMMIT = re.compile(r"[0-9a-f]{40}")
+MAX_PAGE_BYTES = 128 * 2**20
 
 
 class Hub:
     """Safe to share between threads. `deadline` bounds the waits between retries."""
 
+    title = "the Hub"
+    is_local = False
+
     def __init__(
         self, settings: HubSettings, deadline: Deadline | None = None, timeout_seconds: float = 30
     ) -> None:
-        self.settings = settings
         self._deadline = deadline or Deadline()
         self._session = HubSession(settings, timeout_seconds)
         self._downloads: dict[str, Download] = {}
@@ -40,7 +41,7 @@ class Hub:
     def pin(self, repo: str, revision: str) -> Snapshot:
         """List the commit that `revision` names now. Later reads do not follow the branch."""
         with self._expecting_a_hub():
-            commit = revision if _COMMIT.fullmatch(revision) else self.commit_of(repo, revision)
+            commit = revision if COMMIT.fullmatch(revision) else self.commit_of(repo, revision)
             try:
                 entries = self._list(repo, commit, "?recursive=true&expand=false")
             except NotFoundError:
@@ -53,26 +54,9 @@ class Hub:
         with self._expecting_a_hub():
             url = f"{self._api(repo)}/revision/{quote(revision, safe='')}?expand=sha"
             commit: str = self._get_json(url, repo, revision)[0]["sha"]
-            if not _COMMIT.fullmatch(commit):
+            if not COMMIT.fullmatch(commit):
                 raise ValueError("not a commit")
         return commit
-
-    def read(
-        self, snapshot: Snapshot, name: str, start: int = 0, length: int | None = None
-    ) -> bytes:
-        """Like a file's `read`, this returns fewer bytes than `length` only at the file's end."""
-        file = next((file for file in snapshot.files if file.name == name), None)
-        if file is None:
-            raise NotFoundError(f"{snapshot.repo} has no {name}.", "Upload it to the repository.")
-        size = max(0, min(file.size - start, file.size if length is None else length))
-        if size > MAX_READ_BYTES:
-            raise RefusedError(
-                f"{name} in {snapshot.repo} is over the limit of {MAX_READ_BYTES >> 20} MiB.",
-                "Check that it is the right file.",
-            )
-        buffer = bytearray(size)
-        self.open(snapshot.repo, snapshot.commit, file).read_into(memoryview(buffer), start)
-        return bytes(buffer)
 
     def open(self, repo: str, commit: str, file: HubFile) -> Download:
         url = f"{self._session.endpoint}/{quote(repo)}/resolve/{commit}/{quote(file.name)}"
@@ -136,7 +120,7 @@ class Hub:
         def request() -> tuple[Any, str]:
             with self._session.translating():
                 _, response = self._session.get(url)
-                body = response.read(MAX_READ_BYTES, decode_content=True)
+                body = response.read(MAX_PAGE_BYTES, decode_content=True)
                 if not response.closed and response.read(1, decode_content=True):
                     response.close()
                     raise ValueError("too long")

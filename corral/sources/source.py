@@ -1,70 +1,32 @@
-"""A repository at one commit, read as untrusted data."""
+"""The seam between a model and the place that it comes from."""
 
-import json
-from functools import cached_property
-from typing import Any
+from typing import Protocol
 
-from corral.basics.errors import RefusedError
-from corral.basics.progress import MIB
-from corral.sources.hub import Hub
 from corral.spec.weight_sets import HubFile, Snapshot
 
-MAX_CONFIG_BYTES = 16 * MIB  # A mixed-precision config lists every layer of every expert.
-REUPLOAD = "Save the model again with save_pretrained, and upload all of its files."
+MAX_FILES = 20_000
 
 
-class Source:
-    def __init__(self, hub: Hub, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
-        self.repo = snapshot.repo
-        self.files: dict[str, HubFile] = {file.name: file for file in snapshot.files}
-        self._hub = hub
+class Reader(Protocol):
+    """Of one file. Many threads may read at once."""
 
-    @cached_property
-    def config(self) -> dict[str, Any]:
-        return self.document("config.json")
+    @property
+    def in_order(self) -> bool:
+        """Whether each read should wait for the one before it."""
 
-    @cached_property
-    def input_configs(self) -> list[dict[str, Any]]:
-        """Of the tokenizer, and of a multimodal model's processors."""
-        kinds = ("tokenizer", "processor", "preprocessor", "video_preprocessor")
-        return [self.document(f"{kind}_config.json") for kind in kinds]
-
-    def read(self, name: str, start: int, length: int) -> bytes:
-        return self._hub.read(self.snapshot, name, start, length)
-
-    def document(self, name: str, max_bytes: int = MAX_CONFIG_BYTES) -> dict[str, Any]:
-        """The JSON object in a file; empty if there is no such file."""
-        if name not in self.files:
-            return {}
-        if (size := self.files[name].size) > max_bytes:
-            raise self.broken(name, f"has {size:,} bytes, over the limit of {max_bytes // MIB} MiB")
-        return self.parse(name, self._hub.read(self.snapshot, name))
-
-    def parse(self, name: str, content: bytes) -> dict[str, Any]:
-        """As strict as the model server, which gets the same bytes: UTF-8 with no mark."""
-        try:
-            document = json.loads(content.decode())
-        except json.JSONDecodeError as error:
-            raise self.broken(
-                name, f"is not valid JSON: line {error.lineno}: {error.msg}"
-            ) from None
-        except (ValueError, RecursionError):
-            raise self.broken(name, "is not valid JSON in UTF-8") from None
-        if not isinstance(document, dict):
-            raise self.broken(name, "is not a JSON object")
-        return document
-
-    def broken(self, name: str, problem: str) -> RefusedError:
-        return RefusedError(f"{name} in {self.repo} {problem}.", REUPLOAD)
+    def read_into(self, buffer: memoryview, start: int) -> None: ...
 
 
-def mapping(value: object) -> dict[str, Any]:
-    """A section of a config. One that is absent, or is not a mapping, says nothing."""
-    return value if isinstance(value, dict) else {}
+class Source(Protocol):
+    """It only reads. A `repo` is a repository's name, a folder's path or an s3:// URL."""
 
+    title: str
+    """As in "10 MiB from the Hub"."""
+    is_local: bool
+    """Whether only this machine can read it."""
 
-def abridged(names: list[str]) -> str:
-    """Names from a repository, made short and safe enough for a message."""
-    shown = ", ".join(ascii(name[:120])[1:-1] for name in names[:3])
-    return f"{shown} and {len(names) - 3:,} more" if len(names) > 3 else shown
+    def pin(self, repo: str, revision: str) -> Snapshot:
+        """List what `revision` names now. Its commit, as a revision, gives that again or fails."""
+
+    def open(self, repo: str, commit: str, file: HubFile) -> Reader:
+        """A read gives the bytes that were pinned, or fails."""

@@ -10,10 +10,10 @@ from pydantic_core import from_json
 from corral.basics.documents import merged, validate
 from corral.basics.errors import ConflictError, RefusedError
 from corral.basics.values import Value
-from corral.spec.address import parse_address
+from corral.spec.address import parse_model
 from corral.spec.plan import Plan
 from corral.spec.settings.replies import Formatter, GenerationParams
-from corral.spec.submission import Submission
+from corral.spec.submission import REVISION_OF, Submission
 
 SETTINGS = (
     *(name for name in Submission.model_fields if name not in ("generation_params", "formatter")),
@@ -49,31 +49,34 @@ def nested(changes: Iterable[Change]) -> dict[str, Any]:
 def changed(submission: Submission, changes: Mapping[str, Any]) -> Submission:
     fields = submission.model_dump()
     with suppress(ValueError):  # Validation reports it.
-        if parse_address(str(changes.get("model_repo"))).revision:
+        if parse_model(str(changes.get("model_repo"))).revision:
             del fields["model_revision"]
+    if changes.get("base_model_repo", submission.base_model_repo) != submission.base_model_repo:
+        del fields["base_model_revision"]
     return validate(Submission, merged(fields, changes), "The resubmission")
 
 
 def at_same_commit(submission: Submission, original: Plan | None) -> Submission:
-    """A resubmission, held to the commit that the original was served from."""
+    """A resubmission, held to the commits that the original was served from."""
     remedy = "Leave out --keep-commit (keep_commit)."
     if original is None:
         raise ConflictError("The original never passed Preflight, so it has no commit.", remedy)
     if original.weights.repo != original.submission.model_repo:
         raise ConflictError("The original served amd_model_repo, which is always at main.", remedy)
-    before = original.submission
-    if (submission.model_repo, submission.model_revision) != (
-        before.model_repo,
-        before.model_revision,
-    ):
-        raise RefusedError("Another model_repo or model_revision cannot keep the commit.", remedy)
-    return submission.model_copy(update={"model_revision": original.weights.commit})
+    before, weights = original.submission, original.weights
+    names = (*REVISION_OF, *REVISION_OF.values())
+    if any(getattr(submission, name) != getattr(before, name) for name in names):
+        raise RefusedError("Another model, base or revision cannot keep the commit.", remedy)
+    pins = {"model_revision": weights.commit}
+    if merge := weights.merge:
+        pins |= {"base_model_repo": merge.base_repo, "base_model_revision": merge.base_commit}
+    return submission.model_copy(update=pins)
 
 
 def _as_mapping(change: Change) -> dict[str, Any]:
     section, _, key = change.setting.rpartition(".")
     value: object = change.value
-    if key in ("gpus", "amd_model_repo"):
+    if key in ("gpus", "amd_model_repo", "base_model_repo"):
         value = change.value or None
     elif key == "stopping_words":
         value = [change.value]

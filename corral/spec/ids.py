@@ -18,7 +18,8 @@ def series(repo: str) -> str:
 
 
 def _slug(repo: str) -> str:
-    slug = re.sub(r"[^a-z0-9]+", "-", repo.lower()).strip("-")
+    name = "/".join(repo.split("/")[-2:])  # Of a long path, the end says the most.
+    slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
     return slug if slug[:1].isalpha() else f"m-{slug}"  # Kubernetes names start with a letter.
 
 

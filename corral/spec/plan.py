@@ -83,6 +83,7 @@ class Fit(Value):
     quantizer_memory_gib: int = 0
     """What the uploader needs in addition when it quantizes."""
     quantizer_storage_gib: int = 0
+    """For quantizing, and for merging an adapter."""
     arithmetic: tuple[str, ...] = ()
     """How these figures were reached, for people to read."""
 

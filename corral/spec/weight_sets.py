@@ -15,12 +15,16 @@ MANIFEST_NAME = "corral-manifest.json"
 PARTIAL_PREFIX = ".corral-partial-"
 MAX_NAME_BYTES = 255
 DIGEST = re.compile(r"[0-9a-f]{64}")
+COMMIT = re.compile(r"[0-9a-f]{40}")
+STANDALONE = "standalone"
+"""Stands for the installation in the sets that `corral stage` makes on its own."""
 
 
 class HubFile(Value):
     name: str
     size: int
-    algorithm: Literal["sha256", "git-sha1"]
+    algorithm: Literal["sha256", "git-sha1", "stamp"]
+    """A stamp tells a file's versions apart, but cannot check it. No stored file has one."""
     hash: str
 
     @classmethod
@@ -43,7 +47,7 @@ class HubFile(Value):
 
 
 class Snapshot(Value):
-    """Every file of a repository at one commit."""
+    """Files of one source, at one commit."""
 
     repo: str
     commit: str
@@ -59,18 +63,62 @@ class Recipe(Value):
     ignore: tuple[str, ...] = ()
 
 
+class Merge(Value):
+    """How the uploader merges an adapter into its base."""
+
+    version: int = 1
+    """Part of the digest. It rises if the same files would give other weights."""
+    base_repo: str
+    base_commit: str
+    files: tuple[HubFile, ...]
+    """The adapter's, with any tokenizer files of its own."""
+    added_bytes: int = 0
+    """By a larger vocabulary, or by a head that was tied."""
+
+
 class WeightSet(Value):
     repo: str
     commit: str
     files: tuple[HubFile, ...]
-    """The chosen files, as the Hub has them."""
+    """The chosen files, as their sources have them. For an adapter, most are its base's."""
     recipe: Recipe | None = None
+    merge: Merge | None = None
 
     @property
     def digest(self) -> str:
-        files = sorted((file.name, file.algorithm, file.hash) for file in self.files)
-        recipe = self.recipe.model_dump() if self.recipe else None
-        return hashlib.sha256(json.dumps([files, recipe], sort_keys=True).encode()).hexdigest()
+        parts = [_identities(self.files), self.recipe.model_dump() if self.recipe else None]
+        merge = [self.merge.version, _identities(self.merge.files)] if self.merge else []
+        return hashlib.sha256(json.dumps([*parts, *merge], sort_keys=True).encode()).hexdigest()
+
+    @property
+    def origins(self) -> tuple[Snapshot, ...]:
+        """All that the uploader reads: a model, or an adapter and its base. No name is in two."""
+        if not (merge := self.merge):
+            return (Snapshot(repo=self.repo, commit=self.commit, files=self.files),)
+        inherited = tuple(file for file in self.files if file not in merge.files)
+        return (
+            Snapshot(repo=self.repo, commit=self.commit, files=merge.files),
+            Snapshot(repo=merge.base_repo, commit=merge.base_commit, files=inherited),
+        )
+
+    @property
+    def bytes_total(self) -> int:
+        """Before any quantization."""
+        return total_bytes(self.files) + (self.merge.added_bytes if self.merge else 0)
+
+    @property
+    def largest_file_bytes(self) -> int:
+        """At most."""
+        return max(file.size for file in self.files) + self.bytes_total - total_bytes(self.files)
+
+    @property
+    def merging_bytes(self) -> int:
+        """The disk that merging takes: the adapter, and one shard before and after."""
+        return total_bytes(self.merge.files) + 2 * self.largest_file_bytes if self.merge else 0
+
+
+def _identities(files: Iterable[HubFile]) -> list[tuple[str, str, str]]:
+    return sorted((file.name, file.algorithm, file.hash) for file in files)
 
 
 class Manifest(Value):
@@ -82,8 +130,9 @@ class Manifest(Value):
     commit: str
     """With `repo`, where the set was first staged from."""
     recipe: Recipe | None = None
+    merge: Merge | None = None
     files: tuple[HubFile, ...]
-    """The stored files: the Hub's, or what the recipe made of them."""
+    """The stored files: the source's, or what merging and the recipe made of them."""
 
     @classmethod
     def parse(cls, content: bytes, where: str, digest: str | None) -> Self:

@@ -1,4 +1,4 @@
-"""Disk space for quantizing. What a killed process leaves there is removed by the next one."""
+"""Disk space for merging and quantizing. The next process removes what a killed one leaves."""
 
 import fcntl
 import os
@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from corral.basics.home import home
+from corral.weights.stored import StoredSet
 from corral.weights.stores.folder import FolderStore
 
 
@@ -23,6 +24,14 @@ def scratch_folder(bytes_needed: int) -> Iterator[Path]:
             stack.enter_context(_locked(folder))
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         yield folder
+
+
+@contextmanager
+def scratch_set(stored: StoredSet, bytes_needed: int) -> Iterator[StoredSet]:
+    """For what `stored` is made from. It keeps the store's keys, which a source may need."""
+    with scratch_folder(bytes_needed) as folder:
+        settings = stored.settings.model_copy(update={"url": str(folder)})
+        yield StoredSet(settings, "original", stored.digest)
 
 
 def sweep_scratch() -> None:

@@ -16,9 +16,6 @@ from corral.spec.weight_sets import DIGEST, MANIFEST_NAME, HubFile, Manifest, is
 from corral.weights.fetching import fetch_set, no_weights_at
 from corral.weights.stores.store import Store, folder_of, open_store
 
-STANDALONE = "standalone"
-"""Stands for the installation in the sets that `corral stage` makes on its own."""
-
 _INSTALLATION = re.compile(r"[\w-]{1,64}", re.ASCII)
 
 

@@ -16,12 +16,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from queue import SimpleQueue
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, PermanentError, TransientError
 from corral.basics.progress import MIB
 from corral.basics.threads import Pool
+from corral.sources.source import Reader
 from corral.spec.weight_sets import HubFile
 from corral.weights.stores.store import Store, Upload
 
@@ -37,15 +38,7 @@ logger = logging.getLogger(__name__)
 Item = TypeVar("Item")
 
 
-class Reader(Protocol):
-    @property
-    def in_order(self) -> bool:
-        """Whether each read should wait for the one before it."""
-
-    def read_into(self, buffer: memoryview, start: int) -> None: ...
-
-
-Source = Callable[[HubFile], Reader]
+OpenFile = Callable[[HubFile], Reader]
 
 
 @dataclass
@@ -61,7 +54,7 @@ class StoredReader:
         self.store.stream(self.key, range(start, start + len(buffer)), keep)
 
 
-def source_in(store: Store, prefix: str) -> Source:
+def source_in(store: Store, prefix: str) -> OpenFile:
     return lambda file: StoredReader(store, prefix + file.name)
 
 
@@ -71,7 +64,7 @@ def part_bytes_for(largest_file_bytes: int) -> int:
 
 def transfer(
     files: Sequence[HubFile],
-    source: Source,
+    source: OpenFile,
     store: Store,
     prefix: str,
     buffer_mib: int,
@@ -162,7 +155,7 @@ class _Pass:
         at_once = min(max(1, buffers // BUFFERS_A_FILE), len(self.files), MAX_THREADS_EACH_WAY)
         self._hashers = [Pool(1, self._errors) for _ in range(at_once)]
 
-    def run(self, source: Source) -> list[HubFile]:
+    def run(self, source: OpenFile) -> list[HubFile]:
         """The files that arrived damaged."""
         waiting = deque(sorted(self.files, key=lambda f: (f.size > self._part_bytes, f.name)))
 

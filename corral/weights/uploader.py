@@ -17,6 +17,8 @@ def stage_arguments(plan: Plan, store: StoreSettings) -> list[str]:
     weights = plan.weights
     options = {
         "revision": weights.commit,
+        "base": weights.merge and weights.merge.base_repo,
+        "base-revision": weights.merge and weights.merge.base_commit,
         "quantization": weights.recipe.mode if weights.recipe else "none",
         "installation": plan.owner.installation,
         "digest": weights.digest,

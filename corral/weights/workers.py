@@ -12,7 +12,6 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from queue import SimpleQueue
 from subprocess import PIPE, Popen, TimeoutExpired
 from typing import Any
@@ -22,9 +21,10 @@ from corral.basics.errors import Failure, SupersededError, TransientError
 from corral.basics.progress import MIB
 from corral.basics.threads import Pool
 from corral.basics.values import Value
-from corral.sources.hub import Hub
+from corral.sources.factory import Sources
+from corral.sources.source import Reader
 from corral.spec.settings.storage import HubSettings, StoreSettings
-from corral.spec.weight_sets import HubFile, WeightSet
+from corral.spec.weight_sets import HubFile, Snapshot
 from corral.weights.stores.store import Store, open_store
 from corral.weights.transfer import transfer
 
@@ -37,12 +37,14 @@ logger = logging.getLogger(__name__)
 
 
 class Job(Value):
-    """Download all of `weights.files` into the store, under `prefix`."""
+    """Download `files` into the store, under `prefix`."""
 
     hub: HubSettings
     store: StoreSettings
     prefix: str
-    weights: WeightSet
+    origin: Snapshot
+    files: tuple[HubFile, ...]
+    """Some of the origin's, each with the hash of its content."""
 
 
 def count_processes(settings: StoreSettings, bytes_total: int, cores: int) -> int:
@@ -63,9 +65,9 @@ def share_out(files: Sequence[HubFile], processes: int) -> list[list[HubFile]]:
     return shares
 
 
-def download(job: Job, hub: Hub, store: Store, on_bytes: Callable[[int], None]) -> None:
+def download(job: Job, sources: Sources, store: Store, on_bytes: Callable[[int], None]) -> None:
     """This process takes the first share, and a worker takes each of the others."""
-    files = job.weights.files
+    files = job.files
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     shares = share_out(files, count_processes(job.store, sum(file.size for file in files), cores))
     own, *others = (_narrowed(job, share, len(shares)) for share in shares)
@@ -82,7 +84,7 @@ def download(job: Job, hub: Hub, store: Store, on_bytes: Callable[[int], None]) 
         for other in others:
             workers.append(Popen(_COMMAND, stdin=PIPE, stdout=PIPE, text=True))
             listeners.submit(_listen, workers[-1], other, on_bytes, ended)
-        _run(own, hub, store, deadline, on_bytes)
+        _run(own, sources, store, deadline, on_bytes)
         for _ in workers:
             listeners.take(ended, deadline, "the other processes")
     finally:
@@ -92,15 +94,18 @@ def download(job: Job, hub: Hub, store: Store, on_bytes: Callable[[int], None]) 
 
 def _narrowed(job: Job, share: list[HubFile], shares: int) -> Job:
     store = job.store.model_copy(update={"buffer_mib": max(16, job.store.buffer_mib // shares)})
-    weights = job.weights.model_copy(update={"files": tuple(share)})
-    return job.model_copy(update={"store": store, "weights": weights})
+    return job.model_copy(update={"store": store, "files": tuple(share)})
 
 
 def _run(
-    job: Job, hub: Hub, store: Store, deadline: Deadline, on_bytes: Callable[[int], None]
+    job: Job, sources: Sources, store: Store, deadline: Deadline, on_bytes: Callable[[int], None]
 ) -> None:
-    source = partial(hub.open, job.weights.repo, job.weights.commit)
-    transfer(job.weights.files, source, store, job.prefix, job.store.buffer_mib, deadline, on_bytes)
+    origin = sources.at(job.origin)
+
+    def as_pinned(file: HubFile) -> Reader:
+        return origin.open(file.name)
+
+    transfer(job.files, as_pinned, store, job.prefix, job.store.buffer_mib, deadline, on_bytes)
 
 
 def _listen(
@@ -162,9 +167,9 @@ def _work() -> int:
     try:
         job = Job.model_validate_json(sys.stdin.readline())
         deadline = Deadline(guard=stop_if_input_closed)
-        hub, store = Hub(job.hub, deadline), open_store(job.store, deadline)
+        sources, store = Sources(job.hub, job.store, deadline), open_store(job.store, deadline)
         store.prepare(0)  # A first answer shows that later failures are worth retrying.
-        _run(job, hub, store, deadline, lambda count: _report(bytes=count))
+        _run(job, sources, store, deadline, lambda count: _report(bytes=count))
     except Exception as error:
         _report(failure=Failure.of(error).model_dump())
         return 1

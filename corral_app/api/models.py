@@ -26,6 +26,7 @@ IdempotencyKey = Annotated[
     str | None,
     Header(min_length=1, max_length=200, description="Repeats with this key make one submission."),
 ]
+_CONFINED = {"confined": True}  # Whatever the caller says.
 
 
 class SubmitRequest(Submission):
@@ -111,7 +112,7 @@ def resubmit(
     snapshot = _snapshot(changes.pop("cluster")) if "cluster" in changes else None
     key = idempotency_key and f"api {idempotency_key}"
     owner = actions.resubmit(
-        registry, submission_id, changes, snapshot, ACTOR, key, keep_commit=keep_commit
+        registry, submission_id, changes | _CONFINED, snapshot, ACTOR, key, keep_commit=keep_commit
     )
     return _queue(registry, owner, key)
 
@@ -126,7 +127,7 @@ def _read_submission(body: object) -> tuple[Submission, SettingsSnapshot]:
     except RefusedError as error:
         problems += error.details
     try:
-        submission = validate(Submission, body, "The request")
+        submission = validate(Submission, body | _CONFINED, "The request")
     except RefusedError as error:
         problems += error.details
     if problems:

@@ -1,6 +1,5 @@
 """Talking to a model, and seeing what it is told."""
 
-from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -9,10 +8,11 @@ from corral.basics.documents import names_a_file
 from corral.chat.conversation import read_conversation
 from corral.chat.prompter import Prompter
 from corral.chat.vocabulary import Vocabulary, read_vocabulary
+from corral.checkpoints.contents import find_contents
 from corral.preflight.replies import format_warnings, plan_vocabulary
 from corral.registry.deployed import chat_with
 from corral.registry.registry import Registry
-from corral.sources.hub import Hub
+from corral.sources.factory import Sources
 from corral.spec.submission import Submission, read_submission
 from corral_app.commands.options import Cluster, ConversationFile, Id, Json, Message
 from corral_app.running import resolve_cluster, with_secrets
@@ -42,7 +42,7 @@ def chat(
 
 
 def prompt(
-    model: Annotated[str, Parameter(help="A submission id or file, or a Hub id or URL.")],
+    model: Annotated[str, Parameter(help="A submission id, or what `corral deploy` takes.")],
     message: Message | None = None,
     /,
     *,
@@ -83,6 +83,5 @@ def _find(registry: Registry, model: str, cluster: str) -> tuple[Submission, Voc
         submission, settings = attempt.submission, with_secrets(attempt.snapshot)
         if attempt.plan:
             return submission, plan_vocabulary(attempt.plan, settings)
-    hub = Hub(settings.hub)
-    snapshot = hub.pin(submission.model_repo, submission.model_revision)
-    return submission, read_vocabulary(snapshot, partial(hub.read, snapshot))
+    source = find_contents(Sources.of(settings, confined=submission.confined), submission).source
+    return submission, read_vocabulary(source.snapshot, source.read)

@@ -13,7 +13,7 @@ from corral.registry.budget import require_within_budget
 from corral.spec.ids import submission_id
 from corral.spec.plan import Owner, Plan
 from corral.spec.submission import Quantization, read_submission
-from corral_app.commands.options import Json, Model, OptionalCluster
+from corral_app.commands.options import Base, Json, Model, OptionalCluster
 from corral_app.running import resolve_cluster
 from corral_app.terminal import print_result
 
@@ -27,6 +27,7 @@ def check(
     cluster: OptionalCluster = None,
     quantization: Quantization | None = None,
     revision: str | None = None,
+    base: Base = None,
     gpus: int | None = None,
     json: Json = False,
 ) -> None:
@@ -38,7 +39,7 @@ def check(
         gpus: GPUs for each replica, if not the fewest that fit.
     """
     submission = read_submission(
-        model, quantization=quantization, model_revision=revision, gpus=gpus
+        model, quantization=quantization, model_revision=revision, base_model_repo=base, gpus=gpus
     )
     settings = resolve_cluster(cluster)
     for warning in sampling_warnings(submission, settings):
@@ -57,6 +58,8 @@ def _document(plan: Plan, needs: HardwareNeeds) -> dict[str, Any]:
     return {
         "model_repo": weights.repo,
         "model_revision": weights.commit,
+        "base_model_repo": weights.merge and weights.merge.base_repo,
+        "base_model_revision": weights.merge and weights.merge.base_commit,
         "model_architecture": checkpoint.architecture,
         "model_num_parameters": checkpoint.num_parameters,
         "draft_parameters": checkpoint.draft_parameters,
@@ -89,6 +92,8 @@ def _sections(plan: Plan, needs: HardwareNeeds) -> list[Section]:
         ("Quantization", needs.quantization),
         ("GPUs", str(plan.fit.gpus or "none; it runs on the CPU")),
     ]
+    if merge := weights.merge:
+        facts.insert(1, ("Base", f"{merge.base_repo} at {merge.base_commit}"))
     return [
         Section(weights.repo, (), facts),
         Section("Fit", (), [], "\n".join(plan.fit.arithmetic)),
@@ -96,16 +101,21 @@ def _sections(plan: Plan, needs: HardwareNeeds) -> list[Section]:
 
 
 def render(
-    model: Model, *, cluster: OptionalCluster = None, quantization: Quantization | None = None
+    model: Model,
+    *,
+    cluster: OptionalCluster = None,
+    quantization: Quantization | None = None,
+    base: Base = None,
 ) -> None:
     """Print the uploader Job and the InferenceService as YAML, without contacting the cluster.
 
-    The name and labels are a preview's. A local cluster has only a launch specification.
+    The name and labels are a preview's. A local cluster has only a launch specification, and a
+    folder has no Job.
 
     Args:
         quantization: As for `corral deploy`.
     """
-    submission = read_submission(model, quantization=quantization)
+    submission = read_submission(model, quantization=quantization, base_model_repo=base)
     settings = resolve_cluster(cluster)
     first_id = submission_id(submission.model_repo, 1)
     owner = Owner(installation="preview", submission_id=first_id, attempt="preview")

@@ -7,10 +7,10 @@ from cyclopts import Parameter
 from corral.basics.documents import names_a_file
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.registry import Registry
-from corral.sources.hub import Hub
+from corral.sources.factory import Sources
 from corral.spec.changes import changed, nested, parse_change
 from corral.spec.submission import Quantization, read_submission
-from corral_app.commands.options import Cluster, Id, Json, Model
+from corral_app.commands.options import Base, Cluster, Id, Json, Model
 from corral_app.hosting.prefect_server import connect
 from corral_app.running import actor, resolve_cluster, run_deploy, with_secrets
 
@@ -22,6 +22,7 @@ def deploy(
     cluster: Cluster = "local",
     quantization: Quantization | None = None,
     revision: str | None = None,
+    base: Base = None,
     gpus: int | None = None,
     developer: str | None = None,
     dedicated: bool = False,
@@ -41,13 +42,14 @@ def deploy(
         model,
         quantization=quantization,
         model_revision=revision,
+        base_model_repo=base,
         gpus=gpus,
         developer_uid=developer,
         dedicated=dedicated or None,
     )
     snapshot = _snapshot(cluster)
     # A misspelt name is refused at once, and leaves no record.
-    Hub(with_secrets(snapshot).hub).pin(submission.model_repo, submission.model_revision)
+    Sources.of(with_secrets(snapshot)).pin(submission.model_repo, submission.model_revision)
     connect()
     from flows import actions
 

@@ -5,7 +5,17 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-Model = Annotated[str, Parameter(help="A Hub id, a Hub URL, or a submission file (JSON or YAML).")]
+Model = Annotated[
+    str,
+    Parameter(
+        help="A model or a LoRA adapter: a Hub id or URL, a folder (./path), or an s3:// URL. "
+        "Or a submission file (JSON or YAML)."
+    ),
+]
+Base = Annotated[
+    str | None,
+    Parameter(help="What an adapter is merged into, if not the model that its config names."),
+]
 Id = Annotated[str, Parameter(name="id", help="A submission id, as `corral list` shows it.")]
 Cluster = Annotated[str, Parameter(help="A saved cluster's name, or a cluster file.")]
 OptionalCluster = Annotated[

@@ -6,10 +6,12 @@ from cyclopts import Parameter
 
 from corral.basics.errors import RefusedError
 from corral.basics.progress import format_bytes, format_files
+from corral.sources.factory import Sources
+from corral.spec.settings.storage import HubSettings
 from corral.spec.submission import Quantization, read_submission
+from corral.spec.weight_sets import STANDALONE
 from corral.weights.staging import stage_model
-from corral.weights.stored import STANDALONE
-from corral_app.commands.options import Json, Model
+from corral_app.commands.options import Base, Json, Model
 from corral_app.commands.transfers import (
     Addressing,
     Endpoint,
@@ -28,17 +30,19 @@ def stage(
     *,
     store: str,
     revision: str | None = None,
+    base: Base = None,
     quantization: Quantization | None = None,
     endpoint: Endpoint = None,
     region: Region = None,
     addressing: Addressing = None,
     buffer_mib: int | None = None,
     processes: int | None = None,
+    base_revision: Hidden = "",
     installation: Hidden = "",
     digest: Hidden = "",
     json: Json = False,
 ) -> None:
-    """Copy a model's weights from the Hub to a folder or a bucket, verified and only once.
+    """Copy a model's weights to a folder or a bucket, verified and only once.
 
     Args:
         store: A folder, or s3://bucket/prefix. Credentials come from the usual AWS variables.
@@ -46,12 +50,19 @@ def stage(
         quantization: Quantize on the way, which needs the `quantize` extra and disk space.
         buffer_mib: Memory for bytes on their way; 128 by default. Raise it on a fast link.
         processes: How many processes move files. The default follows the cores and the buffer.
+        base_revision: The base's commit that Preflight pinned.
         installation: The installation whose set this is.
-        digest: The digest that Preflight planned for. If it is stored, the Hub is not asked.
+        digest: The digest that Preflight planned for. If it is stored, no source is asked.
     """
     if not store.strip():  # Most likely an unset shell variable.
         raise RefusedError("--store is empty.", "Name a folder or s3://bucket/prefix.")
-    submission = read_submission(model, model_revision=revision, quantization=quantization)
+    submission = read_submission(
+        model,
+        model_revision=revision,
+        base_model_repo=base,
+        base_model_revision=base_revision or None,
+        quantization=quantization,
+    )
     settings = store_settings(
         url=store,
         endpoint=endpoint,
@@ -64,5 +75,6 @@ def stage(
         staged = stage_model(submission, settings, installation or STANDALONE, digest, on_progress)
     if not json:
         files = format_files(staged.files, staged.bytes_total)
-        err.print(f"{files}, {format_bytes(staged.bytes_from_hub)} from the Hub.", style="green")
+        source = Sources(HubSettings(), settings).open(submission.model_repo).title
+        err.print(f"{files}, {format_bytes(staged.bytes_from_hub)} from {source}.", style="green")
     print_result(json, staged, staged.uri)

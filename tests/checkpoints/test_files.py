@@ -4,9 +4,6 @@ import pytest
 
 from corral.basics.errors import RefusedError
 from corral.checkpoints.files import INDEX
-from corral.checkpoints.inspection import choose_weights
-from corral.sources.hub import Hub
-from corral.spec.settings.storage import HubSettings
 from tests.standins.shapes import SMALL, repository
 
 SHARDED = repository(shards=3)
@@ -14,11 +11,10 @@ SECOND = "model-00002-of-00003.safetensors"
 
 
 @pytest.fixture
-def chosen(hub):
+def chosen(hub, to_folder):
     def choose(files, quantization="none"):
         hub.publish("acme/model", files)
-        client = Hub(HubSettings())
-        return choose_weights(client, client.pin("acme/model", "main"), quantization)
+        return to_folder.chosen("acme/model", quantization)
 
     return choose
 
@@ -59,7 +55,8 @@ def test_the_uploader_arrives_at_the_digest_that_was_planned(chosen, preflight, 
 @pytest.mark.parametrize(
     ("files", "cause", "remedy"),
     [
-        (["adapter_config.json", "adapter_model.safetensors"], "LoRA", "merge_and_unload"),
+        (["adapter_config.json", "adapter_model.safetensors"], "not a LoRA", "merge_and_unload"),
+        (["adapter_model.safetensors"], "not its adapter_config", "save_pretrained"),
         (["model-q4.gguf"], "GGUF", "made from"),
         (["config.json", "pytorch_model.bin"], "pickled", "safetensors"),
         (["config.json", "run/model.safetensors"], "top level", "save_pretrained"),

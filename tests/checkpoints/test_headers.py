@@ -4,11 +4,12 @@ import threading
 import pytest
 
 from corral.basics.errors import RefusedError
+from corral.checkpoints.contents import Contents
 from corral.checkpoints.files import INDEX
 from corral.checkpoints.inspection import inspect_model
 from corral.engines.support import support_on
 from corral.sources.hub import Hub
-from corral.sources.source import Source
+from corral.sources.pinned import PinnedSource
 from corral.spec.settings.hardware import PreflightPolicy
 from corral.spec.settings.storage import HubSettings
 from tests.standins.hub import Virtual
@@ -74,14 +75,16 @@ def test_a_tensor_that_the_index_promises_must_be_there(preflight):
 def test_headers_are_read_in_parallel(hub):
     together = threading.Barrier(8, timeout=60)
 
-    class GatheringHub(Hub):
-        def read(self, snapshot, name, *span):
+    class Gathering(PinnedSource):
+        def read(self, name, *span):
             if name.endswith(".safetensors"):
                 together.wait()
-            return super().read(snapshot, name, *span)
+            return super().read(name, *span)
 
     hub.publish("acme/model", repository(shards=8))
-    client = GatheringHub(HubSettings())
+    client = Hub(HubSettings())
     engine = support_on("nvidia", PreflightPolicy())
-    found = inspect_model(Source(client, client.pin("acme/model", "main")), "none", engine)
+    found = inspect_model(
+        Contents(Gathering(client, client.pin("acme/model", "main"))), "none", engine
+    )
     assert found.checkpoint.num_parameters == 1_693_184

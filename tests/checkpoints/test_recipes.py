@@ -6,10 +6,7 @@ from pathlib import Path
 import pytest
 
 from corral.basics.errors import RefusedError
-from corral.checkpoints.inspection import choose_weights
 from corral.checkpoints.recipes import TOOL_VERSION
-from corral.sources.hub import Hub
-from corral.spec.settings.storage import HubSettings
 from tests.standins.shapes import (
     BLOCK_FP8,
     QWEN3_235B,
@@ -56,13 +53,12 @@ def test_groups_are_the_largest_that_divide_every_layer(preflight, hidden, group
 
 @pytest.mark.parametrize(("gpus", "group_size"), [(None, 128), (4, 128), (8, 64)])
 def test_groups_are_small_enough_for_the_gpus_and_the_uploader_finds_them(
-    preflight, gpus, group_size
+    preflight, to_folder, gpus, group_size
 ):
     config = QWEN3_235B | {"num_hidden_layers": 1, "num_experts": 2}
     planned = preflight(repository(config), quantization="w4a16", gpus=gpus).weights
     assert planned.recipe.group_size == group_size
-    hub = Hub(HubSettings())
-    assert choose_weights(hub, hub.pin("acme/model", "main"), "w4a16", planned.digest) == planned
+    assert to_folder.chosen("acme/model", "w4a16", planned.digest) == planned
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import pytest
 from corral.basics.clock import Deadline
 from corral.basics.errors import NotFoundError, PermanentError, RefusedError, TransientError
 from corral.sources.hub import Hub
+from corral.sources.pinned import PinnedSource
 from corral.spec.settings.storage import HubSettings
 from tests.fixtures.staging import REPO
 from tests.programs import free_port
@@ -24,19 +25,18 @@ def test_a_snapshot_has_every_page_and_does_not_follow_its_branch(hub):
     hub.publish(REPO, {"0.json": "new"}, "refs/pr/7")
 
     assert (snapshot.commit, len(snapshot.files)) == (commit, 120)
-    assert client().read(snapshot, "0.json") == b"old"
+    assert PinnedSource(client(), snapshot).read("0.json") == b"old"
 
 
 def test_reads_are_bounded_and_resolve_a_file_once(hub):
     hub.publish(REPO, {"model.safetensors": Virtual(b"header", 10**11)})
-    reader = client()
-    snapshot = reader.pin(REPO, "main")
+    reader = PinnedSource(client(), client().pin(REPO, "main"))
 
-    assert reader.read(snapshot, "model.safetensors", 2, 4) == b"ader"
-    assert reader.read(snapshot, "model.safetensors", 10**11 - 1, 100) == b"\0"
-    assert reader.read(snapshot, "model.safetensors", 10**12, 100) == b""
+    assert reader.read("model.safetensors", 2, 4) == b"ader"
+    assert reader.read("model.safetensors", 10**11 - 1, 100) == b"\0"
+    assert reader.read("model.safetensors", 10**12, 100) == b""
     with pytest.raises(RefusedError, match="over the limit of 128 MiB"):
-        reader.read(snapshot, "model.safetensors")
+        reader.read("model.safetensors")
     assert (hub.bytes_served, hub.resolves["model.safetensors"]) == (5, 1)
 
 
@@ -53,7 +53,7 @@ def test_a_gated_repository_lists_but_is_refused_at_the_first_read(hub):
     snapshot = client().pin(REPO, "main")
 
     with pytest.raises(RefusedError, match="is gated"):
-        client().read(snapshot, "a")
+        PinnedSource(client(), snapshot).read("a")
 
 
 def test_a_bad_revision_is_named(hub):
@@ -118,7 +118,7 @@ def test_a_mirror_that_lists_only_branches_is_pinned_by_name_and_by_commit(hub, 
     commit = hub.publish(REPO, {"a": "b"}, branch)
 
     snapshot = client().pin(REPO, branch)
-    assert (snapshot.commit, client().read(snapshot, "a")) == (commit, b"b")
+    assert (snapshot.commit, PinnedSource(client(), snapshot).read("a")) == (commit, b"b")
     assert client().pin(REPO, commit) == snapshot
     hub.publish(REPO, {"a": "newer"}, branch)
     with pytest.raises(NotFoundError, match=f"has no revision {commit}"):

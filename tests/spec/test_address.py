@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corral.spec.address import parse_address
+from corral.spec.address import parse_address, parse_model
 
 
 @pytest.mark.parametrize(
@@ -54,3 +54,51 @@ def test_an_accepted_name_is_two_plain_parts(pieces):
         owner, name = parse_address("".join(pieces)).repo.split("/")
         assert all(part.isascii() and part[0].isalnum() for part in (owner, name))
         assert not set(owner + name) & set(" ?%")
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ("runs/story", "runs/story"),
+        ("./runs/story/", "{here}/runs/story"),
+        (".", "{here}"),
+        ("'./a/../my model'", "{here}/my model"),
+        ("~/story", "/home/ada/story"),
+        ("file:///runs/my%20model", "/runs/my model"),
+        (" S3://runs/lr=1e-5/ ", "s3://runs/lr=1e-5"),
+    ],
+)
+def test_only_its_spelling_makes_a_model_a_folder_or_a_bucket(text, place, tmp_path, monkeypatch):
+    (tmp_path / "runs/story").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", "/home/ada")
+    assert parse_model(text) == (place.format(here=tmp_path), None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "s3://",
+        "s3:/runs",
+        "s3://Runs",
+        "s3://runs/a/../b",
+        "s3://runs//a",
+        "/a\nb",
+        "/a" * 501,
+        "gs://runs/a",
+    ],
+)
+def test_a_malformed_place_is_refused(text):
+    with pytest.raises(ValueError, match="must be"):
+        parse_model(text)
+
+
+@given(
+    st.lists(st.sampled_from(["s3://abc", "file://", "a", "/", ".", "~", " ", "'", "%20", "\0"]))
+)
+def test_a_stored_place_reads_back_as_itself(pieces):
+    try:
+        place = parse_model("".join(pieces)).repo
+    except ValueError:
+        return
+    assert parse_model(place).repo == place

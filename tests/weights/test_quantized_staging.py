@@ -1,8 +1,7 @@
-"""Staging through the quantizer, which is the one path that uses a disk."""
+"""Staging through the quantizer, which is the one path that has the whole model on a disk."""
 
 import pytest
 
-from corral.checkpoints.inspection import choose_weights
 from corral.weights.scratch import scratch_folder, sweep_scratch
 from tests.fixtures.staging import REPO
 
@@ -11,8 +10,7 @@ from tests.fixtures.staging import REPO
 @pytest.mark.torch
 def test_weights_in_the_bucket_are_quantized_without_the_hub(hub, to_bucket, tiny_folder, home):
     hub.publish(REPO, tiny_folder)
-    snapshot = to_bucket.hub().pin(REPO, "main")
-    plain, fp8 = (choose_weights(to_bucket.hub(), snapshot, mode) for mode in ("none", "fp8"))
+    plain, fp8 = (to_bucket.chosen(REPO, mode) for mode in ("none", "fp8"))
     original = to_bucket.stage(plain)
     hub.served.clear()
 

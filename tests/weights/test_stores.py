@@ -7,10 +7,10 @@ import pytest
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, TransientError
+from corral.sources.s3_client import S3Session
 from corral.spec.settings.storage import StoreSettings
 from corral.spec.weight_sets import HubFile
 from corral.weights.stores import s3
-from corral.weights.stores.s3_client import S3Session
 from corral.weights.stores.store import open_store
 from tests.fixtures.staging import MIB, noise
 

@@ -14,7 +14,9 @@ from corral.clusters.kserve.diagnosis import condition
 from corral.clusters.kserve.fit import fit_gpus
 from corral.clusters.kserve.objects import INSTALLATION, ROLE, owner_of
 from corral.clusters.kserve.refusals import pod_of_service, try_pod
+from corral.clusters.local import uploader as local_uploader
 from corral.engines.engine import Endpoint, Engine
+from corral.sources.factory import Sources
 from corral.spec.plan import Fit, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.weights.stored import StoredSet
@@ -44,21 +46,23 @@ class KServeCluster:
 
     def preview(self, plan: Plan) -> list[str]:
         service = self.render(plan, early=self._could_wait_for_weights(plan))
-        return [manifests.render_job(plan, self._settings), service]
+        job = [] if self._uploads_from_here(plan) else [manifests.render_job(plan, self._settings)]
+        return [*job, service]
 
     def dry_run(self, plan: Plan) -> None:
         api, deadline = self._api, Deadline(_QUESTION_SECONDS)
-        job = manifests.read_job(plan, self._settings)
+        job = None if self._uploads_from_here(plan) else manifests.read_job(plan, self._settings)
         service = manifests.read_service(self.render(plan), plan.owner, api.namespace)
         for kind, body in ((JOB, job), (SERVICE, service)):
-            if api.create(kind, body, deadline, dryRun="All"):
+            if not body or api.create(kind, body, deadline, dryRun="All"):
                 continue
             # Valid, but the name is in use. By an earlier attempt of ours, it will soon be free.
             found = api.get(kind, body["metadata"]["name"], deadline)
             owner = found and owner_of(found)
             if found and not (owner and owner.installation == plan.owner.installation):
                 raise objects.name_taken(kind, found)
-        try_pod(api, job["spec"]["template"]["spec"], "the uploader", 1, deadline)
+        if job:
+            try_pod(api, job["spec"]["template"]["spec"], "the uploader", 1, deadline)
         if pod := pod_of_service(service):
             try_pod(api, pod, "the model server", deployer.replicas_of(service), deadline)
 
@@ -72,8 +76,11 @@ class KServeCluster:
         return False
 
     def run_uploader(self, plan: Plan, on_line: Callable[[str], None], deadline: Deadline) -> None:
-        job = manifests.read_job(plan, self._settings)
-        uploader.run_job(self._api, plan.owner, job, on_line, deadline)
+        if self._uploads_from_here(plan):
+            local_uploader.run(plan, self._settings, on_line, deadline)
+        else:
+            job = manifests.read_job(plan, self._settings)
+            uploader.run_job(self._api, plan.owner, job, on_line, deadline)
 
     def render(self, plan: Plan, *, early: bool = False) -> str:
         return manifests.render_service(plan, self._settings, early=early)
@@ -89,7 +96,8 @@ class KServeCluster:
         return deployer.server_log_tail(self._api, owner)
 
     def delete_uploader(self, owner: Owner, deadline: Deadline) -> bool:
-        return objects.remove(self._api, owner, "uploader", deadline)
+        was_here = local_uploader.stop(owner, deadline)
+        return objects.remove(self._api, owner, "uploader", deadline) or was_here
 
     def delete_service(self, owner: Owner, deadline: Deadline) -> bool:
         return objects.remove(self._api, owner, "service", deadline)
@@ -109,9 +117,14 @@ class KServeCluster:
     def diagnose(self) -> list[Finding]:
         return doctor.examine(self._api, self._settings)
 
+    def _uploads_from_here(self, plan: Plan) -> bool:
+        """No Job can read this machine's folders."""
+        return any(source.is_local for source in Sources.of(self._settings).behind(plan.weights))
+
     def _could_wait_for_weights(self, plan: Plan) -> bool:
-        """Quantized files appear only at the end, so the GPUs would be held for nothing."""
-        if not self._settings.kserve.start_early or plan.weights.recipe:
+        """Not if they are made first, or go up a desk's link: GPUs would be held for nothing."""
+        is_slow = plan.weights.recipe or plan.weights.merge or self._uploads_from_here(plan)
+        if not self._settings.kserve.start_early or is_slow:
             return False
         service = manifests.read_service(self.render(plan), plan.owner, self._api.namespace)
         return manifests.runs_fetch(service)

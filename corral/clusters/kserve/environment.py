@@ -37,7 +37,7 @@ def for_engine(
     literals = {**_SCRATCH, "USER": "vllm", "HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"}
     if kserve.streams:
         # Unless it is capped, each GPU's buffer takes up to 40 GB. It must hold the largest tensor.
-        buffer_bytes = max(2**30, *(file.size for file in plan.weights.files))
+        buffer_bytes = max(2**30, plan.weights.largest_file_bytes)
         literals |= _store_variables(settings) | (_ca_variables(kserve) if has_ca else {})
         literals |= {
             "RUNAI_STREAMER_S3_USE_VIRTUAL_ADDRESSING": f"{uses_virtual_buckets(settings):d}",

@@ -45,7 +45,7 @@ def fit_gpus(
         shared_memory_gib=shared_gib,
         ephemeral_storage_gib=storage_gib,
         quantizer_memory_gib=math.ceil(needs.quantizer_memory_bytes / GIB),
-        quantizer_storage_gib=math.ceil(needs.quantizer_storage_bytes / GIB),
+        quantizer_storage_gib=math.ceil(needs.scratch_bytes / GIB),
         arithmetic=(
             *sizing.explain(range(override or 1, gpus + 1)),
             f"Host memory: {gpus} x (worker {policy.host_memory_per_gpu_gib:g} + largest shard "

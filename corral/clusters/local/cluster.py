@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import Callable, Hashable
@@ -31,7 +30,7 @@ from corral.checkpoints.recipes import TOOL_VERSION
 from corral.clusters.cluster import Resource
 from corral.clusters.findings import Finding
 from corral.clusters.hardware_needs import HardwareNeeds
-from corral.clusters.local import processes
+from corral.clusters.local import processes, uploader
 from corral.clusters.local.fit import fit_machine, measure_machine
 from corral.clusters.local.processes import Mark
 from corral.clusters.templates import render_template
@@ -42,7 +41,6 @@ from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.weight_sets import MANIFEST_NAME
 from corral.weights.quantize import require_quantizer
 from corral.weights.stored import StoredSet
-from corral.weights.uploader import failure_in, stage_arguments, stage_environment
 
 LOG_TAIL_LINES = 15
 _TEMPLATE = Path(__file__).with_name("launch.yaml.j2")
@@ -95,27 +93,7 @@ class LocalCluster:
         _launch(self.render(plan))
 
     def run_uploader(self, plan: Plan, on_line: Callable[[str], None], deadline: Deadline) -> None:
-        mark = Mark(kind="uploader", owner=plan.owner)
-        processes.stop(mark, deadline)  # Its output went to a dead run. Its finished files stay.
-        arguments = stage_arguments(plan, self._settings.store)
-        environment = {**os.environ, **stage_environment(self._settings), "PYTHONUNBUFFERED": "1"}
-        command = [sys.executable, "-m", "corral_app", *arguments]
-        child = processes.start(mark, command, environment, subprocess.PIPE)
-        try:
-            lines = _relay(child, on_line, deadline)
-            status = child.wait()
-        except BaseException:
-            child.terminate()
-            raise
-        finally:
-            processes.stop(mark, Deadline(60))
-            child.poll()
-        if status:
-            raise failure_in(lines) or TransientError(
-                f"The uploader {_ending(status)}.",
-                "Check this machine's memory and disk.",
-                lines[-LOG_TAIL_LINES:],
-            )
+        uploader.run(plan, self._settings, on_line, deadline)
 
     def can_start_early(self, plan: Plan) -> bool:
         return False
@@ -155,7 +133,7 @@ class LocalCluster:
             return []
 
     def delete_uploader(self, owner: Owner, deadline: Deadline) -> bool:
-        return processes.stop(Mark(kind="uploader", owner=owner), deadline)
+        return uploader.stop(owner, deadline)
 
     def delete_service(self, owner: Owner, deadline: Deadline) -> bool:
         existed = processes.stop(Mark(kind="service", owner=owner), deadline)
@@ -189,7 +167,7 @@ class LocalCluster:
         while True:
             running = processes.find(mark)
             if child.poll() is not None if child else not running:
-                ending = _ending(child.returncode) if child else "vanished"
+                ending = processes.ending(child.returncode) if child else "vanished"
                 raise PermanentError(
                     f"The model server {ending} before it was ready.",
                     "See its last lines, above. If it was killed, check this machine's memory.",
@@ -217,30 +195,6 @@ def _start_server(mark: Mark, launch: Launch) -> subprocess.Popen[bytes]:
     with path.open("wb") as output:
         environment = without_secrets(os.environ) | launch.environment
         return processes.start(mark, launch.command, environment, output)
-
-
-def _relay(
-    child: subprocess.Popen[bytes], on_line: Callable[[str], None], deadline: Deadline
-) -> list[str]:
-    """Until it exits, not until the pipe closes: a child of its own may be holding that open."""
-    assert child.stdout
-    os.set_blocking(child.stdout.fileno(), False)
-    lines, partial, has_exited = [], b"", False
-    while not has_exited:
-        deadline.sleep(0.02, "the uploader")
-        has_exited = child.poll() is not None
-        *whole, partial = (partial + (child.stdout.read() or b"")).split(b"\n")
-        for line in [*whole, partial] if has_exited and partial else whole:
-            lines.append(line.decode(errors="replace").rstrip())
-            on_line(lines[-1])
-    child.stdout.close()
-    return lines
-
-
-def _ending(status: int) -> str:
-    if status < 0:
-        return f"was killed by {signal.Signals(-status).name}"
-    return f"exited with status {status}"
 
 
 def _log_path(owner: Owner) -> Path:

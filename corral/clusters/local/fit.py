@@ -38,7 +38,7 @@ def fit_machine(needs: HardwareNeeds, machine: Machine, dtype: str, *, is_stored
     kv_bytes = needs.sequence_bytes(value_bytes=value_bytes)
     server_bytes = weights_bytes + kv_bytes + PROCESS_BYTES
     memory_bytes = max(server_bytes, 0 if is_stored else needs.quantizer_memory_bytes)
-    disk_bytes = 0 if is_stored else needs.stored_bytes + needs.quantizer_storage_bytes
+    disk_bytes = 0 if is_stored else needs.stored_bytes + needs.scratch_bytes
     arithmetic = (
         f"Memory: weights as {dtype} {gib(weights_bytes)} + KV cache {gib(kv_bytes)} + process "
         f"{gib(PROCESS_BYTES)} = {gib(server_bytes)} GiB, of {gib(machine.memory_bytes)} free.",

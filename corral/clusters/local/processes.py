@@ -6,6 +6,7 @@ in which it runs unrecorded.
 """
 
 import json
+import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -85,6 +86,12 @@ def listening_port(processes: Sequence[psutil.Process]) -> int | None:
                 if connection.status == psutil.CONN_LISTEN:
                     return connection.laddr.port
     return None
+
+
+def ending(status: int) -> str:
+    if status < 0:
+        return f"was killed by {signal.Signals(-status).name}"
+    return f"exited with status {status}"
 
 
 def _lives(process: psutil.Process) -> bool:

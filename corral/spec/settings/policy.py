@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from corral.basics.values import Value
+from corral.spec.address import parse_place
 from corral.spec.settings.checks import FamilyFriendlyPolicy, StressPolicy
 from corral.spec.settings.hardware import PreflightPolicy
 from corral.spec.settings.replies import RewardPolicy
@@ -72,6 +73,12 @@ def _as_watched(entry: object) -> object:
 Watched = Annotated[Submission, BeforeValidator(_as_watched)]
 
 
+def _as_root(text: str) -> str:
+    if place := parse_place(text):
+        return place
+    raise ValueError("must be a folder, starting with / or ./, or s3://bucket/prefix")
+
+
 class Deadlines(Value):
     """How long each stage may take, retries included."""
 
@@ -94,6 +101,8 @@ class Policy(Value):
     """The developer_uids whose records say `is_internal_developer`."""
     watch: tuple[Watched, ...] = Field((), max_length=1000)
     """Each new commit of these is deployed once. `model_revision` is the branch to follow."""
+    source_roots: tuple[Annotated[str, AfterValidator(_as_root)], ...] = ()
+    """The folders and s3:// prefixes under which a model submitted over HTTP may lie."""
     preflight: PreflightPolicy = PreflightPolicy()
     reward: RewardPolicy = RewardPolicy()
     stress: StressPolicy = StressPolicy()

@@ -15,9 +15,9 @@ from pydantic import ValidationError
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, PermanentError, TransientError
 from corral.basics.threads import in_parallel
+from corral.sources.s3_client import MissingError, S3Session, fill_from
 from corral.spec.settings.storage import StoreSettings
 from corral.spec.weight_sets import HubFile
-from corral.weights.stores.s3_client import MissingError, S3Session, fill_from
 from corral.weights.stores.store import CHUNK_BYTES, Entry, OnChunk
 
 DELETE_BATCH_KEYS = 1000

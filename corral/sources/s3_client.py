@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from http.client import HTTPException
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import boto3
 import botocore.exceptions as boto
@@ -28,8 +28,10 @@ if TYPE_CHECKING:
 MAX_CONNECTIONS = 256
 
 Result = TypeVar("Result")
+Role = Literal["store", "source"]
 
-_MISSING = {"NoSuchBucket", "NoSuchKey", "NoSuchUpload"}
+_RIGHTS = {"store": "list, read, write and delete", "source": "list and read"}
+_MISSING = {"InvalidRange", "NoSuchBucket", "NoSuchKey", "NoSuchUpload"}
 _BAD_KEY = {"ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch"}
 _FULL = {"QuotaExceeded", "XMinioAdminBucketQuotaExceeded", "XMinioStorageFull"}
 _PASSING = {
@@ -46,7 +48,7 @@ _CHECK_ADDRESS = "Check the store's endpoint, region and addressing style."
 
 
 class MissingError(TransientError):
-    """The bucket, key or upload is not there. Most callers expect that."""
+    """The bucket, key, range or upload is not there. Most callers expect that."""
 
 
 class _NotUnderstoodError(PermanentError):
@@ -54,7 +56,14 @@ class _NotUnderstoodError(PermanentError):
 
 
 class S3Session:
-    def __init__(self, settings: StoreSettings, deadline: Deadline, timeout_seconds: float) -> None:
+    def __init__(
+        self,
+        settings: StoreSettings,
+        deadline: Deadline,
+        timeout_seconds: float,
+        role: Role = "store",
+    ) -> None:
+        self._rights = _RIGHTS[role]
         self._deadline = deadline
         self._has_answered = False
         self._accepts_our_key = False
@@ -63,9 +72,9 @@ class S3Session:
             self.client = _connect(settings, timeout_seconds)
         except (boto.BotoCoreError, ValueError) as error:
             raise PermanentError(
-                f"Cannot set up the store {settings.url}: {error}", "Check the AWS_* variables."
+                f"Cannot set up the {role} {settings.url}: {error}", "Check the AWS_* variables."
             ) from None
-        self._name = f"{settings.url} at {self.client.meta.endpoint_url}"
+        self._name = f"{role} {settings.url} at {self.client.meta.endpoint_url}"
 
     def call(self, request: Callable[..., Result], **fields: Any) -> Result:
         """Run `request`, again if need be. Only Corral's own errors come out."""
@@ -100,15 +109,13 @@ class S3Session:
         code = error.response.get("Error", {}).get("Code", "")
         metadata: Any = error.response.get("ResponseMetadata", {})
         status = metadata.get("HTTPStatusCode", 0)
-        what = f"The store {self._name} answered {error.operation_name} with {code or status}."
+        what = f"The {self._name} answered {error.operation_name} with {code or status}."
         if code in _MISSING or (status, error.operation_name) == (404, "HeadObject"):
             return MissingError(what, "Something removed it meanwhile. Try again.")
         if code in _FULL or status == 507:
-            return PermanentError(f"The store {self._name} is full ({code}).", "Free some space.")
+            return PermanentError(f"The {self._name} is full ({code}).", "Free some space.")
         if code in _BAD_KEY:
-            wrong = PermanentError(
-                f"The store {self._name} rejects the credentials ({code}).", _SET_KEYS
-            )
+            wrong = PermanentError(f"The {self._name} rejects the credentials ({code}).", _SET_KEYS)
             # Ceph and its kin give this answer, once, to a part that is sent again after a reset.
             passing = code == "SignatureDoesNotMatch" and self._accepts_our_key
             return Setback(wrong, attempts=FEW_ATTEMPTS + 2) if passing else wrong
@@ -119,18 +126,18 @@ class S3Session:
         if code == "RequestTimeTooSkewed":
             return PermanentError(what, "Set this machine's clock.")
         if status == 403:
-            return PermanentError(what, "Let this key list, read, write and delete in the bucket.")
+            return PermanentError(what, f"Let this key {self._rights} in the bucket.")
         return _NotUnderstoodError(what, _CHECK_ADDRESS)
 
     def _unanswered(self, error: Exception) -> Exception:
         if isinstance(error, boto.NoCredentialsError):
-            return PermanentError(f"There are no credentials for {self._name}.", _SET_KEYS)
+            return PermanentError(f"There are no credentials for the {self._name}.", _SET_KEYS)
         lost = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError)
         if isinstance(error, boto.BotoCoreError) and not isinstance(error, lost):
-            return PermanentError(f"Cannot use the store {self._name}: {error}", _SET_KEYS)
+            return PermanentError(f"Cannot use the {self._name}: {error}", _SET_KEYS)
         verb = "Lost the connection to" if self._has_answered else "Cannot reach"
         failure = TransientError(
-            f"{verb} the store {self._name} ({type(error).__name__}).", _CHECK_ADDRESS
+            f"{verb} the {self._name} ({type(error).__name__}).", _CHECK_ADDRESS
         )
         # An address that has never answered is more likely wrong than restarting.
         return Setback(failure, attempts=ATTEMPTS if self._has_answered else FEW_ATTEMPTS)

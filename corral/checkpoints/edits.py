@@ -1,0 +1,243 @@
+"""What merging an adapter does to each tensor of its base, worked out from headers alone.
+
+Every tensor of the adapter must find its place. PEFT only warns of one that does not, and then
+the base is served as if it were the tuned model.
+"""
+
+import copy
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from corral.basics.errors import RefusedError
+from corral.checkpoints.adapter_config import MERGE_IT_YOURSELF, NAME_THE_BASE, Adapter
+from corral.checkpoints.config import read_text_config, text_config, ties_embeddings
+from corral.checkpoints.files import ADAPTER_WEIGHTS
+from corral.checkpoints.formats import read_format
+from corral.checkpoints.headers import Tensor, Tensors, read_headers
+from corral.checkpoints.layout import find_layout
+from corral.sources.pinned import PinnedSource, abridged
+
+_KEY = re.compile(
+    r"(?:base_model\.model\.)?(?P<module>.+?)\.(?:"
+    r"lora_(?P<role>A\.weight|B\.weight|B\.bias|embedding_A|embedding_B|magnitude_vector)"
+    r"|(?:base_layer\.)?(?P<leaf>\w+))"
+)
+# An adapter names modules as transformers does once it has loaded them, and a checkpoint may not.
+_RENAMED = (
+    ("", ""),
+    ("model.language_model.", "language_model.model."),
+    ("model.language_model.", "model."),
+    ("language_model.model.", "model.language_model."),
+    ("lm_head.", "language_model.lm_head."),
+    ("language_model.lm_head.", "lm_head."),
+    ("transformer.", ""),
+    ("model.", ""),
+    ("model.", "model.language_model."),
+    ("model.", "language_model.model."),
+)
+# vLLM gives these no head, whatever their config says, and would drop ours in silence.
+_ALWAYS_TIED = ("gemma", "gemma2", "cohere", "cohere2")
+
+
+class Product(NamedTuple):
+    """`scale` x `b` @ `a`, with tensors named as in the adapter."""
+
+    a: str
+    b: str
+    scale: float
+    is_transposed: bool
+    """Whether the weight is stored as (in, out), as an embedding's and GPT-2's are."""
+    magnitude: str | None
+    """In DoRA, the length that each output's weights are then scaled to."""
+
+
+class Offset(NamedTuple):
+    """`scale` x `bias`."""
+
+    bias: str
+    scale: float
+
+
+class Edit(NamedTuple):
+    """How one tensor of the merged model is made."""
+
+    result: Tensor
+    original: str
+    """The base's tensor that it starts from, and whose shard it goes into."""
+    replacement: str | None = None
+    """The adapter's tensor that it starts from instead."""
+    addend: Product | Offset | None = None
+
+
+class Edits(NamedTuple):
+    tensors: dict[str, Edit]
+    settings: dict[str, Any]
+    """Those of config.json that change."""
+
+    def applied_to(self, config: dict[str, Any]) -> dict[str, Any]:
+        config = copy.deepcopy(config)
+        text_config(config).update(self.settings)
+        return config | {key: value for key, value in self.settings.items() if key in config}
+
+
+def plan_edits(adapter: Adapter, base: PinnedSource, tensors: Tensors) -> Edits:
+    if (stored_as := read_format(base, tensors).name) != "none":
+        raise RefusedError(
+            f"{base.repo}, the base of {adapter.repo}, is quantized ({stored_as}), so nothing "
+            "can be added to its weights.",
+            "Name its unquantized original as base_model_repo (--base). --quantization can "
+            "shrink the result.",
+        )
+    file = adapter.source.files[ADAPTER_WEIGHTS]
+    if not (own := read_headers(adapter.source, (file,), {})[file.name]):
+        raise adapter.source.broken(file.name, "holds no tensors")
+    return _Planner(adapter, own, base, tensors).plan()
+
+
+@dataclass
+class _Planner:
+    adapter: Adapter
+    own: Tensors
+    base: PinnedSource
+    tensors: Tensors
+
+    def __post_init__(self) -> None:
+        text = read_text_config(self.base)
+        layout = find_layout(self.tensors, text.layers, text.vocabulary)
+        self._model_type = text.model_type
+        self._embedding = embedding = layout.embedding or ""
+        nest = "language_model." * embedding.startswith("language_model.")
+        self._head = layout.head or f"{nest}lm_head.weight"
+        self._is_tied = bool(embedding) and (not layout.head or ties_embeddings(self.base.config))
+        # A tied head is a module like any other to an adapter, though it may not be stored.
+        self._originals = {name: name for name in self.tensors.keys() - layout.draft}
+        if self._is_tied:
+            self._originals.setdefault(self._head, embedding)
+        # A square weight does not show which way round it is stored, but this one does.
+        fused = (each for name, each in self.tensors.items() if name.endswith("c_attn.weight"))
+        self._has_conv1d = any(each.elements < each.columns**2 for each in fused)
+        self._unused = set(self.own)
+
+    def plan(self) -> Edits:
+        updates: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        edits: dict[str, Edit] = {}
+        for key in filter(None, map(_KEY.fullmatch, sorted(self.own))):
+            if key["role"]:
+                updates[key["module"]][key["role"]] = key.string
+            elif (name := self._find(f"{key['module']}.{key['leaf']}")) and name not in edits:
+                edits[name] = self._replace(name, key.string)
+        if self._is_tied:
+            edits = self._shared_between_the_ends(edits) | edits
+        for module, keys in updates.items():
+            for name, addend in self._addends(module, keys, edits).items():
+                edits[name] = self._edit_of(name, edits)._replace(addend=addend)
+        if self._unused:
+            raise self._misfit(f"would leave its {abridged(sorted(self._unused))} unused in")
+        if odd := [name for name, each in self.own.items() if not each.is_plain_float]:
+            raise self.adapter.source.broken(ADAPTER_WEIGHTS, f"has no floats in {abridged(odd)}")
+        if self._is_tied and not edits.keys().isdisjoint((self._embedding, self._head)):
+            edits[self._head] = self._edit_of(self._head, edits)
+            return Edits(edits, self._untying() | self._resizing(edits))
+        return Edits(edits, self._resizing(edits))
+
+    def _find(self, name: str) -> str | None:
+        renamed = (new + name.removeprefix(old) for old, new in _RENAMED if name.startswith(old))
+        return next((each for each in renamed if each in self._originals), None)
+
+    def _edit_of(self, name: str, edits: dict[str, Edit]) -> Edit:
+        original = self._originals[name]
+        if not self.tensors[original].is_plain_float:
+            raise self._misfit(f"would change {abridged([name])}, which holds no floats, in")
+        return edits.get(name) or Edit(self.tensors[original], original)
+
+    def _replace(self, name: str, key: str) -> Edit:
+        edit, shape = self._edit_of(name, {}), self.own[key].shape
+        has_a_row_a_token = shape and name in self._by_token
+        self._use(
+            key, shape[:1] + edit.result.shape[1:] if has_a_row_a_token else edit.result.shape
+        )
+        return edit._replace(result=edit.result._replace(shape=shape), replacement=key)
+
+    def _shared_between_the_ends(self, edits: dict[str, Edit]) -> dict[str, Edit]:
+        """What replaces one end of a tied model replaces the other, unless it was trained apart."""
+        ends = self._embedding, self._head
+        return {
+            other: self._replace(other, key)
+            for name, other in (ends, ends[::-1])
+            if name in edits and (key := edits[name].replacement)
+            if not self.adapter.saves_apart(key.removesuffix(".weight"))
+        }
+
+    def _addends(
+        self, module: str, keys: dict[str, str], edits: dict[str, Edit]
+    ) -> dict[str, Product | Offset]:
+        """What is added to the module's weight and bias. Nothing, if it has no place."""
+        config, name = self.adapter.config, self._find(f"{module}.weight")
+        if not name or (edit := self._edit_of(name, edits)).addend or len(edit.result.shape) != 2:
+            return {}
+
+        def use(role: str, *shape: int) -> str:
+            if role not in keys:
+                raise self.adapter.source.broken(
+                    ADAPTER_WEIGHTS, f"lacks {abridged([f'{module}.lora_{role}'])}"
+                )
+            return self._use(keys[role], shape)
+
+        is_embedding = "embedding_A" in keys or name == self._embedding
+        is_conv1d = self._has_conv1d and module.rpartition(".")[2].startswith(("c_", "q_attn"))
+        is_transposed = is_embedding or is_conv1d
+        outputs, inputs = edit.result.shape[::-1] if is_transposed else edit.result.shape
+        rank, scale = self.adapter.rank_and_scale(module)
+        a = use("embedding_A" if is_embedding else "A.weight", rank, inputs)
+        b = use("embedding_B" if is_embedding else "B.weight", outputs, rank)
+        magnitude = use("magnitude_vector", outputs) if config.use_dora else None
+        addends: dict[str, Product | Offset] = {
+            name: Product(a, b, scale, is_transposed, magnitude)
+        }
+        if config.lora_bias and (bias := self._find(f"{module}.bias")):
+            addends[bias] = Offset(use("B.bias", *self._edit_of(bias, edits).result.shape), scale)
+        return addends
+
+    def _use(self, key: str, shape: tuple[int, ...]) -> str:
+        if (found := self.own[key].shape) != shape:
+            raise self._misfit(
+                f"has the shape {list(found)} for {abridged([key])}, but its config calls for "
+                f"{list(shape)} with"
+            )
+        self._unused.discard(key)
+        return key
+
+    @property
+    def _by_token(self) -> list[str]:
+        """The tensors that have a row for each token."""
+        names = self._embedding, self._head, self._head.replace(".weight", ".bias")
+        return [name for name in names if name in self._originals]
+
+    def _resizing(self, edits: dict[str, Edit]) -> dict[str, Any]:
+        before = {name: self.tensors[self._originals[name]].shape[:1] for name in self._by_token}
+        after = {name: self._edit_of(name, edits).result.shape[:1] for name in before}
+        if after == before:
+            return {}
+        if len(sizes := set(after.values())) > 1:
+            raise RefusedError(
+                f"{self.adapter.repo} resizes the vocabulary in only some of {abridged([*after])}.",
+                "Save it with save_embedding_layers=True.",
+            )
+        return {"vocab_size": sizes.pop()[0]}
+
+    def _untying(self) -> dict[str, Any]:
+        if self._model_type in _ALWAYS_TIED:
+            raise RefusedError(
+                f"{self.adapter.repo} changes the embedding or the head of {self.base.repo}, and "
+                f"vLLM cannot serve a {self._model_type} model in which those differ.",
+                "Train it without them, or submit a whole model that keeps them tied.",
+            )
+        return {"tie_word_embeddings": False}
+
+    def _misfit(self, problem: str) -> RefusedError:
+        return RefusedError(
+            f"{self.adapter.repo} does not fit its base: it {problem} {self.base.repo}.",
+            f"{NAME_THE_BASE} If that is this one: {MERGE_IT_YOURSELF}",
+        )

@@ -1,0 +1,84 @@
+"""Merging an adapter into its base, with one shard at a time on the disk."""
+
+import json
+import logging
+import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from corral.checkpoints.adapter_config import Adapter
+from corral.checkpoints.contents import Contents
+from corral.checkpoints.edits import Edit, plan_edits
+from corral.checkpoints.files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, INDEX
+from corral.sources.folder import FolderSource
+from corral.sources.pinned import PinnedSource
+from corral.spec.weight_sets import HubFile, WeightSet
+from corral.weights.intake import Intake, store_folder
+from corral.weights.scratch import scratch_set
+from corral.weights.shard_merge import merge_shard
+from corral.weights.stored import StoredSet
+
+Rewrite = Callable[[Path, Path], None]
+"""Writes a file of the merged model, given the base's."""
+
+logger = logging.getLogger(__name__)
+
+
+def merge_into(target: StoredSet, weights: WeightSet, intake: Intake) -> list[HubFile]:
+    """Files that the adapter does not touch are brought as they are, and may be shared."""
+    target.store.prepare(0)
+    with scratch_set(target, weights.merging_bytes) as inputs:
+        folder, made = inputs.local_path, inputs.local_path.with_name("merged")
+        intake.bring((ADAPTER_CONFIG, ADAPTER_WEIGHTS), inputs)
+        rewrites = _plan(folder, Contents(intake.sources.at(weights.origins[-1])))
+        files = []
+        for number, (name, rewrite) in enumerate(rewrites.items(), 1):
+            intake.bring([name], inputs)
+            logger.info("Merging into %s (%d of %d).", name, number, len(rewrites))
+            made.mkdir()
+            rewrite(folder / name, made / name)
+            (folder / name).unlink()
+            files += store_folder(made, target)
+            shutil.rmtree(made)
+    untouched = [file.name for file in weights.files if file.name not in rewrites]
+    return files + intake.bring(untouched, target)
+
+
+def _plan(folder: Path, base: Contents) -> dict[str, Rewrite]:
+    """From the adapter in `folder`, since that copy has been checked against its hashes."""
+    source = FolderSource()
+    adapter = Adapter(PinnedSource(source, source.pin(str(folder), "main")))
+    edits = plan_edits(adapter, base.source, base.tensors)
+    by_shard = {
+        shard: {name: edit for name, edit in edits.tensors.items() if edit.original in header}
+        for shard, header in base.headers.items()
+    }
+    rewrites: dict[str, Rewrite] = {
+        shard: partial(merge_shard, folder / ADAPTER_WEIGHTS, its_edits)
+        for shard, its_edits in by_shard.items()
+        if its_edits
+    }
+    if edits.settings:
+        rewrites["config.json"] = partial(_rewrite_json, edits.applied_to)
+        if base.choice.shard_of:
+            rewrites[INDEX] = partial(_rewrite_json, partial(_index_after, by_shard, base))
+    return rewrites
+
+
+def _index_after(
+    by_shard: dict[str, dict[str, Edit]], base: Contents, index: dict[str, Any]
+) -> dict[str, Any]:
+    tensors, shard_of = dict(base.tensors), dict(index["weight_map"])
+    for shard, edits in by_shard.items():
+        tensors |= {name: edit.result for name, edit in edits.items()}
+        shard_of |= dict.fromkeys(edits, shard)
+    total_size = sum(tensor.size_bytes for tensor in tensors.values())
+    return {"metadata": {"total_size": total_size}, "weight_map": shard_of}
+
+
+def _rewrite_json(
+    change: Callable[[dict[str, Any]], dict[str, Any]], original: Path, target: Path
+) -> None:
+    target.write_text(json.dumps(change(json.loads(original.read_bytes())), indent=2) + "\n")
