@@ -63,7 +63,7 @@ def resubmit(
     if keep_commit:
         submission = at_same_commit(submission, original.plan)
     elif original.plan and (move := _move_since(original.plan, submission, cluster)):
-        log.warning("%s since %s. --keep-commit keeps the earlier model.", move, submission_id)
+        log.warning("%s since %s. From the Hub, --keep-commit keeps it.", move, submission_id)
         reason += f"; {move}"
     return submit(registry, submission, cluster, actor, reason, key)
 

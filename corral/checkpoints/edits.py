@@ -37,8 +37,9 @@ _RENAMED = (
     ("model.", "model.language_model."),
     ("model.", "language_model.model."),
 )
+_TIED = "tie_word_embeddings"
 # vLLM gives these no head, whatever their config says, and would drop ours in silence.
-_ALWAYS_TIED = ("gemma", "gemma2", "cohere", "cohere2")
+_ALWAYS_TIED = ("gemma2", "gemma3n_text", "cohere", "cohere2", "cohere2_moe")
 
 
 class Product(NamedTuple):
@@ -79,7 +80,8 @@ class Edits(NamedTuple):
     def applied_to(self, config: dict[str, Any]) -> dict[str, Any]:
         config = copy.deepcopy(config)
         text_config(config).update(self.settings)
-        return config | {key: value for key, value in self.settings.items() if key in config}
+        # Around a nested config, a class may tie by default.
+        return config | {k: v for k, v in self.settings.items() if k in config or k == _TIED}
 
 
 def plan_edits(adapter: Adapter, base: PinnedSource, tensors: Tensors) -> Edits:
@@ -234,7 +236,7 @@ class _Planner:
                 f"vLLM cannot serve a {self._model_type} model in which those differ.",
                 "Train it without them, or submit a whole model that keeps them tied.",
             )
-        return {"tie_word_embeddings": False}
+        return {_TIED: False}
 
     def _misfit(self, problem: str) -> RefusedError:
         return RefusedError(

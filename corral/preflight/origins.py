@@ -21,13 +21,14 @@ def require_within_bounds(submission: Submission, settings: ClusterSettings) -> 
     repos = submission.model_repo, submission.base_model_repo, submission.amd_model_repo
     for repo in filter(None, repos):
         try:
-            if sources.open(repo).is_local and is_adapter(
-                source := sources.pin(repo, "main"), submission
-            ):
+            if not sources.open(repo).is_local:
+                continue
+            source = sources.pin(repo, "main")
+            if is_adapter(source, submission):
                 sources.open(base_of(Adapter(source), submission)[0])
         except OutOfBoundsError:
             raise
-        except CorralError:
+        except CorralError:  # The workers may have a folder that this machine lacks.
             continue
 
 

@@ -116,8 +116,8 @@ def _require_own_code(source: PinnedSource) -> None:
 
 def _require_trust(repo: str, checkpoint: Checkpoint, allowed: tuple[str, ...]) -> None:
     """`repo` is whose code it is, which is never an adapter's. Only the Hub's names ignore case."""
-    names = {parse_place(name) or name.lower() for name in allowed}
-    if checkpoint.needs_remote_code and (parse_place(repo) or repo.lower()) not in names:
+    spelt = str if parse_place(repo) else str.lower
+    if checkpoint.needs_remote_code and spelt(repo) not in map(spelt, allowed):
         raise RefusedError(
             f"{repo} needs its own Python code to be run (remote code), which policy does not "
             "allow.",

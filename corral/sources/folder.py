@@ -26,6 +26,7 @@ class FolderSource:
             entries = list(islice(listing, MAX_FILES + 1))
             if len(entries) > MAX_FILES:
                 raise too_many_files(repo)
+            entries = [entry for entry in entries if entry.name.isprintable()]
             folders = {entry.name for entry in entries if entry.is_dir()}
             files = [self._pin_file(entry) for entry in entries if entry.name not in folders]
         visible = [name for name in folders if not name.startswith(".")]

@@ -148,7 +148,7 @@ def test_only_a_trusted_bases_code_runs(rig, plan, tmp_path):
 def test_a_pattern_that_backtracks_for_ever_is_given_up(monkeypatch):
     monkeypatch.setattr(patterns, "MAX_CPU_SECONDS", 0.05)
     with pytest.raises(RefusedError, match="takes more than"):
-        Patterns({r"(.|..|...)+(.|..)+\2\3\d": 1}, "rank_pattern").get("a" * 200, 8)
+        Patterns({r"(.|..|...)+(.|..)+\3\4\d": 1}, "rank_pattern").get("a" * 200, 8)
 
 
 _KEY_PARTS = ["q_proj", "proj", ".", r"\.", ".*", "^", "layers", r"\d{1,2}", "1", "|", "[qk]_"]

@@ -96,7 +96,7 @@ class TestWithoutCommits:
     def test_content_that_the_store_has_is_shared(self, unversioned, on_hub, to_folder):
         on_hub.write(model_files(1000))
         unversioned.write(model_files(1000) | {"config.json": b"{}"})
-        to_folder.stage(to_folder.weights())
+        to_folder.stage(to_folder.weights(on_hub.repo))
 
         staged = to_folder.stage(to_folder.weights(unversioned.repo))
 
