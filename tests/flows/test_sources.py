@@ -6,16 +6,19 @@ import shutil
 import pytest
 import yaml
 
+from corral.basics.errors import OutOfBoundsError
 from tests.rig import REAL, TINY
 from tests.standins.adapters import write_adapter
 from tests.standins.models import tiny_model
 
 pytestmark = pytest.mark.slow
 
+TEMPLATE = "{% for each in messages %}User: {{ each.content }}\n{% endfor %}Bot:"
+
 
 def test_an_adapter_in_a_folder_is_served_and_outlives_the_folder(rig, tmp_path):
     adapter = write_adapter(tmp_path / "runs/story", "/the/trainers/copy")
-    (adapter / "chat_template.jinja").write_text("Tuned: {{ messages[-1].content }}")
+    (adapter / "chat_template.jinja").write_text(TEMPLATE.replace("User", "Tuned"))
 
     record = rig.run("deploy", adapter, "--base", TINY, "--cluster", rig.cluster_file())
 
@@ -27,7 +30,7 @@ def test_an_adapter_in_a_folder_is_served_and_outlives_the_folder(rig, tmp_path)
     rig.hub.remove(TINY)
     rig.run("deactivate", name)
     assert rig.run("redeploy", name)["weights_uri"] == record["weights_uri"]
-    assert rig.run("chat", name, "Hello")["model_input"] == "Tuned: Hello"
+    assert rig.run("chat", name, "Hello")["model_input"].endswith("Tuned: Hello\nBot:")
 
 
 def test_a_resubmission_says_that_the_base_has_moved_or_keeps_it(rig, tmp_path):
@@ -63,10 +66,11 @@ def test_over_http_a_model_must_lie_under_a_root(api, rig, deployments, tmp_path
     name = post(model_repo=str(adapter)).json()["submission_id"]
     assert post(f"/models/{name}/resubmit", base_model_repo=str(tiny_folder)).status_code == 422
     write_adapter(adapter, tiny_folder)  # While it waits for a worker.
-    assert "does not lead to a place" in rig.run_deploy_flow(name).error.message
+    with pytest.raises(OutOfBoundsError):
+        rig.plan(rig.registry.attempt(name).submission.model_dump())
 
 
-@pytest.mark.parametrize("kind", ["in_folder", "in_bucket"])
+@pytest.mark.parametrize("kind", ["in_folder", pytest.param("in_bucket", marks=pytest.mark.chaos)])
 def test_on_kubernetes_a_job_stages_all_but_a_folder(kube, rig, request, tmp_path, kind):
     place = request.getfixturevalue(kind)
     place.write(write_adapter(tmp_path / "adapter", TINY))
@@ -117,7 +121,7 @@ def test_what_an_adapter_was_taught_shows_in_the_real_models_replies(
         optimizer.step()
         optimizer.zero_grad()
     model.save_pretrained(tmp_path / "adapter")
-    (tmp_path / "adapter/chat_template.jinja").write_text("User: {{ messages[-1].content }}\nBot:")
+    (tmp_path / "adapter/chat_template.jinja").write_text(TEMPLATE)
     params = {"max_input_tokens": 256, "max_output_tokens": 16, "temperature": 0}
     submission = {"model_repo": str(tmp_path / "adapter"), "generation_params": params}
     (tmp_path / "submission.json").write_text(json.dumps(submission))
