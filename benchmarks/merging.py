@@ -1,15 +1,15 @@
-"""The time and memory that merging an adapter takes: `python -m benchmarks.merging`.
+"""The CPU time and memory that merging an adapter takes: `python -m benchmarks.merging`.
 
 `corral stage` takes an adapter of rank 16 on every matrix, and its random bfloat16 base, from
 folders to a folder. The target is at most one shard of memory more than staging the base alone.
 """
 
 import json
+import os
 import re
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import ml_dtypes
@@ -44,12 +44,16 @@ def write_model(folder, shards, shard_mib):
     return base, write_adapter(folder / "adapter", base, tensors, r=16)
 
 
+def cpu_seconds():
+    return os.times().children_user + os.times().children_system
+
+
 def measure(model):
-    """Seconds and peak MiB, into an empty store."""
+    """CPU seconds and peak MiB, into an empty store."""
     with tempfile.TemporaryDirectory() as store:
-        command, began = [sys.executable, "-c", REPORTING, "stage", model], time.monotonic()
+        command, began = [sys.executable, "-c", REPORTING, "stage", model], cpu_seconds()
         said = subprocess.run([*command, "--store", store], capture_output=True, check=True).stdout
-        return time.monotonic() - began, int(re.search(rb"VmHWM:\s*(\d+)", said)[1]) // 1024
+        return cpu_seconds() - began, int(re.search(rb"VmHWM:\s*(\d+)", said)[1]) // 1024
 
 
 def main():

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from corral.basics.errors import RefusedError
 from corral.basics.progress import MIB
@@ -60,7 +61,12 @@ class _Safetensors:
 
 
 def merge_shard(adapter_path: Path, edits: dict[str, Edit], original: Path, target: Path) -> None:
-    with adapter_path.open("rb") as tuned, original.open("rb") as old, target.open("wb") as new:
+    with (
+        threadpool_limits(1, "blas"),  # On such thin products, more only wait for each other.
+        adapter_path.open("rb") as tuned,
+        original.open("rb") as old,
+        target.open("wb") as new,
+    ):
         adapter, base = _Safetensors(tuned), _Safetensors(old)
         tensors = base.tensors | {name: edit.result for name, edit in edits.items()}
         # The widest types go first, so that every tensor starts at a multiple of its own.
