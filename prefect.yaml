@@ -20,6 +20,7 @@ deployments:
   - {name: deactivate, entrypoint: flows.deactivate.deactivate, work_pool: *cleanup}
   - {name: teardown, entrypoint: flows.teardown.teardown, work_pool: *cleanup}
   - {name: cleanup, entrypoint: flows.cleanup.cleanup, work_pool: *cleanup}
+  - {name: scale, entrypoint: flows.scale.scale, work_pool: *cleanup}
 
   - name: reconcile
     entrypoint: flows.reconcile.reconcile

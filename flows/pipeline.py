@@ -3,7 +3,8 @@
 Preflight -+-> VLLMUploader -> VLLMUploaderAMD -+-> StressChecker -> evaluation
            +-> VLLMTemplater -> VLLMDeployer ---+
 
-Unless the server starts early, the Deployer waits for the uploaders.
+Unless the server starts early, the Deployer waits for the uploaders. A variant whose server is
+running skips all four.
 """
 
 from contextlib import suppress
@@ -25,6 +26,7 @@ from tasks.runtime.artifacts import publish_report
 from tasks.runtime.policies import follow_saved
 from tasks.runtime.run import Run, lifecycle_of, open_flow, open_run
 from tasks.runtime.side_by_side import side_by_side
+from tasks.shared_server import taking_turn
 from tasks.start_service import start_service
 from tasks.stress_check import check_under_load
 from tasks.template import render_service
@@ -41,11 +43,12 @@ def _deploy(run: Run) -> StressReport:
     def serve_early(run: Run) -> Endpoint:
         return start_service(run, render_service(run, plan, early=True))
 
-    if claim_gpus_early(run, plan):
-        weights, endpoint = side_by_side(run, upload, serve_early)
-    else:
-        weights = upload(run)
-        endpoint = start_service(run, claim_gpus(run, render_service(run, plan)), weights)
+    with taking_turn(run) as turn:
+        if claim_gpus_early(turn, plan):
+            weights, endpoint = side_by_side(turn, upload, serve_early)
+        else:
+            weights = upload(turn)
+            endpoint = start_service(turn, claim_gpus(turn, render_service(turn, plan)), weights)
     passed = check_under_load(run, weights, endpoint)
     lifecycle_of(run.registry).mark_deployed(run.owner)
     return passed

@@ -1,6 +1,7 @@
 """Compare the registry, Prefect, the clusters and the stores, and repair what differs."""
 
 import time
+from dataclasses import replace
 from functools import partial
 
 from prefect import flow
@@ -12,11 +13,13 @@ from blocks.saved import with_secrets
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError
 from corral.recovery.drift import confirmed, decide
-from corral.recovery.facts import Action, Reconciliation, reconciliation_sections
+from corral.recovery.facts import Action, Reconciliation, Survey, reconciliation_sections
+from corral.recovery.health import examine_servers
 from corral.recovery.liveness import forget, holding_run_lease, run_leases
 from corral.recovery.survey import take_survey
 from corral.registry.leases import TERM_SECONDS
 from corral.registry.registry import Registry
+from corral.registry.server import Server
 from corral.spec.settings.policy import most_cautious
 from flows.repairs import repair
 from tasks.runtime.artifacts import publish
@@ -37,7 +40,7 @@ def reconcile(dry_run: bool = False) -> Reconciliation | State[Reconciliation]:
         dry_run: Report the repairs, and make none.
     """
     with open_flow() as registry, holding_run_lease(registry, flow_run.id) as held:
-        report = _plan(registry)
+        report = _plan(registry, dry_run)
         if not dry_run:
             actions = tuple(_carry_out(registry, action, held) for action in report.actions)
             report = report.model_copy(update={"actions": actions})
@@ -51,10 +54,15 @@ def reconcile(dry_run: bool = False) -> Reconciliation | State[Reconciliation]:
     return Failed(message="Not all could be examined or repaired; see the artifact.", data=report)
 
 
-def _plan(registry: Registry) -> Reconciliation:
+def _plan(registry: Registry, dry_run: bool) -> Reconciliation:
     problems = list(follow_saved(registry, registry.clusters.in_use()).values())
     policy = most_cautious([each.reconcile for each in registry.clusters.policies().values()])
-    look = partial(take_survey, registry, partial(read_runs, registry.installation), with_secrets)
+    sick = _sick_servers(registry, dry_run)
+
+    def look() -> Survey:
+        survey = take_survey(registry, partial(read_runs, registry.installation), with_secrets)
+        return replace(survey, sick=sick)
+
     actions = decide(survey := look(), policy)
     if not all(action.is_certain for action in actions):
         # Just after an outage of the registry or of Prefect, living runs look silent too.
@@ -65,6 +73,23 @@ def _plan(registry: Registry) -> Reconciliation:
     for problem in survey.problems:
         log.warning("%s", problem)
     return Reconciliation(actions=tuple(actions), problems=(*problems, *survey.problems))
+
+
+def _sick_servers(registry: Registry, dry_run: bool) -> list[Server]:
+    servers, policies = examine_servers(registry), registry.clusters.policies()
+    for server in servers:
+        if server.health.state != "healthy":
+            log.warning(
+                "%s is %s. %s", server.server_id, server.health.state, server.health.message
+            )
+        if not dry_run:
+            registry.servers.save_health(server.server_id, server.health)
+    return [
+        each
+        for each in servers
+        if each.health.state == "failing"
+        and each.health.failures >= policies[each.cluster].reconcile.failures_before_restart
+    ]
 
 
 def _carry_out(registry: Registry, action: Action, held: Deadline) -> Action:

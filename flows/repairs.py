@@ -2,12 +2,15 @@
 
 from contextlib import suppress
 
+from blocks.saved import with_secrets
 from corral.basics.clock import Deadline
 from corral.basics.errors import ConflictError, Failure, PermanentError
 from corral.clusters.cluster import open_cluster
 from corral.recovery.facts import Action
 from corral.registry.registry import Registry
 from corral.registry.release import sweep_weights
+from corral.registry.schema import now
+from corral.registry.server import Health
 from corral.spec.plan import Owner
 from flows import actions
 from flows.family_friendly import family_friendly
@@ -27,6 +30,8 @@ def repair(registry: Registry, action: Action, held: Deadline) -> bool:
             return sweep_weights(registry, place, action.subject, deadline)
         cluster, is_service = open_cluster(place), action.action == "remove_service"
         return (cluster.delete_service if is_service else cluster.delete_uploader)(owner, deadline)
+    if action.action == "restart":
+        return _restart(registry, action.subject, held)
     if not owner:
         return crash_run(action.subject, action.reason)
     if action.action == "evaluate":
@@ -38,6 +43,26 @@ def repair(registry: Registry, action: Action, held: Deadline) -> bool:
         return False
     if not is_on_worker() and registry.record(owner.submission_id).cleanup_pending:
         raise PermanentError(f"Its cleanup failed; see `corral logs {owner.submission_id}`.")
+    return True
+
+
+def _restart(registry: Registry, server_id: str, held: Deadline) -> bool:
+    servers = registry.servers
+    with servers.exclusive(server_id, held) as held:
+        server = servers.get(server_id)
+        if not (server.users and server.health.failures and server.specification):
+            return False
+        settings = with_secrets(server.snapshot.needing("store"))
+        deadline = held.within(settings.policy.deadlines.deploy_seconds, "")
+        # Noted first, so that a restart which fails is not tried for ever.
+        servers.save_health(
+            server_id, Health(state="starting", checked_at=now(), was_restarted=True)
+        )
+        cluster = open_cluster(settings)
+        if endpoint := cluster.restart_service(server.plan, server.specification, deadline):
+            servers.save_endpoint(server_id, endpoint)
+    for name in server.users:
+        registry.journal.write(name, "WARNING", f"Restarted {server_id}. {server.health.message}")
     return True
 
 

@@ -8,15 +8,17 @@ from tasks.runtime.stage import Done, skipped, stage
 
 @stage("VLLMDeleter", deadline="cleanup_seconds", retries=3, while_live=False)
 def delete_service(run: Run, ended: Attempt) -> Done[Attempt]:
-    """Stop this attempt's uploader and then its service, and wait until both are gone."""
+    """Stop this attempt's uploader, and its server if nobody else uses it. Wait until they go."""
     if ended.plan is None:  # Preflight never passed, so the cluster may not even exist.
         return skipped(ended, "no service to delete")
     cluster = open_cluster(ended.snapshot.settings)  # With no secrets, so with no need of Prefect.
     # The uploader goes first: left running, it would refill the store after the next stage.
-    stopped = {
-        "uploader": cluster.delete_uploader(ended.owner, run.deadline),
-        "service": cluster.delete_service(ended.owner, run.deadline),
-    }
-    if not any(stopped.values()):
-        return skipped(ended, "no service to delete")
-    return Done(ended, f"stopped the {' and the '.join(name for name in stopped if stopped[name])}")
+    stopped = ["uploader"] if cluster.delete_uploader(ended.owner, run.deadline) else []
+    server = run.server if ended.server_id else None
+    if server and not server.users:
+        with run.registry.servers.exclusive(server.server_id, run.deadline) as held:
+            stopped += ["service"] if cluster.delete_service(server.owner, held) else []
+    if stopped:
+        return Done(ended, f"stopped the {' and the '.join(stopped)}")
+    in_use = server and server.users and f"others use {server.server_id}"
+    return skipped(ended, in_use or "no service to delete")

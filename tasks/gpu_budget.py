@@ -13,26 +13,23 @@ from tasks.template import Launch
 
 def claim_gpus_early(run: Run, plan: Plan) -> bool:
     """Before the upload, if the server can use that time and nobody else wants the GPUs."""
-    if not run.cluster.can_start_early(plan):
+    if run.is_guest or not run.cluster.can_start_early(plan):
         return False
-    gpus, budget = run.cluster.gpus_held(plan), run.attempt.cluster.settings.gpu_budget
-    if has_gpus := ask_for_gpus(
-        run.registry.database, run.owner, gpus, budget, queue=False
-    ).admitted:
+    if has_gpus := _ask(run, run.server.plan, queue=False).admitted:
         log.info("The server starts during the upload.")
     return has_gpus
 
 
 def claim_gpus(run: Run, launch: Launch) -> Launch:
     """The wait is a stage of its own, so it shows in the UI and costs the deployer no time."""
-    return launch if _ask(run, launch).admitted else _wait_in_line(run, launch)
+    return launch if run.is_guest or _ask(run, launch.plan).admitted else _wait_in_line(run, launch)
 
 
 @stage("GPUBudget", deadline="queue_seconds", retries=3)
 def _wait_in_line(run: Run, launch: Launch) -> Done[Launch]:
     """Wait, behind older submissions, until the cluster's GPU budget has room."""
     announced, looks = None, count(1)
-    while not (place := _ask(run, launch)).admitted:
+    while not (place := _ask(run, launch.plan)).admitted:
         cluster = run.attempt.cluster.settings
         if place != announced:
             log.info(
@@ -47,7 +44,7 @@ def _wait_in_line(run: Run, launch: Launch) -> Done[Launch]:
     return Done(launch)
 
 
-def _ask(run: Run, launch: Launch) -> Place:
-    gpus, cluster = run.cluster.gpus_held(launch.plan), run.attempt.cluster.settings
+def _ask(run: Run, plan: Plan, *, queue: bool = True) -> Place:
+    gpus, cluster = run.cluster.gpus_held(plan), run.attempt.cluster.settings
     require_within_budget(gpus, cluster)
-    return ask_for_gpus(run.registry.database, run.owner, gpus, cluster.gpu_budget)
+    return ask_for_gpus(run.registry.database, run.owner, gpus, cluster.gpu_budget, queue=queue)

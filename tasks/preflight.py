@@ -13,16 +13,21 @@ from tasks.runtime.stage import Done, stage
 
 @stage("Preflight", deadline="preflight_seconds", retries=2)
 def preflight(run: Run) -> Done[Plan]:
-    """Pin the commit, choose the files, size the model, and refuse what would fail later."""
-    attempt = run.attempt
+    """Pin the commit, choose the files, size the model, refuse what would fail, find a server."""
+    attempt, servers = run.attempt, run.registry.servers
+    served = [each.plan for each in servers.open_to(attempt)]
+    if attempt.server_id:  # A repeat, whose own server may be what has taken the memory.
+        served.append(run.server.plan)
     if attempt.plan:  # A redeploy, or a repeat: the branch may have moved since.
-        plan = replan(attempt.plan, run.settings, run.owner)
+        plan = replan(attempt.plan, run.settings, run.owner, served)
     else:
-        plan = make_plan(attempt.submission, run.settings, run.owner, run.deadline)
+        plan = make_plan(attempt.submission, run.settings, run.owner, run.deadline, served)
     require_within_budget(run.cluster.gpus_held(plan), attempt.cluster.settings)
     check_chat(plan, run.settings)
     load_cases(run.settings.policy.family_friendly.conversations)
     run.cluster.dry_run(plan)
     run.registry.save_plan(plan, StoredSet.of(plan, run.settings).uri)
+    run.registry.references.take(plan.weights.digest, run.owner.submission_id)
+    servers.join(attempt, plan)
     model, size = plan.checkpoint.architecture, model_size(plan.checkpoint.num_parameters)
     return Done(plan, f"{model}, {size} parameters, commit {plan.weights.commit[:10]}")

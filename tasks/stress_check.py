@@ -15,9 +15,11 @@ from tasks.upload import Weights
 @stage("StressChecker", deadline="stress_seconds", retries=1)
 def check_under_load(run: Run, weights: Weights, endpoint: Endpoint) -> Done[StressReport]:
     """Probe the model, send real prompts singly and many at once, and hold it to policy."""
-    log_tail = partial(run.cluster.log_tail, run.owner)
+    log_tail, policy = partial(run.cluster.log_tail, run.server.owner), run.settings.policy.stress
     with open_responder(weights.plan, run.settings, run.cluster.engine(endpoint)) as responder:
-        report = run_stress_check(responder, run.settings.policy.stress, run.deadline, log_tail)
+        report = run_stress_check(
+            responder, policy, run.deadline, log_tail, lambda: len(run.server.users) > 1
+        )
     report = report.model_copy(update={"produced_by": Provenance.of(weights.plan)})
     run.registry.save_stress(run.owner, report)
     require_pass(report)

@@ -6,6 +6,7 @@ from corral.spec.plan import Plan
 from tasks.runtime.artifacts import publish
 from tasks.runtime.run import Run
 from tasks.runtime.stage import Done, stage
+from tasks.shared_server import as_guest
 
 
 class Launch(Value):
@@ -15,9 +16,12 @@ class Launch(Value):
 
 @stage("VLLMTemplater", deadline="template_seconds", retries=1)
 def render_service(run: Run, plan: Plan, *, early: bool = False) -> Done[Launch]:
-    """Render the service's launch specification from the plan."""
-    specification = run.cluster.render(plan, early=early)
-    run.registry.save_specification(run.owner, specification)
+    """Render the service's launch specification from its server's plan."""
+    server = run.server
+    if run.is_guest:
+        return as_guest(run, Launch(plan=server.plan, specification=server.specification or ""))
+    specification = run.cluster.render(server.plan, early=early)
+    run.registry.servers.save_specification(server.server_id, specification)
     manifest = Section("Manifest", (), [], specification)
     publish(f"{run.owner.name}-manifest", "What the deployer launches.", [manifest])
-    return Done(Launch(plan=plan, specification=specification))
+    return Done(Launch(plan=server.plan, specification=specification))

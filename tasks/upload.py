@@ -18,6 +18,7 @@ from corral.weights.uploader import document_in
 from tasks.runtime.logs import log
 from tasks.runtime.run import Run
 from tasks.runtime.stage import Done, skipped, stage
+from tasks.shared_server import as_guest
 
 
 class Weights(Value):
@@ -31,7 +32,7 @@ def upload_weights(run: Run, plan: Plan) -> Done[Weights]:
     """Stream the weights from the Hub into the store, unless it has them."""
     if run.settings.gpu.vendor == "amd":
         return skipped(Weights(plan=plan), "amd cluster")
-    return _upload(run, plan)
+    return _upload_unless_served(run, plan)
 
 
 @stage("VLLMUploaderAMD", deadline="upload_seconds", retries=2)
@@ -39,13 +40,18 @@ def upload_amd_weights(run: Run, weights: Weights) -> Done[Weights]:
     """Stage the checkpoint that ROCm will serve."""
     if weights.uri:
         return skipped(weights, "not amd cluster")
-    return _upload(run, weights.plan)
+    return _upload_unless_served(run, weights.plan)
+
+
+def _upload_unless_served(run: Run, plan: Plan) -> Done[Weights]:
+    if run.is_guest:
+        return as_guest(run, Weights(plan=plan, uri=StoredSet.of(plan, run.settings).uri))
+    return _upload(run, plan)
 
 
 def _upload(run: Run, plan: Plan) -> Done[Weights]:
     stored = StoredSet.of(plan, run.settings)
     references, relay = run.registry.references, _Relay()
-    references.take(stored.digest, run.owner.submission_id)
     with references.exclusive(stored.digest, run.deadline) as deadline:
         if already_staged(stored):
             run.cluster.delete_uploader(run.owner, deadline)  # An earlier try may have left it.

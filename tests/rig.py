@@ -149,7 +149,9 @@ class Rig:
 
     def mark_deployed(self, submission_id, url="http://127.0.0.1:0"):
         owner = self.owner(submission_id)
-        self.registry.save_endpoint(owner, Endpoint(url=url, model="tiny"))
+        with self.registry.database.writing() as connection:
+            this = attempts.update().filter_by(token=owner.attempt)
+            connection.execute(this.values(endpoint=dict(Endpoint(url=url, model="tiny"))))
         self.lifecycle.mark_deployed(owner)
         return submission_id
 
@@ -161,20 +163,30 @@ class Rig:
             self.lifecycle.retire(submission_id, "torndown", "tester", "done")
         )
 
-    def stage_on_paper(self, submission_id, content="red"):
-        """Gives it a plan, a reference and a stored set of no files, named after `content`."""
+    def join_on_paper(self, submission_id, content="red", gpus=1):
+        """Its server, once it has a plan and a reference to weights named after `content`."""
         attempt = self.registry.attempt(submission_id)
+        params = attempt.submission.generation_params
         file = {"name": content, "size": 0, "algorithm": "sha256", "hash": content}
         plan = Plan(
             owner=attempt.owner,
             submission=attempt.submission,
             checkpoint={"architecture": "A", "num_parameters": 1, "weights_bytes": 1},
             weights={"repo": TINY, "commit": "0" * 40, "files": [file]},
-            fit={name: 1 for name, field in Fit.model_fields.items() if field.is_required()},
+            fit={name: 1 for name, field in Fit.model_fields.items() if field.is_required()}
+            | {"gpus": gpus, "max_model_len": params.max_input_tokens + params.max_output_tokens},
         )
         stored = StoredSet.of(plan, attempt.snapshot.settings)
         self.registry.save_plan(plan, stored.uri)
         self.registry.references.take(stored.digest, submission_id)
+        return self.registry.servers.join(attempt, plan)
+
+    def stage_on_paper(self, submission_id, content="red"):
+        """With a stored set of no files, too."""
+        stored = StoredSet.of(
+            self.join_on_paper(submission_id, content).plan,
+            self.registry.attempt(submission_id).snapshot.settings,
+        )
         stored.publish(Manifest(digest=stored.digest, repo=TINY, commit="0" * 40, files=()))
         return submission_id
 

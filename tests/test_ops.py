@@ -47,7 +47,8 @@ def test_corrals_account_can_do_nothing_more(control_plane):
     assert rights("corral-model", "models") == rights("corral-uploader", "models") == anyones
     assert rights("corral", "default") - anyones == {"nodes [] [] [list]"}
     own = rights("corral", "models") - anyones
-    assert not any("*" in line or "update" in line or "patch" in line for line in own)
+    assert not any("*" in line or "update" in line for line in own)
+    assert [line.split(".")[0] for line in own if "patch" in line] == ["inferenceservices"]
     assert {line for line in own if line.startswith("secrets")} == {
         f"secrets [] [{name}] [get]"
         for name in ("corral-store", "corral-store-reader", "corral-hub")

@@ -97,6 +97,8 @@ def test_a_home_of_the_release_is_whole_after_an_upgrade(released_tree, rig, blo
 
     report = new("reconcile")
     assert (report["actions"], report["problems"]) == ([], [])
+    [listed] = new("servers")
+    assert (listed["submission_ids"], listed["health"]["state"]) == ([RUNNING], "healthy")
     verdicts = new("auto-deactivate", "--dry-run")
     spared = {each["submission_id"]: each["spared"] for each in verdicts}
     assert spared == {RUNNING: "it is pinned", RESTING: "it is the anchor"}

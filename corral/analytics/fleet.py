@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pandas as pd
 
-from corral.analytics.history import gpu_hours, gpu_use_table, stages_table, submissions_table
+from corral.analytics.history import gpu_use_table, stages_table, submissions_table
 from corral.basics.text_tables import Row, Section, bar_chart
 from corral.registry.registry import Registry
 from corral.registry.schema import now
@@ -20,7 +20,7 @@ def fleet_report(registry: Registry, days: int) -> list[Section]:
         _outcomes(submitted, days),
         _failure_causes(submitted),
         _stage_times(stages),
-        _gpu_hours(gpu_use_table(registry), since),
+        _gpu_hours(gpu_use_table(registry, since)),
     ]
     return [section for section in sections if section.rows]
 
@@ -69,9 +69,8 @@ def _stage_times(stages: pd.DataFrame) -> Section:
     return Section("Median stage time by week", ("Stage", "Runs", *columns), rows)
 
 
-def _gpu_hours(use: pd.DataFrame, since: pd.Timestamp) -> Section:
-    start = use["admitted_at"].where(use["admitted_at"] > since, since)
-    hours = gpu_hours(use, start).groupby(use["developer_uid"]).sum()
+def _gpu_hours(use: pd.DataFrame) -> Section:
+    hours = use["gpu_hours"].groupby(use["developer_uid"]).sum()
     top = {str(name): total for name, total in hours.nlargest(MOST_ROWS).items() if total > 0}
     rows: list[Row] = [(name, f"{total:,.2f}") for name, total in top.items()]
     chart = bar_chart({name[:24]: total for name, total in top.items()}, "h")

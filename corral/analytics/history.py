@@ -1,17 +1,19 @@
 """The registry's history as data frames."""
 
+from collections import defaultdict
 from datetime import datetime
 from typing import Any, get_args
 
 import pandas as pd
 import sqlalchemy as sa
 
+from corral.analytics.gpu_hours import Claim, split_hours
 from corral.basics.values import Value
 from corral.checks.gates import PERCENTILES
 from corral.checks.reports import StressReport
 from corral.registry.record import Record
 from corral.registry.registry import Registry
-from corral.registry.schema import attempts, now, stages, submissions
+from corral.registry.schema import attempts, now, resizes, stages, submissions
 from corral.spec.settings.replies import GenerationParams
 
 # Each column's type is stated, so that it is the same whichever values an export happens to hold.
@@ -62,22 +64,38 @@ def stages_table(registry: Registry) -> pd.DataFrame:
     return _read(registry, query).rename(columns={"name": "stage"})
 
 
-def gpu_use_table(registry: Registry) -> pd.DataFrame:
-    """Each span for which an attempt held GPUs: from admission until its cleanup was confirmed."""
+def gpu_use_table(registry: Registry, since: datetime | None = None) -> pd.DataFrame:
+    """Each span for which an attempt used GPUs: from admission until its cleanup was confirmed.
+
+    `gpus` are its server's, and `gpu_hours` its share of them, from `since` on.
+    """
     query = sa.select(
         attempts.c.submission_id,
         submissions.c.spec["developer_uid"].as_string().label("developer_uid"),
         submissions.c.cluster,
-        *attempts.c["gpus", "admitted_at", "released_at"],
+        *attempts.c["gpus", "admitted_at", "released_at", "server_id"],
     )
     frame = _read(registry, query.join(submissions).where(attempts.c.admitted_at.is_not(None)))
-    return frame.assign(gpu_hours=gpu_hours(frame, frame["admitted_at"]))
-
-
-def gpu_hours(use: pd.DataFrame, start: "pd.Series[Any]") -> "pd.Series[float]":
-    held = use["released_at"].fillna(pd.Timestamp(now())) - start
-    hours: pd.Series[float] = held.dt.total_seconds().clip(lower=0) / 3600
-    return hours * use["gpus"].astype(float)
+    starts = [max(start, since or start) for start in frame["admitted_at"]]
+    claims = list(
+        map(Claim, starts, frame["released_at"].fillna(pd.Timestamp(now())), frame["gpus"])
+    )
+    users, changes = defaultdict(list), defaultdict(list)
+    for row, server_id in enumerate(frame["server_id"].fillna("")):
+        users[server_id or row].append(row)  # One from before servers were shared had its own.
+    with registry.database.reading() as connection:
+        for change in connection.execute(resizes.select().order_by(resizes.c.id)):
+            changes[change.server_id].append((change.at, change.gpus_before))
+    hours = {
+        row: share
+        for server_id, rows in users.items()
+        for row, share in zip(
+            rows, split_hours([claims[n] for n in rows], changes[server_id]), strict=True
+        )
+    }
+    return frame.assign(gpu_hours=pd.Series(hours, dtype=float))[
+        [*frame.columns[:-1], "gpu_hours", "server_id"]
+    ]
 
 
 def _read(registry: Registry, query: sa.Select[Any]) -> pd.DataFrame:

@@ -59,6 +59,10 @@ class TransientError(CorralError):
     kind = "transient"
 
 
+class UnreachableError(TransientError):
+    """The request never got to its server, so it says nothing of that server."""
+
+
 @contextmanager
 def noting(problems: list[str], prefix: str = "") -> Iterator[None]:
     """For one of many jobs, whose failure must not hold up the rest."""

@@ -32,6 +32,7 @@ def run_stress_check(
     policy: StressPolicy,
     deadline: Deadline,
     log_tail: Callable[[], Sequence[str]] = tuple,
+    is_shared: Callable[[], bool] = bool,
 ) -> StressReport:
     """A failure takes the server's last lines with it, since cleanup removes the server."""
     try:
@@ -44,7 +45,7 @@ def run_stress_check(
             )
             report = summarize([], policy).model_copy(update={"violations": (violation,)})
         else:
-            report = _load(responder, policy, deadline)
+            report = _load(responder, policy, deadline, is_shared)
     except DeadlineError as error:
         raise DeadlineError(error.message, error.remedy, _quoted(log_tail())) from None
     server_log = tuple(map(redact, log_tail())) if report.violations else ()
@@ -84,7 +85,9 @@ def _quoted(log: Sequence[str]) -> list[str]:
     return ["The server's last lines:", *log] if log else []
 
 
-def _load(responder: Responder, policy: StressPolicy, deadline: Deadline) -> StressReport:
+def _load(
+    responder: Responder, policy: StressPolicy, deadline: Deadline, is_shared: Callable[[], bool]
+) -> StressReport:
     workload = Workload(responder.prompter)
     prompts = workload.shorter_prompts(policy.warmup_requests)
     warming = _in_turn("Warm-up", responder, prompts, deadline)
@@ -96,7 +99,11 @@ def _load(responder: Responder, policy: StressPolicy, deadline: Deadline) -> Str
     )
     if report.violations or not policy.concurrency:
         return report
-    sweep = tuple(_sweep(responder, workload, report.percentiles["50"], policy, deadline))
+    usual_seconds = report.percentiles["50"]
+    if not (
+        sweep := tuple(_sweep(responder, workload, usual_seconds, policy, deadline, is_shared))
+    ):
+        return report
     sustained = max((level.concurrency for level in sweep if level.within_limits), default=1)
     logger.info("The highest load within the limits is %d at once.", sustained)
     return report.model_copy(
@@ -156,8 +163,12 @@ def _sweep(
     usual_seconds: float,
     policy: StressPolicy,
     deadline: Deadline,
+    is_shared: Callable[[], bool],
 ) -> Iterator[LoadLevel]:
     for concurrency in sorted(set(policy.concurrency)):
+        if is_shared():  # Asked at each step, since a variant may arrive at any time.
+            logger.info("Others use this server, so it is not swept with %d at once.", concurrency)
+            return
         prompts = workload.prompts(concurrency * REQUESTS_PER_CLIENT)
         level = measure_level(responder, prompts, concurrency, usual_seconds, policy, deadline)
         logger.info(

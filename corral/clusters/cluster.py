@@ -22,11 +22,24 @@ class Resource(Value):
     created_at: datetime
 
 
+class Pulse(Value):
+    """What came of asking a service for a completion."""
+
+    state: Literal["healthy", "busy", "starting", "unreachable", "silent", "failing"]
+    """`silent` is a request that got no answer over a network, which may itself be at fault."""
+    message: str = ""
+
+
 class Cluster(Protocol):
     """Every method can be repeated, and adopts what an earlier call for the same owner left."""
 
     place: Hashable
     """Equal for clusters that hold the same services."""
+    engine_settings: object
+    """Equal for clusters that would start the same server for a plan."""
+    replicas: int
+    """Of a new service."""
+    most_replicas: int
     hardware: str
     """Its entry in policy.preflight.formats."""
     ignored_params: tuple[str, ...]
@@ -60,6 +73,17 @@ class Cluster(Protocol):
 
     def engine(self, endpoint: Endpoint) -> Engine:
         """A client for a service of this cluster. The caller closes it."""
+
+    def pulse(self, owner: Owner, endpoint: Endpoint, timeout_seconds: float) -> Pulse:
+        """Ask for a real completion. If none comes, find out whether it is working on others."""
+
+    def restart_service(
+        self, plan: Plan, specification: str, deadline: Deadline
+    ) -> Endpoint | None:
+        """Replace its processes. Returns its new address, if that has changed."""
+
+    def scale(self, owner: Owner, replicas: int, deadline: Deadline) -> None:
+        """Running replicas stay, and new ones are not waited for."""
 
     def log_tail(self, owner: Owner) -> list[str]:
         """The model server's last lines. It never raises, since it serves to explain a failure."""

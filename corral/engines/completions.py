@@ -1,6 +1,7 @@
 """The `/v1/completions` route, as far as all engines agree on it."""
 
 import json
+import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,9 +9,11 @@ from typing import Any
 
 import httpx
 
-from corral.basics.errors import PermanentError, TransientError
+from corral.basics.errors import PermanentError, UnreachableError
 from corral.engines.engine import Completion, before_first
 from corral.engines.json_requests import Peer, read_json
+
+_TOKEN_COUNTERS = re.compile(r"(?m)^vllm:(?:prompt|generation)_tokens_total\b.* ([\d.e+]+)$")
 
 
 class CompletionsClient:
@@ -21,8 +24,15 @@ class CompletionsClient:
     def ping(self, timeout_seconds: float) -> None:
         try:
             self._send({"prompt": "Hello", "max_tokens": 2}, (), timeout_seconds)
-        except PermanentError as error:
-            raise TransientError(error.message, error.remedy) from None
+        except PermanentError as error:  # No engine rejects this request, but a proxy may.
+            raise UnreachableError(error.message, error.remedy) from None
+
+    def tokens_generated(self, timeout_seconds: float) -> float | None:
+        try:
+            answer = self._peer.client.get("/metrics", timeout=timeout_seconds)
+        except httpx.HTTPError:
+            return None
+        return sum(map(float, _TOKEN_COUNTERS.findall(answer.text)))
 
     def close(self) -> None:
         self._peer.client.close()

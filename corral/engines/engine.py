@@ -47,6 +47,9 @@ class Engine(Protocol):
     def ping(self, timeout_seconds: float) -> None:
         """Ask for a real completion. Raises TransientError if none comes back."""
 
+    def tokens_generated(self, timeout_seconds: float) -> float | None:
+        """A count that rises while it works, if it keeps one. None if it does not answer at all."""
+
     def close(self) -> None: ...
 
 

@@ -12,13 +12,14 @@ from typing import Any, Self
 import httpx
 from pydantic import SecretStr
 
-from corral.basics.errors import CorralError, PermanentError, TransientError
+from corral.basics.errors import CorralError, PermanentError, TransientError, UnreachableError
 from corral.basics.redaction import conceal
 
 MAX_ANSWER_BYTES = 64 * 1024 * 1024
 _CONNECT_SECONDS = 10
 # An ingress answers 404 until it has learnt a new route.
 _PASSING_STATUSES = (404, 408, 409, 425, 429)
+_FROM_A_PROXY = (404, 502, 503)
 
 _tls_context = cache(httpx.create_ssl_context)  # Loading the authorities takes 30 ms each time.
 
@@ -58,7 +59,7 @@ class Peer:
                     raise self._rejection(response.status_code, b"".join(chunks))
                 yield chunks
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise self.error(f"cannot be reached ({error})") from None
+            raise self.error(f"cannot be reached ({error})", UnreachableError) from None
         except httpx.TimeoutException:
             raise self.error(f"did not answer within {timeout_seconds:.3g} s") from None
         except httpx.HTTPError as error:
@@ -82,8 +83,9 @@ class Peer:
     def _rejection(self, status: int, content: bytes) -> CorralError:
         passing = status >= 500 or status in _PASSING_STATUSES
         reason = _reason_in(content) or httpx.codes.get_reason_phrase(status)
+        kind = TransientError if passing else PermanentError
         return self.error(
-            f"answered {status}: {reason}", TransientError if passing else PermanentError
+            f"answered {status}: {reason}", UnreachableError if status in _FROM_A_PROXY else kind
         )
 
 

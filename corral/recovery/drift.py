@@ -1,6 +1,6 @@
 """From a survey to the repairs that it calls for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from datetime import datetime, timedelta
 from typing import get_args
 
@@ -12,7 +12,14 @@ MAX_EVALUATIONS = 3
 """An evaluation that dies this often is what kills its run."""
 
 # Not `clean_up`: it only finishes what a status has already given up.
-_DELETIONS = ("fail", "deactivate", "remove_uploader", "remove_service", "remove_weights")
+_DELETIONS = (
+    "fail",
+    "deactivate",
+    "restart",
+    "remove_uploader",
+    "remove_service",
+    "remove_weights",
+)
 
 
 def decide(survey: Survey, policy: ReconcilePolicy) -> list[Action]:
@@ -25,8 +32,9 @@ def decide(survey: Survey, policy: ReconcilePolicy) -> list[Action]:
         if run.phase not in ("ended", "deleted") and run.id not in dead
     }
     vanished = [action for listing in survey.clusters for action in _vanished(listing, survey)]
-    busy = survey.worked_on | queued | {action.subject for action in vanished}
-    actions = [*runs, *vanished, *_orphans(survey, long_ago)]
+    unwell = [*vanished, *_sick(survey, {action.subject for action in vanished})]
+    busy = survey.worked_on | queued | {action.subject for action in unwell}
+    actions = [*runs, *unwell, *_orphans(survey, long_ago)]
     for case in survey.cases:
         if case.status == "pending":
             actions += _abandoned(case, survey, long_ago)
@@ -90,10 +98,24 @@ def _vanished(listing: ClusterListing, survey: Survey) -> Iterator[Action]:
     # A restart ends every local server. In Kubernetes, a wrong context is the likelier cause.
     is_suspect = listing.outlives_restarts and len(missing) > 1 and not listing.resources
     for case in survey.cases:
-        if case.status == "deployed" and case.owner in missing:
+        if case.status == "deployed" and case.server in missing:
             action = _on(case, "deactivate", "Its service is gone.")
             note = "Every service is missing. Check the kubeconfig, or use `corral deactivate`."
             yield action.ended("held", note) if is_suspect else action
+
+
+def _sick(survey: Survey, vanished: Set[str]) -> Iterator[Action]:
+    for server in survey.sick:
+        health = server.health
+        users = [case for case in survey.cases if case.server == server.owner]
+        if not vanished.isdisjoint(server.users):
+            continue
+        if not health.was_restarted:
+            reason = f"It failed {health.failures} probes in a row. {health.message}"
+            yield Action(action="restart", subject=server.server_id, reason=reason)
+            continue
+        reason = f"Its server stopped answering, and a restart did not help. {health.message}"
+        yield from (_on(case, "deactivate", reason) for case in users if case.status == "deployed")
 
 
 def _unscored(case: Case, survey: Survey, long_ago: datetime) -> Iterator[Action]:
@@ -119,9 +141,10 @@ def _shortfall(case: Case) -> str | None:
 
 def _orphans(survey: Survey, long_ago: datetime) -> Iterator[Action]:
     statuses = {case.owner: case.status for case in survey.cases}
+    of_servers = {case.server: case.status for case in survey.cases if case.server}
     for listing in survey.clusters:
         for each in listing.resources:
-            status = statuses.get(each.owner)
+            status = (of_servers if each.kind == "service" else statuses).get(each.owner)
             is_known = each.owner.attempt in survey.known_attempts
             is_spare = status == "deployed" and each.kind == "uploader"
             if is_spare or (status is None and (is_known or each.created_at <= long_ago)):

@@ -11,6 +11,7 @@ from corral.basics.text_tables import Row, Section
 from corral.basics.values import Value
 from corral.clusters.cluster import Resource
 from corral.registry.leases import Holder
+from corral.registry.server import Server
 from corral.spec.plan import Owner
 from corral.spec.settings.checks import FamilyFriendlyPolicy
 from corral.spec.settings.cluster import ClusterSettings
@@ -55,6 +56,8 @@ class Case:
     safety: FamilyFriendlyPolicy = field(default_factory=FamilyFriendlyPolicy)
     first_safety: FamilyFriendlyPolicy = field(default_factory=FamilyFriendlyPolicy)
     """The policy when it was deployed."""
+    server: Owner | None = None
+    """What its server's labels say, once it has one."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class ClusterListing:
     settings: ClusterSettings
     resources: Sequence[Resource]
     expected: Set[Owner] = frozenset()
-    """Those who were deployed here before the listing began."""
+    """The servers that had a deployed model before the listing began, and were left alone."""
     outlives_restarts: bool = False
 
 
@@ -89,11 +92,14 @@ class Survey:
     clusters: Sequence[ClusterListing] = ()
     stores: Sequence[StoreListing] = ()
     problems: Sequence[str] = ()
+    sick: Sequence[Server] = ()
+    """The servers that have failed as many probes in a row as their cluster allows."""
 
 
 Kind = Literal[
     "fail",
     "deactivate",
+    "restart",
     "crash_run",
     "remove_uploader",
     "remove_service",
@@ -107,7 +113,7 @@ Kind = Literal[
 class Action(Value):
     action: Kind
     subject: str
-    """A submission's id, a flow run's id or a set's digest."""
+    """A submission's or a server's id, a flow run's id or a set's digest."""
     reason: str
     outcome: Literal["planned", "held", "done", "overtaken", "failed"] = "planned"
     note: str = ""

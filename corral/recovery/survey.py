@@ -11,12 +11,13 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from corral.basics.errors import noting
-from corral.clusters.cluster import open_cluster
+from corral.clusters.cluster import Resource, open_cluster
 from corral.recovery.facts import Case, ClusterListing, Run, StoreListing, Survey
 from corral.recovery.liveness import run_leases
 from corral.registry.attempt import AddSecrets, SettingsSnapshot
 from corral.registry.registry import Registry
 from corral.registry.schema import attempts, now, submissions, weight_references
+from corral.registry.server import Server
 from corral.spec.settings.cluster import LOCAL, ClusterSettings
 from corral.spec.status import FINAL, LIVE
 from corral.weights.stored import stored_digests
@@ -34,13 +35,17 @@ _OPEN = submissions.c.status.in_(LIVE) | submissions.c.cleanup_pending
 def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecrets) -> Survey:
     at, problems = now(), list[str]()
     snapshots = _snapshots_in_use(registry)
-    deployed = registry.current_attempts(submissions.c.status == "deployed")
+    serving = [each for each in registry.servers.in_use() if "deployed" in each.users.values()]
     clusters, stores = [], []
     for place, snapshot in {_cluster_of(each): each for each in snapshots}.items():
         with noting(problems, f"The cluster {snapshot.settings.name} was left alone."):
-            expected = {each.owner for each in deployed if _cluster_of(each.snapshot) == place}
             cluster = open_cluster(snapshot.settings)
-            found = cluster.resources(registry.installation), expected, cluster.outlives_restarts
+            resources = cluster.resources(registry.installation)
+            here = [each for each in serving if _cluster_of(each.snapshot) == place]
+            expected = {
+                each.owner for each in here if not _is_restarting(registry, each, resources)
+            }
+            found = resources, expected, cluster.outlives_restarts
             clusters.append(ClusterListing(snapshot.settings, *found))
     by_store = {(each.settings.store.url, each.settings.store.endpoint): each for each in snapshots}
     for snapshot in by_store.values():
@@ -67,8 +72,17 @@ def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecret
     )
 
 
+def _is_restarting(registry: Registry, server: Server, listed: Iterable[Resource]) -> bool:
+    """A process that is being replaced is missing for a moment, and comes back at a new address."""
+    if any(each.owner == server.owner and each.kind == "service" for each in listed):
+        return False
+    is_held = registry.servers.is_being_changed(server.server_id)
+    return is_held or registry.servers.get(server.server_id).address != server.address
+
+
 def _cases(registry: Registry) -> Iterator[Case]:
     current = registry.current_attempts(_OPEN)
+    labels = registry.servers.owners({each.server_id for each in current if each.server_id})
     records = {record.submission_id: record for record in registry.records("deployed")}
     for attempt in current:
         record = records.get(attempt.owner.submission_id)
@@ -78,6 +92,7 @@ def _cases(registry: Registry) -> Iterator[Case]:
             owner=attempt.owner,
             status=attempt.status,
             heard_at=attempt.heartbeat_at or attempt.created_at,
+            server=labels.get(attempt.server_id or ""),
             holder=registry.worker(attempt.owner),
             run_id=attempt.run_id,
             evaluations=[stage.state for stage in evaluations],

@@ -72,6 +72,7 @@ class Attempt(Value):
     run_id: str | None
     heartbeat_at: datetime | None
     plan: Plan | None
+    server_id: str | None
     specification: str | None
     endpoint: Endpoint | None
 

@@ -12,7 +12,7 @@ from corral.basics.home import default_store
 from corral.basics.values import Value
 from corral.checks.reports import FamilyFriendlyReport, StressReport
 from corral.registry.journal import in_pipeline_order
-from corral.registry.schema import attempts, clusters, stages, status_changes, submissions
+from corral.registry.schema import attempts, clusters, servers, stages, status_changes, submissions
 from corral.spec.settings.checks import JudgeIdentity
 from corral.spec.settings.policy import ArenaPolicy
 from corral.spec.settings.replies import Formatter, GenerationParams
@@ -53,6 +53,11 @@ class Record(Value):
     heartbeat_at: datetime | None
     cluster: str
     endpoint: str | None
+    served_model_name: str | None
+    """What to ask `endpoint` for."""
+    server_id: str | None
+    server_health: str | None
+    """As `reconcile` last found it."""
     developer_uid: str
     is_internal_developer: bool
     model_name: str
@@ -106,10 +111,14 @@ def read_records(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> l
 
     rows = connection.execute(
         sa.select(
-            submissions, *attempts.c["endpoint", "heartbeat_at", "is_redeploy"], *_OF_SETTINGS
+            submissions,
+            *attempts.c["endpoint", "heartbeat_at", "is_redeploy", "server_id"],
+            servers.c.health["state"].as_string().label("health"),
+            *_OF_SETTINGS,
         )
         .join(attempts, attempts.c.token == submissions.c.attempt)
         .join(clusters, clusters.c.name == submissions.c.cluster)
+        .outerjoin(servers, servers.c.id == attempts.c.server_id)
         .where(*where)
         .order_by(submissions.c.created_at, submissions.c.id)
     ).all()
@@ -130,6 +139,9 @@ def _record(row: sa.Row[Any], history: list[StatusChange], results: list[sa.Row[
         "timestamp": row.created_at,
         "us_pacific_date": row.created_at.astimezone(_PACIFIC).date(),
         "endpoint": row.endpoint["url"] if row.status == "deployed" else None,
+        "served_model_name": row.endpoint["model"] if row.status == "deployed" else None,
+        "server_id": row.server_id if row.status in LIVE else None,
+        "server_health": row.health if row.status == "deployed" else None,
         "weights_uri": row.weights_uri and _where_now(row.weights_uri, row.store_url),
         "model_name": spec.model_name or row.id,
         "display_name": spec.model_name or row.id,

@@ -10,7 +10,6 @@ import sqlalchemy as sa
 from corral.basics.clock import Deadline
 from corral.basics.errors import ConflictError, NotFoundError, SupersededError, TransientError
 from corral.checks.reports import FamilyFriendlyReport, StressReport
-from corral.engines.engine import Endpoint
 from corral.registry.attempt import Attempt
 from corral.registry.clusters import Clusters
 from corral.registry.database import Database, database_url
@@ -19,6 +18,7 @@ from corral.registry.leases import Holder, Leases
 from corral.registry.record import Record, read_records
 from corral.registry.references import References
 from corral.registry.schema import attempts, clusters, now, submissions
+from corral.registry.servers import Servers
 from corral.spec.plan import Owner, Plan
 from corral.spec.status import LIVE, Status
 
@@ -32,6 +32,7 @@ class Registry:
         self.journal = Journal(self.database)
         self.leases = Leases(self.database)
         self.references = References(self.database, self.leases)
+        self.servers = Servers(self.database, self.leases)
 
     @property
     def installation(self) -> str:
@@ -112,12 +113,6 @@ class Registry:
             model_num_parameters=plan.checkpoint.num_parameters,
             weights_uri=weights_uri,
         )
-
-    def save_specification(self, owner: Owner, specification: str) -> None:
-        self._note_on_attempt(owner, specification=specification)
-
-    def save_endpoint(self, owner: Owner, endpoint: Endpoint) -> None:
-        self._note_on_attempt(owner, endpoint=endpoint.model_dump(mode="json"))
 
     def save_stress(self, owner: Owner, report: StressReport) -> None:
         self._note(owner, stress=report.model_dump(mode="json"))

@@ -97,9 +97,32 @@ attempts = Table(
     Column("endpoint", Json),
     Column("run_id", Text, index=True),
     Column("heartbeat_at", Instant),
+    # Its claim on its server's GPUs, which all who share that server make alike.
     Column("gpus", sa.Integer),
     Column("admitted_at", Instant),
     Column("released_at", Instant),
+    Column("server_id", Text, index=True),
+)
+
+servers = Table(
+    "servers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("first_attempt", Text, ForeignKey("attempts.token"), nullable=False),
+    Column("plan", Json, nullable=False),
+    Column("replicas", sa.Integer, nullable=False),
+    Column("is_dedicated", sa.Boolean, nullable=False),
+    Column("health", Json),
+)
+
+# Each `scale`, for the GPU-hours before it.
+resizes = Table(
+    "resizes",
+    metadata,
+    Column("id", sa.Integer, primary_key=True),
+    Column("server_id", Text, ForeignKey("servers.id"), nullable=False),
+    Column("at", Instant, nullable=False),
+    Column("gpus_before", sa.Integer, nullable=False),
 )
 
 status_changes = Table(

@@ -8,13 +8,14 @@ import fcntl
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from queue import SimpleQueue
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, RefusedError, TransientError
 from corral.basics.progress import Meter, OnProgress, format_files
-from corral.basics.threads import in_parallel, split_by
+from corral.basics.threads import Pool, in_parallel, split_by
 from corral.basics.values import Value
 from corral.spec.settings.storage import StoreSettings
 from corral.spec.weight_sets import (
@@ -31,6 +32,7 @@ from corral.weights.stores.store import folder_of, open_store
 from corral.weights.to_disk import CONNECTIONS, copy_to_disk
 
 POLL_SECONDS = 0.25
+BATCHES_AT_ONCE = 2
 
 logger = logging.getLogger(__name__)
 
@@ -63,8 +65,10 @@ def fetch_set(
         raise RefusedError(f"{folder} is the set itself.", "Name another folder.")
     meter = Meter(expected_bytes, on_progress, "Fetched")
     copy = _Copy(source, folder, connections, deadline, meter)
-    manifest = None if wait_seconds else copy.require_whole_set()
-    with _alone_in(copy.target, deadline):
+    with ExitStack() as stack:
+        stack.callback(copy.pool.close)
+        manifest = None if wait_seconds else copy.require_whole_set()
+        stack.enter_context(_alone_in(copy.target, deadline))
         for partial in folder.rglob(f"{PARTIAL_PREFIX}*"):
             partial.unlink()
         if expected_bytes:
@@ -98,6 +102,10 @@ class _Copy:
         self._meter = meter
         self._verified: dict[str, HubFile] = {}
         self._bytes_fetched = 0
+        self._under_way: set[str] = set()
+        self._ended: SimpleQueue[tuple[Sequence[HubFile], int | None]] = SimpleQueue()
+        self._errors: list[BaseException] = []
+        self.pool = Pool(BATCHES_AT_ONCE, self._errors)
 
     def look(self) -> tuple[Manifest | None, dict[str, int]]:
         """The store's manifest, and the size of each file that it has."""
@@ -117,24 +125,31 @@ class _Copy:
             raise PermanentError(f"{self.uri} is incomplete:", "Stage it again.", lines[:10])
         return manifest
 
-    def take_early(self, sizes: dict[str, int]) -> bool:
-        """Go by the hash that the uploader checked; the manifest has the last word."""
+    def take_early(self, sizes: dict[str, int]) -> None:
+        """Go by the hash that the uploader checked; the manifest has the last word.
+
+        It does not wait for the files, or the link would be idle while each batch is hashed.
+        """
+        self._collect(waits=False)
         if self.target.read(MANIFEST_NAME):  # It may be another set's, which only ours can tell.
-            return False
-        names = [name for name in sizes if is_safe_name(name) and name not in self._verified]
-        files = list(filter(None, in_parallel(self._store.describe, names)))
-        self._meter.bytes_total = max(self._meter.bytes_total, sum(sizes.values()))
-        self._take(files)
-        return bool(files)
+            return
+        begun = self._verified.keys() | self._under_way
+        names = [name for name in sizes if is_safe_name(name) and name not in begun]
+        if files := list(filter(None, in_parallel(self._store.describe, names))):
+            self._meter.bytes_total = max(self._meter.bytes_total, sum(sizes.values()))
+            self._under_way |= {file.name for file in files}
+            self.pool.submit(self._take_batch, files)
 
     def finish(self, manifest: Manifest) -> Fetched:
+        self._collect(waits=True)
         folder = self.target.root
         if content := self.target.read(MANIFEST_NAME):
             with suppress(PermanentError):  # A power cut may have spoilt it.
                 if Manifest.parse(content, "", None).digest != manifest.digest:
                     raise RefusedError(f"{folder} holds other weights.", "Name an empty folder.")
         self._meter.bytes_total = manifest.bytes_total
-        self._take([file for file in manifest.files if self._verified.get(file.name) != file])
+        rest = [file for file in manifest.files if self._verified.get(file.name) != file]
+        self._note(rest, self._take(rest))
         self.target.delete(list(self._verified.keys() - {file.name for file in manifest.files}))
         self.target.put(MANIFEST_NAME, manifest.content)
         return Fetched(
@@ -145,7 +160,25 @@ class _Copy:
             bytes_fetched=self._bytes_fetched,
         )
 
-    def _take(self, files: Sequence[HubFile]) -> None:
+    def _take_batch(self, files: Sequence[HubFile]) -> None:
+        try:
+            self._ended.put((files, self._take(files)))
+        except TransientError:  # The next look finds them again.
+            self._ended.put((files, None))
+
+    def _collect(self, *, waits: bool) -> None:
+        while self._under_way and (waits or self._errors or not self._ended.empty()):
+            files, byte_count = self.pool.take(self._ended, self._deadline, "the weights")
+            self._under_way -= {file.name for file in files}
+            if byte_count is not None:
+                self._note(files, byte_count)
+
+    def _note(self, files: Sequence[HubFile], bytes_fetched: int) -> None:
+        self._verified |= {file.name: file for file in files}
+        self._bytes_fetched += bytes_fetched
+
+    def _take(self, files: Sequence[HubFile]) -> int:
+        """Returns the bytes that had to be copied."""
         kept, wanted = split_by(lambda file: self.target.holds(file.name, file), files)
         if unseen := [file for file in kept if file.name not in self._verified]:
             logger.info("Kept %s.", format_files(len(unseen), total_bytes(unseen)))
@@ -155,8 +188,7 @@ class _Copy:
             self.target.prepare(total_bytes(wanted))
             ends = self._store, self.target
             copy_to_disk(wanted, *ends, self._connections, self._deadline, self._meter.add)
-            self._bytes_fetched += total_bytes(wanted)
-        self._verified |= {file.name: file for file in files}
+        return total_bytes(wanted)
 
 
 def _follow_upload(copy: _Copy, waiting: Deadline) -> Manifest:
@@ -168,8 +200,7 @@ def _follow_upload(copy: _Copy, waiting: Deadline) -> Manifest:
             manifest, sizes = copy.look()
             if manifest and not manifest.problems_given(sizes):
                 return manifest
-            if copy.take_early(sizes):
-                continue
+            copy.take_early(sizes)
         except TransientError as error:
             subject, pause_seconds = f"the store ({error.message.rstrip('.')})", 2
         if subject != said:

@@ -6,7 +6,7 @@ from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
 from corral.registry.registry import Registry
-from corral_app.api import arena, metrics, models, webhooks
+from corral_app.api import arena, metrics, models, servers, webhooks
 from corral_app.api.errors import ErrorBody, handle_errors
 from corral_app.api.gate import OPEN_PATH, Credentials, Gate
 
@@ -23,7 +23,7 @@ def create_app(registry: Registry, credentials: Credentials, requests_per_second
     app.add_middleware(Gate, credentials, requests_per_second)
     handle_errors(app)
     bearer = Depends(HTTPBearer(auto_error=False))  # Tells OpenAPI what the gate enforces.
-    for routes in (models, arena, metrics):
+    for routes in (models, servers, arena, metrics):
         app.include_router(routes.router, dependencies=[bearer])
     app.include_router(webhooks.router)
 

@@ -7,8 +7,10 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric, SummaryMetricFamily
 
-from corral.registry.database import Database
-from corral.registry.schema import attempts, stages, submissions
+from corral.registry.budget import gpus_taken
+from corral.registry.registry import Registry
+from corral.registry.schema import stages, submissions
+from corral.registry.server import Server
 from corral_app.api.dependencies import OpenRegistry
 
 router = APIRouter(tags=["operations"])
@@ -20,12 +22,6 @@ _GAUGES = {
     ("corral_cleanups_pending", "Submissions whose cleanup is not confirmed."): sa.select(
         submissions.c.cluster, sa.func.count().filter(submissions.c.cleanup_pending)
     ).group_by(submissions.c.cluster),
-    ("corral_gpus_taken", "GPUs that submissions hold."): sa.select(
-        submissions.c.cluster, sa.func.sum(attempts.c.gpus)
-    )
-    .join(attempts)
-    .where(attempts.c.admitted_at.is_not(None), attempts.c.released_at.is_(None))
-    .group_by(submissions.c.cluster),
 }
 _STAGE_TIMES = (
     sa.select(
@@ -39,11 +35,18 @@ _STAGE_TIMES = (
 
 
 class _Collector:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
 
     def collect(self) -> Iterator[Metric]:
-        with self._database.reading() as connection:
+        yield from _of_servers(self._registry.servers.in_use())
+        with self._registry.database.reading() as connection:
+            taken = GaugeMetricFamily(
+                "corral_gpus_taken", "GPUs that servers hold.", labels=["cluster"]
+            )
+            for cluster, gpus in gpus_taken(connection).items():
+                taken.add_metric([cluster], gpus)
+            yield taken
             for (name, description), query in _GAUGES.items():
                 result = connection.execute(query)
                 gauge = GaugeMetricFamily(name, description, labels=list(result.keys())[:-1])
@@ -58,8 +61,22 @@ class _Collector:
             yield times
 
 
+def _of_servers(servers: list[Server]) -> Iterator[Metric]:
+    labels = ["server", "cluster"]
+    health = GaugeMetricFamily(
+        "corral_server_health", "1 for the state that `reconcile` found.", labels=[*labels, "state"]
+    )
+    failures = GaugeMetricFamily(
+        "corral_server_failed_probes", "Probes that it has failed in a row.", labels=labels
+    )
+    for server in servers:
+        health.add_metric([server.server_id, server.cluster, server.health.state], 1)
+        failures.add_metric([server.server_id, server.cluster], server.health.failures)
+    yield from (health, failures)
+
+
 @router.get("/metrics", response_class=Response)
 def metrics(registry: OpenRegistry) -> Response:
     """Prometheus text."""
-    text = generate_latest(_Collector(registry.database))
+    text = generate_latest(_Collector(registry))
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -8,8 +8,9 @@ from cyclopts import App, Group, Parameter
 # As module:function, in the order of `--help`.
 _COMMANDS = {
     "Deploy and retire": "deploy:deploy deploy:resubmit retire:deactivate deploy:redeploy "
-    "retire:teardown",
-    "Look and talk": "records:list_ records:show records:logs chat:chat records:export chat:prompt",
+    "retire:teardown servers:scale",
+    "Look and talk": "records:list_ records:show records:logs servers:servers chat:chat "
+    "records:export chat:prompt",
     "Weights and checks": "checks:calibrate check:check fetch:fetch check:render stage:stage "
     "checks:stress checks:verify",
     "Battles and ratings": "leaderboard:auto_deactivate battles:battle battles:battles "

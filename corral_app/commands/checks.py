@@ -47,9 +47,12 @@ def stress(
     given = {name: value for name, value in options.items() if value is not None}
     policy = validate(StressPolicy, dict(settings.policy.stress) | given, "The command")
     deadline = Deadline(settings.policy.deadlines.stress_seconds, remedy="Send fewer requests.")
-    log_tail = partial(open_cluster(settings).log_tail, attempt.owner)
     with responder_for(attempt, settings) as responder:
-        report = run_stress_check(responder, policy, deadline, log_tail)
+        server = partial(registry.servers.get, attempt.server_id or "")
+        log_tail = partial(open_cluster(settings).log_tail, server().owner)
+        report = run_stress_check(
+            responder, policy, deadline, log_tail, lambda: len(server().users) > 1
+        )
     print_result(json, report, *stress_sections(report))
     return 1 if report.violations else 0
 

@@ -6,11 +6,12 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [create, get, list, delete]
+  # Patch is for `corral scale`.
   - apiGroups: [serving.kserve.io]
     resources: [inferenceservices]
-    verbs: [create, get, list, delete]
+    verbs: [create, get, list, patch, delete]
   # Create is for Preflight's dry runs, and grants no more than creating a Job does. Delete is for
-  # an uploader whose Job someone removed without its pod.
+  # a frozen server, and for an uploader whose Job someone removed without its pod.
   - apiGroups: [""]
     resources: [pods]
     verbs: [create, list, delete]
@@ -21,10 +22,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
-  # Completions from outside the cluster. Not needed if Corral runs inside or uses an ingress.
+  # Completions and metrics from outside the cluster. Not needed if Corral runs inside or uses an ingress.
   - apiGroups: [""]
     resources: [services/proxy]
-    verbs: [create]
+    verbs: [create, get]
   # The rest is for `corral doctor`.
   - apiGroups: [""]
     resources: [secrets]

@@ -20,7 +20,13 @@ def is_on_worker() -> bool:
 
 
 def launch(
-    deployment: str, attempt: Attempt, /, *, linked: bool = False, once: bool = False, **more: str
+    deployment: str,
+    attempt: Attempt,
+    /,
+    *,
+    linked: bool = False,
+    once: bool = False,
+    **more: object,
 ) -> str:
     """Queue a run of a deployment in prefect.yaml, and return its id.
 

@@ -1,7 +1,9 @@
 """What a flow works with: the registry, and for most flows one attempt in it."""
 
+import math
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -12,11 +14,13 @@ from prefect.runtime import flow_run
 
 from blocks.saved import with_secrets
 from corral.basics.clock import Deadline
+from corral.basics.errors import TransientError
 from corral.clusters.cluster import Cluster, open_cluster
 from corral.recovery.liveness import holding_run_lease
 from corral.registry.attempt import Attempt
 from corral.registry.lifecycle import Lifecycle
 from corral.registry.registry import Registry, open_registry
+from corral.registry.server import Server
 from corral.spec.plan import Owner
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.status import StatusChange
@@ -34,10 +38,19 @@ class Run:
     deadline: Deadline = field(default_factory=Deadline)
     results: list[tuple[object, State[Any]]] = field(default_factory=list)
     """What each stage so far has returned, and how its task ended."""
+    is_guest: bool = False
+    """Its server was running when its turn came, so there is nothing to upload or start."""
 
     @property
     def attempt(self) -> Attempt:
         return self.registry.attempt(self.owner.submission_id, self.owner.attempt)
+
+    @property
+    def server(self) -> Server:
+        """Once Preflight has given it one."""
+        server_id = self.attempt.server_id
+        assert server_id
+        return self.registry.servers.get(server_id)
 
     @cached_property
     def settings(self) -> ClusterSettings:
@@ -49,6 +62,19 @@ class Run:
 
     def until(self, deadline: Deadline) -> Self:
         return replace(self, deadline=deadline)
+
+    def while_live(self) -> Self:
+        """Its waits ask the registry, at most twice a second, whether the attempt still lives."""
+        asked_at = -math.inf
+
+        def guard() -> None:
+            nonlocal asked_at
+            if time.monotonic() - asked_at >= 0.5:
+                with suppress(TransientError):
+                    self.registry.require_live(self.owner)
+                asked_at = time.monotonic()
+
+        return self.until(self.deadline.guarded_by(guard))
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """What makes a function a stage: a Prefect task with retries, a deadline and a recorded result."""
 
-import math
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -65,7 +64,7 @@ def stage(
                 seconds = float(getattr(policy.deadlines, seconds))
             run = run.until(run.deadline.within(seconds, remedy))
             if while_live:
-                run = run.until(run.deadline.guarded_by(_watching(run)))
+                run = run.while_live()
             outcomes: list[Done[Result]] = []
 
             def try_once() -> State[None]:
@@ -151,17 +150,3 @@ def _should_retry(task: Any, task_run: Any, state: State[Any]) -> bool:
     if isinstance(error, TransientError) and task_run.run_count <= task.retries:
         log.warning("%s Trying again.", error.message)
     return isinstance(error, TransientError)
-
-
-def _watching(run: Run) -> Callable[[], None]:
-    """A guard that asks the registry, at most twice a second, whether the attempt still lives."""
-    asked_at = -math.inf
-
-    def guard() -> None:
-        nonlocal asked_at
-        if time.monotonic() - asked_at >= 0.5:
-            with suppress(TransientError):
-                run.registry.require_live(run.owner)
-            asked_at = time.monotonic()
-
-    return guard

@@ -167,7 +167,7 @@ def test_a_submission_beyond_the_budget_waits_and_says_so(rig):
     from flows.cleanup import cleanup
 
     first = rig.deploy_here(gpu_budget=1)
-    second = rig.submit(gpu_budget=1)
+    second = rig.submit({"dedicated": True}, gpu_budget=1)
 
     def make_room():
         lines = rig.registry.journal.lines

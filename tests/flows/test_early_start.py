@@ -89,7 +89,7 @@ def test_ctrl_c_ends_both(kube, rig):
 
 
 def test_with_the_budget_full_the_weights_are_staged_before_any_pod_is_made(kube, rig):
-    rig.changes |= {"gpu_budget": 1}
+    rig.changes |= {"gpu_budget": 1, "share_servers": False}
     first = rig.deploy()
     second = rig.start_deploy()
     record = rig.wait_for_stage("GPUBudget")

@@ -134,7 +134,7 @@ def test_a_model_whose_evaluation_is_killed_goes_on_serving_and_is_scored(
 def test_a_deploy_killed_in_line_for_gpus_spares_the_model_that_shares_its_weights(
     rig, stage, moment
 ):
-    rig.changes = {"gpu_budget": 1}
+    rig.changes = {"gpu_budget": 1, "share_servers": False}
     first = rig.deploy()
     weights = rig.stored()
     kill_deploy(rig, stage, moment)

@@ -21,7 +21,8 @@ def owner(name="a", attempt=None):
 
 
 def deployed(name="a", **facts):
-    return Case(owner(name), "deployed", LONG_AGO, **{"evaluations": ["Completed"], **facts})
+    usual = {"evaluations": ["Completed"], "server": owner(name)}
+    return Case(owner(name), "deployed", LONG_AGO, **usual | facts)
 
 
 def runs(phase, since=LONG_AGO, **facts):
@@ -220,3 +221,12 @@ def test_the_most_cautious_policy_of_all_clusters_applies():
         ReconcilePolicy(grace_seconds=1, max_deletions=1),
     ]
     assert most_cautious(policies) == ReconcilePolicy(grace_seconds=9, max_deletions=1)
+
+
+def test_a_server_outlives_the_attempt_that_started_it_and_takes_all_its_users_along():
+    cases = [deployed(name, server=owner("first")) for name in "ab"]
+    facts = {"cases": cases, "known_attempts": frozenset({"token-first"})}
+    running = ClusterListing(LOCAL, [service(owner("first"))], {owner("first")})
+    assert verdicts(clusters=[running], **facts) == []
+    gone = replace(running, resources=[])
+    assert verdicts(clusters=[gone], **facts) == ["deactivate a", "deactivate b"]

@@ -147,4 +147,10 @@ def test_the_kubernetes_work_pool_starts_and_an_evicted_run_is_taken_up(kube, ri
 
         assert_taken_up(kube, rig, released, before)
     finally:
+        for pod in kube.node.pods.values():  # Shown if the test fails.
+            print(
+                pod.name,
+                *(line for runs in pod.logs.values() for run in runs for _, line in run),
+                sep="\n",
+            )
         kube.control_plane.kubectl("delete", "-n=models", "role,rolebinding", "corral-work-pool")

@@ -1,4 +1,4 @@
-"""Random interleavings of the lifecycle with the pipeline's use of weights, against a model."""
+"""Random interleavings of the lifecycle with the use of weights and servers, against a model."""
 
 import shutil
 from contextlib import suppress
@@ -47,11 +47,19 @@ class Submissions(RuleBasedStateMachine):
                     connection.execute(table.delete())
         shutil.rmtree(rig.home / "store", ignore_errors=True)
         self.needs, self.staged, self.owes_cleanup = {}, {}, set()
+        self.server_of, self.running = {}, set()
         self.history, self.current, self.causes, self.redeploys = {}, {}, {}, set()
 
     def is_at(self, owner, *statuses):
         name = owner.submission_id
         return self.current[name] == owner and self.history[name][-1] in statuses
+
+    def used_servers(self):
+        return {
+            user: each
+            for user, each in self.server_of.items()
+            if self.is_at(user, "pending", "deployed")
+        }
 
     def expect(self, name, status):
         self.history[name].append(status)
@@ -78,13 +86,22 @@ class Submissions(RuleBasedStateMachine):
         if self.is_at(owner, "pending"):
             name = self.rig.stage_on_paper(owner.submission_id, self.needs[owner.submission_id])
             self.staged[name] = self.registry.attempt(name).plan.weights.digest
+            server_id = self.registry.attempt(name).server_id
+            alike = {
+                each
+                for user, each in self.used_servers().items()
+                if self.needs[user.submission_id] == self.needs[name]
+            }
+            assert alike == {server_id} or (not alike and server_id not in self.server_of.values())
+            self.server_of[owner] = server_id
+            self.running.add(server_id)
 
     @rule(owner=attempts)
     def pass_the_checks(self, owner):
         if not self.is_at(owner, "pending"):
             with pytest.raises(SupersededError):
                 self.lifecycle.mark_deployed(owner)
-        elif owner.submission_id in self.staged:
+        elif owner in self.server_of:
             self.rig.mark_deployed(owner.submission_id)
             self.expect(owner.submission_id, "deployed")
 
@@ -141,6 +158,8 @@ class Submissions(RuleBasedStateMachine):
             self.registry.attempt(owner.submission_id, owner.attempt),
         )
         assert attempt.is_live == self.is_at(owner, "pending", "deployed")
+        if attempt.server_id and not self.registry.servers.get(attempt.server_id).users:
+            self.running.discard(attempt.server_id)
         # The rule is asked whatever the status, and dies at the last moment before it deletes.
         deadline = Deadline(60, guard=kill if fate == "dies" else lambda: None)
         with suppress(KilledError):
@@ -163,6 +182,18 @@ class Submissions(RuleBasedStateMachine):
             assert (record.error and record.error.message) == self.causes.get(name)
 
     @invariant()
+    def no_server_is_stopped_under_a_user_and_none_leaks(self):
+        used = self.used_servers()
+        owed = {
+            each for user, each in self.server_of.items() if user.submission_id in self.owes_cleanup
+        }
+        assert set(used.values()) <= self.running <= set(used.values()) | owed
+        listed = {
+            name: each.server_id for each in self.registry.servers.in_use() for name in each.users
+        }
+        assert listed == {user.submission_id: each for user, each in used.items()}
+
+    @invariant()
     def no_weights_are_lost_and_none_leak(self):
         ended = {name for name, each in self.history.items() if each[-1] in ("failed", "torndown")}
         needed = {digest for name, digest in self.staged.items() if name not in ended}
@@ -172,7 +203,9 @@ class Submissions(RuleBasedStateMachine):
 
 
 @pytest.mark.slow
-def test_no_order_of_events_loses_or_leaks_weights_or_rewrites_history(database_url, rig):
+def test_no_order_of_events_loses_or_leaks_weights_or_servers_or_rewrites_history(
+    database_url, rig
+):
     run_state_machine_as_test(
         lambda: Submissions(rig), settings=settings(max_examples=25, stateful_step_count=30)
     )

@@ -129,6 +129,7 @@ class Pod:
         if self.process and self.process.poll() is None:
             if not self._terminating:
                 self.signal(signal.SIGTERM)
+                self.signal(signal.SIGCONT)  # A frozen one is spared its whole grace period.
             self._terminating = True
             return False
         return True

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import TransientError
-from corral.clusters.cluster import Resource
+from corral.clusters.cluster import Pulse, Resource
 from corral.clusters.findings import Finding
 from corral.clusters.hardware_needs import HardwareNeeds
-from corral.clusters.kserve import access, deployer, doctor, manifests, objects, uploader
+from corral.clusters.kserve import access, deployer, doctor, manifests, objects, upkeep, uploader
 from corral.clusters.kserve.api import JOB, POD, SERVICE, Api
 from corral.clusters.kserve.diagnosis import condition
 from corral.clusters.kserve.fit import fit_gpus
@@ -20,11 +20,16 @@ from corral.spec.settings.cluster import ClusterSettings
 from corral.weights.stored import StoredSet
 
 _QUESTION_SECONDS = 60
+_NOT_OF_THE_SERVER = {
+    *("image", "store_secret", "hub_secret", "uploader_cpus", "uploader_memory_gib"),
+    *("start_early", "poll_seconds"),
+}
 
 
 class KServeCluster:
     ignored_params: tuple[str, ...] = ()
     outlives_restarts = True
+    most_replicas = 100
 
     def __init__(self, settings: ClusterSettings) -> None:
         self._settings = settings
@@ -35,6 +40,12 @@ class KServeCluster:
             settings.namespace,
         )
         self.hardware: str = settings.gpu.vendor
+        self.replicas = settings.kserve.replicas
+        self.engine_settings: object = (
+            *(self.place, settings.gpu, settings.store.url, settings.store.endpoint),
+            settings.kserve.model_dump(exclude=_NOT_OF_THE_SERVER),
+            settings.policy.preflight.gpu_memory_utilization,
+        )
 
     def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
         return fit_gpus(needs, self._settings.gpu, self._settings.policy.preflight, gpus)
@@ -84,6 +95,19 @@ class KServeCluster:
 
     def engine(self, endpoint: Endpoint) -> Engine:
         return access.open_engine(self._api, endpoint)
+
+    def pulse(self, owner: Owner, endpoint: Endpoint, timeout_seconds: float) -> Pulse:
+        start_seconds = self._settings.policy.deadlines.deploy_seconds
+        return upkeep.pulse(self._api, owner, endpoint, timeout_seconds, start_seconds)
+
+    def restart_service(
+        self, plan: Plan, specification: str, deadline: Deadline
+    ) -> Endpoint | None:
+        upkeep.restart(self._api, plan.owner, deadline)
+        return None
+
+    def scale(self, owner: Owner, replicas: int, deadline: Deadline) -> None:
+        upkeep.scale(self._api, owner, replicas, deadline)
 
     def log_tail(self, owner: Owner) -> list[str]:
         return deployer.server_log_tail(self._api, owner)

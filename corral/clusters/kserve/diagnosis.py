@@ -6,6 +6,7 @@ KServe's own status never shows a bad image or an unschedulable pod, so the pods
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from corral.basics.errors import CorralError, PermanentError, TransientError
 from corral.clusters.kserve.api import Object
@@ -106,6 +107,12 @@ def has_begun(pod: Object, container: str = "") -> bool:
         for each in _containers(pod)
         if container in ("", each["name"])
     )
+
+
+def running_since(pod: Object) -> datetime | None:
+    servers = (each for each in _containers(pod) if each["name"] == SERVER)
+    started_at = next(servers, {}).get("state", {}).get("running", {}).get("startedAt")
+    return datetime.fromisoformat(started_at) if started_at else None
 
 
 def uploader_end(job_reason: str, pod: Object | None) -> Problem:

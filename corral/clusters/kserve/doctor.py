@@ -23,6 +23,7 @@ _APPLY = "Run `kubectl apply -k ops/base`, with its namespace set to this cluste
 _PERMISSIONS = (
     *((verb, "batch", "jobs") for verb in ("create", "get", "list", "delete")),
     *((verb, "serving.kserve.io", SERVICE.plural) for verb in ("create", "get", "list", "delete")),
+    ("patch", "serving.kserve.io", SERVICE.plural),
     *((verb, "", "pods") for verb in ("create", "list", "delete")),
     ("get", "", "pods/log"),
     ("list", "", "events"),
@@ -66,8 +67,8 @@ def _permissions(api: Api, settings: ClusterSettings, deadline: Deadline) -> str
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
         return bool(api.call("POST", path, deadline, review)["status"]["allowed"])
 
-    proxy = [("create", "", "services/proxy")] if uses_proxy(api.settings) else []
-    needed = [*_PERMISSIONS, *proxy]
+    proxy = [(verb, "", "services/proxy") for verb in ("create", "get")]
+    needed = [*_PERMISSIONS, *(proxy if uses_proxy(api.settings) else ())]
     if missing := [f"{need[0]} {need[2]}" for need in needed if not is_allowed(*need)]:
         raise PermanentError(f"In {api.namespace}, Corral may not {', '.join(missing)}.", _APPLY)
     return f"Corral has all {len(needed)} that it needs in {api.namespace}."

@@ -28,7 +28,7 @@ from corral.basics.home import home
 from corral.basics.redaction import without_secrets
 from corral.basics.values import Value
 from corral.checkpoints.recipes import TOOL_VERSION
-from corral.clusters.cluster import Resource
+from corral.clusters.cluster import Pulse, Resource
 from corral.clusters.findings import Finding
 from corral.clusters.hardware_needs import HardwareNeeds
 from corral.clusters.local import processes
@@ -45,6 +45,7 @@ from corral.weights.stored import StoredSet
 from corral.weights.uploader import failure_in, stage_arguments, stage_environment
 
 LOG_TAIL_LINES = 15
+_BUSY_CORES = 0.05  # An idle server takes a tenth of this.
 _TEMPLATE = Path(__file__).with_name("launch.yaml.j2")
 _INSTALL = how_to_install("local")
 
@@ -61,9 +62,11 @@ class LocalCluster:
     hardware = "local"
     ignored_params: tuple[str, ...] = UNSUPPORTED_PARAMS
     outlives_restarts = False
+    replicas = most_replicas = 1
 
     def __init__(self, settings: ClusterSettings) -> None:
         self._settings = settings
+        self.engine_settings: object = settings.local, settings.store.url, settings.store.endpoint
 
     def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
         if gpus:
@@ -147,6 +150,27 @@ class LocalCluster:
         unlimited = httpx.Limits(max_connections=None, max_keepalive_connections=None)
         client = httpx.Client(base_url=endpoint.url, limits=unlimited, trust_env=False)
         return TransformersEngine(client, endpoint.model)
+
+    def pulse(self, owner: Owner, endpoint: Endpoint, timeout_seconds: float) -> Pulse:
+        """Requests queue here, so a server that is computing is busy however long it takes."""
+        running = processes.find(Mark(kind="service", owner=owner))
+        before = processes.cpu_seconds(running)
+        try:
+            with closing(self.engine(endpoint)) as engine:
+                engine.ping(timeout_seconds)
+        except TransientError as error:
+            is_busy = processes.cpu_seconds(running) - before > _BUSY_CORES * timeout_seconds
+            return Pulse(state="busy" if is_busy else "failing", message=error.message)
+        return Pulse(state="healthy")
+
+    def restart_service(
+        self, plan: Plan, specification: str, deadline: Deadline
+    ) -> Endpoint | None:
+        self.delete_service(plan.owner, deadline)
+        return self.start_service(plan, specification, deadline)
+
+    def scale(self, owner: Owner, replicas: int, deadline: Deadline) -> None:
+        assert replicas == self.most_replicas
 
     def log_tail(self, owner: Owner) -> list[str]:
         try:

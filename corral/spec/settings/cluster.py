@@ -27,6 +27,8 @@ class Compute(Value):
     gpu: Gpu = Gpu()
     gpu_budget: int = Field(0, ge=0)
     """The most GPUs that models may hold at once; further submissions wait. 0 means no limit."""
+    share_servers: bool = True
+    """Let submissions with the same weights and engine settings use one server."""
     local: LocalSettings = LocalSettings()
     kserve: KServeSettings = KServeSettings()
 

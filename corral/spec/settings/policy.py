@@ -47,12 +47,16 @@ class ArenaPolicy(Value):
 
 
 class ReconcilePolicy(Value):
-    """Clusters can share a store or a namespace, so the most cautious of their values apply."""
+    """Clusters can share a store or a namespace, so the most cautious grace and cap apply."""
 
     grace_seconds: float = Field(600, ge=0, le=30 * 86400)
     """How long a run must have been silent, or something unaccounted for, before it is ended."""
     max_deletions: int = Field(20, ge=0)
     """The most submissions ended and orphans removed in one run. 0 only reports them."""
+    probe_seconds: float = Field(30, gt=0, le=240)
+    """How long a server may take over the completion that shows it to be alive."""
+    failures_before_restart: int = Field(3, ge=1)
+    """Failed probes in a row. As many again after the restart deactivate its submissions."""
 
 
 def most_cautious(policies: Sequence[ReconcilePolicy]) -> ReconcilePolicy:

@@ -1,0 +1,63 @@
+"""Whether each server still answers, and what follows if it does not."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from corral.basics.errors import CorralError
+from corral.basics.threads import in_parallel
+from corral.clusters.cluster import Pulse, open_cluster
+from corral.registry.registry import Registry
+from corral.registry.schema import now
+from corral.registry.server import Health, Server
+
+PROBES_AT_ONCE = 64
+
+
+def examine_servers(registry: Registry) -> list[Server]:
+    """Those that serve a deployed model, each with its health as it is now. Nothing is saved."""
+    policies = registry.clusters.policies()
+    servers = [
+        each
+        for each in registry.servers.in_use()
+        if "deployed" in each.users.values()
+        and not registry.servers.is_being_changed(each.server_id)
+    ]
+
+    def take_pulse(server: Server) -> Pulse:
+        assert server.address
+        seconds = policies[server.cluster].reconcile.probe_seconds
+        try:
+            return open_cluster(server.snapshot.settings).pulse(
+                server.owner, server.address, seconds
+            )
+        except CorralError as error:
+            return Pulse(state="unreachable", message=error.message)
+
+    began_at = now()
+    pulses = list(in_parallel(take_pulse, servers, PROBES_AT_ONCE))
+    # As they are afterwards, since a reply that someone else got meanwhile counts too.
+    servers = [registry.servers.get(each.server_id) for each in servers]
+    return list(assessed(servers, pulses, began_at))
+
+
+def assessed(servers: Sequence[Server], pulses: Sequence[Pulse], at: datetime) -> Iterator[Server]:
+    for server, pulse in zip(servers, pulses, strict=True):
+        nearby = [
+            it for each, it in zip(servers, pulses, strict=True) if each.cluster == server.cluster
+        ]
+        is_cut_off = len(nearby) > 1 and all(it.state in ("silent", "unreachable") for it in nearby)
+        yield server.model_copy(update={"health": _next(server, pulse, is_cut_off, at)})
+
+
+def _next(server: Server, pulse: Pulse, is_cut_off: bool, at: datetime) -> Health:
+    before, state, message = server.health, pulse.state, pulse.message
+    if state == "silent" and is_cut_off:
+        state, message = "unreachable", "No server of this cluster answers. Check the network."
+    elif state in ("silent", "failing"):
+        has_replied = server.used_at and server.used_at > (before.checked_at or at)
+        state = "busy" if has_replied else "failing"
+    if state in ("healthy", "busy"):
+        before = Health()
+    failures = before.failures + (state == "failing")
+    found = {"state": state, "message": message, "checked_at": at, "failures": failures}
+    return before.model_copy(update=found)

@@ -1,0 +1,44 @@
+"""Changing the number of a server's replicas, in place and within the budget."""
+
+from corral.basics.clock import Deadline
+from corral.basics.errors import ConflictError, CorralError, RefusedError
+from corral.clusters.cluster import open_cluster
+from corral.registry.attempt import Attempt
+from corral.registry.budget import resize
+from corral.registry.registry import Registry
+from corral.registry.server import Server
+
+
+def require_scalable(registry: Registry, attempt: Attempt, replicas: int) -> Server:
+    """Whatever the budget, which only a flow knows as it is saved now."""
+    name, settings = attempt.owner.submission_id, attempt.snapshot.settings
+    if attempt.status != "deployed" or not attempt.server_id:
+        raise ConflictError(
+            f"{name} is {attempt.status}, and only a deployed model's server can be scaled.",
+            f"`corral show {name}` says what became of it.",
+        )
+    most = open_cluster(settings).most_replicas
+    if not 1 <= replicas <= most:
+        allowed = "one replica" if most == 1 else f"1 to {most} replicas"
+        raise RefusedError(
+            f"A server on a {settings.kind} cluster has {allowed}, not {replicas}.",
+            "To stop it, deactivate its submissions." if replicas < 1 else "Ask for fewer.",
+        )
+    return registry.servers.get(attempt.server_id)
+
+
+def scale(registry: Registry, attempt: Attempt, replicas: int, deadline: Deadline) -> Server:
+    """Whenever it stops, the budget counts no fewer GPUs than the server has."""
+    server_id = require_scalable(registry, attempt, replicas).server_id
+    database, budget = registry.database, attempt.cluster.settings.gpu_budget
+    with registry.servers.exclusive(server_id, deadline) as held:
+        server = registry.servers.get(server_id)
+        resize(database, attempt.owner, max(replicas, server.replicas), budget)
+        try:
+            open_cluster(server.snapshot.settings).scale(server.owner, replicas, held)
+        except CorralError as error:
+            if error.kind != "transient":  # Or else it may have been done, and its answer lost.
+                resize(database, attempt.owner, server.replicas, budget)
+            raise
+        resize(database, attempt.owner, replicas, budget)
+    return registry.servers.get(server_id)
