@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,9 @@ Addressing = Annotated[
     Literal["auto", "path", "virtual"] | None,
     Parameter(help="Whether the bucket goes in the path or the host name."),
 ]
+
+# botocore imports this only to go around it, which with pyOpenSSL installed takes 0.1 s.
+sys.modules.setdefault("urllib3.contrib.pyopenssl", None)  # type: ignore[arg-type]
 
 logger = logging.getLogger("corral.weights")
 

@@ -160,7 +160,7 @@ class Pod:
             [*image[command], *arguments],
             env={name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
             | {name: self._localize(value, container) for name, value in environment.items()},
-            cwd=self.node.folder,
+            cwd=self._folder_of({"name": "workdir"}),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,

@@ -43,7 +43,7 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 256
 
     def __init__(self, handle, certificate=None):
-        verbs = ("GET", "HEAD", "PUT", "POST", "DELETE")
+        verbs = ("GET", "HEAD", "PUT", "POST", "PATCH", "DELETE")
         methods = {f"do_{verb}": lambda request: handle(request) for verb in verbs}
         super().__init__(("127.0.0.1", 0), type("Handler", (Handler,), methods))
         self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.server_port}"
