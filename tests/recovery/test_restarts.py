@@ -79,8 +79,7 @@ def assert_taken_up(kube, rig, released, before):
     released.set()
     wait_until(lambda: rig.only_record().status != "pending")
     assert (rig.only_record().status, rig.only_record().error) == ("deployed", None)
-    ours = [pod for pod in kube.node.pods.values() if pod.spec["serviceAccountName"] != "corral"]
-    assert len(ours) == 2
+    assert sum("corral/role" in pod.labels for pod in kube.node.pods.values()) == 2
 
 
 def test_the_next_worker_adopts_the_job_and_the_service(kube, rig, own_prefect, start_worker):

@@ -91,7 +91,7 @@ class Pod:
 
     def __init__(self, node, manifest):
         self.node, self.spec, self.name = node, manifest["spec"], manifest["metadata"]["name"]
-        self.uid = manifest["metadata"]["uid"]
+        self.uid, self.labels = manifest["metadata"]["uid"], manifest["metadata"].get("labels", {})
         self.address, self.port = next(_addresses), free_port()
         self.process = None
         self.logs = defaultdict(list)
