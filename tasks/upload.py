@@ -44,8 +44,10 @@ def upload_amd_weights(run: Run, weights: Weights) -> Done[Weights]:
 
 
 def _upload_unless_served(run: Run, plan: Plan) -> Done[Weights]:
-    if run.is_guest:
-        return as_guest(run, Weights(plan=plan, uri=StoredSet.of(plan, run.settings).uri))
+    """A running server may have outlived its stored files, which its next start will need."""
+    stored = StoredSet.of(plan, run.settings)
+    if run.is_guest and (manifest := stored.manifest()) and not stored.verify(manifest):
+        return as_guest(run, Weights(plan=plan, uri=stored.uri))
     return _upload(run, plan)
 
 

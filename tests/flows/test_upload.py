@@ -15,8 +15,8 @@ def upload_message(record):
 def test_a_bucket_is_served_through_the_cache_and_emptied_by_its_last_user(rig, minio, tiny_folder):
     from flows.teardown import teardown
 
-    store = {"url": minio.url, "endpoint": minio.endpoint}
-    first, second = rig.deploy_here(store=store), rig.deploy_here(store=store)
+    rig.changes = {"store": {"url": minio.url, "endpoint": minio.endpoint}}
+    first, second = rig.deploy_here(), rig.deploy_here({"dedicated": True})
 
     assert (first.status, second.status) == ("deployed", "deployed")
     assert not upload_message(first).endswith(" 0 B from the Hub")
@@ -35,7 +35,7 @@ def test_a_bucket_is_served_through_the_cache_and_emptied_by_its_last_user(rig, 
 
 
 def test_two_submissions_at_once_both_deploy_from_one_download(rig, prefect, tiny_hub):
-    ids = [rig.submit(), rig.submit()]
+    ids = [rig.submit({"dedicated": True}) for _ in range(2)]
 
     with ThreadPoolExecutor() as pool:
         runs = [

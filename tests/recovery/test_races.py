@@ -106,6 +106,7 @@ def test_a_run_that_is_delivered_twice_makes_one_service(rig, first):
 
 @on("local-s3-postgresql", "local")
 def test_ten_submissions_of_one_repository_get_ten_ids_and_one_copy_of_the_weights(rig):
+    rig.changes = {"share_servers": False}
     deploys = [rig.start_deploy(hold=("VLLMUploader", "begins")) for _ in range(10)]
     for deploy in deploys:
         deploy.wait_until_held()
