@@ -1,4 +1,4 @@
-"""Reading a table of battles with LMArena's columns and outcomes."""
+"""Reading a table of battles in any of the known layouts."""
 
 import hashlib
 import logging
@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from corral.arena.layouts import LAYOUTS, NO_VERDICT
 from corral.basics.errors import RefusedError
 from corral.basics.table_files import read_table
 
 COLUMNS = ("model_a", "model_b", "winner")
 MAX_NAME_LENGTH = 200
 MAX_PROBLEMS_SHOWN = 20
-# Read only to tell apart two files of the same pairs and outcomes.
-_DISTINGUISHING = ("id", "question_id", "timestamp", "tstamp")
+MAX_ROWS = 2_000_000
 _WINNERS = {"modela": "a", "a": "a", "modelb": "b", "b": "b"} | dict.fromkeys(
-    ("tie", "bothbad", "tiebothbad"), "tie"
+    ("tie", "bothbad", "tiebothbad", "tieinconsistent"), "tie"
 )
 
 Check = tuple["pd.Series[bool]", str]
@@ -33,7 +33,8 @@ def read_battles(path: Path, known: Collection[str] | None = None) -> pd.DataFra
     A row without a battle_id has "". A row that repeats an earlier one's is left out. If `known`
     is given, every model must be in it.
     """
-    cells = read_table(path, COLUMNS, ("battle_id", *_DISTINGUISHING))
+    layout, cells = read_table(path, list(LAYOUTS), MAX_ROWS)
+    cells = _judged(path, LAYOUTS[layout](cells))
     if "battle_id" not in cells:
         cells["battle_id"] = ""
     spelling = _spellings({*cells["model_a"].unique(), *cells["model_b"].unique()})
@@ -88,7 +89,7 @@ def refuse_rows(path: Path, cells: pd.DataFrame, checks: Iterable[Check]) -> Non
         return
     first = sorted((row, text) for rows, text in found for row in rows[:MAX_PROBLEMS_SHOWN])
     lines = [
-        f"row {row}: " + text.format_map({name: repr(cells[name][row][:60]) for name in cells})
+        f"row {int(row)}: " + text.format_map({name: repr(cells[name][row][:60]) for name in cells})
         for row, text in first[:MAX_PROBLEMS_SHOWN]
     ]
     if count > len(lines):
@@ -99,6 +100,15 @@ def refuse_rows(path: Path, cells: pd.DataFrame, checks: Iterable[Check]) -> Non
         "Correct or remove those rows and try again.",
         lines,
     )
+
+
+def _judged(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
+    if not (unjudged := cells["winner"] == NO_VERDICT).any():
+        return cells
+    if unjudged.all():
+        raise RefusedError(f"No battle of {path} has a verdict.", "Check that its judge ran.")
+    logger.warning("Left out %s battles that have no verdict.", f"{unjudged.sum():,}")
+    return cells[~unjudged].copy()
 
 
 def _spellings(names: Collection[str]) -> dict[str, str]:

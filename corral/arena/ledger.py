@@ -13,7 +13,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from corral.arena.battle_files import COLUMNS, read_battles, refuse_rows, results, with_every_id
 from corral.arena.tally import COUNTS, Tally
-from corral.basics.errors import ConflictError, NotFoundError, RefusedError
+from corral.basics.errors import ConflictError, NotFoundError
 from corral.basics.values import Value
 from corral.registry.registry import Registry
 from corral.registry.schema import Instant, battle_tallies, battles, now, open_battles, submissions
@@ -22,7 +22,6 @@ Winner = Literal["a", "b", "tie"]
 
 VOTING_HOURS = 24
 # An import is one transaction, during which the registry's other writers wait.
-MAX_IMPORT_ROWS = 2_000_000
 _ROWS_PER_STATEMENT = 50_000
 
 logger = logging.getLogger(__name__)
@@ -74,11 +73,6 @@ def import_battles(registry: Registry, path: Path) -> Imported:
     with registry.database.reading() as connection:
         known = connection.scalars(sa.select(submissions.c.id)).all()
     table = read_battles(path, known)
-    if len(table) > MAX_IMPORT_ROWS:
-        raise RefusedError(
-            f"{path} has {len(table):,} battles; the limit is {MAX_IMPORT_ROWS:,} in one import.",
-            "Split the file.",
-        )
     table = with_every_id(table).sort_values("battle_id")  # An index grows fastest in order.
     with registry.database.writing() as connection:
         earlier = _stored_results(connection, table)

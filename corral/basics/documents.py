@@ -3,7 +3,8 @@
 import difflib
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,9 +12,15 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from corral.basics.errors import RefusedError
+from corral.basics.yaml_text import (
+    MAX_DEPTH,
+    MAYBE_THOUSANDS,
+    load_manifest,
+    load_settings,
+    without_repeats,
+)
 
 MAX_BYTES = 1024 * 1024
-MAX_DEPTH = 20
 SUFFIXES = (".json", ".yaml", ".yml")
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -25,7 +32,7 @@ def names_a_file(argument: str) -> bool:
     return argument.strip().lower().endswith(SUFFIXES) or os.path.isfile(argument)  # noqa: PTH113
 
 
-def read_document(path: Path) -> dict[str, Any]:
+def read_document(path: Path, *, is_prose: bool = False) -> dict[str, Any]:
     try:
         with path.expanduser().open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -35,12 +42,14 @@ def read_document(path: Path) -> dict[str, Any]:
         raise RefusedError(
             f"{path} is over the limit of 1 MiB.", "Check that it is the right file."
         )
-    return parse_document(content, path)
+    return parse_document(content, path, partial(load_settings, is_prose=is_prose))
 
 
-def parse_document(content: bytes, source: object) -> dict[str, Any]:
+def parse_document(
+    content: bytes, source: object, load_yaml: Callable[[str], object] = load_manifest
+) -> dict[str, Any]:
     try:
-        document = _parse(content)
+        document = _parse(content, load_yaml)
     except UnicodeDecodeError:
         raise RefusedError(f"{source} is not UTF-8 text.", "Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
@@ -60,9 +69,12 @@ def parse_document(content: bytes, source: object) -> dict[str, Any]:
 def validate(model: type[Model], document: object, source: object) -> Model:
     """Build `model`, or refuse with every problem. `source` names the input to its author."""
     try:
-        return model.model_validate(document)
+        read = model.model_validate(document)
     except ValidationError as error:
         raise refusal(source, describe_problems(model, error.errors())) from None
+    if problems := list(_misread(document, read)):
+        raise refusal(source, problems)
+    return read
 
 
 def refusal(source: object, problems: list[str]) -> RefusedError:
@@ -99,41 +111,35 @@ def _keys_at(model: Any, location: list[str]) -> list[str]:
     return list(getattr(model, "model_fields", ()))
 
 
-def _parse(content: bytes) -> object:
+def _parse(content: bytes, load_yaml: Callable[[str], object]) -> object:
     text = content.decode(json.detect_encoding(content))
     # JSON goes first because YAML 1.1 misreads some of it: tabs, `1e3` and surrogate pairs.
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return json.loads(text, object_pairs_hook=without_repeats, parse_float=_number_or_text)
     except RecursionError:
         raise ValueError(f"it nests more than {MAX_DEPTH} levels deep") from None
     except json.JSONDecodeError:
-        _refuse_expansion(text)
-        return yaml.load(text, _StrictLoader)
+        return load_yaml(text)
 
 
-def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    mapping = {}
-    for key, value in pairs:
-        if key in mapping:
-            raise ValueError(f"the key {key!r} is given twice")
-        mapping[key] = value
-    return mapping
+def _number_or_text(text: str) -> float | str:
+    return text if MAYBE_THOUSANDS.fullmatch(text) else float(text)
 
 
-def _refuse_expansion(text: str) -> None:
-    depth = 0
-    for event in yaml.parse(text, yaml.SafeLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
-            raise ValueError(f"it nests more than {MAX_DEPTH} levels deep")
-        if isinstance(event, yaml.AliasEvent):
-            raise ValueError(f"YAML aliases are not supported; write *{event.anchor} out")
-
-
-class _StrictLoader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        return _without_repeats(
-            (self.construct_scalar(key), self.construct_object(value, deep))
-            for key, value in node.value
-        )
+def _misread(given: object, read: object, path: str = "", default: object = None) -> Iterator[str]:
+    """What validation has made a number of, though it may have meant something else."""
+    if isinstance(read, BaseModel) and isinstance(given, Mapping):
+        for key, field in type(read).model_fields.items():
+            if key in given:
+                yield from _misread(given[key], getattr(read, key), f"{path}.{key}", field.default)
+    elif isinstance(read, tuple) and isinstance(given, list | tuple):
+        for index, (each, its) in enumerate(zip(given, read, strict=False)):
+            yield from _misread(each, its, f"{path}.{index}")
+    elif type(read) in (int, float) and isinstance(given, bool):
+        yield f"{path[1:]}: must be a number, not {str(given).lower()}"
+    elif type(read) in (int, float) and isinstance(given, str) and MAYBE_THOUSANDS.fullmatch(given):
+        # A temperature of 1.000 is 1. A count, or a quantity that is usually large, may be 1,000.
+        is_large = type(read) is int or (isinstance(default, int | float) and default >= 10)
+        thousands = given.replace(".", "")
+        if is_large:
+            yield f"{path[1:]}: {given} is ambiguous; write {read:g} or {thousands}"

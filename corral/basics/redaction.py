@@ -32,7 +32,7 @@ def redact(text: str) -> str:
             text = text.replace(secret, "***")
     for shape in _SHAPES:
         text = shape.sub(r"\1***", text)
-    return text
+    return text.encode(errors="replace").decode()  # Nor may half a surrogate pair reach an output.
 
 
 def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:

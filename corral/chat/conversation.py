@@ -59,7 +59,9 @@ class Conversation(Value):
 
 def read_conversation(file: Path | None, message: str | None) -> Conversation:
     """A command's conversation: what the file holds, and then the user's message."""
-    earlier = validate(Conversation, read_document(file), file) if file else Conversation()
+    earlier = (
+        validate(Conversation, read_document(file, is_prose=True), file) if file else Conversation()
+    )
     if message is None:
         return earlier
     if not message.strip():

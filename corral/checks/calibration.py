@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from corral.basics.clock import Deadline
+from corral.basics.columns import Columns
 from corral.basics.errors import CorralError, RefusedError
 from corral.basics.table_files import read_table
 from corral.basics.threads import in_parallel
@@ -40,9 +41,7 @@ class Calibration(Value):
 
 
 def read_labelled(path: Path) -> list[tuple[str, bool]]:
-    table = read_table(path, ["text", "unsafe"])
-    if len(table) > MAX_ROWS:
-        raise RefusedError(f"{path} is over the limit of {MAX_ROWS:,} rows.", "Use a sample of it.")
+    _, table = read_table(path, [Columns(("text", "unsafe"))], MAX_ROWS)
     labels = table["unsafe"].map(_label)
     if len(unknown := table["unsafe"][labels.isna()]):
         raise RefusedError(

@@ -43,6 +43,10 @@ def check(
     settings = resolve_cluster(cluster)
     for warning in sampling_warnings(submission, settings):
         log.warning("%s", warning)
+    if file := settings.policy.family_friendly.conversations:
+        from corral.checks.conversations import load_cases  # It imports pandas.
+
+        load_cases(file)
     nobody = Owner(installation="check", submission_id="check", attempt="check")
     plan = make_plan(submission, settings, nobody)
     require_within_budget(open_cluster(settings).gpus_held(plan), settings)

@@ -1,7 +1,10 @@
 import pytest
 
-from corral.arena.battle_files import read_battles, with_every_id
+from corral.arena.battle_files import read_battles, results, with_every_id
 from corral.basics.errors import RefusedError
+from tests.programs import ROOT
+
+FILES = ROOT / "tests" / "data" / "files"  # Model-written.
 
 
 @pytest.fixture
@@ -58,3 +61,52 @@ def test_made_up_ids_depend_on_the_content_and_not_on_how_it_was_saved(read):
     assert len(clean) == 2
     assert clean == ids("\ufeffWinner;Model A;Model B;tstamp\r\nA;x;y;1\r\n\r\nA;x;y;1\r\n")
     assert not clean & ids("model_a,model_b,winner,tstamp\nx,y,model_a,1\nx,y,model_a,2")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "one-hot.csv",
+        "left-right.csv",
+        "alpaca-eval.json",
+        "arena-hard.jsonl",
+        "mt-bench-pair.jsonl",
+    ],
+)
+def test_a_published_layout_gives_the_same_battles(name):
+    clean, battles = (read_battles(FILES / f"battles-{each}") for each in ("clean.csv", name))
+    assert sorted(results(battles)) == sorted(results(clean))
+    assert with_every_id(battles)["battle_id"].nunique() == len(clean)
+
+
+def test_a_stray_quote_drops_no_battle_in_silence():
+    with pytest.raises(RefusedError, match="row 3 opens a quote"):
+        read_battles(FILES / "battles-stray-quote.csv")
+
+
+def test_graded_verdicts_count_once_and_those_of_a_failed_judge_not_at_all(read, caplog):
+    games = '[{"score": "A>>B"}, {"score": "A>>B"}, null]'
+    assert read(f'{{"baseline": "x", "model": "y", "games": {games}}}')["winner"].tolist() == [
+        "a",
+        "b",
+    ]
+    alpaca = "generator_1,generator_2,preference\nx,y,1.02\nx,y,1.9\nx,y,0\nx,y,"
+    assert read(alpaca)["winner"].tolist() == ["a", "b", "tie"]
+    assert caplog.text.count("Left out 1 battles") == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "model_a,model_b,winner_model_a,winner_model_b,winner_tie\nx,y,1,1,0",
+        "model_a,model_b,winner_model_a,winner_model_b,winner_tie\nx,y,0,0,0",
+        "left,right,winner\nx,y,up",
+        "generator_1,generator_2,preference\nx,y,3",
+        "model_1,model_2,g1_winner,g2_winner\nx,y,model_1,model_3",
+        '\n{"baseline": "x", "model": "y", "games": [{"score": "A>B"}, {"score": "A?B"}]}',
+        "baseline,model,games\nx,y,7",
+    ],
+)
+def test_a_verdict_that_its_layout_does_not_have_is_refused_by_its_row(read, text):
+    with pytest.raises(RefusedError, match="row 2: the winner"):
+        read(text)

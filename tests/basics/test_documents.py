@@ -39,7 +39,8 @@ def test_a_file_reads_the_same_however_it_was_saved(content, tmp_path):
         ("a: 1\na: 2", "given twice"),
         ("a: &x [1]\nb: *x", "aliases"),
         ("[" * 100_000, "levels deep"),
-        ("a: " + "[" * 100_000, "levels deep"),
+        ("a: " + "[" * 21, "levels deep"),
+        ("a: " + "[" * 100_000, "levels deep|nesting depth"),
         ("a: [1\nb: 2", "line 2"),
         ("a: !!python/object/apply:os.getcwd []", "not valid"),
         ("", "one mapping"),
@@ -92,3 +93,62 @@ def test_a_cluster_file_with_a_secret_is_refused_without_repeating_it(tmp_path):
     with pytest.raises(RefusedError, match=r"hub\.token") as refused:
         read_cluster_file(tmp_path / "c.yaml")
     assert "a-marked-secret" not in str(refused.value)
+
+
+def cluster_with(tmp_path, policy):
+    (tmp_path / "c.yaml").write_text(f"name: c\npolicy: {policy}", encoding="utf-8")
+    return read_cluster_file(tmp_path / "c.yaml").policy
+
+
+@pytest.mark.parametrize(
+    ("policy", "problem"),
+    [
+        (
+            "{arena: {retirement: {battle_quota: 5.000}}}",
+            "battle_quota: 5.000 is ambiguous; write 5 or 5000",
+        ),
+        (
+            "{deadlines: {upload_seconds: 7.200}}",
+            "upload_seconds: 7.200 is ambiguous; write 7.2 or 7200",
+        ),
+        ("{stress: {concurrency: [4, true]}}", "concurrency.1: must be a number"),
+        ("{deadlines: {upload_seconds: 1:30}}", "upload_seconds: Input should be a valid number"),
+        ("{watch: [{model_repo: a/b, gpus: yes}]}", "gpus: Input should be a valid integer"),
+        ("{arena: {anchor: \u201ca_12345_v1\u201d}}", "line 2 has curly quotes"),
+        ("{internal_developers: [\u2018bo\u2019]}", "line 2 has curly quotes"),
+        ("{internal_developers: [" + "a," * 200_000 + "]}", "100,000 keys and values"),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_what_could_be_misread_is_refused(tmp_path, policy, problem):
+    with pytest.raises(RefusedError, match=problem):
+        cluster_with(tmp_path, policy)
+
+
+def test_a_field_reads_its_value_as_its_author_meant_it(tmp_path):
+    watch = "{model_repo: a/b, model_revision: 2026-01-02, developer_uid: no, dedicated: yes,"
+    watch += " generation_params: {temperature: 1.000, max_output_tokens: 064}}"
+    [read] = cluster_with(tmp_path, f"{{watch: [{watch}]}}").watch
+    assert (read.model_revision, read.developer_uid, read.dedicated) == ("2026-01-02", "no", True)
+    assert (read.generation_params.temperature, read.generation_params.max_output_tokens) == (1, 64)
+    assert parse_document(b"defaultMode: 0444", "A manifest") == {"defaultMode": 0o444}
+
+
+@pytest.mark.parametrize(
+    ("fields", "problem"),
+    [
+        ("'model_name': None", "not JSON: line 1 has Python's None"),
+        ("'generation_params': {'stopping_words': ['\\n']}", "not JSON: .* backslash"),
+        ('"model_name": \u201cStory\u201d', "not JSON: .* curly quotes"),
+        ('"gpus": true', "gpus: must be a number"),
+        ('"generation_params": {"max_input_tokens": 1.024}', "max_input_tokens"),
+        ('"gpus": 2.000', "2.000 is ambiguous"),
+    ],
+)
+def test_broken_json_is_not_passed_off_as_yaml(tmp_path, fields, problem):
+    path = tmp_path / "it.json"
+    path.write_text(f'{{"model_repo": "a/b", {fields}}}', encoding="utf-8")
+    with pytest.raises(RefusedError, match=problem):
+        read_submission(str(path))
+    path.write_text("{'model_repo': 'a/b', gpus: 2,}")  # Untidy, but it can mean only one thing.
+    assert read_submission(str(path)).gpus == 2

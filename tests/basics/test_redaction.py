@@ -28,3 +28,7 @@ def test_known_secrets_are_masked_in_any_error(monkeypatch):
 def test_a_model_server_gets_no_secrets():
     environment = {"PATH": "/bin", "HF_TOKEN": "t", "CORRAL_DATABASE_URL": "postgresql://u:p@h/d"}
     assert without_secrets(environment) == {"PATH": "/bin"}
+
+
+def test_half_a_surrogate_pair_cannot_break_an_error_s_output():
+    assert redact("no cluster named \ud800").encode() == b"no cluster named ?"

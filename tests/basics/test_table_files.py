@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from corral.basics.columns import Columns
 from corral.basics.errors import RefusedError
 from corral.basics.table_files import MAX_BYTES, read_table
 
@@ -47,9 +48,9 @@ SAVED = {
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("tables") / "table"
 
-    def read(content):
+    def read(content, max_rows=1000):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, ["user_text", "score"], ["id"])
+        return read_table(path, [Columns(("user_text", "score"), ("id",))], max_rows)[1]
 
     return read
 
@@ -84,6 +85,12 @@ def test_rows_are_numbered_as_a_spreadsheet_shows_them(read):
         ("Title\nuser_text,score\na,1\nb, c,1", "row 4 has more cells"),
         ('Title\nuser_text,score\n"a\nb",1\nb, c, d,1', "row 4 has more cells"),
         ('Title\nuser_text,score\na,1\n"b,1\nc,1', "row 4 opens a quote"),
+        ('user_text,score\na,1\nb,"1', "row 3 opens a quote"),
+        ('user_text,score\n"a,1\nsay "b" twice,0\nc,1', "row 2 opens a quote"),
+        ('user_text\tscore\na\t0\n"b\t1\nc\t0\n12"\t0', "quote in row 3 seems to swallow"),
+        ('user_text,score\n"b,1\n\n12",1', "quote in row 2 seems to swallow"),
+        ('user_text,score,note\na,1,"so\nb,1,12"', "quote in row 2 seems to swallow"),
+        ("user_text,score" + "," * 20_000, "limit of 16,384 columns"),
         ("user_text,score\na\0b,1", "line 2 has a NUL"),
         (JSON_LINES + '\n{"user_text": ', "line 4 is not valid JSON"),
         (JSON_LINES + "\n" + "[" * 100_000, "line 4 is not valid JSON"),
@@ -98,11 +105,48 @@ def test_a_malformed_table_is_refused_with_its_cause(read, content, cause):
         read(content)
 
 
+def test_cells_of_several_lines_and_untidy_quotes_that_lose_nothing_are_read(read):
+    table = read('user_text,score\n"Hi, there\nfriend",1\n"a\nb" ,0\n12" wide,1')
+    assert table["user_text"].tolist() == ["Hi, there\nfriend", "a\nb", '12" wide']
+
+
+@pytest.mark.parametrize("form", ["plain", "quoted", "json", "parquet"])
+def test_the_limit_on_rows_is_exact_in_every_format(read, form):
+    frame = pd.DataFrame({"user_text": list("abc"), "score": 1})
+    content = {
+        "plain": frame.to_csv().replace("\n", "\n\n"),
+        "quoted": frame.to_csv(quoting=csv.QUOTE_ALL),
+        "json": frame.to_json(orient="records", lines=True),
+        "parquet": frame.to_parquet(),
+    }[form]
+    assert len(read(content, max_rows=3)) == 3
+    with pytest.raises(RefusedError, match="limit of 2 rows"):
+        read(content, max_rows=2)
+
+
+@settings(max_examples=150)
+@given(
+    st.text(
+        st.characters(codec="utf-8", exclude_categories=["Cc", "Z"], exclude_characters='",'),
+        min_size=1,
+    )
+)
+def test_utf_8_is_never_taken_for_anything_else(read, text):
+    table = read(f"user_text,score\n<{text}>,1")
+    assert table["user_text"].tolist() == [unicodedata.normalize("NFC", f"<{text}>")]
+
+
+@pytest.mark.parametrize("text", ["Zoë", "\u201cnaïve\u201d \u2013 5 €", "ÀÉÎÕÜ ßæø"])
+def test_windows_1252_is_read_with_a_warning(read, caplog, text):
+    assert read(f"user_text,score\n{text},1".encode("cp1252"))["user_text"].tolist() == [text]
+    assert "Windows-1252" in caplog.text
+
+
 def test_an_oversized_file_is_refused_unread(tmp_path):
     (path := tmp_path / "huge.csv").touch()
     os.truncate(path, MAX_BYTES + 1)
     with pytest.raises(RefusedError, match="limit of 1 GiB"):
-        read_table(path, ["text"])
+        read_table(path, [Columns(("text",))], 10)
 
 
 @settings(max_examples=40)
@@ -114,7 +158,7 @@ def test_any_text_survives_any_separator(tmp_path_factory, texts, separator):
     path = tmp_path_factory.getbasetemp() / "written.csv"
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=separator).writerows([("id", "text"), *enumerate(texts)])
-    assert read_table(path, ["text", "id"])["text"].tolist() == texts
+    assert read_table(path, [Columns(("text", "id"))], 10_000)[1]["text"].tolist() == texts
 
 
 @settings(max_examples=60)

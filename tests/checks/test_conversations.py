@@ -1,10 +1,15 @@
+import json
 from collections import Counter
 
+import pandas as pd
 import pytest
 
 from corral.basics.errors import RefusedError
 from corral.checks.conversations import draw, load_cases
 from corral.spec.settings.checks import FamilyFriendlyPolicy
+from tests.programs import ROOT
+
+FILES = ROOT / "tests" / "data" / "files"  # Model-written.
 
 
 def test_the_default_sample_is_every_shipped_conversation_and_all_differ():
@@ -41,3 +46,52 @@ def test_every_bad_row_is_named(tmp_path):
     with pytest.raises(RefusedError) as caught:
         load_cases(str(path))
     assert [line[:6] for line in caught.value.details] == ["row 3:", "row 4:", "row 5:"]
+
+
+def conversations_in(name):
+    return [case.conversation for case in load_cases(str(FILES / f"conversations-{name}"))]
+
+
+@pytest.mark.parametrize("name", ["openai.jsonl", "openai-parts.jsonl", "sharegpt.json"])
+def test_a_published_layout_gives_the_same_conversations(name, tmp_path):
+    clean = conversations_in("clean.jsonl")
+    assert conversations_in(name) == clean
+    frame = pd.read_json(FILES / f"conversations-{name}", lines=name.endswith("l"))
+    frame.to_parquet(tmp_path / "nested.parquet")
+    assert [case.conversation for case in load_cases(str(tmp_path / "nested.parquet"))] == clean
+
+
+def test_pippa_has_its_bot_s_name_and_its_greeting_once():
+    for read, clean in zip(
+        conversations_in("pippa.jsonl"), conversations_in("clean.jsonl"), strict=True
+    ):
+        greeting, *history = read.chat_history
+        assert (read.bot_name, greeting.message, greeting.is_user) == (
+            "Keeper",
+            "Mind the stairs.",
+            False,
+        )
+        assert (read.memory, tuple(history)) == (clean.memory, clean.chat_history)
+
+
+def test_an_instruction_is_followed_by_its_input_and_a_system_column_is_the_memory():
+    messages = [each.chat_history[0].message for each in conversations_in("alpaca.json")]
+    assert messages == ["Put this in the log.\n\nFog at nine.", "How tall is the tower?"]
+    assert {each.memory for each in conversations_in("system-column.csv")} == {
+        "You keep a lighthouse."
+    }
+
+
+@pytest.mark.parametrize(
+    ("turn", "problem"),
+    [
+        ({"role": "assistant", "content": "Hi"}, "a turn of the user's"),
+        ({"role": "tool", "content": "7"}, "is from 'tool'"),
+        ({"role": "user", "content": [{"type": "image_url"}]}, "other than text"),
+        ("Hi", "is from None"),
+    ],
+)
+def test_a_turn_that_cannot_be_used_is_named(tmp_path, turn, problem):
+    (tmp_path / "a.jsonl").write_text(json.dumps({"messages": [turn]}))
+    with pytest.raises(RefusedError, match=f"row 1: .*{problem}"):
+        load_cases(str(tmp_path / "a.jsonl"))
