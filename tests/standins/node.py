@@ -91,7 +91,7 @@ class Pod:
 
     def __init__(self, node, manifest):
         self.node, self.spec, self.name = node, manifest["spec"], manifest["metadata"]["name"]
-        self.uid = manifest["metadata"]["uid"]
+        self.uid, self.labels = manifest["metadata"]["uid"], manifest["metadata"].get("labels", {})
         self.address, self.port = next(_addresses), free_port()
         self.process = None
         self.logs = defaultdict(list)
@@ -129,6 +129,7 @@ class Pod:
         if self.process and self.process.poll() is None:
             if not self._terminating:
                 self.signal(signal.SIGTERM)
+                self.signal(signal.SIGCONT)  # A frozen one is spared its whole grace period.
             self._terminating = True
             return False
         return True
@@ -159,7 +160,7 @@ class Pod:
             [*image[command], *arguments],
             env={name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
             | {name: self._localize(value, container) for name, value in environment.items()},
-            cwd=self.node.folder,
+            cwd=self._folder_of({"name": "workdir"}),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,
