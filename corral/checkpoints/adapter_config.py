@@ -13,8 +13,8 @@ from corral.checkpoints.patterns import Patterns
 from corral.sources.pinned import PinnedSource, abridged
 from corral.spec.address import Address, parse_model
 
-MERGE_IT_YOURSELF = "Merge it with PEFT's merge_and_unload, and submit the result."
-NAME_THE_BASE = "Name the model that it was trained on as base_model_repo (--base)."
+MERGE_IT = "merge it with PEFT's merge_and_unload, and submit the result"
+NAME_THE_BASE = "name the model that it was trained on as base_model_repo (--base)"
 
 # These shape the training, or say what the tensors show anyway. Any other key may be a variant's.
 _HARMLESS = {
@@ -48,7 +48,9 @@ class Adapter:
     def __init__(self, source: PinnedSource) -> None:
         self.source = source
         self.repo = source.repo
-        given = {k: v for k, v in source.document(ADAPTER_CONFIG).items() if v is not None}
+        # PEFT writes null for what is unset, but never for these two, where a guess would be wrong.
+        document = source.document(ADAPTER_CONFIG)
+        given = {k: v for k, v in document.items() if v is not None or k in ("r", "lora_alpha")}
         unknown = given.keys() - _HARMLESS - AdapterConfig.model_fields.keys()
         if (kind := given.get("peft_type")) != "LORA":
             found = f"is {abridged([str(kind)])}" if kind else "is missing"
@@ -86,4 +88,4 @@ class Adapter:
         return module.endswith(tuple(self.config.modules_to_save))
 
     def _unmergeable(self, problem: str) -> RefusedError:
-        return RefusedError(f"{self.repo} {problem}.", MERGE_IT_YOURSELF)
+        return RefusedError(f"{self.repo} {problem}.", f"Instead, {MERGE_IT}.")

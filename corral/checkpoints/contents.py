@@ -99,7 +99,7 @@ def find_contents(sources: Sources, submission: Submission) -> Contents:
         base = sources.pin(repo, revision)
     except NotFoundError as error:
         message = f"The base of {adapter.repo} cannot be found. {error.message}"
-        raise NotFoundError(message, f"{error.remedy} Or: {NAME_THE_BASE}") from None
+        raise NotFoundError(message, f"{error.remedy} Or {NAME_THE_BASE}.") from None
     if ADAPTER_CONFIG in base.files and not _is_whole(base):
         raise RefusedError(
             f"{base.repo}, the base of {adapter.repo}, is an adapter itself.",
@@ -122,7 +122,7 @@ def base_of(adapter: Adapter, submission: Submission) -> tuple[str, str]:
         raise RefusedError(
             f"{adapter.repo} is a LoRA adapter, and its config does not say where its base is"
             + (f": {said} is neither owner/name, a path nor a URL." if said else "."),
-            NAME_THE_BASE,
+            f"Submit it again, and {NAME_THE_BASE}.",
         )
     if named and named.repo == repo and revision == "main":
         return repo, named.revision or revision

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from corral.basics.errors import RefusedError
-from corral.checkpoints.adapter_config import MERGE_IT_YOURSELF, NAME_THE_BASE, Adapter
+from corral.checkpoints.adapter_config import MERGE_IT, NAME_THE_BASE, Adapter
 from corral.checkpoints.config import read_text_config, text_config, ties_embeddings
 from corral.checkpoints.files import ADAPTER_WEIGHTS
 from corral.checkpoints.formats import read_format
@@ -241,5 +241,5 @@ class _Planner:
     def _misfit(self, problem: str) -> RefusedError:
         return RefusedError(
             f"{self.adapter.repo} does not fit its base: it {problem} {self.base.repo}.",
-            f"{NAME_THE_BASE} If that is this one: {MERGE_IT_YOURSELF}",
+            f"If that is the wrong base, {NAME_THE_BASE}. Otherwise {MERGE_IT}.",
         )

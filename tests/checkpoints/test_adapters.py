@@ -92,6 +92,7 @@ def test_the_base_is_the_submissions_or_else_the_configs(rig, plan, tmp_path):
         (None, {"trainable_token_indices": [0]}, "uses trainable_token_indices"),
         (None, {"use_next_years_idea": True}, "uses use_next_years_idea"),
         (None, {"r": 0}, "has a problem"),
+        (None, {"lora_alpha": None}, "has a problem"),
         (None, {"lora_alpha": float("nan")}, "has a problem"),
         (None, {"alpha_pattern": {"(": 1}}, "unusable key"),
         (None, {"alpha_pattern": {"(a{9999}){9999}": 1}}, "repeats too much"),
