@@ -60,7 +60,8 @@ def measure(rig, prefect_url):
 
 def main():
     with tempfile.TemporaryDirectory() as folder, closing(Rig(Path(folder) / "home")) as rig:
-        prefect = PrefectServer(Path(folder) / "prefect", {"DO_NOT_TRACK": "1"})
+        os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
+        prefect = PrefectServer(Path(folder) / "prefect")
         prefect.start()
         try:
             return measure(rig, prefect.url)

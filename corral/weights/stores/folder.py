@@ -137,9 +137,10 @@ class _Upload:
                     break
 
     def write(self, number: int, start: int, part: memoryview) -> None:
-        with _translating(self._root), self.partial.open("r+b") as content:
-            content.seek(start)
-            content.write(part)
+        with _translating(self._root), self.partial.open("r+b", buffering=0) as content:
+            written = 0
+            while written < len(part):
+                written += os.pwrite(content.fileno(), part[written:], start + written)
 
     def complete(self) -> None:
         with _translating(self._root), self.partial.open("rb") as content:
