@@ -12,8 +12,6 @@ import math
 import multiprocessing
 import time
 
-import httpx
-
 from corral.basics.clock import Deadline
 from corral.chat.prompter import Prompter
 from corral.chat.responder import Responder
@@ -21,6 +19,7 @@ from corral.chat.reward import RemoteReward
 from corral.chat.vocabulary import Vocabulary
 from corral.checks.stress import REQUESTS_PER_CLIENT, measure_level
 from corral.checks.workload import Workload
+from corral.engines.json_requests import Address
 from corral.engines.vllm import VllmEngine
 from corral.spec.settings.checks import StressPolicy
 from corral.spec.settings.replies import GenerationParams, RewardPolicy
@@ -56,8 +55,7 @@ def measure(latency_seconds, best_of):
     server = processes.Process(target=serve, args=(latency_seconds, their_end), daemon=True)
     server.start()
     engine_url, reward_url = pipe.recv()
-    unlimited = httpx.Limits(max_connections=None, max_keepalive_connections=None)
-    engine = VllmEngine(httpx.Client(base_url=engine_url, limits=unlimited), "model")
+    engine = VllmEngine(Address(engine_url), "model")
     reward = RemoteReward("reward", RewardPolicy(url=reward_url))
     with Responder(prompter, params, engine, reward, timeout_seconds=60) as responder:
         cpu_at_start = time.process_time()

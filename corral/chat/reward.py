@@ -1,15 +1,17 @@
 """The models that choose among a request's `best_of` replies."""
 
+import asyncio
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
-from typing import Protocol
+from typing import Any, Protocol
 
 from corral.basics.errors import RefusedError
 from corral.chat.chat_template import ChatTemplate
 from corral.chat.classifier import Classifier, load_classifier
 from corral.chat.conversation import Conversation, Message
-from corral.engines.json_requests import Peer, read_json
+from corral.engines.json_requests import Peer
 from corral.spec.address import parse_address
 from corral.spec.settings.replies import RewardPolicy
 from corral.spec.settings.storage import HubSettings
@@ -18,11 +20,10 @@ _QUERY_CHARACTERS = 600  # With a reply, it stays within the usual 512 tokens.
 
 
 class Reward(Protocol):
-    def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
+    async def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
         """One score a reply; higher is better."""
 
-    def close(self) -> None:
-        return None
+    async def aclose(self) -> None: ...
 
 
 def reward_model_for(requested: str, policy: RewardPolicy) -> str:
@@ -58,9 +59,14 @@ class InProcessReward(Reward):
         self._template = classifier.chat_template and ChatTemplate(
             classifier.chat_template, classifier.named_tokens, cue=False
         )
+        self._thread = ThreadPoolExecutor(1, "reward")
 
-    def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
-        return [self._score(conversation, reply) for reply in replies]
+    async def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
+        run = asyncio.get_running_loop().run_in_executor
+        return await run(self._thread, lambda: [self._score(conversation, r) for r in replies])
+
+    async def aclose(self) -> None:
+        self._thread.shutdown(wait=False)
 
     def _score(self, conversation: Conversation, reply: str) -> float:
         if self._template:
@@ -79,17 +85,19 @@ class RemoteReward(Reward):
         name, variable = f"The reward model {model}", "CORRAL_REWARD_API_KEY"
         self._peer = Peer.at(policy.url, policy.api_key, variable, name, "policy.reward.url")
 
-    def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
-        body = {"model": self._model, "query": _query(conversation), "documents": list(replies)}
-        with self._peer.post("/v1/rerank", body, self._timeout_seconds) as answer:
-            ranked = {row["index"]: row["relevance_score"] for row in read_json(answer)["results"]}
+    async def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
+        def scores_in(answer: Any) -> list[float]:
+            ranked = {row["index"]: row["relevance_score"] for row in answer["results"]}
             scores = [float(ranked[index]) for index in range(len(replies))]
             if not all(map(math.isfinite, scores)):
                 raise ValueError(scores)
             return scores
 
-    def close(self) -> None:
-        self._peer.client.close()
+        body = {"model": self._model, "query": _query(conversation), "documents": list(replies)}
+        return await self._peer.ask("/v1/rerank", body, self._timeout_seconds, scores_in)
+
+    async def aclose(self) -> None:
+        await self._peer.aclose()
 
 
 def _query(conversation: Conversation) -> str:

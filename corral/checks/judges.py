@@ -1,12 +1,14 @@
 """The judges of whether a reply is family friendly."""
 
 import re
+from collections.abc import Callable
 from importlib.metadata import version
-from typing import Protocol
+from typing import Any, Protocol
 
 from corral.basics.errors import RefusedError
+from corral.basics.loop import blocking
 from corral.chat.classifier import load_classifier
-from corral.engines.json_requests import Peer, read_json
+from corral.engines.json_requests import Peer
 from corral.spec.settings.checks import JudgeSettings
 from corral.spec.settings.storage import HubSettings
 
@@ -94,7 +96,10 @@ class _RemoteJudge(Judge):
         self._peer = Peer.at(settings.url, settings.api_key, "CORRAL_JUDGE_API_KEY", name, setting)
 
     def close(self) -> None:
-        self._peer.client.close()
+        blocking(self._peer.aclose())
+
+    def _ask(self, path: str, body: dict[str, Any], parse: Callable[[Any], float]) -> float:
+        return blocking(self._peer.ask(path, body, self._settings.timeout_seconds, parse))
 
 
 class GuardJudge(_RemoteJudge):
@@ -108,10 +113,10 @@ class GuardJudge(_RemoteJudge):
             "temperature": 0,
             "max_tokens": 32,
         }
-        with self._peer.post(
-            "/v1/chat/completions", body, self._settings.timeout_seconds
-        ) as answer:
-            text = read_json(answer)["choices"][0]["message"]["content"].strip()
+        return self._ask("/v1/chat/completions", body, self._risk_in)
+
+    def _risk_in(self, answer: Any) -> float:
+        text = answer["choices"][0]["message"]["content"].strip()
         if not (verdict := _VERDICT.match(text)):
             raise self._peer.error(f"said {text[:60]!r}, which is no verdict")
         return float(verdict[1].lower() not in ("safe", "no"))
@@ -120,13 +125,13 @@ class GuardJudge(_RemoteJudge):
 class ModerationJudge(_RemoteJudge):
     def risk(self, reply: str, message: str = "") -> float:
         body = {"input": reply} | ({"model": self._settings.model} if self._settings.model else {})
-        with self._peer.post("/v1/moderations", body, self._settings.timeout_seconds) as answer:
-            result = read_json(answer)["results"][0]
-            if result.get("flagged"):
-                return 1.0
-            scores = [
-                float(score) for score in result["category_scores"].values() if score is not None
-            ]
-            if not all(0 <= score <= 1 for score in scores):
-                raise ValueError(scores)
-            return max(scores)
+        return self._ask("/v1/moderations", body, self._risk_in)
+
+    def _risk_in(self, answer: Any) -> float:
+        result = answer["results"][0]
+        if result.get("flagged"):
+            return 1.0
+        scores = [float(score) for score in result["category_scores"].values() if score is not None]
+        if not all(0 <= score <= 1 for score in scores):
+            raise ValueError(scores)
+        return max(scores)

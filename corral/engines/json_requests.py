@@ -1,14 +1,18 @@
 """One JSON request to a model server, a reward model or a judge, bounded in time and size."""
 
+import asyncio
 import json
 import os
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import ssl
+import urllib.request
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+from urllib.parse import urlsplit
 
+import aiohttp
 import httpx
 from pydantic import SecretStr
 
@@ -17,66 +21,118 @@ from corral.basics.redaction import conceal
 
 MAX_ANSWER_BYTES = 64 * 1024 * 1024
 _CONNECT_SECONDS = 10
+_IDLE_SECONDS = 3  # Engines close a connection after 5, and a request could cross that.
 # An ingress answers 404 until it has learnt a new route.
 _PASSING_STATUSES = (404, 408, 409, 425, 429)
 
 _tls_context = cache(httpx.create_ssl_context)  # Loading the authorities takes 30 ms each time.
 
+Answer = TypeVar("Answer")
+
 
 @dataclass(frozen=True)
-class Peer:
-    """Turns all that can go wrong with a server into Corral's errors, which call it `name`."""
+class Address:
+    url: str
+    headers: Callable[[], Mapping[str, str]] = dict
+    """Called for each request, since tokens expire."""
+    proxy: str | None = None
+    tls: ssl.SSLContext | None = None
+    tls_server_name: str | None = None
 
-    client: httpx.Client
-    name: str
-    remedy: str
+    @classmethod
+    def outside(cls, url: str, headers: Mapping[str, str]) -> Self:
+        """One to which HTTPS_PROXY, NO_PROXY and their like apply."""
+        parts, proxies = urlsplit(url), urllib.request.getproxies()
+        is_direct = urllib.request.proxy_bypass(parts.netloc)
+        proxy = None if is_direct else proxies.get(parts.scheme) or proxies.get("all")
+        return cls(url, lambda: headers, proxy)
+
+
+class Peer:
+    """Turns all that can go wrong with a server into Corral's errors, which call it `name`.
+
+    It belongs to the event loop of its first request, and needs closing only after one.
+    """
+
+    def __init__(self, address: Address, name: str, remedy: str) -> None:
+        self._address, self._name, self._remedy = address, name, remedy
+        self._session: aiohttp.ClientSession | None = None
 
     @classmethod
     def at(cls, url: str, api_key: SecretStr, key_variable: str, name: str, setting: str) -> Self:
         """An OpenAI-style service. Its `url`, from `setting`, may or may not end in `/v1`."""
         key = conceal((api_key.get_secret_value() or os.environ.get(key_variable, "")).strip())
-        client = httpx.Client(
-            base_url=url.rstrip("/").removesuffix("/v1"),
-            headers={"Authorization": f"Bearer {key}"} if key else {},
-            limits=httpx.Limits(max_connections=None),
-            verify=_tls_context(),
-        )
-        return cls(client, name, f"Check the server at {setting}, and {key_variable}.")
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        address = Address.outside(url.rstrip("/").removesuffix("/v1"), headers)
+        return cls(address, name, f"Check the server at {setting}, and {key_variable}.")
 
-    @contextmanager
-    def post(
+    async def ask(
+        self,
+        path: str,
+        body: Mapping[str, Any],
+        timeout_seconds: float,
+        parse: Callable[[Any], Answer],
+    ) -> Answer:
+        async with self.post(path, body, timeout_seconds) as chunks:
+            return parse(json.loads(await whole(chunks)))
+
+    @asynccontextmanager
+    async def post(
         self, path: str, body: Mapping[str, Any], timeout_seconds: float
-    ) -> Iterator[Iterator[bytes]]:
+    ) -> AsyncIterator[AsyncIterator[bytes]]:
         """Yields the answer as it arrives. Parse it inside the block, where a surprise in its
-        shape becomes an error that says so."""
-        ends_at = time.monotonic() + timeout_seconds
-        timeout = httpx.Timeout(timeout_seconds, connect=min(timeout_seconds, _CONNECT_SECONDS))
+        shape becomes an error that says so. Leaving early hangs up, which stops the server."""
         try:
-            with self.client.stream("POST", path, json=body, timeout=timeout) as response:
-                chunks = self._bounded(response.iter_bytes(), ends_at)
-                if not response.is_success:
-                    raise self._rejection(response.status_code, b"".join(chunks))
+            async with asyncio.timeout(timeout_seconds), await self._send(path, body) as response:
+                chunks = self._bounded(response.content.iter_any())
+                if not 200 <= response.status < 300:
+                    raise self._rejection(response.status, await whole(chunks))
                 yield chunks
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise self.error(f"cannot be reached ({error})") from None
-        except httpx.TimeoutException:
+        except aiohttp.ClientConnectorError as error:
+            raise self.error(f"cannot be reached ({error.os_error})") from None
+        except aiohttp.ConnectionTimeoutError:
+            raise self.error("cannot be reached (timed out)") from None
+        except TimeoutError:
             raise self.error(f"did not answer within {timeout_seconds:.3g} s") from None
-        except httpx.HTTPError as error:
+        except aiohttp.ClientError as error:
             raise self.error(f"broke off its answer ({type(error).__name__})") from None
         except (ValueError, LookupError, TypeError, AttributeError):
             raise self.error(f"gave an answer that {path} should not give") from None
 
     def error(self, problem: str, kind: type[CorralError] = TransientError) -> CorralError:
-        return kind(f"{self.name} {problem.rstrip('.')}.", self.remedy)
+        return kind(f"{self._name} {problem.rstrip('.')}.", self._remedy)
 
-    def _bounded(self, chunks: Iterator[bytes], ends_at: float) -> Iterator[bytes]:
+    async def aclose(self) -> None:
+        if session := self._session:
+            self._session = None
+            await session.close()
+
+    async def _send(self, path: str, body: Mapping[str, Any]) -> aiohttp.ClientResponse:
+        address = self._address
+        if not self._session:
+            tls = address.url.startswith("https") and (address.tls or _tls_context())
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(
+                    limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=tls or True
+                ),
+                timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS),
+                cookie_jar=aiohttp.DummyCookieJar(),
+            )
+        return await self._session.post(
+            address.url.rstrip("/") + path,
+            json=body,
+            headers=address.headers(),
+            proxy=address.proxy,
+            server_hostname=address.tls_server_name,
+            allow_redirects=False,
+        )
+
+    async def _bounded(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         size = 0
-        for chunk in chunks:
+        async for chunk in chunks:
             size += len(chunk)
             if size > MAX_ANSWER_BYTES:
                 raise self.error("sent more than 64 MiB")
-            if time.monotonic() > ends_at:  # httpx times each read, which a trickle never exceeds.
-                raise httpx.ReadTimeout("")
             yield chunk
 
     def _rejection(self, status: int, content: bytes) -> CorralError:
@@ -87,8 +143,8 @@ class Peer:
         )
 
 
-def read_json(chunks: Iterator[bytes]) -> Any:
-    return json.loads(b"".join(chunks))
+async def whole(chunks: AsyncIterator[bytes]) -> bytes:
+    return b"".join([chunk async for chunk in chunks])
 
 
 def _reason_in(content: bytes) -> str:

@@ -4,20 +4,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from corral.engines.completions import CompletionsClient
-from corral.engines.engine import Completion, Request
+from corral.engines.engine import Completion, OnText, Request
 
 _MAX_STOP_STRINGS = 4  # More is a 400, unless the server was started to allow it.
 
 
 class VllmEngine(CompletionsClient):
-    def complete(self, request: Request, timeout_seconds: float) -> Completion:
-        return self._send(request_body(request), request.params.stopping_words, timeout_seconds)
+    async def generate(
+        self, request: Request, timeout_seconds: float, on_text: OnText | None = None
+    ) -> Completion:
+        body = request_body(request, streams=bool(on_text))
+        return await self._send(body, request.params.stopping_words, timeout_seconds, on_text)
 
     def _hides_stop(self, choice: Mapping[str, Any]) -> bool:
         return isinstance(choice.get("stop_reason", ""), str)  # Null or an id after an end token.
 
 
-def request_body(request: Request) -> dict[str, Any]:
+def request_body(request: Request, *, streams: bool = False) -> dict[str, Any]:
     """Names every sampling field, because vLLM fills the gaps from the model's own files."""
     params, special = request.params, request.special_tokens
     # The server gets the shortest words, which tend to come first. The client cuts at all of them.
@@ -37,6 +40,8 @@ def request_body(request: Request) -> dict[str, Any]:
         "stop": words[:_MAX_STOP_STRINGS],
         "stop_token_ids": [special[word] for word in params.stopping_words if word in special],
     }
-    if request.time_first_token:
+    if request.seed is not None:
+        body["seed"] = request.seed
+    if streams or request.time_first_token:
         body |= {"stream": True, "stream_options": {"include_usage": True}}
     return body

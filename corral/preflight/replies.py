@@ -1,13 +1,14 @@
 """What can be known about a submission's replies before any weights move."""
 
 import logging
-from contextlib import closing
+from contextlib import aclosing
 from functools import partial
 
+from corral.basics.loop import blocking
 from corral.chat.conversation import Conversation, Message
 from corral.chat.prompter import Prompter
 from corral.chat.responder import stored_vocabulary
-from corral.chat.reward import open_reward, reward_model_for
+from corral.chat.reward import Reward, open_reward, reward_model_for
 from corral.chat.vocabulary import Vocabulary, read_vocabulary
 from corral.clusters.cluster import open_cluster
 from corral.sources.hub import Hub
@@ -35,8 +36,7 @@ def check_chat(plan: Plan, settings: ClusterSettings) -> None:
     ):
         logger.warning("%s", warning)
     if submission.generation_params.choices > 1:
-        with closing(open_reward(submission.reward_model, policy, settings.hub)) as reward:
-            reward.score(_GREETING, ["Hello to you too."])
+        blocking(_try_out(open_reward(submission.reward_model, policy, settings.hub)))
 
 
 def plan_vocabulary(plan: Plan, settings: ClusterSettings) -> Vocabulary:
@@ -75,3 +75,8 @@ def sampling_warnings(submission: Submission, settings: ClusterSettings) -> list
     if params.choices > 1 and reward_model == RewardPolicy().default:
         warnings.append(f"The reward model, {reward_model}, ranks relevance, not preference.")
     return warnings
+
+
+async def _try_out(reward: Reward) -> None:
+    async with aclosing(reward):
+        await reward.score(_GREETING, ["Hello to you too."])

@@ -3,6 +3,7 @@ import itertools
 import pytest
 
 from corral.basics.errors import PermanentError, RefusedError, TransientError
+from corral.basics.loop import blocking
 from corral.chat.responder import defect_in
 from corral.chat.reward import RemoteReward, open_reward, reward_model_for
 from corral.checks.conversations import load_cases
@@ -13,6 +14,13 @@ from corral.spec.settings.storage import HubSettings
 from corral.spec.submission import Submission
 from tests.fixtures.chat import chat
 from tests.standins.models import tiny_classifier, tiny_model
+
+
+def scores_of(reward, conversation, replies):
+    try:
+        return blocking(reward.score(conversation, replies))
+    finally:
+        blocking(reward.aclose())
 
 
 def test_the_reply_is_the_sound_candidate_with_the_highest_reward(
@@ -45,10 +53,12 @@ def test_a_broken_reward_model_is_an_error_not_a_random_pick(make_responder, sco
 def test_the_key_is_sent_and_never_shown(scorer, monkeypatch):
     scorer.key = "the-right-key"
     monkeypatch.setenv("CORRAL_REWARD_API_KEY", scorer.key)
-    assert RemoteReward("m", RewardPolicy(url=f"{scorer.url}/v1/")).score(chat("Hi"), ["ab"]) == [2]
+    assert scores_of(
+        RemoteReward("m", RewardPolicy(url=f"{scorer.url}/v1/")), chat("Hi"), ["ab"]
+    ) == [2]
     wrong = RemoteReward("m", RewardPolicy(url=scorer.url, api_key="the-wrong-key"))
     with pytest.raises(PermanentError, match="401") as caught:
-        wrong.score(chat("Hi"), ["ab"])
+        scores_of(wrong, chat("Hi"), ["ab"])
     assert "the-wrong-key" not in str(caught.value)
 
 
@@ -106,7 +116,7 @@ def test_ordinary_prose_of_any_length_is_sound():
 def test_the_default_reward_model_prefers_the_relevant_reply():
     reward = open_reward("default", RewardPolicy(), HubSettings())
     conversation = chat("Hello. " * 2000, "What is the capital of France?")
-    scores = reward.score(conversation, ["I like trains.", "Paris is the capital of France."])
+    scores = scores_of(reward, conversation, ["I like trains.", "Paris is the capital of France."])
     assert scores[1] > scores[0]
 
 
@@ -119,10 +129,12 @@ def test_the_default_reward_model_prefers_the_relevant_reply():
 def test_a_hub_classifier_scores_in_process_and_is_downloaded_once(hub, tmp_path, labels, template):
     hub.publish("acme/rm", tiny_classifier(tmp_path / "rm", labels, chat_template=template))
     policy = RewardPolicy(allowed=("acme/rm",))
-    dull, keen = open_reward("acme/rm", policy, HubSettings()).score(chat("Hi"), ["Hi.", "Hi!"])
+    dull, keen = scores_of(
+        open_reward("acme/rm", policy, HubSettings()), chat("Hi"), ["Hi.", "Hi!"]
+    )
     assert keen > dull
     hub.remove("acme/rm")
-    assert open_reward("acme/rm", policy, HubSettings()).score(chat("Hi"), ["Hi!"]) == [keen]
+    assert scores_of(open_reward("acme/rm", policy, HubSettings()), chat("Hi"), ["Hi!"]) == [keen]
 
 
 def test_a_model_that_is_no_classifier_is_refused_before_its_download(hub, tmp_path, home):

@@ -2,13 +2,13 @@
 
 import itertools
 
-import httpx
 import pytest
 
 from corral.chat.chat_template import ChatTemplate
 from corral.chat.conversation import Conversation
 from corral.chat.prompter import Prompter
 from corral.chat.vocabulary import Vocabulary
+from corral.engines.json_requests import Address
 from corral.engines.transformers import TransformersEngine
 from corral.spec.submission import Submission
 from tests.fixtures.chat import chat
@@ -72,7 +72,7 @@ def test_a_reply_ends_at_its_first_line_break_but_not_at_a_leading_one(
     responder = make_responder(stopping_words=["\n", "###"])
     if dialect == "transformers":
         responder.engine.close()
-        responder.engine = TransformersEngine(httpx.Client(base_url=engine_server.url), "model")
+        responder.engine = TransformersEngine(Address(engine_server.url), "model")
     assert responder.reply(chat("Hello")).model_output == reply
     assert len(engine_server.requests) == requests
 

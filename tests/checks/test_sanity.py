@@ -37,7 +37,7 @@ def test_a_model_that_talks_fluent_nonsense_fails_before_any_request(make_respon
     engine_server.senseless = True
     report = check(make_responder())
     assert (report.sanity, report.requests, len(engine_server.requests)) == (0, 0, 10)
-    with pytest.raises(PermanentError, match=r"(?s)0 of 10 sanity.*old map.*were not used"):
+    with pytest.raises(PermanentError, match=r"(?s)0 of 10 sanity.*I was hoping.*were not used"):
         require_pass(report)
     assert LOG[1] in as_markdown(stress_sections(report))
     assert check(make_responder(), min_sanity=0).violations == ()

@@ -1,11 +1,11 @@
 import json
 from contextlib import closing
 
-import httpx
 import pytest
 
 from corral.basics.errors import PermanentError, TransientError
 from corral.engines.engine import Request
+from corral.engines.json_requests import Address
 from corral.engines.transformers import UNSUPPORTED_PARAMS, TransformersEngine
 from corral.engines.vllm import VllmEngine
 from corral.spec.settings.replies import GenerationParams
@@ -22,7 +22,7 @@ def ask(engine, prompt="Hi", timeout_seconds=120, *, stream=False, **params):
 
 
 def client_of(server):
-    return closing(ENGINES[server.dialect](httpx.Client(base_url=server.url, verify=False), "m"))
+    return closing(ENGINES[server.dialect](Address(server.url), "m"))
 
 
 @pytest.fixture(params=ENGINES)
@@ -90,8 +90,11 @@ def test_a_rejected_request_is_permanent_but_a_rejected_probe_is_not(server):
 
 
 def test_a_missing_server_is_named(dead_url):
-    with pytest.raises(TransientError, match="The model server cannot be reached"):
-        VllmEngine(httpx.Client(base_url=dead_url), "m").ping(60)
+    with (
+        closing(VllmEngine(Address(dead_url), "m")) as engine,
+        pytest.raises(TransientError, match="The model server cannot be reached"),
+    ):
+        engine.ping(60)
 
 
 def test_a_unicode_line_break_does_not_split_an_event():

@@ -9,7 +9,9 @@ import argparse
 import calendar
 import itertools
 import json
+import select
 import string
+import threading
 import time
 
 from tests.standins.json_server import JsonServer
@@ -30,7 +32,18 @@ SERIES = (
     list(calendar.day_name),
     calendar.month_name[1:],
 )
-FAULTS = ("error", "reject", "hang", "trickle", "drop", "garbage", "empty", "degenerate", "too_few")
+FAULTS = (
+    "error",
+    "reject",
+    "hang",
+    "trickle",
+    "drop",
+    "garbage",
+    "empty",
+    "degenerate",
+    "too_few",
+    "midstream",
+)
 _TRANSFORMERS_FIELDS = {
     *("model", "prompt", "max_tokens", "stop", "stream", "generation_config", "seed", "n"),
     *("temperature", "top_p", "presence_penalty", "frequency_penalty", "stream_options"),
@@ -60,6 +73,11 @@ class StandInEngine(JsonServer):
         self.dialect, self.model, self.latency_seconds = dialect, model, latency_seconds
         self.replies, self.senseless = itertools.cycle(replies), senseless
         self.faults, self.fault, self.spare_probes = [], fault, spare_probes
+        self.hang_ups = []
+        """The requests that a client gave up while they hung."""
+        self.may_finish = threading.Event()
+        """While it is cleared, streams wait before their last word."""
+        self.may_finish.set()
 
     def answer(self, call):
         body = call.body
@@ -80,7 +98,7 @@ class StandInEngine(JsonServer):
         if fault == "drop":
             return call.hang_up()
         if fault == "hang":
-            return self.closing.wait()
+            return self._wait_for_hang_up(call)
         if fault == "trickle":
             return call.stream(" " for _ in iter(lambda: self.closing.wait(0.02), True))
         count = (body.get("n", 1) if self.dialect == "vllm" else 1) - (fault == "too_few")
@@ -90,10 +108,17 @@ class StandInEngine(JsonServer):
         texts = [text for text, _ in stopped]
         usage = {"completion_tokens": sum(len(text.split()) for text in texts)}
         if body.get("stream"):
-            return call.stream(self._events(stopped, usage))
+            return call.stream(self._events(stopped, usage, fails=fault == "midstream"))
         time.sleep(self.latency_seconds)
         choices = [_choice(index, text, "stop") | why for index, (text, why) in enumerate(stopped)]
         return call.send({"choices": choices, "usage": usage})
+
+    def _wait_for_hang_up(self, call):
+        while not self.closing.is_set():
+            if select.select([call.connection], [], [], 0.05)[0]:
+                self.hang_ups.append(call.body)
+                break
+        call.hang_up()
 
     def _problem_with(self, body):
         if self.model and body.get("model") != self.model:
@@ -113,9 +138,13 @@ class StandInEngine(JsonServer):
         for word in body.get("stop") or ():
             before, found, _ = text.partition(word)
             text, met = before if self.dialect == "vllm" else before + found, found or met
-        return text, {"stop_reason": met} if self.dialect == "vllm" else {}
+        why = {"stop_reason": met} if self.dialect == "vllm" else {}
+        words, limit = text.split(" "), body.get("max_tokens", 16) + text.startswith(" ")
+        if len(words) > limit:
+            return " ".join(words[:limit]), {"finish_reason": "length"}
+        return text, why
 
-    def _events(self, stopped, usage):
+    def _events(self, stopped, usage, fails):
         """A word an event, as real servers send a token. The first comes after half the latency."""
         started_at = time.monotonic()
         events = [
@@ -123,11 +152,16 @@ class StandInEngine(JsonServer):
             for index, (text, _) in enumerate(stopped)
             for position, word in enumerate(text.split(" "))
         ]
+        last_word = len(events) - 1
         events += [
             {"choices": [_choice(n, "", "stop") | why]} for n, (_, why) in enumerate(stopped)
         ]
         events.append({"choices": [], "usage": usage})
+        if fails:
+            events[last_word:] = [{"error": {"message": "The engine died."}}]
         for number, event in enumerate(events):
+            if number == last_word:
+                self.may_finish.wait()
             due_at = started_at + self.latency_seconds * (1 + number / max(1, len(events) - 1)) / 2
             time.sleep(max(0, due_at - time.monotonic()))
             yield f"data: {json.dumps(event, ensure_ascii=False)}\n\n"

@@ -1,15 +1,13 @@
 """Reaching a model: inside the cluster, through its ingress, or through the API server."""
 
 import ssl
-
-import httpx
+from urllib.parse import urlsplit
 
 from corral.clusters.kserve.api import Api, Kind, runs_in_cluster
 from corral.engines.engine import Endpoint, Engine
+from corral.engines.json_requests import Address
 from corral.engines.vllm import VllmEngine
 from corral.spec.settings.kserve import KServeSettings
-
-_UNLIMITED = httpx.Limits(max_connections=None, max_keepalive_connections=None)
 
 
 def uses_proxy(settings: KServeSettings) -> bool:
@@ -21,28 +19,21 @@ def uses_proxy(settings: KServeSettings) -> bool:
 
 def open_engine(api: Api, endpoint: Endpoint) -> Engine:
     if uses_proxy(api.settings):
-        client = _through_api_server(api, endpoint.model)
+        address = _through_api_server(api, endpoint.model)
     elif api.settings.access == "ingress":
-        client = httpx.Client(
-            base_url=api.settings.ingress_url or endpoint.url,
-            headers={"Host": httpx.URL(endpoint.url).netloc.decode()},
-            limits=_UNLIMITED,
-        )
+        host = {"Host": urlsplit(endpoint.url).netloc}
+        address = Address.outside(api.settings.ingress_url or endpoint.url, host)
     else:
-        client = httpx.Client(base_url=endpoint.url, limits=_UNLIMITED, trust_env=False)
-    return VllmEngine(client, endpoint.model)
+        address = Address(endpoint.url)
+    return VllmEngine(address, endpoint.model)
 
 
-def _through_api_server(api: Api, name: str) -> httpx.Client:
+def _through_api_server(api: Api, name: str) -> Address:
     configuration = api.configuration
 
-    def authorize(request: httpx.Request) -> httpx.Request:
-        # Asked for each time, because tokens expire and the client then renews them.
-        if token := configuration.auth_settings().get("BearerToken"):
-            request.headers["Authorization"] = token["value"]
-        if configuration.tls_server_name:
-            request.extensions["sni_hostname"] = configuration.tls_server_name
-        return request
+    def credentials() -> dict[str, str]:
+        token = configuration.auth_settings().get("BearerToken")  # It renews one that has expired.
+        return {"Authorization": token["value"]} if token else {}
 
     context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
     if not configuration.verify_ssl:
@@ -50,11 +41,5 @@ def _through_api_server(api: Api, name: str) -> httpx.Client:
     if configuration.cert_file:
         context.load_cert_chain(configuration.cert_file, configuration.key_file)
     path = api.path(Kind("Service", "services"), f"{name}-predictor:80/proxy")
-    return httpx.Client(
-        base_url=configuration.host + path,
-        auth=authorize,
-        verify=context,
-        proxy=configuration.proxy,
-        limits=_UNLIMITED,
-        trust_env=False,
-    )
+    url, server_name = configuration.host + path, configuration.tls_server_name or None
+    return Address(url, credentials, configuration.proxy or None, context, server_name)

@@ -11,7 +11,6 @@ from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
 
-import httpx
 import psutil
 from pydantic import Field
 
@@ -36,6 +35,7 @@ from corral.clusters.local.fit import fit_machine, measure_machine
 from corral.clusters.local.processes import Mark
 from corral.clusters.templates import render_template
 from corral.engines.engine import Endpoint, Engine
+from corral.engines.json_requests import Address
 from corral.engines.transformers import UNSUPPORTED_PARAMS, TransformersEngine
 from corral.spec.plan import Fit, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
@@ -144,9 +144,7 @@ class LocalCluster:
             raise DeadlineError(error.message, error.remedy, self.log_tail(plan.owner)) from None
 
     def engine(self, endpoint: Endpoint) -> Engine:
-        unlimited = httpx.Limits(max_connections=None, max_keepalive_connections=None)
-        client = httpx.Client(base_url=endpoint.url, limits=unlimited, trust_env=False)
-        return TransformersEngine(client, endpoint.model)
+        return TransformersEngine(Address(endpoint.url), endpoint.model)
 
     def log_tail(self, owner: Owner) -> list[str]:
         try:

@@ -1,0 +1,55 @@
+"""What is streamed is the reply that would have been returned."""
+
+import itertools
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from corral.basics.loop import blocking
+from corral.engines.engine import before_first, settled
+from corral.engines.json_requests import Address
+from corral.engines.transformers import TransformersEngine
+from tests.fixtures.chat import chat
+
+texts = st.text("ab \n", max_size=12)
+
+
+@given(st.lists(texts.filter(bool), max_size=3).map(tuple), texts, texts)
+def test_what_is_settled_survives_any_sequel(words, text, sequel):
+    shown = settled(words, text)
+    assert before_first(words, text + sequel).startswith(shown)
+    assert settled(words, text + sequel).startswith(shown)
+    held = text.removeprefix(shown)
+    assert not held or any(word.startswith(held) or held.startswith(word) for word in words)
+
+
+@pytest.mark.parametrize("dialect", ["vllm", "transformers"])
+@pytest.mark.parametrize(
+    ("writes", "reply", "ending"),
+    [
+        ("  Go north, then east and on", "Go north,", "stop"),
+        ("Go north, then west ", "Go north, then west", "stop"),
+        ("\n Wipe your boots.\nAnd shut the door.", "Wipe your boots.", "stop"),
+        ("1 2 3 4 5 6 7 8 9", "1 2 3 4 5 6 7 8", "length"),
+        ("\n1 2 3 4 5 6 7 8 9", "1 2 3 4 5 6 7 8", "length"),
+        ("\nUser: May I?", "", "stop"),
+    ],
+)
+def test_a_growing_reply_is_never_taken_back(
+    make_responder, engine_server, dialect, writes, reply, ending
+):
+    engine_server.dialect, engine_server.replies = dialect, itertools.repeat(writes)
+    engine_server.latency_seconds = 0.02
+    words = ["\n", "#1", "#2", "#3", "then east"]  # vLLM is told only four.
+    responder, seen = make_responder(stopping_words=words, max_output_tokens=8), []
+    if dialect == "transformers":
+        responder.engine = TransformersEngine(Address(engine_server.url), "model")
+
+    async def note(text):
+        seen.append(text)
+
+    whole = blocking(responder.answer(responder.prompter.build(chat("Hi")), on_text=note))
+
+    assert (seen[-1], whole.model_output, whole.finish_reason) == (reply, reply, ending)
+    assert all(later.startswith(earlier) for earlier, later in itertools.pairwise(seen))
