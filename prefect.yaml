@@ -20,6 +20,10 @@ deployments:
   - {name: deactivate, entrypoint: flows.deactivate.deactivate, work_pool: *cleanup}
   - {name: teardown, entrypoint: flows.teardown.teardown, work_pool: *cleanup}
   - {name: cleanup, entrypoint: flows.cleanup.cleanup, work_pool: *cleanup}
+  - {name: promote, entrypoint: flows.promote.promote, work_pool: *routine}
+  - {name: canary, entrypoint: flows.canary.canary, work_pool: *routine}
+  - {name: rollback, entrypoint: flows.rollback.rollback, work_pool: *cleanup}
+  - {name: routes, entrypoint: flows.routes.routes, work_pool: *routine}
 
   - name: reconcile
     entrypoint: flows.reconcile.reconcile

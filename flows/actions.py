@@ -107,10 +107,11 @@ def retire(
     reason: str,
     failure: Failure | None = None,
     queue: bool | None = None,
+    force: bool = False,
 ) -> Failure | None:
     """Deactivate or tear down a submission; or one attempt, unless it has been redeployed since."""
     name, token = (which, None) if isinstance(which, str) else (which.submission_id, which.attempt)
-    ended = lifecycle_of(registry).retire(name, to, actor, reason, token, failure)
+    ended = lifecycle_of(registry).retire(name, to, actor, reason, token, failure, force=force)
     return clean_up(registry, ended.owner, queue=queue)
 
 

@@ -8,7 +8,10 @@ from tasks.runtime.run import open_run
 
 @flow(name="deactivate")
 def deactivate(
-    submission_id: str, reason: str = "deactivation requested", actor: str = "operator"
+    submission_id: str,
+    reason: str = "deactivation requested",
+    actor: str = "operator",
+    force: bool = False,
 ) -> None:
     """Stop serving a model and free its GPUs. Its weights stay, so it can be redeployed.
 
@@ -16,9 +19,10 @@ def deactivate(
         submission_id: A deployed submission.
         reason: Why, for the record.
         actor: Who is asking, for the record.
+        force: Even if it is on a route, which then falls back to its previous model.
     """
     with open_run(submission_id) as run:
         if failure := actions.retire(
-            run.registry, submission_id, "inactive", actor, reason, queue=False
+            run.registry, submission_id, "inactive", actor, reason, queue=False, force=force
         ):
             raise failure.to_error()

@@ -13,6 +13,7 @@ from tasks.family_friendly import score_replies
 from tasks.runtime.logs import log
 from tasks.runtime.policies import follow_saved
 from tasks.runtime.run import Run, open_run
+from tasks.trigger_canaries import trigger_canaries
 
 
 @flow(name="family-friendly")
@@ -31,6 +32,7 @@ def family_friendly(submission_id: str) -> None:
             _hold_to_minimum(run)
             raise
         _hold_to_minimum(run)
+        trigger_canaries(run.registry)
 
 
 def _hold_to_minimum(run: Run) -> None:
@@ -44,4 +46,4 @@ def _hold_to_minimum(run: Run) -> None:
     if reason and attempt.is_live:
         with suppress(ConflictError):  # Someone else has just ended this attempt.
             log.warning("Deactivating %s: %s.", owner.submission_id, reason)
-            actions.retire(run.registry, owner, "inactive", SYSTEM, reason)
+            actions.retire(run.registry, owner, "inactive", SYSTEM, reason, force=True)

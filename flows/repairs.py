@@ -5,6 +5,7 @@ from contextlib import suppress
 from corral.basics.clock import Deadline
 from corral.basics.errors import ConflictError, Failure, PermanentError
 from corral.clusters.cluster import open_cluster
+from corral.recovery.canaries import unattended_canaries
 from corral.recovery.facts import Action
 from corral.registry.registry import Registry
 from corral.registry.release import sweep_weights
@@ -12,6 +13,7 @@ from corral.spec.plan import Owner
 from flows import actions
 from flows.family_friendly import family_friendly
 from tasks.runtime.launch import is_on_worker
+from tasks.runtime.routes import switchboard_of
 from tasks.runtime.runs import crash_run
 from tasks.trigger_evaluation import start_evaluation
 
@@ -20,6 +22,12 @@ ACTOR = "reconcile"
 
 def repair(registry: Registry, action: Action, held: Deadline) -> bool:
     """False if someone else got there first."""
+    if action.action == "roll_back":
+        orphans = [
+            each for each in unattended_canaries(registry) if each.route.name == action.subject
+        ]
+        board = switchboard_of(registry)
+        return any(board.end_canary(each.route, ACTOR, action.reason) for each in orphans)
     owner, place = action.owner, action.place
     if place:
         deadline = held.within(place.policy.deadlines.cleanup_seconds, "")
@@ -55,6 +63,6 @@ def _end(registry: Registry, owner: Owner, action: Action) -> bool:
     failure = Failure(kind="permanent", message=reason, remedy=remedy)
     if attempt.status == "deployed":
         with suppress(ConflictError):
-            actions.retire(registry, owner, "inactive", ACTOR, reason, failure)
+            actions.retire(registry, owner, "inactive", ACTOR, reason, failure, force=True)
             return True
     return False

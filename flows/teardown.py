@@ -8,7 +8,10 @@ from tasks.runtime.run import open_run
 
 @flow(name="teardown")
 def teardown(
-    submission_id: str, reason: str = "teardown requested", actor: str = "operator"
+    submission_id: str,
+    reason: str = "teardown requested",
+    actor: str = "operator",
+    force: bool = False,
 ) -> None:
     """Remove a model for good: its service, and its weights unless another submission uses them.
 
@@ -16,9 +19,10 @@ def teardown(
         submission_id: A submission of any status. A deploy in progress is stopped.
         reason: Why, for the record.
         actor: Who is asking, for the record.
+        force: Even if it is on a route, which then falls back to its previous model.
     """
     with open_run(submission_id) as run:
         if failure := actions.retire(
-            run.registry, submission_id, "torndown", actor, reason, queue=False
+            run.registry, submission_id, "torndown", actor, reason, queue=False, force=force
         ):
             raise failure.to_error()

@@ -17,7 +17,9 @@ from corral.spec.settings.replies import GenerationParams
 # Each column's type is stated, so that it is the same whichever values an export happens to hold.
 _TYPES = {int: "Int64", float: "Float64", bool: "boolean", datetime: "datetime64[us, UTC]"}
 _NESTED = {"error", "generation_params", "formatter", "stress", "family_friendly"}
-_PLAIN = [name for name in Record.model_fields if name not in {*_NESTED, "history", "stages"}]
+_PLAIN = [
+    name for name in Record.model_fields if name not in {*_NESTED, "routes", "history", "stages"}
+]
 _SAMPLING = ["temperature", "top_p", "min_p", "top_k", "presence_penalty", "frequency_penalty"]
 _STRESS = ["requests", "failures", "mean", "tail_ratio", "best_of", "max_concurrency"]
 

@@ -29,6 +29,7 @@ class Contender(Value):
     battles: int = 0
     rating: float | None = None
     versus_anchor: Estimate | None = None
+    routes: tuple[str, ...] = ()
 
 
 class Verdict(Value):
@@ -87,8 +88,9 @@ def judge(contenders: Sequence[Contender], policy: ArenaPolicy) -> list[Verdict]
     deployed = sum(each.deployed for each in contenders)
     taken: Counter[str] = Counter()
     verdicts = []
-    for verdict, _ in due:
-        spared = _protection(verdict, policy, deployed - taken["deactivate"], taken[verdict.action])
+    for verdict, model in due:
+        left = deployed - taken["deactivate"]
+        spared = _protection(verdict, model, policy, left, taken[verdict.action])
         taken[verdict.action] += spared is None
         verdicts.append(verdict.model_copy(update={"spared": spared}))
     return verdicts
@@ -130,8 +132,12 @@ def _at_most(probability: float) -> str:
     return "< 0.001" if probability < 0.001 else f"= {probability:.3f}"
 
 
-def _protection(verdict: Verdict, policy: ArenaPolicy, deployed: int, taken: int) -> str | None:
+def _protection(
+    verdict: Verdict, model: Contender, policy: ArenaPolicy, deployed: int, taken: int
+) -> str | None:
     rules = policy.retirement
+    if model.routes:
+        return f"it is on the route {' and '.join(model.routes)}"
     if verdict.submission_id == policy.anchor:
         return "it is the anchor"
     if verdict.submission_id in rules.pinned:

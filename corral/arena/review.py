@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from corral.arena.leaderboard import Arena, rate_registry
 from corral.arena.retirement import Contender, Verdict, judge
 from corral.registry.registry import Registry
+from corral.registry.routes import routes_by_model
 
 logger = logging.getLogger(__name__)
 
@@ -18,12 +19,14 @@ def review(registry: Registry, at: datetime, sparing: Container[str] = ()) -> li
     """Changes nothing. The clusters in `sparing` get no verdict."""
     arena = rate_registry(registry)
     known = {model.id for model in arena.models}
+    with registry.database.reading() as connection:
+        routes = routes_by_model(connection)
     verdicts = []
     for cluster, policy in sorted(arena.policies.items()):
         for name in sorted({policy.arena.anchor, *policy.arena.retirement.pinned} - {"", *known}):
             logger.warning("The policy of %s names %s, which is no submission.", cluster, name)
         contenders = [
-            _contender(model, arena, at)
+            _contender(model, arena, at, routes[model.id])
             for model in arena.models
             if model.cluster == cluster and model.status in ("deployed", "inactive")
         ]
@@ -31,7 +34,7 @@ def review(registry: Registry, at: datetime, sparing: Container[str] = ()) -> li
     return verdicts
 
 
-def _contender(model: sa.Row[Any], arena: Arena, at: datetime) -> Contender:
+def _contender(model: sa.Row[Any], arena: Arena, at: datetime, routes: list[str]) -> Contender:
     deployed, rating = model.status == "deployed", arena.ratings.by_model.get(model.id)
     quiet_since = model.last_used_at if deployed else model.changed_at
     anchor = arena.policies[model.cluster].arena.anchor
@@ -43,4 +46,5 @@ def _contender(model: sa.Row[Any], arena: Arena, at: datetime) -> Contender:
         battles=model.num_battles,
         rating=rating and rating.points,
         versus_anchor=arena.ratings.difference(model.id, anchor),
+        routes=tuple(routes),
     )

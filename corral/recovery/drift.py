@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import get_args
 
 from corral.checks.safety import admits, reason_to_deactivate
-from corral.recovery.facts import Action, Case, ClusterListing, Kind, Run, Survey
+from corral.recovery.facts import Action, Case, ClusterListing, Kind, Run, Survey, UnattendedCanary
 from corral.spec.settings.policy import ReconcilePolicy
 
 MAX_EVALUATIONS = 3
@@ -27,6 +27,7 @@ def decide(survey: Survey, policy: ReconcilePolicy) -> list[Action]:
     vanished = [action for listing in survey.clusters for action in _vanished(listing, survey)]
     busy = survey.worked_on | queued | {action.subject for action in vanished}
     actions = [*runs, *vanished, *_orphans(survey, long_ago)]
+    actions += map(_roll_back, survey.canaries)
     for case in survey.cases:
         if case.status == "pending":
             actions += _abandoned(case, survey, long_ago)
@@ -155,6 +156,12 @@ def _capped(actions: Iterable[Action], policy: ReconcilePolicy) -> Iterator[Acti
 def _on(case: Case, kind: Kind, reason: str, *, is_certain: bool = True) -> Action:
     owner, name = case.owner, case.owner.submission_id
     return Action(action=kind, subject=name, reason=reason, is_certain=is_certain, owner=owner)
+
+
+def _roll_back(canary: UnattendedCanary) -> Action:
+    name, is_certain = canary.route.name, canary.holder != "silent"
+    reason = f"The run of its canary {canary.route.canary} {'died' if is_certain else 'is silent'}."
+    return Action(action="roll_back", subject=name, reason=reason, is_certain=is_certain)
 
 
 def _crash(run: Run, why: str, *, is_certain: bool) -> Action:

@@ -11,6 +11,7 @@ from corral.basics.text_tables import Row, Section
 from corral.basics.values import Value
 from corral.clusters.cluster import Resource
 from corral.registry.leases import Holder
+from corral.registry.routes import Route
 from corral.spec.plan import Owner
 from corral.spec.settings.checks import FamilyFriendlyPolicy
 from corral.spec.settings.cluster import ClusterSettings
@@ -74,6 +75,12 @@ class StoreListing:
 
 
 @dataclass(frozen=True)
+class UnattendedCanary:
+    route: Route
+    holder: Holder
+
+
+@dataclass(frozen=True)
 class Survey:
     """A place that could not be listed to the end is among the problems, and nowhere else."""
 
@@ -88,10 +95,12 @@ class Survey:
     """The submissions that a living run works on."""
     clusters: Sequence[ClusterListing] = ()
     stores: Sequence[StoreListing] = ()
+    canaries: Sequence[UnattendedCanary] = ()
     problems: Sequence[str] = ()
 
 
 Kind = Literal[
+    "roll_back",
     "fail",
     "deactivate",
     "crash_run",
@@ -107,7 +116,7 @@ Kind = Literal[
 class Action(Value):
     action: Kind
     subject: str
-    """A submission's id, a flow run's id or a set's digest."""
+    """A submission's id, a flow run's id, a set's digest or a route."""
     reason: str
     outcome: Literal["planned", "held", "done", "overtaken", "failed"] = "planned"
     note: str = ""

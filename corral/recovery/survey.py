@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from corral.basics.errors import noting
 from corral.clusters.cluster import open_cluster
+from corral.recovery.canaries import unattended_canaries
 from corral.recovery.facts import Case, ClusterListing, Run, StoreListing, Survey
 from corral.recovery.liveness import run_leases
 from corral.registry.attempt import AddSecrets, SettingsSnapshot
@@ -63,6 +64,7 @@ def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecret
         worked_on=frozenset(each.submission_id for each in present if each.holder == "alive"),
         clusters=clusters,
         stores=stores,
+        canaries=unattended_canaries(registry),
         problems=problems,
     )
 

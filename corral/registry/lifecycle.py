@@ -14,6 +14,7 @@ from corral.registry.clusters import note_submitted_to, policy_of
 from corral.registry.journal import in_pipeline_order, mark_crashed
 from corral.registry.record import ineligible_reason
 from corral.registry.registry import Registry, superseded, unknown_submission
+from corral.registry.routes import OnRouteChange, RouteChange, release
 from corral.registry.schema import attempts, id_series, now, stages, status_changes, submissions
 from corral.spec import ids
 from corral.spec.plan import Owner
@@ -26,10 +27,14 @@ SYSTEM = "corral"
 
 class Lifecycle:
     def __init__(
-        self, registry: Registry, on_change: Callable[[str, StatusChange], None] | None = None
+        self,
+        registry: Registry,
+        on_change: Callable[[str, StatusChange], None] | None = None,
+        on_route_change: OnRouteChange = lambda change: None,
     ) -> None:
         self.registry = registry
         self._on_change = on_change
+        self._on_route_change = on_route_change
 
     def submit(
         self,
@@ -90,8 +95,13 @@ class Lifecycle:
         reason: str,
         only_attempt: str | None = None,
         failure: Failure | None = None,
+        *,
+        force: bool = False,
     ) -> Attempt:
-        """Only `torndown` gives up the weights too. Whoever judged one attempt names it."""
+        """Only `torndown` gives up the weights too. Whoever judged one attempt names it.
+
+        A model that is on a route needs `force`, which takes it off.
+        """
         self.registry.database.make_room(for_freeing=True)
         with self._transaction() as change:
             row = change.read(submission_id)
@@ -103,6 +113,7 @@ class Lifecycle:
                     f"`corral teardown {row.id}` removes it, whatever its status.",
                 )
             if row.status != to:
+                change.leave_routes(row.id, actor, reason, force)
                 error = failure.model_dump(mode="json") if failure else row.error
                 change.move(row, to, actor, reason, error=error)
         return self.registry.attempt(submission_id, row.attempt)
@@ -124,6 +135,8 @@ class Lifecycle:
         with self.registry.database.writing() as connection:
             transaction = _Transaction(connection)
             yield transaction
+        for rerouted in transaction.rerouted:
+            self._on_route_change(rerouted)
         if self._on_change and transaction.made:
             self._on_change(*transaction.made)
 
@@ -132,6 +145,7 @@ class _Transaction:
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
         self.made: tuple[str, StatusChange] | None = None
+        self.rerouted: list[RouteChange] = []
 
     def read(self, submission_id: str) -> sa.Row[Any]:
         row = self._connection.execute(
@@ -183,6 +197,9 @@ class _Transaction:
         values |= {"status": to, "cleanup_pending": to not in LIVE}
         self._connection.execute(submissions.update().filter_by(id=row.id).values(values))
         self._append(row.id, to, actor, reason)
+
+    def leave_routes(self, submission_id: str, actor: str, reason: str, force: bool) -> None:
+        self.rerouted = release(self._connection, submission_id, actor, reason, force=force)
 
     def cut_off(self, owner: Owner) -> str | None:
         """The stage in which the attempt's run died, if it died in one."""

@@ -74,6 +74,7 @@ def _facts(record: Record) -> Section:
         "Stale": record.family_friendly_is_stale and "the cluster has a new judge",
         "Battles": record.num_battles
         and f"won {record.num_wins:,} of {record.num_battles:,}{rating or ''}",
+        "Routes": ", ".join(record.routes),
         "Ineligible": record.ineligible_reason,
         "Heartbeat": record.status == "pending"
         and record.heartbeat_at

@@ -12,6 +12,7 @@ from corral.basics.home import default_store
 from corral.basics.values import Value
 from corral.checks.reports import FamilyFriendlyReport, StressReport
 from corral.registry.journal import in_pipeline_order
+from corral.registry.routes import routes_by_model
 from corral.registry.schema import attempts, clusters, stages, status_changes, submissions
 from corral.spec.settings.checks import JudgeIdentity
 from corral.spec.settings.policy import ArenaPolicy
@@ -87,6 +88,8 @@ class Record(Value):
     rating_lower: float | None
     rating_upper: float | None
     ineligible_reason: str | None
+    routes: tuple[str, ...] = ()
+    """Those that have it as their stable, previous or canary model."""
     history: tuple[StatusChange, ...]
     stages: tuple[StageResult, ...]
     """The stages of the latest attempt, its cleanup included."""
@@ -99,7 +102,7 @@ def model_size(parameters: int) -> str:
 
 
 def read_records(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> list[Record]:
-    """The records that match, oldest first, in three queries however many there are."""
+    """The records that match, oldest first, in four queries however many there are."""
 
     def chosen(table: sa.Table, link: sa.ColumnElement[bool]) -> sa.Select[Any]:
         return sa.select(table).join(submissions, link).where(*where).order_by(table.c.id)
@@ -119,10 +122,13 @@ def read_records(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> l
         history[change.submission_id].append(StatusChange.read(change._asdict()))
     for result in connection.execute(chosen(stages, stages.c.attempt == submissions.c.attempt)):
         results[result.attempt].append(result)
-    return [_record(row, history[row.id], results[row.attempt]) for row in rows]
+    routes = routes_by_model(connection)
+    return [_record(row, history[row.id], results[row.attempt], routes[row.id]) for row in rows]
 
 
-def _record(row: sa.Row[Any], history: list[StatusChange], results: list[sa.Row[Any]]) -> Record:
+def _record(
+    row: sa.Row[Any], history: list[StatusChange], results: list[sa.Row[Any]], routes: list[str]
+) -> Record:
     spec = Submission.read(row.spec)
     safety = row.family_friendly or {}
     derived = {
@@ -140,6 +146,7 @@ def _record(row: sa.Row[Any], history: list[StatusChange], results: list[sa.Row[
         "family_friendly_standard_error": safety.get("standard_error"),
         "family_friendly_is_stale": _is_stale(row),
         "win_ratio": row.num_wins / row.num_battles if row.num_battles else None,
+        "routes": routes,
         "history": history,
         "stages": [each._asdict() for each in in_pipeline_order(results)],
     }

@@ -182,3 +182,32 @@ battle_tallies = Table(
     Column("wins_b", sa.Integer, nullable=False),
     Column("ties", sa.Integer, nullable=False),
 )
+
+routes = Table(
+    "routes",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("stable", Text, ForeignKey("submissions.id")),
+    Column("previous", Text, ForeignKey("submissions.id")),
+    Column("previous_until", Instant),
+    Column("canary", Text, ForeignKey("submissions.id")),
+    Column("canary_share", sa.Float, nullable=False),
+    Column("canary_step", Text),
+    Column("traffic", Json),  # What all gateways have seen in this step.
+)
+
+route_changes = Table(
+    "route_changes",
+    metadata,
+    Column("id", sa.Integer, primary_key=True),
+    Column("route", Text, nullable=False, index=True),
+    Column("change", Json, nullable=False),
+)
+
+# Watched commits that are to become canaries once they are deployed and scored.
+route_candidates = Table(
+    "route_candidates",
+    metadata,
+    Column("submission_id", Text, ForeignKey("submissions.id"), primary_key=True),
+    Column("route", Text, nullable=False),
+)

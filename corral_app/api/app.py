@@ -6,7 +6,7 @@ from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
 from corral.registry.registry import Registry
-from corral_app.api import arena, metrics, models, webhooks
+from corral_app.api import arena, metrics, models, routes, webhooks
 from corral_app.api.errors import ErrorBody, handle_errors
 from corral_app.api.gate import OPEN_PATH, Credentials, Gate
 
@@ -23,8 +23,8 @@ def create_app(registry: Registry, credentials: Credentials, requests_per_second
     app.add_middleware(Gate, credentials, requests_per_second)
     handle_errors(app)
     bearer = Depends(HTTPBearer(auto_error=False))  # Tells OpenAPI what the gate enforces.
-    for routes in (models, arena, metrics):
-        app.include_router(routes.router, dependencies=[bearer])
+    for part in (models, routes, arena, metrics):
+        app.include_router(part.router, dependencies=[bearer])
     app.include_router(webhooks.router)
 
     @app.get(OPEN_PATH, tags=["operations"])

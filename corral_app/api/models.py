@@ -16,7 +16,7 @@ from corral.registry.deployed import chat_with
 from corral.registry.record import Record
 from corral.registry.registry import Registry
 from corral.spec.plan import Owner
-from corral.spec.status import Status
+from corral.spec.status import Retired, Status
 from corral.spec.submission import Submission
 from corral_app.api.dependencies import ACTOR, OpenRegistry
 from flows import actions
@@ -35,6 +35,8 @@ class SubmitRequest(Submission):
 
 class Retirement(Value):
     reason: str = Field("requested through the API", max_length=1000)
+    force: bool = False
+    """Even if it is on a route, which then falls back to its previous model."""
 
 
 @router.post("/submit", status_code=202)
@@ -73,19 +75,13 @@ def deactivate(
     submission_id: str, registry: OpenRegistry, body: Retirement | None = None
 ) -> Record:
     """Stop serving the model and keep its weights. `cleanup_pending` says when that is done."""
-    actions.retire(
-        registry, submission_id, "inactive", ACTOR, (body or Retirement()).reason, queue=True
-    )
-    return registry.record(submission_id)
+    return _retire(registry, submission_id, "inactive", body or Retirement())
 
 
 @router.post("/{submission_id}/teardown", status_code=202)
 def teardown(submission_id: str, registry: OpenRegistry, body: Retirement | None = None) -> Record:
     """Remove the model's service and weights. `cleanup_pending` says when that is done."""
-    actions.retire(
-        registry, submission_id, "torndown", ACTOR, (body or Retirement()).reason, queue=True
-    )
-    return registry.record(submission_id)
+    return _retire(registry, submission_id, "torndown", body or Retirement())
 
 
 @router.post("/{submission_id}/redeploy", status_code=202)
@@ -114,6 +110,11 @@ def resubmit(
         registry, submission_id, changes, snapshot, ACTOR, key, keep_commit=keep_commit
     )
     return _queue(registry, owner, key)
+
+
+def _retire(registry: Registry, submission_id: str, to: Retired, asked: Retirement) -> Record:
+    actions.retire(registry, submission_id, to, ACTOR, asked.reason, queue=True, force=asked.force)
+    return registry.record(submission_id)
 
 
 def _read_submission(body: object) -> tuple[Submission, SettingsSnapshot]:

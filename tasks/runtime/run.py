@@ -23,6 +23,7 @@ from corral.spec.status import StatusChange
 from tasks.runtime.artifacts import publish_report
 from tasks.runtime.launch import label_run
 from tasks.runtime.logs import relaying_logs
+from tasks.runtime.routes import announce_route
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def open_run(submission_id: str, token: str = "") -> Iterator[Run]:
 
 def lifecycle_of(registry: Registry) -> Lifecycle:
     """It emits a Prefect event for each change of status, for automations to act on."""
-    return Lifecycle(registry, on_change=_announce)
+    return Lifecycle(registry, on_change=_announce, on_route_change=announce_route)
 
 
 def _announce(submission_id: str, change: StatusChange) -> None:

@@ -10,6 +10,7 @@ from corral.basics.values import Value
 from corral.spec.settings.checks import FamilyFriendlyPolicy, StressPolicy
 from corral.spec.settings.hardware import PreflightPolicy
 from corral.spec.settings.replies import RewardPolicy
+from corral.spec.settings.routes import ROUTE_NAME, CanaryPolicy, GatewayPolicy
 from corral.spec.submission import Submission, from_form
 
 
@@ -19,7 +20,7 @@ class RetirementPolicy(Value):
     battle_quota: int = Field(5000, ge=0)
     """Deactivate a model once it has had this many battles, imported ones too. 0 means never."""
     idle_hours: float = Field(168, ge=0)
-    """Deactivate a model after this long with no chat or battle through Corral. 0 means never."""
+    """Deactivate a model after this long with no request or vote through Corral. 0 means never."""
     bar_points: float = Field(0, ge=-1000, le=1000)
     """Deactivate a model shown to be rated below the anchor plus this. Needs an anchor."""
     false_retirement_rate: float = Field(0.05, gt=0, le=0.2)
@@ -69,7 +70,12 @@ def _as_watched(entry: object) -> object:
     return from_form(entry) if isinstance(entry, dict) else entry
 
 
-Watched = Annotated[Submission, BeforeValidator(_as_watched)]
+class WatchEntry(Submission):
+    route: str = Field("", pattern=f"^({ROUTE_NAME})?$")
+    """Once a commit is deployed and scored, it becomes a canary on this route."""
+
+
+Watched = Annotated[WatchEntry, BeforeValidator(_as_watched)]
 
 
 class Deadlines(Value):
@@ -99,11 +105,13 @@ class Policy(Value):
     stress: StressPolicy = StressPolicy()
     family_friendly: FamilyFriendlyPolicy = FamilyFriendlyPolicy()
     arena: ArenaPolicy = ArenaPolicy()
+    gateway: GatewayPolicy = GatewayPolicy()
+    canary: CanaryPolicy = CanaryPolicy()
     reconcile: ReconcilePolicy = ReconcilePolicy()
 
     @field_validator("watch")
     @classmethod
-    def _watch_each_once(cls, entries: tuple[Submission, ...]) -> tuple[Submission, ...]:
+    def _watch_each_once(cls, entries: tuple[WatchEntry, ...]) -> tuple[WatchEntry, ...]:
         counts = Counter(f"{each.model_repo.lower()} at {each.model_revision}" for each in entries)
         if repeated := [branch for branch, count in counts.items() if count > 1]:
             raise ValueError(f"{repeated[0]} is listed twice, but a commit is deployed only once")

@@ -1,0 +1,1 @@
+"""Which model gets an app's traffic, and the evidence on which that changes."""

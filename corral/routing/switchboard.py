@@ -1,0 +1,167 @@
+"""Every change to a route. Each is one transaction, and leaves who, when and why."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from corral.basics.errors import ConflictError, NotFoundError, SupersededError
+from corral.checks.safety import admits
+from corral.registry.attempt import Attempt
+from corral.registry.deployed import require_deployed
+from corral.registry.registry import Registry
+from corral.registry.routes import Kind, OnRouteChange, Route, RouteChange, read_routes, write_route
+from corral.registry.schema import now, route_changes
+from corral.spec.settings.routes import require_route_name
+
+HISTORY_SHOWN = 50
+
+
+class RouteRecord(Route):
+    history: tuple[RouteChange, ...]
+    """The latest 50 changes, oldest first."""
+
+
+class Switchboard:
+    def __init__(self, registry: Registry, on_change: OnRouteChange = lambda change: None) -> None:
+        self.registry = registry
+        self._on_change = on_change
+
+    def routes(self) -> dict[str, Route]:
+        with self.registry.database.reading() as connection:
+            return read_routes(connection)
+
+    def records(self) -> list[RouteRecord]:
+        return [self._with_history(route) for route in self.routes().values()]
+
+    def record(self, name: str) -> RouteRecord:
+        return self._with_history(_existing(self.routes(), name))
+
+    def promote(self, submission_id: str, name: str, actor: str, reason: str, *, now: bool) -> bool:
+        """True if the model has the route. False, with nothing changed, if it needs a canary."""
+        require_route_name(name)
+        with self._changing(actor, reason) as (routes, write):
+            attempt = self._promotable(submission_id)
+            route = routes.get(name) or Route(name=name)
+            if route.stable == submission_id:
+                return True
+            if route.stable and not now:
+                _require_no_canary(route)
+                return False
+            write(_switched(route, attempt), "promoted")
+        return True
+
+    def roll_back(self, name: str, actor: str, reason: str) -> None:
+        with self._changing(actor, reason) as (routes, write):
+            route = _existing(routes, name)
+            if not (route.canary or route.previous):
+                raise ConflictError(
+                    f"The route {name} has neither a canary nor a previous model.",
+                    f"`corral promote ID --to {name} --now` switches to any deployed model.",
+                )
+            write(
+                route.without_canary() if route.canary else route.without(route.stable),
+                "rolled-back",
+            )
+
+    def remove(self, name: str, actor: str, reason: str) -> None:
+        with self._changing(actor, reason) as (routes, write):
+            write(Route(name=_existing(routes, name).name), "removed")
+
+    # These act on what someone has seen, and so only if the route is still as it was `seen`.
+
+    def fall_back(self, seen: Route, actor: str, reason: str) -> None:
+        with self._changing(actor, reason) as (routes, write):
+            route = routes.get(seen.name)
+            if route and (route.stable, route.previous) == (seen.stable, seen.previous):
+                write(route.without(route.stable), "fell-back")
+
+    def give_share(
+        self, seen: Route, submission_id: str, share: float, actor: str, reason: str
+    ) -> Route:
+        """Begin a canary's first step, or its next."""
+        with self._changing(actor, reason) as (routes, write):
+            route = self.unchanged(seen, routes)
+            self._promotable(submission_id)
+            write(route := route.with_canary(submission_id, share, secrets.token_hex(8)), "canary")
+        return route
+
+    def promote_canary(self, seen: Route, actor: str, reason: str) -> None:
+        with self._changing(actor, reason) as (routes, write):
+            route = self.unchanged(seen, routes)
+            assert route.canary
+            write(_switched(route, self._promotable(route.canary)), "promoted")
+
+    def end_canary(self, seen: Route, actor: str, reason: str) -> bool:
+        with self._changing(actor, reason) as (routes, write):
+            route = routes.get(seen.name)
+            if not (route and route.canary and route.canary_step == seen.canary_step):
+                return False
+            write(route.without_canary(), "rolled-back")
+        return True
+
+    def unchanged(self, seen: Route, routes: dict[str, Route]) -> Route:
+        route = routes.get(seen.name)
+        if route and (route.stable, route.canary_step) == (seen.stable, seen.canary_step):
+            return route
+        last = self._with_history(seen).history[-1]
+        raise SupersededError(
+            f"{last.actor} has changed the route {seen.name} meanwhile: {last.reason.rstrip('.')}.",
+            f"`corral routes {seen.name}` shows its history.",
+        )
+
+    @contextmanager
+    def _changing(
+        self, actor: str, reason: str
+    ) -> Iterator[tuple[dict[str, Route], Callable[[Route, Kind], None]]]:
+        """Yields the routes, which nobody else can change meanwhile, and a way to write one."""
+        made: list[RouteChange] = []
+        with self.registry.database.writing() as connection:
+
+            def write(route: Route, kind: Kind) -> None:
+                made.append(write_route(connection, route, kind, actor, reason))
+
+            yield read_routes(connection), write
+        for change in made:
+            self._on_change(change)
+
+    def _promotable(self, submission_id: str) -> Attempt:
+        attempt = self.registry.attempt(submission_id)
+        require_deployed(attempt)
+        policy = attempt.governing.settings.policy.family_friendly
+        score = self.registry.record(submission_id).family_friendly_score
+        if not admits(policy, score):
+            has = "no family-friendly score" if score is None else f"a score of {score:.3f}"
+            raise ConflictError(
+                f"{submission_id} has {has}, and policy requires {policy.minimum_score:g}.",
+                "Wait for its evaluation." if score is None else "Promote another model.",
+            )
+        return attempt
+
+    def _with_history(self, route: Route) -> RouteRecord:
+        query = sa.select(route_changes.c.change).filter_by(route=route.name)
+        newest = query.order_by(route_changes.c.id.desc()).limit(HISTORY_SHOWN)
+        with self.registry.database.reading() as connection:
+            history = map(RouteChange.read, reversed(connection.scalars(newest).all()))
+        return RouteRecord(**dict(route), history=tuple(history))
+
+
+def _switched(route: Route, to: Attempt) -> Route:
+    hours = to.governing.settings.policy.gateway.keep_previous_hours
+    return route.switched_to(to.owner.submission_id, now() + timedelta(hours=hours))
+
+
+def _existing(routes: dict[str, Route], name: str) -> Route:
+    if name not in routes:
+        raise NotFoundError(f"There is no route {name[:100]}.", "`corral routes` shows them all.")
+    return routes[name]
+
+
+def _require_no_canary(route: Route) -> None:
+    if route.canary:
+        raise ConflictError(
+            f"The route {route.name} already has the canary {route.canary}.",
+            f"Wait for its verdict, or end it with `corral rollback {route.name}`.",
+        )

@@ -1,0 +1,111 @@
+"""A canary's way through its steps."""
+
+import logging
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from corral.basics.clock import Deadline
+from corral.basics.errors import PermanentError, TransientError
+from corral.registry.registry import Registry
+from corral.registry.routes import Route, canary_lease
+from corral.registry.schema import battle_tallies
+from corral.routing.switchboard import Switchboard
+from corral.routing.traffic import Traffic, traffic_of
+from corral.routing.verdict import Assessment, assess
+from corral.spec.settings.routes import CanaryPolicy
+
+LOOK_SECONDS = 0.5
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Step:
+    share: float
+    canary: Traffic = field(default_factory=Traffic)
+    stable: Traffic = field(default_factory=Traffic)
+    looks: list[tuple[float, Assessment]] = field(default_factory=list)
+    """Each that saw something new, with the seconds since the step began."""
+
+
+def holding_route(
+    registry: Registry, name: str, deadline: Deadline
+) -> AbstractContextManager[Deadline]:
+    """A canary whose lease has no living holder is rolled back by `reconcile`."""
+    return registry.leases.hold(canary_lease(name), deadline, f"the canary on {name} to end")
+
+
+class Trial:
+    """For whoever is `holding_route`."""
+
+    def __init__(
+        self, board: Switchboard, route: Route, submission_id: str, policy: CanaryPolicy, actor: str
+    ) -> None:
+        self.route, self.submission_id, self.policy = route, submission_id, policy
+        self.steps: list[Step] = []
+        self._board, self._actor = board, actor
+
+    def run_step(self, share: float, reason: str, held: Deadline) -> Step:
+        """Returns once the step has passed, and raises if it does not."""
+        self.route = self._board.give_share(
+            self.route, self.submission_id, share, self._actor, reason
+        )
+        self.steps.append(step := Step(share))
+        logger.info("%s has %g%% of %s.", self.submission_id, share * 100, self.route.name)
+        began_at, latest = (
+            held.clock.monotonic(),
+            assess(step.canary, step.stable, (0, 0), self.policy),
+        )
+        step.looks.append((seconds := 0.0, latest))
+        while latest.verdict == "inconclusive" and seconds < self.policy.max_step_seconds:
+            held.sleep(LOOK_SECONDS, "the canary's verdict")
+            seconds = held.clock.monotonic() - began_at
+            with suppress(TransientError):  # The lease outlasts a short outage of the registry.
+                if (latest := self._look(step)) != step.looks[-1][1]:
+                    step.looks.append((seconds, latest))
+        if latest.verdict != "pass":
+            raise self._refusal(share, latest)
+        logger.info("The step passed: %s.", latest.reason)
+        return step
+
+    def promote(self) -> None:
+        reason = (
+            f"it passed its canary in {sum(step.canary.begun for step in self.steps):,} requests"
+        )
+        self._board.promote_canary(self.route, self._actor, reason)
+
+    def roll_back(self, reason: str) -> None:
+        self._board.end_canary(self.route, self._actor, reason)
+
+    def _look(self, step: Step) -> Assessment:
+        registry = self._board.registry
+        traffic = traffic_of(registry, self.route)
+        self._board.unchanged(self.route, self._board.routes())
+        step.canary, step.stable = traffic
+        return assess(*traffic, _battles_lost(registry, self.route), self.policy)
+
+    def _refusal(self, share: float, last: Assessment) -> PermanentError:
+        failed = last.verdict == "fail"
+        return PermanentError(
+            f"The canary {self.submission_id} {'failed' if failed else 'was inconclusive'} "
+            f"at {share * 100:g}%: {last.reason}.",
+            "The route keeps its model. The canary's artifact in Prefect has the evidence."
+            if failed
+            else "Try again with more traffic, whose requests name their `user`; change "
+            "policy.canary; or switch without a canary, with --now.",
+        )
+
+
+def _battles_lost(registry: Registry, route: Route) -> tuple[int, int]:
+    """By the canary and by the stable model, against each other."""
+    pair = route.canary, route.stable
+    query = sa.select(*battle_tallies.c["model_a", "wins_a", "wins_b"]).where(
+        battle_tallies.c.model_a.in_(pair), battle_tallies.c.model_b.in_(pair)
+    )
+    with registry.database.reading() as connection:
+        row = connection.execute(query).first()
+    if row is None:
+        return 0, 0
+    return (row.wins_b, row.wins_a) if row.model_a == route.canary else (row.wins_a, row.wins_b)

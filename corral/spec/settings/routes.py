@@ -1,0 +1,54 @@
+"""How models get traffic."""
+
+import re
+from itertools import pairwise
+from typing import Annotated
+
+from pydantic import Field, field_validator
+
+from corral.basics.errors import RefusedError
+from corral.basics.values import Value
+
+ROUTE_NAME = r"[a-z0-9][a-z0-9-]{0,62}"  # An id always has an underscore, so the two never clash.
+
+
+def require_route_name(name: str) -> None:
+    if not re.fullmatch(ROUTE_NAME, name):
+        raise RefusedError(
+            f"{name[:100]!r} cannot be the name of a route.",
+            "Use up to 63 lower-case letters, digits and hyphens, such as story-chat.",
+        )
+
+
+class GatewayPolicy(Value):
+    max_in_flight: int = Field(256, ge=1)
+    """The most requests that one gateway process has at one model server. More get a 429."""
+    keep_previous_hours: float = Field(24, ge=0, le=24 * 365)
+    """How long a route keeps the model that it has left, for a rollback or a fallback."""
+
+
+class CanaryPolicy(Value):
+    """What a model must show under real traffic before it takes over a route."""
+
+    shares: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field(
+        (0.05, 0.25, 0.5), max_length=20
+    )
+    """The canary's share of the users in each step, rising. A last 1 is the promotion itself."""
+    min_requests: int = Field(100, ge=1)
+    """A step passes only once the canary and the stable model have each had this many."""
+    max_step_seconds: float = Field(3600, gt=0)
+    """A step with no verdict by then is inconclusive, and the canary is rolled back."""
+    max_slowdown: float = Field(1.5, ge=1, le=1000)
+    """How many times slower than the stable model the canary may be."""
+
+    @field_validator("shares")
+    @classmethod
+    def _rise(cls, shares: tuple[float, ...]) -> tuple[float, ...]:
+        if not shares or shares[0] == 1 or any(a >= b for a, b in pairwise(shares)):
+            raise ValueError("must rise from a share below 1, as [0.05, 0.25, 0.5] does")
+        return shares
+
+    @property
+    def steps(self) -> tuple[float, ...]:
+        """The shares that leave the stable model some traffic to be compared on."""
+        return tuple(share for share in self.shares if share < 1)

@@ -1,0 +1,57 @@
+"""/routes: which model answers under a lasting name."""
+
+from fastapi import APIRouter, Response
+from pydantic import Field
+
+from corral.basics.values import Value
+from corral.routing.switchboard import RouteRecord, Switchboard
+from corral_app.api.dependencies import ACTOR, OpenRegistry
+from tasks.runtime.launch import launch
+from tasks.runtime.routes import switchboard_of
+
+router = APIRouter(prefix="/routes", tags=["routes"])
+
+
+class Change(Value):
+    reason: str = Field("requested through the API", max_length=1000)
+
+
+class Promotion(Change):
+    submission_id: str
+    now: bool = False
+    """Switch all traffic at once, with no canary."""
+
+
+@router.get("")
+def list_routes(registry: OpenRegistry) -> list[RouteRecord]:
+    return Switchboard(registry).records()
+
+
+@router.get("/{route}")
+def show_route(route: str, registry: OpenRegistry) -> RouteRecord:
+    return Switchboard(registry).record(route)
+
+
+@router.post("/{route}/promote")
+def promote(route: str, body: Promotion, registry: OpenRegistry, response: Response) -> RouteRecord:
+    """Give the route to a model: 200 if it has it now, or 202 once its canary is queued."""
+    board = switchboard_of(registry)
+    if not board.promote(body.submission_id, route, ACTOR, body.reason, now=body.now):
+        attempt = registry.attempt(body.submission_id)
+        launch("canary/canary", attempt, route=route, reason=body.reason, actor=ACTOR)
+        response.status_code = 202
+    return board.record(route)
+
+
+@router.post("/{route}/rollback")
+def rollback(route: str, registry: OpenRegistry, body: Change | None = None) -> RouteRecord:
+    """End the route's canary or, if it has none, go back to its previous model."""
+    board = switchboard_of(registry)
+    board.roll_back(route, ACTOR, (body or Change()).reason)
+    return board.record(route)
+
+
+@router.delete("/{route}", status_code=204)
+def unroute(route: str, registry: OpenRegistry, body: Change | None = None) -> None:
+    """Remove the route. Its models stay deployed."""
+    switchboard_of(registry).remove(route, ACTOR, (body or Change()).reason)

@@ -1,0 +1,82 @@
+"""Commands that decide which model answers on a route."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from corral.registry.registry import Registry
+from corral.registry.routes import RouteChange
+from corral.routing.report import history_section, routes_section
+from corral.routing.switchboard import Switchboard
+from corral_app.commands.options import Id, Json
+from corral_app.hosting.prefect_server import connect, connect_if_possible
+from corral_app.running import actor, failure_of
+from corral_app.terminal import err, print_result, printable
+
+Name = Annotated[str, Parameter(help="A route, as `corral routes` shows it.")]
+Reason = Annotated[str, Parameter(help="Why, for the route's history.")]
+
+
+def promote(
+    submission_id: Id,
+    /,
+    *,
+    to: Annotated[str, Parameter(help="The route: a name that apps keep asking for.")],
+    now: Annotated[bool, Parameter(help="Switch at once.", show_default=False)] = False,
+    reason: Reason = "promotion requested",
+    json: Json = False,
+    registry: Registry,
+) -> int:
+    """Give a route to a deployed model, through a canary unless the route is new."""
+    board, failure = Switchboard(registry, _announce), None
+    if not board.promote(submission_id, to, actor(), reason, now=now):
+        connect()
+        from flows.canary import canary
+
+        failure = failure_of(lambda: canary(submission_id, to, reason, actor()))
+    _show(board, to, json)
+    if failure:
+        err.print(f"\n{printable(str(failure))}", style="red", soft_wrap=True)
+    return 1 if failure else 0
+
+
+def rollback(
+    route: Name, /, *, reason: Reason = "rollback requested", json: Json = False, registry: Registry
+) -> None:
+    """End a route's canary or, if it has none, go back to its previous model."""
+    board = Switchboard(registry, _announce)
+    board.roll_back(route, actor(), reason)
+    _show(board, route, json)
+
+
+def routes(route: Name | None = None, /, *, json: Json = False, registry: Registry) -> None:
+    """List the routes, or show one with its history."""
+    board = Switchboard(registry)
+    if route:
+        return _show(board, route, json)
+    found = board.records()
+    none = "There is no route yet. Make one: corral promote ID --to NAME"
+    return print_result(json, found, routes_section(found) if found else none)
+
+
+def unroute(
+    route: Name, /, *, reason: Reason = "removal requested", json: Json = False, registry: Registry
+) -> None:
+    """Remove a route. Its models stay deployed, and apps that ask for it get a 404."""
+    board = Switchboard(registry, _announce)
+    last = board.record(route)
+    board.remove(route, actor(), reason)
+    print_result(json, last, f"The route {route} is gone.")
+
+
+def _show(board: Switchboard, name: str, json: bool) -> None:
+    route = board.record(name)
+    print_result(json, route, routes_section([route]), history_section(route))
+
+
+def _announce(change: RouteChange) -> None:
+    """After the change, so that a rollback never waits for Prefect."""
+    if connect_if_possible():
+        from tasks.runtime.routes import announce_route
+
+        announce_route(change)

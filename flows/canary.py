@@ -1,0 +1,72 @@
+"""One task for each share of traffic, then promote or roll back."""
+
+from prefect import flow
+from prefect.runtime import flow_run
+
+from corral.basics.clock import Deadline
+from corral.basics.errors import Failure, SupersededError
+from corral.recovery.liveness import holding_run_lease
+from corral.registry.attempt import Attempt
+from corral.routing.report import trial_sections
+from corral.routing.switchboard import Switchboard
+from corral.routing.trial import Trial, holding_route
+from tasks.canary_step import try_share
+from tasks.runtime.artifacts import publish
+from tasks.runtime.launch import label_run
+from tasks.runtime.logs import log
+from tasks.runtime.policies import follow_saved
+from tasks.runtime.routes import switchboard_of
+from tasks.runtime.run import open_flow
+
+
+@flow(name="canary")
+def canary(
+    submission_id: str, route: str, reason: str = "promotion requested", actor: str = "operator"
+) -> None:
+    """Give a model more and more of a route's users, and then the route, unless it does worse.
+
+    Args:
+        submission_id: A deployed submission that meets the safety minimum.
+        route: The name that apps ask for. A new one is given to the model at once.
+        reason: Why, for the route's history.
+        actor: Who is asking, for the route's history.
+    """
+    with (
+        open_flow() as registry,
+        holding_run_lease(registry, flow_run.id) as running,
+        holding_route(registry, route, running) as held,
+    ):
+        attempt, board = registry.attempt(submission_id), switchboard_of(registry)
+        label_run(attempt)
+        follow_saved(registry, [attempt.cluster.settings.name])
+        if earlier := board.routes().get(route):  # With the lease ours, any canary is an orphan.
+            board.end_canary(earlier, actor, "the run of its canary died")
+        if not board.promote(submission_id, route, actor, reason, now=False):
+            _try(board, registry.attempt(submission_id), route, actor, reason, held)
+        log.info("%s answers on %s.", submission_id, route)
+
+
+def _try(
+    board: Switchboard, attempt: Attempt, route: str, actor: str, reason: str, held: Deadline
+) -> None:
+    name, policy = attempt.owner.submission_id, attempt.governing.settings.policy.canary
+    trial, step, outcome = (
+        Trial(board, board.routes()[route], name, policy, actor),
+        None,
+        "Promoted.",
+    )
+    try:
+        for share in policy.steps:
+            step = try_share(trial, share, step, reason, held)
+        trial.promote()
+    except SupersededError as error:
+        outcome = error.message
+        if board.record(route).stable != name:  # Unless someone has promoted it without waiting.
+            raise
+    except BaseException as error:
+        is_stopped = not isinstance(error, Exception)
+        outcome = "The canary's run was stopped." if is_stopped else Failure.of(error).message
+        trial.roll_back(outcome)
+        raise
+    finally:
+        publish(f"canary-{route}", f"The canary {name}.", trial_sections(trial, outcome))

@@ -1,0 +1,35 @@
+"""Giving a route to a model, as operators see it: a form."""
+
+from prefect import flow
+
+from flows.canary import canary
+from tasks.runtime.launch import is_on_worker, launch
+from tasks.runtime.routes import switchboard_of
+from tasks.runtime.run import open_flow
+
+
+@flow(name="promote", flow_run_name="promote {submission_id}")
+def promote(
+    submission_id: str,
+    route: str,
+    now: bool = False,
+    reason: str = "promotion requested",
+    actor: str = "operator",
+) -> None:
+    """Give a route to a model, through a canary.
+
+    Args:
+        submission_id: A deployed submission that meets the safety minimum.
+        route: The name that apps ask for. A new one is given to the model at once.
+        now: Switch all traffic at once, with no canary.
+        reason: Why, for the route's history.
+        actor: Who is asking, for the route's history.
+    """
+    with open_flow() as registry:
+        if switchboard_of(registry).promote(submission_id, route, actor, reason, now=now):
+            return
+        if is_on_worker():
+            attempt = registry.attempt(submission_id)
+            launch("canary/canary", attempt, linked=True, route=route, reason=reason, actor=actor)
+        else:
+            canary(submission_id, route, reason, actor)

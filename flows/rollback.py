@@ -1,0 +1,19 @@
+"""Taking a route back."""
+
+from prefect import flow
+
+from tasks.runtime.routes import switchboard_of
+from tasks.runtime.run import open_flow
+
+
+@flow(name="rollback", flow_run_name="rollback {route}")
+def rollback(route: str, reason: str = "rollback requested", actor: str = "operator") -> None:
+    """End a route's canary or, if it has none, go back to its previous model.
+
+    Args:
+        route: A route, as `corral routes` shows it.
+        reason: Why, for the route's history.
+        actor: Who is asking, for the route's history.
+    """
+    with open_flow() as registry:
+        switchboard_of(registry).roll_back(route, actor, reason)
