@@ -1,24 +1,26 @@
 """One blind battle between two deployed models."""
 
+import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from random import Random, SystemRandom
 
 import sqlalchemy as sa
 
 from corral.arena.ledger import open_battle
 from corral.basics.errors import ConflictError, CorralError, TransientError
-from corral.basics.threads import in_parallel
+from corral.basics.loop import in_thread
 from corral.basics.values import Value
 from corral.chat.conversation import Conversation
+from corral.chat.responder import Reply
 from corral.checks.safety import admits
-from corral.registry.attempt import AddSecrets, Attempt
-from corral.registry.deployed import responder_for
 from corral.registry.registry import Registry
 from corral.registry.schema import submissions
-from corral.spec.settings.cluster import ClusterSettings
 
 MAX_PAIRS_TRIED = 3
+
+Ask = Callable[[str, Conversation], Awaitable[Reply]]
+"""Gets a reply from the submission with this id."""
 
 logger = logging.getLogger(__name__)
 
@@ -31,20 +33,20 @@ class Battle(Value):
     reply_b: str
 
 
-def hold_battle(registry: Registry, conversation: Conversation, add_secrets: AddSecrets) -> Battle:
+async def hold_battle(registry: Registry, conversation: Conversation, ask: Ask) -> Battle:
     """Ask two models at once.
 
     A model that fails to answer gives no battle, and another pair is tried. Otherwise a broken
     newcomer, which has the fewest battles and so is nearly always drawn, would stop them all.
     """
-    entrants = _admitted(registry)
+    entrants = await in_thread(_admitted, registry)
     failures: dict[str, CorralError] = {}
     for _ in range(MAX_PAIRS_TRIED):
         pair = choose_pair(entrants, SystemRandom())
-        asked = [(each, add_secrets(each.for_replies)) for each in map(registry.attempt, pair)]
-        a, b = answers = list(in_parallel(lambda each: _answer(*each, conversation), asked))
+        a, b = answers = await asyncio.gather(*(_text(ask(it, conversation)) for it in pair))
         if isinstance(a, str) and isinstance(b, str):
-            return Battle(battle_id=open_battle(registry, *pair), reply_a=a, reply_b=b)
+            battle_id = await in_thread(open_battle, registry, *pair)
+            return Battle(battle_id=battle_id, reply_a=a, reply_b=b)
         for model, answer in zip(pair, answers, strict=True):
             if isinstance(answer, CorralError):
                 logger.warning("%s gave no reply: %s", model, answer.message)
@@ -74,13 +76,9 @@ def choose_pair(battles_by_model: Mapping[str, int], random: Random) -> tuple[st
     return (needy, opponent) if random.random() < 0.5 else (opponent, needy)
 
 
-def _answer(
-    attempt: Attempt, settings: ClusterSettings, conversation: Conversation
-) -> str | CorralError:
+async def _text(asking: Awaitable[Reply]) -> str | CorralError:
     try:
-        with responder_for(attempt, settings) as responder:
-            reply = responder.reply(conversation)
-        return reply.model_output or TransientError("The reply was empty.")
+        return (await asking).model_output or TransientError("The reply was empty.")
     except CorralError as error:
         return error
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 from corral.chat.chat_template import ChatTemplate
 from corral.chat.conversation import Conversation
@@ -57,14 +57,15 @@ class Prompter:
 
     def build(self, conversation: Conversation) -> Prompt:
         whole = self._as_plain_text(conversation)
+        measure = cache(self._measure)  # Truncation asks about the same candidates again.
         kept = truncate(
-            whole,
-            lambda candidate: self.vocabulary.count(self._format(candidate)),
-            self.max_tokens,
-            by_message=self._by_message,
+            whole, lambda each: measure(each)[1], self.max_tokens, by_message=self._by_message
         )
-        text = self._format(kept)
-        return Prompt(text, self.vocabulary.count(text), truncated=kept != whole, conversation=kept)
+        return Prompt(*measure(kept), truncated=kept != whole, conversation=kept)
+
+    def _measure(self, conversation: Conversation) -> tuple[str, int]:
+        text = self._format(conversation)
+        return text, self.vocabulary.count(text)
 
     def _as_plain_text(self, conversation: Conversation) -> Conversation:
         plain = self.vocabulary.as_plain_text
@@ -74,7 +75,8 @@ class Prompter:
             bot_name=plain(conversation.bot_name),
             user_name=plain(conversation.user_name),
             chat_history=tuple(
-                turn.model_copy(update={"message": plain(turn.message)})
+                turn if text == turn.message else turn.model_copy(update={"message": text})
                 for turn in conversation.chat_history
+                for text in [plain(turn.message)]
             ),
         )

@@ -2,8 +2,10 @@
 
 import base64
 import json
+import os
 import re
 from collections.abc import Callable, Collection, Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from corral.basics.errors import RefusedError
@@ -21,6 +23,7 @@ _TIKTOKEN_PATTERN = (
 _QWEN_PATTERN = _TIKTOKEN_PATTERN.replace("{1,3}", "")
 # The first special tokens of a tekken.json from before it listed them.
 _OLD_TEKKEN_TOKENS = ("<unk>", "<s>", "</s>", "[INST]", "[/INST]")
+_MOST_PIECES_KEPT = 100_000
 
 Config = dict[str, Any]
 
@@ -76,15 +79,47 @@ def named_tokens(config: Config) -> dict[str, str]:
 def _whole(content: bytes) -> Encoding:
     from tokenizers import Tokenizer
 
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # A batch here is one text.
     tokenizer = Tokenizer.from_buffer(content)
     tokenizer.no_truncation()
     tokenizer.no_padding()
     added, sample = tokenizer.get_added_tokens_decoder(), tokenizer.encode("a")
+    # These always match as written, and no token reaches across the start of one.
+    fences = [
+        token.content
+        for token in added.values()
+        if token.special and not (token.lstrip or token.single_word or token.normalized)
+    ]
+
+    def count_plain(text: str) -> int:
+        # Unlike `encode`, this works out no offsets, and lets other threads run meanwhile.
+        return len(tokenizer.encode_batch_fast([text], add_special_tokens=False)[0])
+
+    count, framing = _by_pieces(count_plain, fences), tokenizer.num_special_tokens_to_add(False)
     return Encoding(
-        lambda text, adds: len(tokenizer.encode(text, add_special_tokens=adds)),
+        lambda text, adds: count(text) + framing * adds,
         {token.content: token_id for token_id, token in added.items() if token.special},
         sample.tokens[0] if sample.special_tokens_mask[:1] == [1] else "",
     )
+
+
+def _by_pieces(count: Callable[[str], int], fences: Collection[str]) -> Callable[[str], int]:
+    """Each request of a chat repeats its earlier turns, so their counts are kept, by hash alone."""
+    fence = re.compile("|".join(map(re.escape, sorted(fences, key=len, reverse=True))) or "(?!)")
+    known: dict[int, int] = {}
+
+    def count_piece(piece: str) -> int:
+        if (tokens := known.get(key := hash(piece))) is None:
+            if len(known) >= _MOST_PIECES_KEPT:
+                known.clear()
+            tokens = known[key] = count(piece)
+        return tokens
+
+    def count_all(text: str) -> int:
+        cuts = [0, *(found.start() for found in fence.finditer(text)), len(text)]
+        return sum(count_piece(text[start:end]) for start, end in pairwise(cuts))
+
+    return count_all
 
 
 def _tekken(document: dict[str, Any], config: Config) -> Encoding:

@@ -10,7 +10,10 @@ from collections.abc import Callable
 from corral.basics.errors import RefusedError
 from corral.chat.conversation import Conversation, Message
 
-Fits = Callable[[Conversation], bool]
+Room = Callable[[Conversation], int]
+"""The tokens that a candidate leaves to spare. It fits unless that is negative."""
+
+_GUESSES = 6
 
 
 def truncate(
@@ -20,21 +23,21 @@ def truncate(
     *,
     by_message: bool,
 ) -> Conversation:
-    def fits(candidate: Conversation) -> bool:
-        return count_tokens(candidate) <= max_tokens
+    def room(candidate: Conversation) -> int:
+        return max_tokens - count_tokens(candidate)
 
     steps: tuple[Callable[[Conversation], Conversation], ...] = (
         lambda current: _limit_memory(current, count_tokens, max_tokens),
-        lambda current: _cut_prompt(current, fits),
-        lambda current: _drop_history(current, fits, by_message),
-        lambda current: _make_room_for_last_turn(current, fits),
-        lambda current: _cut_last_turn(current, fits),
+        lambda current: _cut_prompt(current, room),
+        lambda current: _drop_history(current, room, by_message),
+        lambda current: _make_room_for_last_turn(current, room),
+        lambda current: _cut_last_turn(current, room),
     )
     for step in steps:
-        if fits(conversation):
+        if room(conversation) >= 0:
             return conversation
         conversation = step(conversation)
-    if not fits(conversation):
+    if room(conversation) < 0:
         raise RefusedError(
             f"The templates and names alone take {count_tokens(conversation)} tokens, "
             f"and max_input_tokens is {max_tokens}.",
@@ -53,20 +56,20 @@ def _limit_memory(
         return count_tokens(conversation.replace(memory=memory, prompt="", chat_history=(turn,)))
 
     limit = (max_tokens + tokens_with(conversation.memory[:1])) // 2
-    return _cut_memory(conversation, lambda candidate: tokens_with(candidate.memory) <= limit)
+    return _cut_memory(conversation, lambda candidate: limit - tokens_with(candidate.memory))
 
 
-def _cut_memory(conversation: Conversation, fits: Fits) -> Conversation:
+def _cut_memory(conversation: Conversation, room: Room) -> Conversation:
     memory = conversation.memory
-    return _longest(len(memory), lambda size: conversation.replace(memory=memory[:size]), fits)
+    return _longest(len(memory), lambda size: conversation.replace(memory=memory[:size]), room)
 
 
-def _cut_prompt(conversation: Conversation, fits: Fits) -> Conversation:
+def _cut_prompt(conversation: Conversation, room: Room) -> Conversation:
     prompt = conversation.prompt
-    return _longest(len(prompt), lambda size: conversation.replace(prompt=_end(prompt, size)), fits)
+    return _longest(len(prompt), lambda size: conversation.replace(prompt=_end(prompt, size)), room)
 
 
-def _drop_history(conversation: Conversation, fits: Fits, by_message: bool) -> Conversation:
+def _drop_history(conversation: Conversation, room: Room, by_message: bool) -> Conversation:
     """Keep the last user turn, and as much of the newest other history as fits."""
     history = conversation.chat_history
     kept = max((index for index, turn in enumerate(history) if turn.is_user), default=-1)
@@ -85,39 +88,42 @@ def _drop_history(conversation: Conversation, fits: Fits, by_message: bool) -> C
     def cost(turn: Message) -> int:
         return 1 if by_message else max(1, len(turn.message))
 
-    return _longest(sum(cost(history[index]) for index in newest_first), keeping, fits)
+    return _longest(sum(cost(history[index]) for index in newest_first), keeping, room)
 
 
-def _make_room_for_last_turn(conversation: Conversation, fits: Fits) -> Conversation:
+def _make_room_for_last_turn(conversation: Conversation, room: Room) -> Conversation:
     """Give up memory only if that keeps the user's turn whole."""
-    shorter = _cut_memory(conversation, fits)
-    return shorter if fits(shorter) else conversation
+    shorter = _cut_memory(conversation, room)
+    return shorter if room(shorter) >= 0 else conversation
 
 
-def _cut_last_turn(conversation: Conversation, fits: Fits) -> Conversation:
+def _cut_last_turn(conversation: Conversation, room: Room) -> Conversation:
     if not conversation.chat_history:
         return conversation
     (turn,) = conversation.chat_history
     return _longest(
-        len(turn.message), lambda size: conversation.replace(chat_history=(_cut(turn, size),)), fits
+        len(turn.message), lambda size: conversation.replace(chat_history=(_cut(turn, size),)), room
     )
 
 
-def _longest(most: int, of_size: Callable[[int], Conversation], fits: Fits) -> Conversation:
-    """The largest candidate that fits, by bisection; the one of size 0 if none does.
+def _longest(most: int, of_size: Callable[[int], Conversation], room: Room) -> Conversation:
+    """The largest candidate that fits; the one of size 0 if none does.
 
     Size 0 need not be the shortest: given no system message, a template may write its own.
     """
-    if most == 0 or not fits(of_size(1)):
+    if most == 0 or (spare := room(of_size(1))) < 0:
         return of_size(0)
-    fitting, too_large = 1, most + 1
-    while too_large - fitting > 1:
+    fitting, too_large, excess, tries = 1, most + 1, 0, 0
+    while (gap := too_large - fitting) > 1:
+        # Tokens grow about evenly with size, so a few guesses usually do. Else it bisects.
+        guess = (spare + 0.5) / (spare + excess) if excess else 1
+        part, tries = guess if tries < _GUESSES else 0.5, tries + 1
         # Growing from below keeps the texts that are tokenized short, however long the input.
-        size = min((fitting + too_large) // 2, 2 * fitting + 4096)
-        if fits(of_size(size)):
-            fitting = size
+        size = fitting + max(1, min(int(gap * part), gap - 1, fitting + 4096))
+        if (left := room(of_size(size))) >= 0:
+            fitting, spare = size, left
         else:
-            too_large = size
+            too_large, excess = size, -left
     return of_size(fitting)
 
 

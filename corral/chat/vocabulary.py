@@ -1,9 +1,11 @@
 """A model's tokenizer and chat template, read from its files without transformers."""
 
+import hashlib
 import json
 import re
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakValueDictionary
 
 from corral.basics.errors import RefusedError
 from corral.chat.tokenizer_files import REMEDY, choose_tokenizer, named_tokens, read_encoding
@@ -26,6 +28,7 @@ class Vocabulary:
         self.chat_template = str(template or "")
 
         starts = "|".join(re.escape(token) for token in self.special_tokens if len(token) > 1)
+        self._special = re.compile(starts or "(?!)")
         self._special_start = re.compile(f"(?={starts or '(?!)'}).", re.DOTALL)
 
     def count(self, prompt: str) -> int:
@@ -35,7 +38,13 @@ class Vocabulary:
 
     def as_plain_text(self, text: str) -> str:
         """Break up special tokens invisibly, so that a message cannot end a turn or forge one."""
+        if not self._special.search(text):  # Far quicker than looking ahead at each character.
+            return text
         return self._special_start.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)
+
+
+# Fine-tunes of one model have the same files, and a gateway holds those of a whole fleet.
+_in_use: WeakValueDictionary[object, Vocabulary] = WeakValueDictionary()
 
 
 def read_vocabulary(weights: Snapshot | WeightSet, read: Callable[[str], bytes]) -> Vocabulary:
@@ -45,8 +54,9 @@ def read_vocabulary(weights: Snapshot | WeightSet, read: Callable[[str], bytes])
     if too_large := [name for name, size in sizes.items() if size > MAX_FILE_BYTES]:
         raise RefusedError(f"{weights.repo}'s {too_large[0]} is over the limit of 64 MiB.", REMEDY)
     files = {name: read(name) for name in sizes}
+    key = tuple((name, hashlib.sha256(files[name]).digest()) for name in sorted(files))
     try:
-        return Vocabulary(files)
+        return _in_use.get(key) or _in_use.setdefault(key, Vocabulary(files))
     except Exception as error:  # The tokenizers library raises nothing more specific than this.
         raise RefusedError(
             f"{weights.repo}'s tokenizer files cannot be read: {str(error)[:200]}.", REMEDY

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
+from pydantic_core import from_json
+
 from corral.basics.errors import PermanentError, TransientError
 from corral.basics.loop import blocking
 from corral.engines.engine import Completion, OnText, Request, before_first, settled
@@ -103,6 +105,6 @@ async def _events(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[Any]]:
 
 def _parsed(data: bytes) -> Any:
     try:
-        return json.loads(data.decode())
+        return from_json(data)  # Several times quicker than `json`, and this runs for each token.
     except ValueError:  # transformers serve does not escape its error messages.
         return {"error": data.decode(errors="replace")}

@@ -1,5 +1,7 @@
 """Talking to a model that the registry knows."""
 
+from contextlib import aclosing
+
 from corral.basics.errors import ConflictError
 from corral.chat.conversation import Conversation
 from corral.chat.responder import Reply, Responder, open_responder
@@ -15,12 +17,13 @@ def responder_for(attempt: Attempt, settings: ClusterSettings) -> Responder:
     return open_responder(attempt.plan, settings, open_cluster(settings).engine(attempt.endpoint))
 
 
-def chat_with(
-    registry: Registry, submission_id: str, conversation: Conversation, add_secrets: AddSecrets
+async def chat_with(
+    registry: Registry, add_secrets: AddSecrets, submission_id: str, conversation: Conversation
 ) -> Reply:
+    """For a command, which asks once and so has no use for a gateway's table."""
     attempt = registry.attempt(submission_id)
-    with responder_for(attempt, add_secrets(attempt.for_replies)) as responder:
-        reply = responder.reply(conversation)
+    async with aclosing(responder_for(attempt, add_secrets(attempt.for_replies))) as responder:
+        reply = await responder.answer(responder.prompter.build(conversation))
     registry.mark_used(attempt.owner)
     return reply
 

@@ -32,6 +32,10 @@ class Route(Value):
     def models(self) -> list[str]:
         return list(dict.fromkeys(filter(None, (self.stable, self.previous, self.canary))))
 
+    def has_models_of(self, other: "Route | None") -> bool:
+        """The same stable and previous ones, whatever their canaries."""
+        return other is not None and (self.stable, self.previous) == (other.stable, other.previous)
+
     def switched_to(self, submission_id: str, keeping_previous_until: datetime) -> Self:
         until = keeping_previous_until if self.stable else None
         changes = {"stable": submission_id, "previous": self.stable, "previous_until": until}

@@ -75,7 +75,7 @@ class Switchboard:
     def fall_back(self, seen: Route, actor: str, reason: str) -> None:
         with self._changing(actor, reason) as (routes, write):
             route = routes.get(seen.name)
-            if route and (route.stable, route.previous) == (seen.stable, seen.previous):
+            if route and route.has_models_of(seen):
                 write(route.without(route.stable), "fell-back")
 
     def give_share(

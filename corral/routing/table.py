@@ -33,7 +33,7 @@ def read_table(registry: Registry, earlier: Table) -> Table:
     with registry.database.reading() as connection:
         routes = read_routes(connection)  # First, so that a model is never newer than the list.
         deployed = connection.execute(_DEPLOYED).all()
-        settings = dict(connection.execute(_CLUSTERS).tuples().all())
+        settings = {row[0]: row[1] for row in connection.execute(_CLUSTERS)}
     stamps = {token: (endpoint, settings[cluster]) for token, endpoint, cluster in deployed}
     known = {attempt.owner.attempt: attempt for attempt in earlier.models.values()}
     if changed := [token for token in stamps if stamps[token] != earlier.stamps.get(token)]:

@@ -1,14 +1,14 @@
 """/battles and /leaderboard."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 
-from blocks.saved import with_secrets
 from corral.arena.battle import Battle, hold_battle
 from corral.arena.leaderboard import Standing, refresh_leaderboard
 from corral.arena.ledger import Outcome, Winner, count_vote
 from corral.basics.values import Value
 from corral.chat.conversation import Conversation
-from corral_app.api.dependencies import OpenRegistry
+from corral_app.api.dependencies import OpenGateway, OpenRegistry
+from corral_app.gateway.responses import unless_hung_up
 
 router = APIRouter(tags=["arena"])
 
@@ -18,9 +18,12 @@ class Vote(Value):
 
 
 @router.post("/battles")
-def battle(conversation: Conversation, registry: OpenRegistry) -> Battle:
+async def battle(
+    conversation: Conversation, request: Request, registry: OpenRegistry, gateway: OpenGateway
+) -> Battle:
     """Blind replies from two deployed models, in random order."""
-    return hold_battle(registry, conversation, with_secrets)
+    await gateway.directory.look_again()
+    return await unless_hung_up(request.receive, hold_battle(registry, conversation, gateway.reply))
 
 
 @router.post("/battles/{battle_id}/vote")

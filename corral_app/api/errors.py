@@ -1,8 +1,9 @@
-"""Errors as responses. Each is `{"error": {...}}`, the same as a command's with --json."""
+"""Errors as responses: the same as a command's with --json, but under /v1 in OpenAI's shape."""
 
 import logging
+from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
@@ -17,6 +18,7 @@ from corral.basics.errors import (
     TransientError,
 )
 from corral.basics.values import Value
+from corral_app.gateway import responses
 
 _STATUSES = {NotFoundError: 404, ConflictError: 409, RefusedError: 422, TransientError: 503}
 
@@ -27,7 +29,11 @@ class ErrorBody(Value):
     error: Failure
 
 
-def respond(status: int, error: Exception, headers: dict[str, str] | None = None) -> JSONResponse:
+def respond(
+    path: str, status: int, error: Exception, headers: dict[str, str] | None = None
+) -> Response:
+    if path.startswith(responses.PREFIX):
+        return responses.error_response(status, error, headers)
     return JSONResponse(ErrorBody(error=Failure.of(error)).model_dump(mode="json"), status, headers)
 
 
@@ -36,18 +42,25 @@ def handle_errors(app: FastAPI) -> None:
         app.add_exception_handler(kind, _as_response)
 
 
-def _as_response(request: Request, error: Exception) -> JSONResponse:
+async def _as_response(request: Request, error: Exception) -> Response:
+    path = request.url.path
     if isinstance(error, HTTPException) and error.status_code == 400:
         # FastAPI's answer to a body that is not UTF-8, or is nested too deeply to parse.
         error = refusal("The request", ["body: not valid JSON"])
     if isinstance(error, HTTPException):
-        return respond(error.status_code, RefusedError(f"{error.detail}.", "See /openapi.json."))
+        refused = RefusedError(f"{error.detail}.", "See /openapi.json.")
+        return respond(path, error.status_code, refused)
+    problems: list[dict[str, Any]] = []
     if isinstance(error, RequestValidationError):
         problems = [{**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors()]
         if problems[0]["type"] == "json_invalid":
             problems = [{**problems[0], "loc": ["body"], "msg": "not valid JSON"}]
         error = refusal("The request", describe_problems(Value, problems))
+    if path.startswith(responses.PREFIX):
+        if problems:
+            return responses.refusal_of(problems)
+        return respond(path, responses.status_of(error), error)
     status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
     if status >= 500:
-        log.warning("%s %s: %s", request.method, request.url.path, Failure.of(error).message)
-    return respond(status, error)
+        log.warning("%s %s: %s", request.method, path, Failure.of(error).message)
+    return respond(path, status, error)

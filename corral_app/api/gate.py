@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from corral.basics.clock import Clock
 from corral.basics.errors import RefusedError, TransientError
 from corral_app.api.errors import respond
+from corral_app.gateway.responses import PREFIX
 
 MAX_BODY_BYTES = 1024 * 1024
 BURST_SECONDS = 4
@@ -64,7 +65,7 @@ class Gate:
             size += len(messages[-1].get("body", b""))
             if size > MAX_BODY_BYTES:
                 error = RefusedError("The body is over the limit of 1 MiB.", "Send less.")
-                return await respond(413, error)(scope, receive, send)
+                return await respond(scope["path"], 413, error)(scope, receive, send)
         messages.reverse()
 
         async def replay() -> Message:
@@ -80,15 +81,17 @@ class Gate:
             scheme, _, token = headers.get("Authorization", "").partition(" ")
             known = _matches(token.strip(), self._credentials.token) and scheme.lower() == "bearer"
             remedy = "Send the API token as a bearer token."
+        if known and path.startswith(PREFIX):  # The gateway's limit is on requests in flight.
+            return None
         if wait_seconds := math.ceil(self._buckets[known].take()):
             error = TransientError(
                 f"The limit is {self._requests_per_second:g} requests a second.",
                 f"Try again in {wait_seconds} s.",
             )
-            return respond(429, error, {"Retry-After": str(wait_seconds)})
+            return respond(path, 429, error, {"Retry-After": str(wait_seconds)})
         if not known:
             refused = RefusedError("The credential is missing or wrong.", remedy)
-            return respond(401, refused, {"WWW-Authenticate": "Bearer"})
+            return respond(path, 401, refused, {"WWW-Authenticate": "Bearer"})
         return None
 
 

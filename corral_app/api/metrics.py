@@ -1,4 +1,4 @@
-"""/metrics. All of it is read from the registry, so every replica reports the same."""
+"""/metrics. What is read from the registry is the same on every replica; traffic is its own."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric, SummaryMetricFamil
 
 from corral.registry.database import Database
 from corral.registry.schema import attempts, stages, submissions
-from corral_app.api.dependencies import OpenRegistry
+from corral_app.api.dependencies import OpenGateway, OpenRegistry
 
 router = APIRouter(tags=["operations"])
 
@@ -59,7 +59,7 @@ class _Collector:
 
 
 @router.get("/metrics", response_class=Response)
-def metrics(registry: OpenRegistry) -> Response:
+def metrics(registry: OpenRegistry, gateway: OpenGateway) -> Response:
     """Prometheus text."""
     text = generate_latest(_Collector(registry.database))
-    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(text + gateway.meter.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)

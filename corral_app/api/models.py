@@ -2,23 +2,25 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Header, Query
+from fastapi import APIRouter, Body, Header, Query, Request
 from pydantic import Field, SkipValidation
 
-from blocks.saved import snapshot_of, with_secrets
+from blocks.saved import snapshot_of
 from corral.basics.documents import refusal, validate
 from corral.basics.errors import NotFoundError, RefusedError
+from corral.basics.loop import in_thread
 from corral.basics.values import Value
 from corral.chat.conversation import Conversation
 from corral.chat.responder import Reply
 from corral.registry.attempt import SettingsSnapshot
-from corral.registry.deployed import chat_with
+from corral.registry.deployed import require_deployed
 from corral.registry.record import Record
 from corral.registry.registry import Registry
 from corral.spec.plan import Owner
 from corral.spec.status import Retired, Status
 from corral.spec.submission import Submission
-from corral_app.api.dependencies import ACTOR, OpenRegistry
+from corral_app.api.dependencies import ACTOR, OpenGateway, OpenRegistry
+from corral_app.gateway.responses import unless_hung_up
 from flows import actions
 
 router = APIRouter(prefix="/models", tags=["models"])
@@ -65,9 +67,18 @@ def show(submission_id: str, registry: OpenRegistry) -> Record:
 
 
 @router.post("/{submission_id}/chat")
-def chat(submission_id: str, conversation: Conversation, registry: OpenRegistry) -> Reply:
+async def chat(
+    submission_id: str,
+    conversation: Conversation,
+    request: Request,
+    registry: OpenRegistry,
+    gateway: OpenGateway,
+) -> Reply:
     """One reply, through the model's formatter and best-of."""
-    return chat_with(registry, submission_id, conversation, with_secrets)
+    await gateway.directory.look_again()
+    if submission_id not in gateway.directory.backends:
+        require_deployed(await in_thread(registry.attempt, submission_id))
+    return await unless_hung_up(request.receive, gateway.reply(submission_id, conversation))
 
 
 @router.post("/{submission_id}/deactivate", status_code=202)

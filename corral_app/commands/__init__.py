@@ -10,7 +10,7 @@ _COMMANDS = {
     "Deploy and retire": "deploy:deploy deploy:resubmit retire:deactivate deploy:redeploy "
     "retire:teardown",
     "Look and talk": "records:list_ records:show records:logs chat:chat records:export chat:prompt",
-    "Put into service": "routes:promote routes:rollback routes:routes routes:unroute",
+    "Put into service": "routes:promote routes:rollback routes:routes routes:unroute up:gateway",
     "Weights and checks": "checks:calibrate check:check fetch:fetch check:render stage:stage "
     "checks:stress checks:verify",
     "Battles and ratings": "leaderboard:auto_deactivate battles:battle battles:battles "

@@ -1,5 +1,7 @@
 """`corral battle`, and `corral battles` for votes and imports."""
 
+import asyncio
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -30,8 +32,13 @@ def battle(
     With --json it does not ask for the vote; give it with `corral battles vote`.
     """
     from corral.arena.battle import hold_battle
+    from corral.registry.deployed import chat_with
 
-    held = hold_battle(registry, read_conversation(conversation, message), with_secrets)
+    asked, ask = (
+        read_conversation(conversation, message),
+        partial(chat_with, registry, with_secrets),
+    )
+    held = asyncio.run(hold_battle(registry, asked, ask))
     replies = Section("A", (), [], held.reply_a), Section("B", (), [], held.reply_b), ""
     print_result(json, held, *replies)
     if json:

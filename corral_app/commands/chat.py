@@ -1,5 +1,6 @@
 """Talking to a model, and seeing what it is told."""
 
+import asyncio
 from functools import partial
 from typing import Annotated
 
@@ -30,7 +31,7 @@ def chat(
 ) -> None:
     """Get one reply from a deployed model, through its formatter and best-of."""
     asked = read_conversation(conversation, message)
-    reply = chat_with(registry, submission_id, asked, with_secrets)
+    reply = asyncio.run(chat_with(registry, with_secrets, submission_id, asked))
     if json:
         print_json(reply)
         return

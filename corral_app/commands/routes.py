@@ -9,7 +9,7 @@ from corral.registry.routes import RouteChange
 from corral.routing.report import history_section, routes_section
 from corral.routing.switchboard import Switchboard
 from corral_app.commands.options import Id, Json
-from corral_app.hosting.prefect_server import connect, connect_if_possible
+from corral_app.hosting.prefect_server import connect, connect_if_possible, flush
 from corral_app.running import actor, failure_of
 from corral_app.terminal import err, print_result, printable
 
@@ -80,3 +80,4 @@ def _announce(change: RouteChange) -> None:
         from tasks.runtime.routes import announce_route
 
         announce_route(change)
+        flush()

@@ -10,7 +10,10 @@ from cyclopts import Parameter, validators
 from corral.basics.errors import RefusedError
 from corral.basics.home import home
 from corral.basics.text_tables import Row, Section
+from corral.registry.attempt import SettingsSnapshot
 from corral.registry.registry import Registry
+from corral.registry.routes import RouteChange
+from corral.spec.settings.cluster import ClusterSettings
 from corral_app import credentials
 from corral_app.hosting.prefect_server import (
     connect,
@@ -18,11 +21,15 @@ from corral_app.hosting.prefect_server import (
     known_url,
     listen,
     require_no_other_up,
+    use_if_known,
 )
 from corral_app.terminal import at_end, err, print_parts
 
 Rate = Annotated[
-    float, Parameter(help="The API's rate limit.", validator=validators.Number(gt=0, lte=1e6))
+    float,
+    Parameter(
+        help="The API's rate limit, outside /v1.", validator=validators.Number(gt=0, lte=1e6)
+    ),
 ]
 
 
@@ -118,8 +125,46 @@ def api(
     supervise({"API": thread.is_alive}, "See its last lines, above.")
 
 
-def _connect_to_existing() -> None:
+def gateway(*, host: str = "127.0.0.1", port: int = 8000, registry: Registry) -> None:
+    """Serve OpenAI's chat API alone, for the routes and the deployed models.
 
+    It needs only the registry, and any number can run. SIGTERM lets replies in progress finish.
+
+    Args:
+        host: The address to listen on.
+        port: The port to listen on.
+    """
+    listener = at_end.enter_context(listen(port, "--port", host))
+    has_prefect = use_if_known()
+    err.print(f"This is the installation {registry.installation}.")
+    from corral_app.api.gateway_app import create_gateway_app
+    from corral_app.gateway.gateway import Gateway
+    from corral_app.hosting.services import start_api, supervise
+
+    # Prefect would double the process's memory, so it is imported only if it comes to be needed.
+    def add_secrets(snapshot: SettingsSnapshot) -> ClusterSettings:
+        if not snapshot.secrets:
+            return snapshot.settings
+        from blocks.saved import with_secrets
+
+        return with_secrets(snapshot)
+
+    def announce(change: RouteChange) -> None:
+        if has_prefect:
+            from tasks.runtime.routes import announce_route
+
+            announce_route(change)
+
+    token, token_at = credentials.find_or_make(credentials.TOKEN)
+    thread = start_api(
+        listener, create_gateway_app(Gateway(registry, add_secrets, announce), token)
+    )
+    url = f"http://{host}:{listener.getsockname()[1]}/v1"
+    err.print(f"The gateway is at {url}, and its key is in {token_at}", soft_wrap=True)
+    supervise({"gateway": thread.is_alive}, "See its last lines, above.")
+
+
+def _connect_to_existing() -> None:
     if not known_url():
         raise RefusedError(
             "PREFECT_API_URL is not set.", "Set it, or run everything here with `corral up`."

@@ -4,6 +4,7 @@ Prefect reads its settings when it is imported, so import it only after `connect
 """
 
 import importlib
+import logging
 import os
 import signal
 import socket
@@ -81,8 +82,15 @@ def connect_if_possible() -> bool:
             return True
     except CorralError as error:
         err.print(f"{error.message} Going on without it.", style="yellow")
-    _use(known_url() or "http://127.0.0.1:0/api")  # With no address, Prefect would start a server.
+    use_if_known()
     return False
+
+
+def use_if_known() -> bool:
+    """Let Prefect be imported, without asking or starting a server. False if none is known."""
+    url = known_url()
+    _use(url or "http://127.0.0.1:0/api")  # With no address, Prefect would start a server.
+    return bool(url)
 
 
 def host_for_all(listener: socket.socket) -> subprocess.Popen[bytes]:
@@ -180,6 +188,7 @@ def flush() -> None:
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
+    logging.getLogger("EventsWorker").setLevel(logging.ERROR)  # It warns that it is draining.
     APILogWorker.drain_all(timeout=30)
     EventsWorker.drain_all(timeout=30)
 

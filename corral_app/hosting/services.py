@@ -1,5 +1,6 @@
 """Keeping long-lived parts running until Ctrl-C."""
 
+import resource
 import socket
 import threading
 import time
@@ -11,12 +12,27 @@ from fastapi import FastAPI
 from corral.basics.errors import PermanentError
 from corral_app.terminal import at_end, err
 
+DRAIN_SECONDS = 60
+_KEEP_ALIVE_SECONDS = 75  # Longer than clients and load balancers keep an idle connection.
+
 
 def start_api(listener: socket.socket, app: FastAPI) -> threading.Thread:
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=10))
+    """When the command ends, it takes no new request, and finishes those that it has."""
+    # Connections inherit this. Without it, an answer's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)  # A stream takes two.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+    )
+    server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
-    at_end.callback(thread.join, 15)
+    at_end.callback(thread.join, DRAIN_SECONDS + 10)
     at_end.callback(setattr, server, "should_exit", True)
     return thread
 

@@ -1,30 +1,8 @@
-from contextlib import ExitStack
-
 import pytest
-
-from corral.checks.reports import FamilyFriendlyReport
-from tests.standins.engine import StandInEngine
 
 pytestmark = pytest.mark.slow
 
 HELLO = {"chat_history": [{"sender": "user", "message": "Hello"}]}
-
-
-@pytest.fixture
-def enter(rig):
-    """Adds a deployed model whose engine always says `reply`. All share one set of weights."""
-    plan = rig.staged_plan()
-    with ExitStack() as engines:
-
-        def enter(reply, safety=None, **changes):
-            owner = rig.owner(rig.submit(**changes))
-            engine = engines.enter_context(StandInEngine("transformers", replies=[reply]))
-            rig.registry.save_plan(plan.model_copy(update={"owner": owner}), rig.weights(plan).uri)
-            report = FamilyFriendlyReport(score=safety, standard_error=0, samples=9, judge="test")
-            rig.registry.save_family_friendly(owner, report)
-            return rig.mark_deployed(owner.submission_id, engine.url), engine
-
-        yield enter
 
 
 def replies(response):

@@ -3,9 +3,13 @@
 import base64
 import io
 import json
+from functools import cache
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from corral.chat.tokenizer_files import read_encoding
 from corral.chat.vocabulary import Vocabulary
 from corral.checks.conversations import load_cases
 
@@ -82,3 +86,31 @@ def test_a_tekken_file_from_before_it_listed_special_tokens_is_read():
 def test_a_table_that_cannot_spell_every_byte_is_an_error_and_no_panic():
     with pytest.raises(ValueError, match="some byte"):
         Vocabulary({"tiktoken.model": b"YQ== 0\n"})
+
+
+@pytest.mark.parametrize("kind", ["bytes", "metaspace"])
+@given(parts=st.lists(st.sampled_from(["<s>", "<e>", "<e>>", "<l>", "<r>", "<", " ", "\n", "ab"])))
+def test_a_text_counted_piece_by_piece_has_the_tokens_of_the_whole(kind, parts):
+    tokenizer, count = _with_awkward_special_tokens(kind)
+    for adds in (True, False):
+        text = "".join(parts)
+        assert count(text, adds) == len(tokenizer.encode(text, add_special_tokens=adds))
+
+
+@cache
+def _with_awkward_special_tokens(kind):
+    from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers, processors, trainers
+
+    tokenizer = Tokenizer(models.BPE())
+    metaspace = pre_tokenizers.Metaspace(prepend_scheme="first")
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel() if kind == "bytes" else metaspace
+    tokenizer.train_from_iterator(
+        ["ab  ab\n\n<e> <s> <l><r>>"], trainers.BpeTrainer(show_progress=False)
+    )
+    stripping = AddedToken("<l>", lstrip=True), AddedToken("<r>", rstrip=True)
+    tokenizer.add_special_tokens(["<s>", "<e>", "<e>>", *stripping])
+    bos = [("<s>", tokenizer.token_to_id("<s>"))]
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=bos)
+    return tokenizer, read_encoding(
+        {"tokenizer.json": tokenizer.to_str().encode()}, {}
+    ).count_tokens

@@ -1,0 +1,49 @@
+"""The gateway as an application, which imports no Prefect. The whole API is built on it."""
+
+from importlib.metadata import version
+
+from fastapi import Depends, FastAPI, Response
+from fastapi.security import HTTPBearer
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from corral_app.api import openai
+from corral_app.api.errors import ErrorBody, handle_errors
+from corral_app.api.gate import OPEN_PATH, Credentials, Gate
+from corral_app.gateway.gateway import Gateway
+
+BEARER = Depends(HTTPBearer(auto_error=False))  # Tells OpenAPI what the gate enforces.
+_OTHER_REQUESTS_PER_SECOND = 50
+
+
+def app_around(gateway: Gateway, credentials: Credentials, requests_per_second: float) -> FastAPI:
+    app = FastAPI(
+        title="Corral",
+        version=version("corral"),
+        docs_url=None,  # Both pages load their scripts from other hosts.
+        redoc_url=None,
+        lifespan=gateway.running,
+    )
+    app.state.gateway = gateway
+    app.add_middleware(Gate, credentials, requests_per_second)
+    handle_errors(app)
+    app.include_router(openai.router, dependencies=[BEARER])
+    app.router.responses = {
+        "default": {"model": ErrorBody, "description": "An error, with its remedy."}
+    }
+
+    @app.get(OPEN_PATH, tags=["operations"])
+    async def healthz() -> dict[str, str]:
+        return {"status": "ok"}
+
+    return app
+
+
+def create_gateway_app(gateway: Gateway, token: str) -> FastAPI:
+    app = app_around(gateway, Credentials(token, webhook_secret=""), _OTHER_REQUESTS_PER_SECOND)
+
+    @app.get("/metrics", tags=["operations"], dependencies=[BEARER])
+    def metrics() -> Response:
+        """Prometheus text."""
+        return Response(gateway.meter.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return app

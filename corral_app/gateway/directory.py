@@ -1,0 +1,92 @@
+"""A gateway's copy of the routes and deployed models, which stands while the registry is down."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from corral.basics.errors import Failure
+from corral.basics.loop import in_thread
+from corral.registry.attempt import AddSecrets
+from corral.registry.registry import Registry
+from corral.routing.table import Table, read_table
+from corral_app.gateway.backend import Backend, identity
+
+REFRESH_SECONDS = 0.5
+_PATIENCE_SECONDS = 1
+
+log = logging.getLogger("corral.gateway")
+
+
+class Directory:
+    def __init__(
+        self, registry: Registry, add_secrets: AddSecrets, on_gone: Callable[[str], None]
+    ) -> None:
+        self.table = Table()
+        self.backends: dict[str, Backend] = {}
+        self.is_read = False
+        self._registry, self._add_secrets, self._on_gone = registry, add_secrets, on_gone
+        self._unopened: asyncio.Queue[Backend] = asyncio.Queue()
+        self._closing: set[asyncio.Task[None]] = set()
+        self._is_wanted, self._next_read = asyncio.Event(), asyncio.Event()
+        self._asked_at = time.monotonic()
+
+    async def look_again(self) -> None:
+        """Wait for a reading that begins after now, unless the registry is slow to give one."""
+        self._is_wanted.set()
+        patience = self._asked_at + REFRESH_SECONDS + _PATIENCE_SECONDS - time.monotonic()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._next_read.wait(), patience)
+
+    async def follow(self) -> None:
+        is_failing = False
+        while True:
+            this_read, self._next_read = self._next_read, asyncio.Event()
+            self._is_wanted.clear()
+            self._asked_at = time.monotonic()
+            try:
+                self._adopt(await in_thread(read_table, self._registry, self.table))
+                is_failing = False
+            except Exception as error:
+                if not is_failing:
+                    log.warning("%s Answering from the last routes.", Failure.of(error).message)
+                is_failing = True
+            this_read.set()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._is_wanted.wait(), REFRESH_SECONDS)
+
+    async def open_ahead(self) -> None:
+        """So that a model's first request is quick, and needs neither Prefect nor the store."""
+        while True:
+            backend = await self._unopened.get()
+            if backend is self.backends.get(backend.attempt.owner.submission_id):
+                with suppress(Exception):  # Its first request tries again, and is told.
+                    await backend.open()
+
+    async def aclose(self) -> None:
+        self._adopt(Table())
+        await asyncio.gather(*self._closing)
+
+    def _adopt(self, table: Table) -> None:
+        """Requests in flight keep the backend that they began with."""
+        earlier, self.backends = self.backends, {}
+        routed = {name for route in table.routes.values() for name in route.models}
+        for name, attempt in sorted(table.models.items(), key=lambda item: item[0] not in routed):
+            is_known = attempt is self.table.models.get(name)
+            if is_known or (
+                name in earlier and identity(earlier[name].attempt) == identity(attempt)
+            ):
+                self.backends[name] = earlier.pop(name)
+            else:
+                self.backends[name] = Backend(attempt, self._add_secrets)
+                self._unopened.put_nowait(self.backends[name])
+        self.table, self.is_read = table, True
+        for name, backend in earlier.items():
+            self._closing.add(task := asyncio.create_task(self._close(name, backend)))
+            task.add_done_callback(self._closing.discard)
+
+    async def _close(self, name: str, backend: Backend) -> None:
+        await backend.close_when_idle()
+        if name not in self.backends:
+            self._on_gone(name)

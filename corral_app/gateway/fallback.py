@@ -1,0 +1,83 @@
+"""Finding out whether a route's model has stopped answering, and falling back if it has."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from corral.basics.errors import CorralError
+from corral.basics.loop import in_thread
+from corral.chat.conversation import Conversation, Message
+from corral.registry.routes import Route
+from corral.routing.switchboard import Switchboard
+from corral_app.gateway.backend import Backend, Question
+from corral_app.gateway.directory import Directory
+
+ACTOR = "gateway"
+PROBES = 3
+PAUSE_SECONDS = 1
+
+_HELLO = Conversation(chat_history=(Message(sender="user", message="Hello"),))
+_PROBE = Question(_HELLO, max_tokens=1)
+
+log = logging.getLogger("corral.gateway")
+
+
+class Fallback:
+    """Users' requests only raise the suspicion. Probes decide, so no user can move a route."""
+
+    def __init__(self, directory: Directory, board: Switchboard) -> None:
+        self._directory, self._board = directory, board
+        self._examinations: dict[str, asyncio.Task[None]] = {}
+        self._fallen: dict[str, Route] = {}
+
+    def applied_to(self, route: Route) -> Route:
+        """A fallback holds in this process at once, even if the registry cannot be told yet."""
+        has_fallen = route.has_models_of(self._fallen.get(route.name))
+        return route.without(route.stable) if has_fallen else route
+
+    def suspect(self, route: Route, stable: Backend) -> None:
+        if route.previous and route.name not in self._examinations:
+            self._examinations[route.name] = asyncio.create_task(self._examine(route, stable))
+
+    def close(self) -> None:
+        for task in self._examinations.values():
+            task.cancel()
+
+    async def _examine(self, route: Route, stable: Backend) -> None:
+        try:
+            is_silent = await self._is_silent(route.stable, stable.timeout_seconds)
+            if is_silent and await self._answers(route.previous):
+                reason = f"{route.stable} stopped answering"
+                log.warning(
+                    "The route %s falls back to %s: %s.", route.name, route.previous, reason
+                )
+                self._fallen[route.name] = route
+                await self._record(route, reason)
+        finally:
+            self._fallen.pop(route.name, None)
+            del self._examinations[route.name]
+
+    async def _is_silent(self, name: str | None, timeout_seconds: float) -> bool:
+        """Three probes fail, or none is answered in the time that a request may take."""
+        ends_at = time.monotonic() + timeout_seconds
+        for _ in range(PROBES):
+            await asyncio.sleep(PAUSE_SECONDS)
+            if await self._answers(name):
+                return False
+            if time.monotonic() > ends_at:
+                break
+        return True
+
+    async def _answers(self, name: str | None) -> bool:
+        with suppress(CorralError):
+            if backend := self._directory.backends.get(name or ""):  # Its server may have moved.
+                return bool(await backend.answer(_PROBE))
+        return False
+
+    async def _record(self, route: Route, reason: str) -> None:
+        """Until the table shows it, so that the failed model gets no request in between."""
+        while route.has_models_of(self._directory.table.routes.get(route.name)):
+            with suppress(CorralError):
+                await in_thread(self._board.fall_back, route, ACTOR, reason)
+            await asyncio.sleep(PAUSE_SECONDS)
