@@ -10,7 +10,7 @@ from tests.programs import ROOT, wait_until
 pytestmark = pytest.mark.slow
 
 
-def test_the_worker_and_the_api_are_admitted_and_the_api_comes_up(kube, prefect, postgres):
+def test_the_services_are_admitted_and_the_api_and_the_gateways_come_up(kube, prefect, postgres):
     values = {
         "PREFECT_API_URL": prefect.url,
         "CORRAL_DATABASE_URL": postgres.new_database(),
@@ -28,13 +28,18 @@ def test_the_worker_and_the_api_are_admitted_and_the_api_comes_up(kube, prefect,
     strictly = "--validate=strict", "--warnings-as-errors"
     kube.control_plane.kubectl("apply", *strictly, "-k", ROOT / "ops" / "services")
 
-    wait_until(lambda: kube.admin.get("deployments", "corral-api")["status"].get("readyReplicas"))
+    def ready(name):
+        return kube.admin.get("deployments", name)["status"].get("readyReplicas")
+
+    wait_until(lambda: (ready("corral-api"), ready("corral-gateway")) == (1, 2))
     pods = {pod.spec["serviceAccountName"]: pod for pod in kube.node.running()}
-    assert pods.keys() == {"corral", "corral-api"}
+    assert pods.keys() == {"corral", "corral-api", "corral-gateway"}
     models = f"http://127.0.0.1:{pods['corral-api'].port}/models"
     token = {"Authorization": f"Bearer {values['CORRAL_API_TOKEN']}"}
     assert httpx.get(models, headers=token, timeout=60).json() == []
     assert httpx.get(models, timeout=60).status_code == 401
+    served = f"http://127.0.0.1:{pods['corral-gateway'].port}/v1/models"
+    assert httpx.get(served, headers=token, timeout=60).json()["data"] == []
 
 
 def test_corrals_account_can_do_nothing_more(control_plane):

@@ -1,5 +1,5 @@
-# Corral's worker and HTTP API, on top of the base. They need a Prefect server, PostgreSQL, and
-# the Secret `corral` that docs/kubernetes.md describes.
+# Corral's worker, HTTP API and gateways, on top of the base. They need a Prefect server,
+# PostgreSQL, and the Secret `corral` that docs/kubernetes.md describes.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: models
@@ -7,6 +7,7 @@ resources:
   - ../base
   - worker.yaml
   - api.yaml
+  - gateway.yaml
 patches:
   - path: shared.yaml
     target: {kind: Deployment}

@@ -1,4 +1,4 @@
-# What the worker and the API have in common.
+# What the worker, the API and the gateways have in common.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -137,7 +137,8 @@ def test_the_kubernetes_work_pool_starts_and_an_evicted_run_is_taken_up(kube, ri
     ]
     kube.images[DEFAULTS.image] |= {"env": inside, "prefect": [*inside, "prefect"]}
     kube.control_plane.kubectl("apply", "--validate=strict", "--warnings-as-errors", "-k", pool)
-    kube.admin.delete("deployments", "corral-api")
+    for unneeded in ("corral-api", "corral-gateway"):
+        kube.admin.delete("deployments", unneeded)
     try:
         released, before = begin_deploy(kube, rig), made(kube)
         [run] = kube.running("prefect-job")
