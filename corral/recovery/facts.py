@@ -11,6 +11,7 @@ from corral.basics.text_tables import Row, Section
 from corral.basics.values import Value
 from corral.clusters.cluster import Resource
 from corral.registry.leases import Holder
+from corral.registry.routes import Route
 from corral.registry.server import Server
 from corral.spec.plan import Owner
 from corral.spec.settings.checks import FamilyFriendlyPolicy
@@ -77,6 +78,12 @@ class StoreListing:
 
 
 @dataclass(frozen=True)
+class UnattendedCanary:
+    route: Route
+    holder: Holder
+
+
+@dataclass(frozen=True)
 class Survey:
     """A place that could not be listed to the end is among the problems, and nowhere else."""
 
@@ -91,12 +98,14 @@ class Survey:
     """The submissions that a living run works on."""
     clusters: Sequence[ClusterListing] = ()
     stores: Sequence[StoreListing] = ()
+    canaries: Sequence[UnattendedCanary] = ()
     problems: Sequence[str] = ()
     sick: Sequence[Server] = ()
     """The servers that have failed as many probes in a row as their cluster allows."""
 
 
 Kind = Literal[
+    "roll_back",
     "fail",
     "deactivate",
     "restart",
@@ -113,7 +122,7 @@ Kind = Literal[
 class Action(Value):
     action: Kind
     subject: str
-    """A submission's or a server's id, a flow run's id or a set's digest."""
+    """A submission's or a server's id, a flow run's id, a set's digest or a route."""
     reason: str
     outcome: Literal["planned", "held", "done", "overtaken", "failed"] = "planned"
     note: str = ""

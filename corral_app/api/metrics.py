@@ -1,4 +1,4 @@
-"""/metrics. All of it is read from the registry, so every replica reports the same."""
+"""/metrics. What is read from the registry is the same on every replica; traffic is its own."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from corral.registry.budget import gpus_taken
 from corral.registry.registry import Registry
 from corral.registry.schema import stages, submissions
 from corral.registry.server import Server
-from corral_app.api.dependencies import OpenRegistry
+from corral_app.api.dependencies import OpenGateway, OpenRegistry
 
 router = APIRouter(tags=["operations"])
 
@@ -76,7 +76,7 @@ def _of_servers(servers: list[Server]) -> Iterator[Metric]:
 
 
 @router.get("/metrics", response_class=Response)
-def metrics(registry: OpenRegistry) -> Response:
+def metrics(registry: OpenRegistry, gateway: OpenGateway) -> Response:
     """Prometheus text."""
     text = generate_latest(_Collector(registry))
-    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(text + gateway.meter.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -2,23 +2,25 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Header, Query
+from fastapi import APIRouter, Body, Header, Query, Request
 from pydantic import Field, SkipValidation
 
-from blocks.saved import snapshot_of, with_secrets
+from blocks.saved import snapshot_of
 from corral.basics.documents import refusal, validate
 from corral.basics.errors import NotFoundError, RefusedError
+from corral.basics.loop import in_thread
 from corral.basics.values import Value
 from corral.chat.conversation import Conversation
 from corral.chat.responder import Reply
 from corral.registry.attempt import SettingsSnapshot
-from corral.registry.deployed import chat_with
+from corral.registry.deployed import require_deployed
 from corral.registry.record import Record
 from corral.registry.registry import Registry
 from corral.spec.plan import Owner
-from corral.spec.status import Status
+from corral.spec.status import Retired, Status
 from corral.spec.submission import Submission
-from corral_app.api.dependencies import ACTOR, OpenRegistry
+from corral_app.api.dependencies import ACTOR, OpenGateway, OpenRegistry
+from corral_app.gateway.responses import unless_hung_up
 from flows import actions
 
 router = APIRouter(prefix="/models", tags=["models"])
@@ -36,6 +38,8 @@ class SubmitRequest(Submission):
 
 class Retirement(Value):
     reason: str = Field("requested through the API", max_length=1000)
+    force: bool = False
+    """Even if it is on a route, which then falls back to its previous model."""
 
 
 @router.post("/submit", status_code=202)
@@ -64,9 +68,18 @@ def show(submission_id: str, registry: OpenRegistry) -> Record:
 
 
 @router.post("/{submission_id}/chat")
-def chat(submission_id: str, conversation: Conversation, registry: OpenRegistry) -> Reply:
+async def chat(
+    submission_id: str,
+    conversation: Conversation,
+    request: Request,
+    registry: OpenRegistry,
+    gateway: OpenGateway,
+) -> Reply:
     """One reply, through the model's formatter and best-of."""
-    return chat_with(registry, submission_id, conversation, with_secrets)
+    await gateway.directory.look_again()
+    if submission_id not in gateway.directory.backends:
+        require_deployed(await in_thread(registry.attempt, submission_id))
+    return await unless_hung_up(request.receive, gateway.reply(submission_id, conversation))
 
 
 @router.post("/{submission_id}/deactivate", status_code=202)
@@ -74,19 +87,13 @@ def deactivate(
     submission_id: str, registry: OpenRegistry, body: Retirement | None = None
 ) -> Record:
     """Stop serving the model and keep its weights. `cleanup_pending` says when that is done."""
-    actions.retire(
-        registry, submission_id, "inactive", ACTOR, (body or Retirement()).reason, queue=True
-    )
-    return registry.record(submission_id)
+    return _retire(registry, submission_id, "inactive", body or Retirement())
 
 
 @router.post("/{submission_id}/teardown", status_code=202)
 def teardown(submission_id: str, registry: OpenRegistry, body: Retirement | None = None) -> Record:
     """Remove the model's service and weights. `cleanup_pending` says when that is done."""
-    actions.retire(
-        registry, submission_id, "torndown", ACTOR, (body or Retirement()).reason, queue=True
-    )
-    return registry.record(submission_id)
+    return _retire(registry, submission_id, "torndown", body or Retirement())
 
 
 @router.post("/{submission_id}/redeploy", status_code=202)
@@ -115,6 +122,11 @@ def resubmit(
         registry, submission_id, changes | _CONFINED, snapshot, ACTOR, key, keep_commit=keep_commit
     )
     return _queue(registry, owner, key)
+
+
+def _retire(registry: Registry, submission_id: str, to: Retired, asked: Retirement) -> Record:
+    actions.retire(registry, submission_id, to, ACTOR, asked.reason, queue=True, force=asked.force)
+    return registry.record(submission_id)
 
 
 def _read_submission(body: object) -> tuple[Submission, SettingsSnapshot]:

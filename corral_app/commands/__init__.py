@@ -11,6 +11,7 @@ _COMMANDS = {
     "retire:teardown servers:scale",
     "Look and talk": "records:list_ records:show records:logs servers:servers chat:chat "
     "records:export chat:prompt",
+    "Put into service": "routes:promote routes:rollback routes:routes routes:unroute up:gateway",
     "Weights and checks": "checks:calibrate check:check fetch:fetch check:render stage:stage "
     "checks:stress checks:verify",
     "Battles and ratings": "leaderboard:auto_deactivate battles:battle battles:battles "
