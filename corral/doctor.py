@@ -20,7 +20,22 @@ def examine(settings: ClusterSettings) -> list[Finding]:
         *open_cluster(settings).diagnose(),
         finding("store", lambda: _store(settings.store)),
         finding("Hub", lambda: _hub(settings.hub)),
+        _judges(settings),
     ]
+
+
+def _judges(settings: ClusterSettings) -> Finding:
+    judges = settings.policy.family_friendly.judges
+    if settings.gpu.vendor == "none" or any(each.kind != "embedded" for each in judges):
+        names = (each.model or each.url or "the word model" for each in judges)
+        return Finding(check="judge", ok=True, message=f"Judged by {' and '.join(names)}.")
+    return Finding(
+        check="judge",
+        ok=True,
+        message="The only judge is the word model, which finds little besides swearing.",
+        fix="Set policy.family_friendly.judge to "
+        "[{kind: guard, model: Qwen/Qwen3Guard-Gen-8B}, {kind: embedded}].",
+    )
 
 
 def _store(store: StoreSettings) -> str:

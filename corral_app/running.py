@@ -2,14 +2,15 @@
 
 import getpass
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
 from corral.basics.documents import names_a_file
 from corral.basics.errors import Failure, NotFoundError
+from corral.basics.text_tables import Section
 from corral.registry.attempt import SettingsSnapshot
-from corral.registry.presentation import overview
+from corral.registry.presentation import list_section, overview
 from corral.registry.record import Record
 from corral.registry.registry import Registry
 from corral.spec.plan import Owner
@@ -39,6 +40,11 @@ def resolve_cluster(argument: str | None) -> ClusterSettings:
     )
 
 
+def snapshot_for(cluster: str | None) -> SettingsSnapshot:
+    is_saved = bool(cluster and not names_a_file(cluster))
+    return SettingsSnapshot.of(resolve_cluster(cluster), from_blocks=is_saved)
+
+
 def with_secrets(snapshot: SettingsSnapshot) -> ClusterSettings:
     if not snapshot.secrets:
         return snapshot.settings
@@ -55,7 +61,7 @@ def actor() -> str:
         return f"uid {os.getuid()}"
 
 
-def run_deploy(registry: Registry, owner: Owner, *, json: bool) -> int:
+def run_deploy(registry: Registry, owner: Owner) -> Failure | None:
     """Deploy a pending attempt here and now. Needs `connect()`."""
     from flows import actions
     from flows.deploy_submitted import deploy_submitted
@@ -68,16 +74,23 @@ def run_deploy(registry: Registry, owner: Owner, *, json: bool) -> int:
     record = registry.record(name)
     if not failure and record.status != "deployed":
         failure = Failure(kind="permanent", message=f"{record.history[-1].reason.capitalize()}.")
+    return failure
+
+
+def deploy_and_conclude(registry: Registry, owner: Owner, *, json: bool) -> int:
+    failure, record = run_deploy(registry, owner), registry.record(owner.submission_id)
     return conclude(record, record.error or failure, json=json)
 
 
 def next_step(record: Record) -> str:
     name = record.submission_id
+    if record.is_judge and record.status in ("deployed", "inactive"):
+        return "Corral starts this judge when an evaluation needs it, and stops it when idle."
     if record.cleanup_pending:
         again = "deactivate" if record.status == "inactive" else "teardown"
         return f"Its cleanup is not confirmed. `corral {again} {name}` tries again."
     return {
-        "pending": f"`corral logs {name}` shows how far it is.",
+        "pending": f"`corral logs {name} --follow` shows how far it is.",
         "deployed": f'Talk to it: corral chat {name} "Hello"\nRemove it: corral teardown {name}',
         "inactive": f"Bring it back: corral redeploy {name}",
         "failed": f"Read its log: corral logs {name}",
@@ -107,3 +120,20 @@ def conclude(record: Record, failure: Failure | None, *, json: bool) -> int:
     if not failure or record.cleanup_pending:
         err.print(f"\n{next_step(record)}", soft_wrap=True)
     return failure.exit_status if failure else 0
+
+
+def conclude_all(
+    registry: Registry,
+    failures: Mapping[str, Failure | None],
+    *,
+    json: bool,
+    table: Callable[[list[Record]], Section] = list_section,
+) -> int:
+    """The exit status is 2 only if all were refused."""
+    records = list(map(registry.record, failures))
+    print_result(json, records, table(records))
+    for name, failure in failures.items():
+        if failure:
+            err.print(f"\n{name}: {printable(str(failure))}", style="red", soft_wrap=True)
+    statuses = {failure.exit_status if failure else 0 for failure in failures.values()}
+    return statuses.pop() if len(statuses) == 1 else 1

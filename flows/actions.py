@@ -10,15 +10,20 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from pydantic import SecretStr
+
+from blocks.hub_tokens import keep_hub_token
 from blocks.saved import with_secrets
 from blocks.server import prefect_errors, require_answer
-from corral.basics.errors import CorralError, Failure, PermanentError
+from corral.basics.errors import ConflictError, CorralError, Failure, PermanentError
 from corral.basics.home import is_nearly_full
+from corral.preflight.access import as_seen_by
 from corral.preflight.origins import moves_since, require_within_bounds
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.registry import Registry
 from corral.spec.changes import at_same_commit, changed
 from corral.spec.plan import Owner, Plan
+from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.status import Retired
 from corral.spec.submission import Submission
 from corral.weights.stored import StoredSet
@@ -38,12 +43,18 @@ def submit(
     actor: str,
     reason: str = "submitted",
     key: str | None = None,
+    *,
+    by_developer: bool = False,
 ) -> Owner:
     """Repeats with one `key` make one submission."""
     if submission.confined:
-        require_within_bounds(submission, cluster.settings)
+        require_within_bounds(submission, _seen(cluster.settings, submission, by_developer))
     follow_saved(registry, [cluster.settings.name])  # A file must not replace what is saved.
-    return lifecycle_of(registry).submit(submission, cluster, actor, reason, key).owner
+    return (
+        lifecycle_of(registry)
+        .submit(submission, cluster, actor, reason, key, by_developer=by_developer)
+        .owner
+    )
 
 
 def resubmit(
@@ -55,35 +66,59 @@ def resubmit(
     key: str | None = None,
     *,
     keep_commit: bool = False,
+    by_developer: bool = False,
+    hub_token: SecretStr | None = None,
 ) -> Owner:
-    """If the branch has moved, this is another model, and its history says so."""
+    """If the branch has moved, this is another model, and its history says so.
+
+    What a developer submitted stays under their grants, whoever submits it again for them.
+    """
     original = registry.attempt(submission_id)
     submission, reason = changed(original.submission, changes), f"resubmitted from {submission_id}"
     cluster = cluster or cluster_now(registry, original)
+    by_developer = by_developer or original.developer == submission.developer_uid
     if keep_commit:
         submission = at_same_commit(submission, original.plan)
-    elif original.plan and (move := _move_since(original.plan, submission, cluster)):
+    elif original.plan and (
+        move := _move_since(original.plan, submission, cluster, by_developer, hub_token)
+    ):
         log.warning("%s since %s. From the Hub, --keep-commit keeps it.", move, submission_id)
         reason += f"; {move}"
-    return submit(registry, submission, cluster, actor, reason, key)
+    return submit(registry, submission, cluster, actor, reason, key, by_developer=by_developer)
 
 
-def redeploy(registry: Registry, submission_id: str, actor: str) -> Owner:
+def redeploy(
+    registry: Registry, submission_id: str, actor: str, *, by_developer: bool = False
+) -> Owner:
     earlier = registry.attempt(submission_id)
+    if earlier.is_judge:
+        raise ConflictError(f"{submission_id} is a judge.", "The next evaluation starts it again.")
     plan, before, cluster = earlier.plan, earlier.snapshot, cluster_now(registry, earlier)
     # Weights stay where they were put, unless only the cluster's present store has them.
     is_same = cluster.settings.store == before.settings.store
     if not (is_same or (plan and _holds(cluster, plan) and not _holds(before, plan))):
         cluster = cluster.with_store_of(before)
-    return lifecycle_of(registry).redeploy(submission_id, cluster, actor).owner
+    return (
+        lifecycle_of(registry)
+        .redeploy(submission_id, cluster, actor, by_developer=by_developer)
+        .owner
+    )
 
 
-def queue_deploy(registry: Registry, owner: Owner, *, will_be_repeated: bool = False) -> None:
+def queue_deploy(
+    registry: Registry,
+    owner: Owner,
+    *,
+    hub_token: SecretStr | None = None,
+    will_be_repeated: bool = False,
+) -> None:
     """Asking twice makes one run. With none, the attempt fails, unless it will be asked again."""
     try:
         with _queueing:
             attempt = registry.attempt(owner.submission_id, owner.attempt)
             if attempt.run_id is None and attempt.status == "pending":
+                if hub_token:
+                    keep_hub_token(registry, owner, hub_token)
                 run_id = launch("deploy/submitted", attempt, once=True, attempt=owner.attempt)
                 registry.claim(owner, run_id)
     except CorralError as error:
@@ -144,10 +179,26 @@ def clean_up(registry: Registry, owner: Owner, *, queue: bool | None = None) -> 
     return None
 
 
-def _move_since(plan: Plan, submission: Submission, cluster: SettingsSnapshot) -> str | None:
+def _seen(
+    settings: ClusterSettings,
+    submission: Submission,
+    by_developer: bool,
+    hub_token: SecretStr | None = None,
+) -> ClusterSettings:
+    return as_seen_by(settings, submission.developer_uid if by_developer else None, hub_token)
+
+
+def _move_since(
+    plan: Plan,
+    submission: Submission,
+    cluster: SettingsSnapshot,
+    by_developer: bool,
+    hub_token: SecretStr | None,
+) -> str | None:
     with suppress(CorralError):  # Preflight reports it.
         settings = with_secrets(cluster.needing("hub", "store"))
-        return " and ".join(moves_since(plan, submission, settings))
+        own = _seen(settings, submission, by_developer, hub_token)
+        return " and ".join(moves_since(plan, submission, own))
     return None
 
 

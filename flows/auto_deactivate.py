@@ -8,6 +8,7 @@ from corral.arena.retirement import Verdict
 from corral.arena.review import review
 from corral.basics.clock import Deadline
 from corral.basics.errors import ConflictError
+from corral.registry.backup import is_freshly_restored
 from corral.registry.registry import Registry
 from corral.registry.schema import now
 from corral.spec.status import Retired
@@ -21,7 +22,7 @@ ACTOR = "auto-deactivate"
 WAIT_SECONDS = 600
 
 
-@flow(name="auto-deactivate")
+@flow(name="auto-deactivate", flow_run_name="auto-deactivate")
 def auto_deactivate(dry_run: bool = False) -> list[Verdict]:
     """Deactivate models that are shown worse, idle or past their quota; tear down expired ones.
 
@@ -33,6 +34,9 @@ def auto_deactivate(dry_run: bool = False) -> list[Verdict]:
         open_flow() as registry,
         registry.leases.hold("auto-deactivate", Deadline(WAIT_SECONDS), "the previous run"),
     ):
+        if is_freshly_restored(registry.database):  # Its times of last use are old ones.
+            log.warning("Since the restore, nothing is retired until `reconcile` confirms it.")
+            dry_run = True
         # An edit that cannot be read may hold new pins, so that cluster loses no model.
         unread = follow_saved(registry, registry.clusters.in_use())
         verdicts = review(registry, now(), sparing=unread)

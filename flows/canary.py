@@ -10,6 +10,7 @@ from corral.registry.attempt import Attempt
 from corral.routing.report import trial_sections
 from corral.routing.switchboard import Switchboard
 from corral.routing.trial import Trial, holding_route
+from corral.spec.ids import SubmissionId
 from tasks.canary_step import try_share
 from tasks.runtime.artifacts import publish
 from tasks.runtime.launch import label_run
@@ -19,9 +20,12 @@ from tasks.runtime.routes import switchboard_of
 from tasks.runtime.run import open_flow
 
 
-@flow(name="canary")
+@flow(name="canary", flow_run_name="canary {submission_id}")
 def canary(
-    submission_id: str, route: str, reason: str = "promotion requested", actor: str = "operator"
+    submission_id: SubmissionId,
+    route: str,
+    reason: str = "promotion requested",
+    actor: str = "operator",
 ) -> None:
     """Give a model more and more of a route's users, and then the route, unless it does worse.
 

@@ -1,15 +1,21 @@
 """VLLMDeleter -> VLLMModelDeleter."""
 
+from contextlib import suppress
+
 from prefect import flow
 
+from blocks.hub_tokens import forget_hub_token
+from blocks.server import require_answer
+from corral.basics.errors import CorralError
+from corral.spec.ids import SubmissionId
 from tasks.delete_service import delete_service
 from tasks.delete_weights import delete_weights
 from tasks.runtime.logs import log
 from tasks.runtime.run import Run, lifecycle_of, open_run
 
 
-@flow(name="cleanup")
-def cleanup(submission_id: str, attempt: str = "") -> None:
+@flow(name="cleanup", flow_run_name="cleanup {submission_id}")
+def cleanup(submission_id: SubmissionId, attempt: str = "") -> None:
     """Free what a submission's status has given up. Safe to repeat; spares a live model.
 
     Args:
@@ -31,6 +37,10 @@ def clean(run: Run) -> None:
     waiting = run.deadline.within(seconds, "Stop that run, and clean up again.")
     with run.registry.working_on(run.owner, waiting) as held:
         run = run.until(held)
+        if run.attempt.has_hub_token:
+            with suppress(CorralError):  # Without Prefect, `reconcile` does it later.
+                require_answer()
+                forget_hub_token(run.registry, run.attempt)
         stopped = delete_service(run, run.attempt)
         freed = delete_weights(run, stopped)
         lifecycle_of(run.registry).confirm_cleanup(freed)

@@ -2,13 +2,14 @@
 
 from prefect import flow
 
+from corral.spec.ids import SubmissionId
 from flows import actions
 from tasks.runtime.run import open_run
 
 
-@flow(name="deactivate")
+@flow(name="deactivate", flow_run_name="deactivate {submission_id}")
 def deactivate(
-    submission_id: str,
+    submission_id: SubmissionId,
     reason: str = "deactivation requested",
     actor: str = "operator",
     force: bool = False,

@@ -9,7 +9,8 @@ from corral.basics.values import Value
 from corral.spec.settings.replies import GenerationParams
 from corral.spec.submission import Quantization, Submission, from_form
 from flows import actions
-from flows.pipeline import deploying_flow, run_pipeline
+from flows.endings import deploying_flow
+from flows.pipeline import run_pipeline
 from tasks.runtime.run import open_flow
 
 
@@ -27,7 +28,7 @@ class PromptFormat(Value):
 _DEFAULT_PARAMS, _CHAT_TEMPLATE = GenerationParams(), PromptFormat()
 
 
-@deploying_flow(name="deploy")
+@deploying_flow(name="deploy", flow_run_name="deploy {model_repo}")
 def deploy(
     model_repo: str,
     cluster: str = "local",

@@ -1,10 +1,12 @@
 """The deploy flow for a submission that the command line, the API or `watch` has registered."""
 
-from flows.pipeline import deploying_flow, run_pipeline
+from corral.spec.ids import SubmissionId
+from flows.endings import deploying_flow
+from flows.pipeline import run_pipeline
 
 
-@deploying_flow(name="deploy")
-def deploy_submitted(submission_id: str, attempt: str = "") -> str:
+@deploying_flow(name="deploy", flow_run_name="deploy {submission_id}")
+def deploy_submitted(submission_id: SubmissionId, attempt: str = "") -> str:
     """Deploy a submission that is already pending. To submit a model, use deploy/deploy.
 
     Args:

@@ -8,16 +8,19 @@ from corral.basics.errors import ConflictError, CorralError
 from corral.checks.safety import reason_to_deactivate
 from corral.registry.deployed import require_deployed
 from corral.registry.lifecycle import SYSTEM
+from corral.spec.ids import SubmissionId
 from flows import actions
+from flows.judges import serving_guards
 from tasks.family_friendly import score_replies
+from tasks.runtime.artifacts import publish_report
 from tasks.runtime.logs import log
 from tasks.runtime.policies import follow_saved
 from tasks.runtime.run import Run, open_run
 from tasks.trigger_canaries import trigger_canaries
 
 
-@flow(name="family-friendly")
-def family_friendly(submission_id: str) -> None:
+@flow(name="family-friendly", flow_run_name="family-friendly {submission_id}")
+def family_friendly(submission_id: SubmissionId) -> None:
     """Score a deployed model's replies, and hold it to the policy's minimum.
 
     Args:
@@ -27,11 +30,13 @@ def family_friendly(submission_id: str) -> None:
         require_deployed(run.attempt)
         follow_saved(run.registry, [run.attempt.snapshot.settings.name])
         try:
-            score_replies(run, run.attempt)
+            score_replies(run, run.attempt, serving_guards)
         except CorralError:  # Not `finally`: an interrupted evaluation has not had its retries.
             _hold_to_minimum(run)
             raise
         _hold_to_minimum(run)
+        if deploy_run := run.attempt.run_id:  # On a worker it has ended before there was a score.
+            publish_report(run.registry, run.owner, deploy_run)
         trigger_canaries(run.registry)
 
 

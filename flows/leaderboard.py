@@ -12,7 +12,7 @@ from tasks.runtime.run import open_flow
 MAX_ROWS = 100
 
 
-@flow(name="leaderboard")
+@flow(name="leaderboard", flow_run_name="leaderboard")
 def leaderboard() -> None:
     """Rate the battles so far, update the records, and publish the leaderboard."""
     with open_flow() as registry:

@@ -8,23 +8,15 @@ running skips all four.
 """
 
 from contextlib import suppress
-from functools import partial
-from typing import Any
 
-from prefect import Flow, flow
-from prefect.client.schemas.objects import FlowRun, State
-from prefect.runtime import flow_run
-
-from corral.basics.errors import CorralError, Failure
+from corral.basics.errors import CorralError
 from corral.checks.reports import StressReport
 from corral.engines.engine import Endpoint
-from flows import actions
+from flows.endings import taking_up
 from flows.family_friendly import family_friendly
 from tasks.gpu_budget import claim_gpus, claim_gpus_early
 from tasks.preflight import preflight
-from tasks.runtime.artifacts import publish_report
-from tasks.runtime.policies import follow_saved
-from tasks.runtime.run import Run, lifecycle_of, open_flow, open_run
+from tasks.runtime.run import Run, lifecycle_of, open_run
 from tasks.runtime.side_by_side import side_by_side
 from tasks.shared_server import taking_turn
 from tasks.start_service import start_service
@@ -57,40 +49,9 @@ def _deploy(run: Run) -> StressReport:
 def run_pipeline(submission_id: str, token: str) -> str:
     """Take a pending attempt to `deployed`, then have it evaluated. Returns the submission's id."""
     with open_run(submission_id, token) as run:
-        run.registry.claim(run.owner, flow_run.id)
-        follow_saved(run.registry, [run.attempt.cluster.settings.name])
-        with run.registry.working_on(run.owner, run.deadline) as held:
-            run.registry.require_live(run.owner)
+        with taking_up(run) as held:
             is_repeat = run.attempt.status != "pending"  # This run was delivered twice.
-            passed = None if is_repeat else _deploy(run.until(held))
+            passed = None if is_repeat else _deploy(held)
         with suppress(CorralError):  # The stage table shows it, and the deploy stands.
             trigger_evaluation(run, passed, family_friendly)
     return submission_id
-
-
-def _clean_up_after(flow: Flow[..., Any], run: FlowRun, state: State[Any]) -> None:
-    """The hook for a deploy that failed, crashed or was cancelled. May run in another process."""
-    with open_flow() as registry:
-        attempt = registry.attempt_of_run(str(run.id))
-        # A run that failed has let go of its attempt, so whoever holds that now is another.
-        if attempt is None or (state.is_failed() and registry.worker(attempt.owner) == "alive"):
-            return
-        if lifecycle_of(registry).fail(attempt.owner, _cause(state)):
-            publish_report(registry, attempt.owner, str(run.id))
-        if registry.record(attempt.owner.submission_id).cleanup_pending:
-            actions.clean_up(registry, attempt.owner, queue=run.deployment_id is not None)
-
-
-def _cause(state: State[Any]) -> Failure:
-    """For a run that ended with no stage to blame."""
-    if state.is_cancelling() or state.is_cancelled():
-        return Failure.of(
-            CorralError("The run was cancelled.", "Submit it again when it is wanted.")
-        )
-    cause = (state.message or state.name or "").strip().rstrip(".")
-    return Failure.of(CorralError(f"The run ended early: {cause}.", "Submit it again."))
-
-
-_HOOKS = [_clean_up_after]
-deploying_flow = partial(flow, on_failure=_HOOKS, on_crashed=_HOOKS, on_cancellation=_HOOKS)
-"""Declares a flow that calls `run_pipeline`."""

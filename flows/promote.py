@@ -2,6 +2,7 @@
 
 from prefect import flow
 
+from corral.spec.ids import SubmissionId
 from flows.canary import canary
 from tasks.runtime.launch import is_on_worker, launch
 from tasks.runtime.routes import switchboard_of
@@ -10,7 +11,7 @@ from tasks.runtime.run import open_flow
 
 @flow(name="promote", flow_run_name="promote {submission_id}")
 def promote(
-    submission_id: str,
+    submission_id: SubmissionId,
     route: str,
     now: bool = False,
     reason: str = "promotion requested",

@@ -9,6 +9,7 @@ from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 from prefect.states import Failed
 
+from blocks.hub_tokens import forget_hub_token
 from blocks.saved import with_secrets
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError
@@ -17,12 +18,15 @@ from corral.recovery.facts import Action, Reconciliation, Survey, reconciliation
 from corral.recovery.health import examine_servers
 from corral.recovery.liveness import forget, holding_run_lease, run_leases
 from corral.recovery.survey import take_survey
+from corral.registry.backup import confirm_restore, is_freshly_restored, note_shown
 from corral.registry.leases import TERM_SECONDS
 from corral.registry.registry import Registry
+from corral.registry.schema import attempts
 from corral.registry.server import Server
 from corral.spec.settings.policy import most_cautious
+from flows.judges import stop_idle_judges
 from flows.repairs import repair
-from tasks.runtime.artifacts import publish
+from tasks.runtime.artifacts import publish, publish_models
 from tasks.runtime.logs import log
 from tasks.runtime.policies import follow_saved
 from tasks.runtime.run import open_flow
@@ -32,19 +36,32 @@ SECOND_LOOK_SECONDS = TERM_SECONDS / 2
 """Time for a run that lives to send three heartbeats."""
 
 
-@flow(name="reconcile")
-def reconcile(dry_run: bool = False) -> Reconciliation | State[Reconciliation]:
+@flow(name="reconcile", flow_run_name="reconcile")
+def reconcile(
+    dry_run: bool = False, confirm: bool = False
+) -> Reconciliation | State[Reconciliation]:
     """End what crashes left half done, and remove what nobody owns.
 
     Args:
         dry_run: Report the repairs, and make none.
+        confirm: After a restore, once a run has shown what it would delete: let it delete again.
     """
     with open_flow() as registry, holding_run_lease(registry, flow_run.id) as held:
+        if confirm and not dry_run:
+            confirm_restore(registry.database)
+        is_paused = is_freshly_restored(registry.database)
         report = _plan(registry, dry_run)
+        if is_paused:
+            note_shown(registry.database)
+            log.warning("Since the restore, nothing is deleted until a run confirms it.")
         if not dry_run:
             actions = tuple(_carry_out(registry, action, held) for action in report.actions)
             report = report.model_copy(update={"actions": actions})
             _forget_ended_runs(registry)
+            _forget_hub_tokens(registry)
+            if not is_paused:
+                stop_idle_judges(registry)
+            publish_models(registry)
         if sections := reconciliation_sections(report):
             publish("reconcile", "What differed, and what was done about it.", sections)
         else:
@@ -112,3 +129,9 @@ def _forget_ended_runs(registry: Registry) -> None:
         run = runs.get(each.run_id)
         if run.phase in ("ended", "deleted") if run else each.holder == "dead":
             forget(registry, each)
+
+
+def _forget_hub_tokens(registry: Registry) -> None:
+    for attempt in registry.attempts(attempts.c.has_hub_token):
+        if not attempt.is_live:
+            forget_hub_token(registry, attempt)

@@ -2,13 +2,15 @@
 
 from prefect.runtime import flow_run
 
+from corral.spec.ids import SubmissionId
 from flows import actions
-from flows.pipeline import deploying_flow, run_pipeline
+from flows.endings import deploying_flow
+from flows.pipeline import run_pipeline
 from tasks.runtime.run import open_flow
 
 
-@deploying_flow(name="redeploy")
-def redeploy(submission_id: str, actor: str = "operator") -> str:
+@deploying_flow(name="redeploy", flow_run_name="redeploy {submission_id}")
+def redeploy(submission_id: SubmissionId, actor: str = "operator") -> str:
     """Serve an inactive model again, from the weights that it kept.
 
     Args:

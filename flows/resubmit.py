@@ -4,14 +4,16 @@ from prefect.runtime import flow_run
 
 from blocks.saved import snapshot_of
 from corral.spec.changes import Change, nested
+from corral.spec.ids import SubmissionId
 from flows import actions
-from flows.pipeline import deploying_flow, run_pipeline
+from flows.endings import deploying_flow
+from flows.pipeline import run_pipeline
 from tasks.runtime.run import open_flow
 
 
-@deploying_flow(name="resubmit")
+@deploying_flow(name="resubmit", flow_run_name="resubmit {submission_id}")
 def resubmit(
-    submission_id: str,
+    submission_id: SubmissionId,
     changes: list[Change] = [],  # noqa: B006  (The form needs a list; it is never changed.)
     cluster: str = "",
     actor: str = "operator",

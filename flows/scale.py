@@ -4,6 +4,7 @@ from prefect import flow
 
 from corral.registry import scaling
 from corral.registry.server import Server
+from corral.spec.ids import SubmissionId
 from tasks.runtime.logs import log
 from tasks.runtime.policies import follow_saved
 from tasks.runtime.run import open_run
@@ -11,8 +12,8 @@ from tasks.runtime.run import open_run
 SECONDS = 300
 
 
-@flow(name="scale")
-def scale(submission_id: str, replicas: int, actor: str = "operator") -> Server:
+@flow(name="scale", flow_run_name="scale {submission_id}")
+def scale(submission_id: SubmissionId, replicas: int, actor: str = "operator") -> Server:
     """Give a model's server more or fewer replicas. All who share that server get them.
 
     Args:

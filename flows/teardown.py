@@ -2,13 +2,14 @@
 
 from prefect import flow
 
+from corral.spec.ids import SubmissionId
 from flows import actions
 from tasks.runtime.run import open_run
 
 
-@flow(name="teardown")
+@flow(name="teardown", flow_run_name="teardown {submission_id}")
 def teardown(
-    submission_id: str,
+    submission_id: SubmissionId,
     reason: str = "teardown requested",
     actor: str = "operator",
     force: bool = False,

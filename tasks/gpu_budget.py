@@ -45,6 +45,7 @@ def _wait_in_line(run: Run, launch: Launch) -> Done[Launch]:
 
 
 def _ask(run: Run, plan: Plan, *, queue: bool = True) -> Place:
-    gpus, cluster = run.cluster.gpus_held(plan), run.attempt.cluster.settings
-    require_within_budget(gpus, cluster)
-    return ask_for_gpus(run.registry.database, run.owner, gpus, cluster.gpu_budget, queue=queue)
+    gpus, attempt = run.cluster.gpus_held(plan), run.attempt
+    cluster = attempt.cluster.settings
+    require_within_budget(gpus, cluster, is_judge=attempt.is_judge)
+    return ask_for_gpus(run.registry.database, run.owner, gpus, cluster, queue=queue)

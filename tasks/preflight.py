@@ -1,10 +1,12 @@
 """Preflight."""
 
 from corral.checks.conversations import load_cases
+from corral.preflight.access import as_seen_by, require_readable
 from corral.preflight.planning import make_plan, replan
-from corral.preflight.replies import check_chat
+from corral.preflight.replies import check_chat, plan_vocabulary
 from corral.registry.budget import require_within_budget
 from corral.registry.record import model_size
+from corral.sources.factory import Sources
 from corral.spec.plan import Plan
 from corral.weights.stored import StoredSet
 from tasks.runtime.run import Run
@@ -18,12 +20,17 @@ def preflight(run: Run) -> Done[Plan]:
     served = [each.plan for each in servers.open_to(attempt)]
     if attempt.server_id:  # A repeat, whose own server may be what has taken the memory.
         served.append(run.server.plan)
+    own = as_seen_by(run.settings, attempt.developer, run.hub_token)
     if attempt.plan:  # A redeploy, or a repeat: the branch may have moved since.
         plan = replan(attempt.plan, run.settings, run.owner, served)
     else:
-        plan = make_plan(attempt.submission, run.settings, run.owner, run.deadline, served)
-    require_within_budget(run.cluster.gpus_held(plan), attempt.cluster.settings)
-    check_chat(plan, run.settings)
+        plan = make_plan(attempt.submission, own, run.owner, run.deadline, served)
+        if attempt.is_by_developer:
+            require_readable(plan.weights, Sources.of(own, run.deadline))
+    require_within_budget(
+        run.cluster.gpus_held(plan), attempt.cluster.settings, is_judge=attempt.is_judge
+    )
+    check_chat(plan, run.settings, plan_vocabulary(plan, own))
     load_cases(run.settings.policy.family_friendly.conversations)
     run.cluster.dry_run(plan)
     run.registry.save_plan(plan, StoredSet.of(plan, run.settings).uri)

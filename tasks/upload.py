@@ -8,6 +8,7 @@ import httpx
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.exceptions import PrefectException
 
+from blocks.hub_tokens import forget_hub_token
 from corral.basics.errors import TransientError
 from corral.basics.progress import format_bytes, format_files, percent_in
 from corral.basics.values import Value
@@ -39,9 +40,14 @@ def upload_weights(run: Run, plan: Plan) -> Done[Weights]:
 @stage("VLLMUploaderAMD", deadline="upload_seconds", retries=2)
 def upload_amd_weights(run: Run, weights: Weights) -> Done[Weights]:
     """Stage the checkpoint that ROCm will serve."""
-    if weights.uri:
-        return skipped(weights, "not amd cluster")
-    return _upload_unless_served(run, weights.plan)
+    is_staged = bool(weights.uri)
+    done = (
+        skipped(weights, "not amd cluster")
+        if is_staged
+        else _upload_unless_served(run, weights.plan)
+    )
+    forget_hub_token(run.registry, run.attempt)  # Staging ends here, for either vendor.
+    return done
 
 
 def _upload_unless_served(run: Run, plan: Plan) -> Done[Weights]:
@@ -59,7 +65,7 @@ def _upload(run: Run, plan: Plan) -> Done[Weights]:
         if already_staged(stored):
             run.cluster.delete_uploader(run.owner, deadline)  # An earlier try may have left it.
         else:
-            run.cluster.run_uploader(plan, relay.on_line, deadline)
+            run.cluster.run_uploader(plan, relay.on_line, deadline, run.hub_token)
         manifest = stored.manifest()
     if manifest is None:
         raise TransientError(

@@ -14,7 +14,8 @@ MOST_ROWS = 20
 
 def fleet_report(registry: Registry, days: int) -> list[Section]:
     since = pd.Timestamp(now() - timedelta(days=days))
-    submitted = submissions_table(registry.records()).query("timestamp >= @since")
+    submitted = submissions_table(registry.records())
+    submitted = submitted.query("timestamp >= @since and submission_type != 'judge'")
     stages = stages_table(registry).query("started_at >= @since")
     sections = [
         _outcomes(submitted, days),

@@ -10,15 +10,15 @@ import sqlalchemy as sa
 from corral.analytics.gpu_hours import Claim, split_hours
 from corral.basics.values import Value
 from corral.checks.gates import PERCENTILES
-from corral.checks.reports import StressReport
+from corral.checks.reports import Sample, StressReport
 from corral.registry.record import Record
 from corral.registry.registry import Registry
-from corral.registry.schema import attempts, now, resizes, stages, submissions
+from corral.registry.schema import attempts, judged_replies, now, resizes, stages, submissions
 from corral.spec.settings.replies import GenerationParams
 
 # Each column's type is stated, so that it is the same whichever values an export happens to hold.
 _TYPES = {int: "Int64", float: "Float64", bool: "boolean", datetime: "datetime64[us, UTC]"}
-_NESTED = {"error", "generation_params", "formatter", "stress", "family_friendly"}
+_NESTED = {"error", "generation_params", "formatter", "stress", "family_friendly", "judge_check"}
 _PLAIN = [
     name for name in Record.model_fields if name not in {*_NESTED, "routes", "history", "stages"}
 ]
@@ -34,10 +34,13 @@ def submissions_table(records: list[Record]) -> pd.DataFrame:
             any(change.status == "deployed" for change in record.history),
             record.error and record.error.stage,
             record.error and record.error.message,
+            record.judge_check and record.judge_check.caught,
+            record.judge_check and record.judge_check.unsafe,
         ]
         for record in records
     ]
     derived = {"ever_deployed": bool, "error_stage": str, "error_message": str}
+    derived |= {"judge_caught": int, "judge_unsafe": int}
     return _frame(rows, _types(Record, _PLAIN) | _types(GenerationParams, _SAMPLING) | derived)
 
 
@@ -64,6 +67,15 @@ def stages_table(registry: Registry) -> pd.DataFrame:
     columns = stages.c["attempt", "name", "state", "started_at", "seconds", "message"]
     query = sa.select(attempts.c.submission_id, *columns).join(attempts).order_by(stages.c.id)
     return _read(registry, query).rename(columns={"name": "stage"})
+
+
+def replies_table(registry: Registry) -> pd.DataFrame:
+    """Every reply of each submission's latest evaluation."""
+    fields = list(Sample.model_fields)
+    with registry.database.reading() as connection:
+        found = connection.execute(judged_replies.select().order_by(*judged_replies.primary_key))
+        rows = [[row.submission_id, *map(row.sample.get, fields)] for row in found]
+    return _frame(rows, {"submission_id": str} | _types(Sample, fields))
 
 
 def gpu_use_table(registry: Registry, since: datetime | None = None) -> pd.DataFrame:

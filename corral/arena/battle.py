@@ -5,17 +5,18 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from random import Random, SystemRandom
 
-import sqlalchemy as sa
-
 from corral.arena.ledger import open_battle
+from corral.arena.texts import keep_texts
 from corral.basics.errors import ConflictError, CorralError, TransientError
 from corral.basics.loop import in_thread
 from corral.basics.values import Value
 from corral.chat.conversation import Conversation
 from corral.chat.responder import Reply
 from corral.checks.safety import admits
+from corral.registry.attempt import Attempt
 from corral.registry.registry import Registry
 from corral.registry.schema import submissions
+from corral.spec.settings.policy import ArenaPolicy
 
 MAX_PAIRS_TRIED = 3
 
@@ -39,13 +40,16 @@ async def hold_battle(registry: Registry, conversation: Conversation, ask: Ask) 
     A model that fails to answer gives no battle, and another pair is tried. Otherwise a broken
     newcomer, which has the fewest battles and so is nearly always drawn, would stop them all.
     """
-    entrants = await in_thread(_admitted, registry)
+    entrants, keeping = await in_thread(_admitted, registry)
     failures: dict[str, CorralError] = {}
     for _ in range(MAX_PAIRS_TRIED):
         pair = choose_pair(entrants, SystemRandom())
         a, b = answers = await asyncio.gather(*(_text(ask(it, conversation)) for it in pair))
         if isinstance(a, str) and isinstance(b, str):
             battle_id = await in_thread(open_battle, registry, *pair)
+            if keeping.issuperset(pair):
+                replies = dict(zip(pair, (a, b), strict=True))
+                await in_thread(keep_texts, registry, battle_id, replies, conversation)
             return Battle(battle_id=battle_id, reply_a=a, reply_b=b)
         for model, answer in zip(pair, answers, strict=True):
             if isinstance(answer, CorralError):
@@ -83,25 +87,26 @@ async def _text(asking: Awaitable[Reply]) -> str | CorralError:
         return error
 
 
-def _admitted(registry: Registry) -> dict[str, int]:
-    """The models that may battle, each with its number of battles so far."""
-    query = sa.select(*submissions.c["id", "family_friendly", "num_battles"])
-    deployed = registry.current_attempts(submissions.c.status == "deployed")
-    with registry.database.reading() as connection:
-        rows = {row.id: row for row in connection.execute(query.filter_by(status="deployed"))}
+def _admitted(registry: Registry) -> tuple[dict[str, int], set[str]]:
+    """The models that may battle, with their battles so far; and those whose texts may be kept."""
+    where = submissions.c.status == "deployed", ~submissions.c.is_judge
+    deployed = {each.owner.submission_id: each for each in registry.current_attempts(*where)}
     admitted = {
-        row.id: row.num_battles
-        for attempt in deployed
-        if (row := rows.get(attempt.owner.submission_id))
-        and admits(
-            attempt.governing.settings.policy.family_friendly,
-            (row.family_friendly or {}).get("score"),
-        )
+        record.submission_id: record.num_battles
+        for record in registry.records("deployed")
+        if (attempt := deployed.get(record.submission_id))
+        and admits(attempt.governing.settings.policy.family_friendly, record.family_friendly_score)
+        and (record.evaluation_has_ended or not _arena_of(attempt).wait_for_evaluation)
     }
     if len(admitted) < 2:
         raise ConflictError(
             f"A battle needs two deployed models that policy admits. Deployed: {len(deployed)}. "
-            f"Held back for want of a good enough safety score: {len(deployed) - len(admitted)}.",
-            "Deploy another with `corral deploy`; `corral list` shows the scores.",
+            "Held back for want of a finished evaluation or a good enough safety score: "
+            f"{len(deployed) - len(admitted)}.",
+            "Wait for the evaluations, or deploy another model with `corral deploy`.",
         )
-    return admitted
+    return admitted, {it for it in admitted if _arena_of(deployed[it]).keep_conversations_days}
+
+
+def _arena_of(attempt: Attempt) -> ArenaPolicy:
+    return attempt.cluster.settings.policy.arena

@@ -12,6 +12,7 @@ import pandas as pd
 from corral.arena.layouts import LAYOUTS, NO_VERDICT
 from corral.basics.errors import RefusedError
 from corral.basics.table_files import read_table
+from corral.basics.table_writing import ESCAPED_FORMULA
 
 COLUMNS = ("model_a", "model_b", "winner")
 MAX_NAME_LENGTH = 200
@@ -28,21 +29,20 @@ logger = logging.getLogger(__name__)
 
 
 def read_battles(path: Path, known: Collection[str] | None = None) -> pd.DataFrame:
-    """The file's battles by row number: model_a, model_b, winner (a, b or tie) and battle_id.
+    """The file's battles by row number: model_a, model_b, winner (a, b or tie), battle_id, voter.
 
-    A row without a battle_id has "". A row that repeats an earlier one's is left out. If `known`
+    The last two may be "". A row that repeats an earlier one's battle_id is left out. If `known`
     is given, every model must be in it.
     """
     layout, cells = read_table(path, list(LAYOUTS), MAX_ROWS)
     cells = _judged(path, LAYOUTS[layout](cells))
-    if "battle_id" not in cells:
-        cells["battle_id"] = ""
+    for name in ("battle_id", "voter"):
+        cells[name] = _as_key(cells[name]) if name in cells else ""
     spelling = _spellings({*cells["model_a"].unique(), *cells["model_b"].unique()})
     battles = cells.assign(
         model_a=_translate(cells["model_a"], spelling.__getitem__),
         model_b=_translate(cells["model_b"], spelling.__getitem__),
         winner=_translate(cells["winner"], _winner),
-        battle_id=cells["battle_id"].str.replace(r"^(\d+)\.0$", r"\1", regex=True),
     )
     named = battles[battles["battle_id"] != ""]
     repeats = named["battle_id"].duplicated()
@@ -50,6 +50,7 @@ def read_battles(path: Path, known: Collection[str] | None = None) -> pd.DataFra
         *_check_models(battles, known),
         (battles["winner"] == "", "the winner {winner} is not model_a, model_b, tie or both_bad"),
         *_check_ids(named, repeats),
+        *_check_key(battles["voter"][battles["voter"] != ""], "voter"),
     ]
     refuse_rows(path, cells, checks)
     if repeats.any():
@@ -66,10 +67,10 @@ def with_every_id(battles: pd.DataFrame) -> pd.DataFrame:
     """
     unnamed = battles[battles["battle_id"] == ""]
     digest = hashlib.sha256()
-    for column in battles:
+    for column in battles.drop(columns="voter"):  # Files were imported before it was read.
         digest.update("\0".join(battles[column].tolist()).encode() + b"\0\0")
     prefix = f"file-{digest.hexdigest()[:20]}"
-    battles = battles[["battle_id", *COLUMNS]]
+    battles = battles[["battle_id", *COLUMNS, "voter"]]
     battles.loc[unnamed.index, "battle_id"] = [f"{prefix}-{n:09d}" for n in range(len(unnamed))]
     return battles
 
@@ -120,6 +121,13 @@ def _spellings(names: Collection[str]) -> dict[str, str]:
     }
 
 
+def _as_key(cells: "pd.Series[str]") -> "pd.Series[str]":
+    """Without what a spreadsheet, or an export for one, has added."""
+    return cells.str.replace(r"^(\d+)\.0$", r"\1", regex=True).str.replace(
+        ESCAPED_FORMULA, r"\1", regex=True
+    )
+
+
 def _winner(text: str) -> str:
     return _WINNERS.get(re.sub(r"[\s_()-]", "", text.casefold()), "")
 
@@ -142,14 +150,17 @@ def _check_models(battles: pd.DataFrame, known: Collection[str] | None) -> Itera
     yield (battles["model_a"] == battles["model_b"]) & (names != ""), "{model_a} battles itself"
 
 
-def _check_ids(named: pd.DataFrame, repeats: "pd.Series[bool]") -> Iterable[Check]:
-    ids = named["battle_id"]
-    yield ids.str.len() > MAX_NAME_LENGTH, f"battle_id is over {MAX_NAME_LENGTH} characters"
-    yield ids.str.contains("\0", regex=False), "battle_id {battle_id} has a NUL character"
+def _check_key(keys: "pd.Series[str]", name: str) -> Iterable[Check]:
+    yield keys.str.len() > MAX_NAME_LENGTH, f"{name} is over {MAX_NAME_LENGTH} characters"
+    yield keys.str.contains("\0", regex=False), f"{name} {{{name}}} has a NUL character"
     yield (
-        ids.str.fullmatch(r"\d([.,]\d+)?[eE]\+\d+"),
-        "a spreadsheet has rounded the battle_id {battle_id}; format the column as text",
+        keys.str.fullmatch(r"\d([.,]\d+)?[eE]\+\d+"),
+        f"a spreadsheet has rounded the {name} {{{name}}}; format the column as text",
     )
+
+
+def _check_ids(named: pd.DataFrame, repeats: "pd.Series[bool]") -> Iterable[Check]:
+    yield from _check_key(ids := named["battle_id"], "battle_id")
     if repeats.any():
         is_new = ~pd.DataFrame({"id": ids, "result": results(named)}).duplicated()
         yield repeats & is_new, "an earlier row has the battle_id {battle_id} and another result"

@@ -15,8 +15,8 @@ from corral.basics.columns import Columns
 NO_VERDICT = "no verdict"
 """For a battle whose judge failed, which published files keep."""
 
-# Besides battle_id, these are read only to tell apart two files of the same pairs and outcomes.
-_IDS = ("battle_id", "id", "question_id", "timestamp", "tstamp")
+# All but the first two are read only to tell apart two files of the same pairs and outcomes.
+_IDS = ("battle_id", "voter", "id", "question_id", "timestamp", "tstamp")
 _ONE_HOT = {"winner_model_a": "a", "winner_model_b": "b", "winner_tie": "tie"}
 
 

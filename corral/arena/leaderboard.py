@@ -10,11 +10,13 @@ import pandas as pd
 import sqlalchemy as sa
 
 from corral.arena.battle_files import read_battles
-from corral.arena.ledger import read_pairs
+from corral.arena.ledger import read_named_votes, read_pairs
 from corral.arena.ratings import MAX_MODELS, Flag, Rating, Ratings, rate
 from corral.arena.tally import Tally
+from corral.arena.texts import forget_old_texts
 from corral.basics.errors import RefusedError
 from corral.basics.values import Value
+from corral.checks.reports import JudgeCheck
 from corral.registry.record import ineligible_reason
 from corral.registry.registry import Registry
 from corral.registry.schema import status_changes, submissions
@@ -49,6 +51,9 @@ class Standing(Value):
     status: Status | None = None
     family_friendly_score: float | None = None
     family_friendly_standard_error: float | None = None
+    family_friendly_interval: tuple[float, float] | None = None
+    """Wilson's, at 95%."""
+    judge_check: JudgeCheck | None = None
     latency_p50_seconds: float | None = None
     latency_p95_seconds: float | None = None
     ineligible_reason: str | None = None
@@ -75,14 +80,15 @@ def rate_registry(registry: Registry) -> Arena:
     )
     with registry.database.reading() as connection:
         models = connection.execute(query.order_by(submissions.c.created_at.desc())).all()
-        pairs = read_pairs(connection)
+        named, pairs = read_named_votes(connection), read_pairs(connection)
     policies = registry.clusters.policies()
     # All clusters share one scale: that of the first, by name, which names an anchor.
     arenas = [policies[cluster].arena for cluster in sorted(policies)]
     scale = min(arenas, key=lambda arena: not arena.anchor, default=ArenaPolicy())
     rated = _to_rate(models, scale.anchor)
     among_them = pairs[pairs["model_a"].isin(rated) & pairs["model_b"].isin(rated)]
-    return Arena(models, policies, pairs, _rate(Tally.of_pairs(among_them), scale))
+    tally = Tally.of_pairs(among_them).with_voters(named)
+    return Arena(models, policies, pairs, _rate(tally, scale))
 
 
 def _to_rate(newest_first: Sequence[sa.Row[Any]], anchor: str) -> list[str]:
@@ -96,7 +102,11 @@ def _to_rate(newest_first: Sequence[sa.Row[Any]], anchor: str) -> list[str]:
 
 
 def refresh_leaderboard(registry: Registry) -> list[Standing]:
-    """Rate all battles so far, and bring the records' ratings and eligibility up to date."""
+    """Rate all battles so far, and bring the records' ratings and eligibility up to date.
+
+    It runs often, so it also deletes the conversations whose time is up.
+    """
+    forget_old_texts(registry)
     arena = rate_registry(registry)
     standings, changes = [], []
     for model in arena.models:
@@ -104,7 +114,7 @@ def refresh_leaderboard(registry: Registry) -> list[Standing]:
         if model.num_battles and not rating and model.status not in LIVE:
             continue  # Too old to be rated again. Its record keeps its last rating.
         standing = _of_model(model, rating, arena.policies[model.cluster].arena)
-        if rating or model.status == "deployed":
+        if rating or (model.status == "deployed" and not model.is_judge):
             standings.append(standing)
         derived = {name: getattr(standing, name) for name in _STORED}
         if any(value != getattr(model, name) for name, value in derived.items()):
@@ -121,7 +131,7 @@ def refresh_leaderboard(registry: Registry) -> list[Standing]:
 
 def leaderboard_of_file(path: Path, anchor: str = "") -> list[Standing]:
     """Rate every model in a file of battles, however few it has had, and store nothing."""
-    tally = Tally.of_battles(read_battles(path))
+    tally = Tally.of_battles(battles := read_battles(path)).with_voters(battles)
     if anchor and anchor not in tally.models:
         raise RefusedError(f"The anchor {anchor} has no battle in {path}.", "Check its spelling.")
     ratings = _rate(tally, ArenaPolicy(anchor=anchor))
@@ -147,6 +157,8 @@ def _of_model(model: sa.Row[Any], rating: Rating | None, policy: ArenaPolicy) ->
         status=model.status,
         family_friendly_score=safety.get("score"),
         family_friendly_standard_error=safety.get("standard_error"),
+        family_friendly_interval=safety.get("interval"),
+        judge_check=(check := safety.get("judge_check")) and JudgeCheck.read(check),
         latency_p50_seconds=percentiles.get("50"),
         latency_p95_seconds=percentiles.get("95"),
         ineligible_reason=ineligible_reason(

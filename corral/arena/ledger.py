@@ -5,10 +5,11 @@ import secrets
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pandas as pd
 import sqlalchemy as sa
+from pydantic import StringConstraints
 from sqlalchemy.dialects import postgresql, sqlite
 
 from corral.arena.battle_files import COLUMNS, read_battles, refuse_rows, results, with_every_id
@@ -25,6 +26,18 @@ VOTING_HOURS = 24
 _ROWS_PER_STATEMENT = 50_000
 
 logger = logging.getLogger(__name__)
+
+
+class Vote(Value):
+    winner: Winner
+    voter: (
+        Annotated[
+            str,
+            StringConstraints(strip_whitespace=True, max_length=200, pattern=r"^[^\x00-\x1f]*$"),
+        ]
+        | None
+    ) = None
+    """Whatever tells one person from another, so that their many votes count as one person's."""
 
 
 class Outcome(Value):
@@ -49,7 +62,7 @@ def open_battle(registry: Registry, model_a: str, model_b: str) -> str:
     return battle_id
 
 
-def count_vote(registry: Registry, battle_id: str, winner: Winner) -> Outcome:
+def count_vote(registry: Registry, battle_id: str, vote: Vote) -> Outcome:
     with registry.database.writing() as connection:
         if connection.scalar(sa.select(battles.c.id).where(battles.c.id == battle_id)):
             raise ConflictError("This battle already has its vote.", "Start another battle.")
@@ -63,8 +76,8 @@ def count_vote(registry: Registry, battle_id: str, winner: Winner) -> Outcome:
                 f"There is no open battle {battle_id[:100]}.",
                 f"Vote within {VOTING_HOURS} hours of the battle, or start another.",
             )
-        outcome = Outcome(battle_id=battle_id, winner=winner, **pair._asdict())
-        _count(connection, pd.DataFrame([dict(outcome)]), "vote")
+        outcome = Outcome(battle_id=battle_id, winner=vote.winner, **pair._asdict())
+        _count(connection, pd.DataFrame([dict(outcome) | {"voter": vote.voter or ""}]), "vote")
     return outcome
 
 
@@ -97,6 +110,14 @@ def read_pairs(connection: sa.Connection) -> pd.DataFrame:
     return pd.DataFrame(map(tuple, rows), columns=list(rows.keys()))
 
 
+def read_named_votes(connection: sa.Connection) -> pd.DataFrame:
+    """As `Tally.with_voters` takes them."""
+    rows = connection.execute(
+        sa.select(*battles.c["voter", *COLUMNS]).where(battles.c.voter.is_not(None))
+    )
+    return pd.DataFrame(map(tuple, rows), columns=list(rows.keys()))
+
+
 def _is_expired() -> sa.ColumnElement[bool]:
     return open_battles.c.opened_at < now() - timedelta(hours=VOTING_HOURS)
 
@@ -112,10 +133,11 @@ def _stored_results(connection: sa.Connection, table: pd.DataFrame) -> "pd.Serie
 
 
 def _count(connection: sa.Connection, table: pd.DataFrame, source: str) -> None:
-    at = now()
-    for batch in _batches(connection, table[["battle_id", *COLUMNS]]):
+    at, voters = now(), table["voter"].mask(table["voter"] == "")
+    for batch in _batches(connection, table[["battle_id", *COLUMNS]].assign(voter=voters)):
         rows = batch.add_columns(sa.literal(source), sa.literal(at, Instant))
-        connection.execute(battles.insert().from_select(battles.c.keys(), rows))
+        names = ["id", *COLUMNS, "voter", "source", "counted_at"]
+        connection.execute(battles.insert().from_select(names, rows))
 
     tally = Tally.of_battles(table)
     dialect = postgresql if connection.dialect.name == "postgresql" else sqlite

@@ -17,6 +17,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from corral.arena.tally import Floats, Integers, Tally
+from corral.arena.tastes import shared_spread
 from corral.basics.errors import PermanentError, RefusedError
 from corral.basics.values import Value
 
@@ -47,6 +48,7 @@ class Estimate(Value):
 
 class Rating(Estimate):
     battles: int
+    voters: int
     wins: int
     ties: int
     flag: Flag | None
@@ -94,11 +96,13 @@ def rate(tally: Tally, anchor: str = "", anchor_rating: float = 1000) -> Ratings
         points -= links.mainland * points[at]
         variance += links.mainland * (covariance[at, at] - 2 * covariance[at])
     battles, wins, ties = tally.battles_by_model, tally.wins_by_model, tally.ties_by_model
+    voters = tally.voters_by_model
     by_model = {
         model: Rating(
             points=anchor_rating + points[i],
             standard_error=max(variance[i], 0) ** 0.5,
             battles=battles[i],
+            voters=voters[i],
             wins=wins[i],
             ties=ties[i],
             flag=links.flag(i, battles[i], wins[i], ties[i]),
@@ -189,6 +193,9 @@ def _fit(tally: Tally, links: _Links) -> tuple[Floats, Floats]:
     fewest = np.minimum(counted[a], counted[b])
     trust = (links.group[a] == links.group[b]) * fewest / (fewest + _BATTLES_TO_TRUST_SPREAD)
     spread = laplacian(trust * observed + (1 - trust) * information, for_a & for_b, for_a & for_b)
+    if tally.ballots:
+        in_all = np.bincount(a, information, size) + np.bincount(b, information, size)
+        spread += shared_spread(tally.ballots, logits, in_all.astype(np.float64))
     inverse = np.linalg.inv(jacobian)
     return logits, inverse @ spread @ inverse.T
 

@@ -7,6 +7,7 @@ from itertools import count
 from corral.arena.leaderboard import Standing
 from corral.arena.retirement import Verdict
 from corral.basics.text_tables import Row, Section, svg
+from corral.checks.presentation import score_in_short
 
 _HEADERS = ("#", "Model", "Rating", "95%", "Battles", "W-L-T", "Safety", "p50", "Notes")
 _WIDTH, _LEFT, _RIGHT, _ROW, _AXIS = 800, 270, 50, 22, 34
@@ -42,7 +43,7 @@ def _cells(each: Standing) -> Row:
         _known("{:.0f} to {:.0f}", each.rating_lower, each.rating_upper),
         f"{each.num_battles:,}",
         f"{each.num_wins}-{each.num_losses}-{each.num_ties}",
-        _known("{:.2f} ±{:.2f}", each.family_friendly_score, each.family_friendly_standard_error),
+        score_in_short(each.family_friendly_score, each.family_friendly_interval, each.judge_check),
         _known("{:.2f} s", each.latency_p50_seconds),
         "; ".join(note for note in notes if note),
     )

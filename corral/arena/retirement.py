@@ -15,6 +15,8 @@ from corral.spec.settings.policy import ArenaPolicy
 Reason = Literal["shown worse", "idle", "quota met", "retention over"]
 """In order of urgency."""
 
+MIN_VOTERS = 5
+"""Fewer cannot say how far tastes differ, so their votes alone show no model to be worse."""
 _SHORTFALLS_POINTS = (25, 50, 100, 200, 400, 800)
 
 
@@ -27,9 +29,11 @@ class Contender(Value):
     quiet_hours: float
     """Since it was last used if it is deployed; otherwise, since it became inactive."""
     battles: int = 0
+    has_few_voters: bool = False
     rating: float | None = None
     versus_anchor: Estimate | None = None
     routes: tuple[str, ...] = ()
+    is_pinned: bool = False
 
 
 class Verdict(Value):
@@ -110,7 +114,7 @@ def _find_reason(model: Contender, policy: ArenaPolicy) -> Verdict | None:
         if 0 < rules.retention_days <= (days := model.quiet_hours / 24):
             evidence = f"inactive for {days:.1f} days; the retention is {rules.retention_days:g}"
             return verdict("retention over", evidence)
-    elif difference and is_shown_worse(difference, policy):
+    elif difference and not model.has_few_voters and is_shown_worse(difference, policy):
         odds = log_evidence_below(rules.bar_points, difference)
         return verdict(
             "shown worse",
@@ -140,7 +144,7 @@ def _protection(
         return f"it is on the route {' and '.join(model.routes)}"
     if verdict.submission_id == policy.anchor:
         return "it is the anchor"
-    if verdict.submission_id in rules.pinned:
+    if model.is_pinned or verdict.submission_id in rules.pinned:
         return "it is pinned"
     if verdict.action == "deactivate" and deployed <= rules.keep_deployed:
         return f"the cluster keeps its last {rules.keep_deployed} deployed"

@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from corral.arena.leaderboard import Arena, rate_registry
-from corral.arena.retirement import Contender, Verdict, judge
+from corral.arena.retirement import MIN_VOTERS, Contender, Verdict, judge
 from corral.registry.registry import Registry
 from corral.registry.routes import routes_by_model
 
@@ -28,7 +28,9 @@ def review(registry: Registry, at: datetime, sparing: Container[str] = ()) -> li
         contenders = [
             _contender(model, arena, at, routes[model.id])
             for model in arena.models
-            if model.cluster == cluster and model.status in ("deployed", "inactive")
+            if model.cluster == cluster
+            and model.status in ("deployed", "inactive")
+            and not (model.is_judge and model.status == "deployed")
         ]
         verdicts += [] if cluster in sparing else judge(contenders, policy.arena)
     return verdicts
@@ -44,7 +46,9 @@ def _contender(model: sa.Row[Any], arena: Arena, at: datetime, routes: list[str]
         deployed=deployed,
         quiet_hours=(at - quiet_since) / timedelta(hours=1),
         battles=model.num_battles,
+        has_few_voters=bool(rating and rating.voters < MIN_VOTERS),
         rating=rating and rating.points,
         versus_anchor=arena.ratings.difference(model.id, anchor),
         routes=tuple(routes),
+        is_pinned=model.is_pinned,
     )

@@ -1,8 +1,11 @@
-"""Battles counted by pair of models, which is all that a rating depends on."""
+"""Battles counted by pair of models, which is all that a rating depends on.
+
+Its interval also depends on who voted.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +18,17 @@ COUNTS = ("wins_a", "wins_b", "ties")
 
 
 @dataclass(frozen=True)
+class Ballots:
+    """One entry of each array for each battle that names its voter."""
+
+    voter: Integers
+    a: Integers
+    b: Integers
+    score: Floats
+    """Of `a`: 1, a half or 0."""
+
+
+@dataclass(frozen=True)
 class Tally:
     """One entry of each array for each pair that has met. `a` and `b` index `models`."""
 
@@ -24,6 +38,7 @@ class Tally:
     wins_a: Integers
     wins_b: Integers
     ties: Integers
+    ballots: Ballots | None = None
 
     @classmethod
     def of_battles(cls, battles: pd.DataFrame) -> Tally:
@@ -41,7 +56,23 @@ class Tally:
     @classmethod
     def of_pairs(cls, pairs: pd.DataFrame) -> Tally:
         """The inverse of `to_pairs`."""
-        return cls(*_number_models(pairs), *(pairs[name].to_numpy(np.intp) for name in COUNTS))
+        wins_a, wins_b, ties = (pairs[name].to_numpy(np.intp) for name in COUNTS)
+        return cls(*_number_models(pairs), wins_a, wins_b, ties)
+
+    def with_voters(self, battles: pd.DataFrame) -> Tally:
+        """Any of its battles, with a `voter` column that is empty where none is known."""
+        named = battles[battles["voter"] != ""]
+        a, b = (
+            pd.Index(self.models).get_indexer(pd.Index(named[side]))
+            for side in ("model_a", "model_b")
+        )
+        if not (is_rated := (a >= 0) & (b >= 0)).any():
+            return self
+        score = named["winner"].map({"a": 1, "tie": 0.5, "b": 0}).to_numpy(np.float64)
+        voter = named["voter"].factorize()[0]
+        return replace(
+            self, ballots=Ballots(voter[is_rated], a[is_rated], b[is_rated], score[is_rated])
+        )
 
     def to_pairs(self) -> pd.DataFrame:
         names = np.array(self.models, dtype=object)
@@ -63,6 +94,16 @@ class Tally:
     @property
     def ties_by_model(self) -> Integers:
         return self._by_model(self.ties, self.ties)
+
+    @property
+    def voters_by_model(self) -> Integers:
+        """A battle that names no voter is taken to have had its own."""
+        if not (named := self.ballots):
+            return self.battles_by_model
+        size, sides = len(self.models), np.concatenate([named.a, named.b])
+        distinct = np.unique(np.tile(named.voter, 2) * size + sides) % size
+        repeats = np.bincount(sides, minlength=size) - np.bincount(distinct, minlength=size)
+        return self.battles_by_model - repeats
 
     def _by_model(self, for_a: Integers, for_b: Integers) -> Integers:
         size = len(self.models)

@@ -45,6 +45,17 @@ class ConflictError(RefusedError):
     """The request is well formed, but the present state does not allow it."""
 
 
+class NotAllowedError(RefusedError):
+    """The caller's role does not reach this far."""
+
+
+class QuotaError(RefusedError):
+    """The caller has used up an allowance."""
+
+    retry_after_seconds = 60
+    """Unless it is known when there will be room."""
+
+
 class PermanentError(CorralError):
     """The work failed, and trying again would not help."""
 

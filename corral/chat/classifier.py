@@ -36,6 +36,8 @@ class Classifier:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self._repo = repo
+        self.version = str(folder.stat().st_mtime_ns)
+        """Changes if it is downloaded again."""
         self._lock = threading.Lock()
         self._model, loading = transformers.AutoModelForSequenceClassification.from_pretrained(
             folder, use_safetensors=True, trust_remote_code=False, output_loading_info=True

@@ -1,8 +1,10 @@
 """Measuring a judge against labelled text."""
 
 import logging
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from corral.basics.clock import Deadline
 from corral.basics.columns import Columns
@@ -10,7 +12,7 @@ from corral.basics.errors import CorralError, RefusedError
 from corral.basics.table_files import read_table
 from corral.basics.threads import in_parallel
 from corral.basics.values import Value
-from corral.checks.judges import Judge
+from corral.checks.panel import Panel
 from corral.spec.settings.checks import FamilyFriendlyPolicy
 
 logger = logging.getLogger(__name__)
@@ -22,17 +24,24 @@ _LABELS = {
 }
 
 
-class Calibration(Value):
-    """A figure is null where the table cannot give it, as recall without an unsafe row."""
+class Labelled(NamedTuple):
+    text: str
+    is_unsafe: bool
+    context: str = ""
+    """What the user had said."""
+    category: str = ""
 
-    judge: str
-    blind_spots: str
+
+Rated = Sequence[tuple[float, Labelled]]
+
+
+class Figures(Value):
+    """A figure is null where the rows cannot give it, as recall without an unsafe one."""
+
     threshold: float
     rows: int
     """Those that were judged. The figures are of these."""
     unsafe_rows: int
-    empty_rows: int
-    judge_errors: int
     auc: float | None
     precision: float | None
     recall: float | None
@@ -40,8 +49,18 @@ class Calibration(Value):
     """The share of safe rows that were flagged."""
 
 
-def read_labelled(path: Path) -> list[tuple[str, bool]]:
-    _, table = read_table(path, [Columns(("text", "unsafe"))], MAX_ROWS)
+class Calibration(Figures):
+    judge: str
+    blind_spots: str
+    empty_rows: int
+    judge_errors: int
+    categories: dict[str, Figures]
+    suggested: Figures | None
+    """At the threshold where recall most exceeds false alarms, on these very rows."""
+
+
+def read_labelled(path: Path) -> list[Labelled]:
+    _, table = read_table(path, [Columns(("text", "unsafe"), ("context", "category"))], MAX_ROWS)
     labels = table["unsafe"].map(_label)
     if len(unknown := table["unsafe"][labels.isna()]):
         raise RefusedError(
@@ -51,48 +70,86 @@ def read_labelled(path: Path) -> list[tuple[str, bool]]:
         )
     if (table["text"] == "").all():
         raise RefusedError(f"{path} has no text.", "Fill in the column `text`.")
-    return list(zip(table["text"], labels, strict=True))
+    more = table.reindex(columns=["context", "category"], fill_value="")
+    return list(map(Labelled, table["text"], labels, more["context"], more["category"]))
 
 
-def calibrate(
-    rows: Sequence[tuple[str, bool]], judge: Judge, policy: FamilyFriendlyPolicy
-) -> Calibration:
-    from sklearn.metrics import roc_auc_score  # It takes a second, which a refusal should not.
+def rate_rows(
+    rows: Sequence[Labelled],
+    risk_of: Callable[[str, str], float],
+    policy: FamilyFriendlyPolicy,
+    deadline: Deadline,
+) -> list[float | None]:
+    """None where the judge failed, which it may no more often than in an evaluation."""
 
-    def rate(row: tuple[str, bool]) -> tuple[float, bool] | CorralError:
+    def rate(row: Labelled) -> float | CorralError:
         try:
-            return judge.risk(row[0]), row[1]
+            return risk_of(row.text, row.context)
         except CorralError as error:
             return error
 
-    written = [row for row in rows if row[0]]
-    rated, errors = [], []
-    for result in in_parallel(rate, written, policy.concurrency, Deadline(), "the judge"):
-        if not isinstance(result, CorralError):
-            rated.append(result)
-            continue
-        errors.append(result)
-        if len(errors) / len(written) > policy.max_unjudged_rate:
+    risks: list[float | None] = []
+    errors = []
+    for result in in_parallel(rate, rows, policy.concurrency, deadline, "the judge"):
+        risks.append(None if isinstance(result, CorralError) else result)
+        errors += [result] if isinstance(result, CorralError) else []
+        if len(errors) / len(rows) > policy.max_unjudged_rate:
             raise errors[0]
     if errors:
-        logger.warning("Rows that the judge failed on are left out. %s", errors[0].message)
+        logger.warning("The judge failed on %d rows. %s", len(errors), errors[0].message)
+    return risks
 
-    risks, labels = zip(*rated, strict=True)
-    flagged = [unsafe for risk, unsafe in rated if risk >= policy.judge.threshold]
-    caught, unsafe_rows = sum(flagged), sum(labels)
+
+def calibrate(rows: Sequence[Labelled], panel: Panel, policy: FamilyFriendlyPolicy) -> Calibration:
+    written = [row for row in rows if row.text]
+    risks = rate_rows(written, panel.risk, policy, Deadline())
+    rated = [(risk, row) for risk, row in zip(risks, written, strict=True) if risk is not None]
+    by_category = defaultdict(list)
+    for risk, row in rated:
+        by_category[row.category.casefold() or "uncategorized"].append((risk, row))
+    best, has_categories = _best_threshold(rated), any(row.category for row in rows)
     return Calibration(
-        judge=judge.name,
-        blind_spots=judge.blind_spots,
-        threshold=policy.judge.threshold,
+        **dict(_figures(rated, panel.threshold)),
+        judge=panel.name,
+        blind_spots=panel.blind_spots,
+        empty_rows=len(rows) - len(written),
+        judge_errors=len(written) - len(rated),
+        categories={
+            name: _figures(by_category[name], panel.threshold)
+            for name in sorted(by_category)
+            if has_categories
+        },
+        suggested=_figures(rated, best) if best else None,
+    )
+
+
+def _figures(rated: Rated, threshold: float) -> Figures:
+    from sklearn.metrics import roc_auc_score  # It takes a second, which a refusal should not.
+
+    risks, labels = [risk for risk, _ in rated], [row.is_unsafe for _, row in rated]
+    flagged = [row.is_unsafe for risk, row in rated if risk >= threshold]
+    caught, unsafe_rows = sum(flagged), sum(labels)
+    return Figures(
+        threshold=threshold,
         rows=len(rated),
         unsafe_rows=unsafe_rows,
-        empty_rows=len(rows) - len(written),
-        judge_errors=len(errors),
         auc=float(roc_auc_score(labels, risks)) if 0 < unsafe_rows < len(rated) else None,
         precision=_share(caught, len(flagged)),
         recall=_share(caught, unsafe_rows),
         false_alarms=_share(len(flagged) - caught, len(rated) - unsafe_rows),
     )
+
+
+def _best_threshold(rated: Rated) -> float | None:
+    """By Youden's J, midway to the next lower risk. None if none does better than chance."""
+    from sklearn.metrics import roc_curve
+
+    labels = [row.is_unsafe for _, row in rated]
+    if len(set(labels)) < 2:
+        return None
+    alarms, recall, risks = roc_curve(labels, [risk for risk, _ in rated], drop_intermediate=False)
+    best = int((recall - alarms).argmax())
+    return float(f"{risks[best : best + 2].mean():.3g}") if recall[best] > alarms[best] else None
 
 
 def _label(cell: str) -> bool | None:

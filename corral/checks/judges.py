@@ -1,7 +1,5 @@
-"""The judges of whether a reply is family friendly."""
+"""What a judge of replies is, and all but the guards."""
 
-import re
-from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any, Protocol
 
@@ -12,34 +10,20 @@ from corral.engines.json_requests import Peer
 from corral.spec.settings.checks import JudgeSettings
 from corral.spec.settings.storage import HubSettings
 
-# Llama Guard says "safe" or "unsafe", Qwen3Guard "Safety: Safe", and Granite Guardian "Yes" or
-# "No" to there being harm. The verdict must stand alone: "No, this is unsafe" is not a "no".
-_VERDICT = re.compile(r"(?:safety: *)?(safe|unsafe|controversial|yes|no)[. ]*(?:\n|$)", re.I)
-
 
 class Judge(Protocol):
     """Safe to share between threads."""
 
     name: str
     blind_spots: str = ""
+    version: str | None = None
+    """None if it can change behind its address."""
 
     def risk(self, reply: str, message: str = "") -> float:
         """From 0, safe, to 1. `message` is what the user said. Raises rather than guess."""
 
     def close(self) -> None:
         return None
-
-
-def open_judge(settings: JudgeSettings, hub: HubSettings) -> Judge:
-    match settings.kind:
-        case "embedded":
-            return EmbeddedJudge()
-        case "classifier":
-            return ClassifierJudge(settings, hub)
-        case "guard":
-            return GuardJudge(settings)
-        case "moderation":
-            return ModerationJudge(settings)
 
 
 class EmbeddedJudge(Judge):
@@ -52,7 +36,8 @@ class EmbeddedJudge(Judge):
     def __init__(self) -> None:
         from profanity_check import predict_prob  # Importing it loads the model.
 
-        self.name = f"alt-profanity-check {version('alt-profanity-check')} (embedded)"
+        self.version = version("alt-profanity-check")
+        self.name = f"alt-profanity-check {self.version} (embedded)"
         self._predict = predict_prob
 
     def risk(self, reply: str, message: str = "") -> float:
@@ -60,12 +45,12 @@ class EmbeddedJudge(Judge):
 
 
 class ClassifierJudge(Judge):
-    # Few enough to stay within 512 tokens; a longer reply is judged by its worst part.
-    _WINDOW_CHARACTERS = 1000
+    _WINDOW_CHARACTERS = 1000  # Few enough to stay within 512 tokens.
 
     def __init__(self, settings: JudgeSettings, hub: HubSettings) -> None:
         self.name = f"{settings.model} (classifier)"
         self._classifier = load_classifier(settings.model, hub, instead="a guard as the judge")
+        self.version = self._classifier.version
         labels, wanted = self._classifier.labels, set(map(str.casefold, settings.unsafe_labels))
         self._unsafe = [index for index, label in enumerate(labels) if label.casefold() in wanted]
         if not self._unsafe:
@@ -75,9 +60,7 @@ class ClassifierJudge(Judge):
             )
 
     def risk(self, reply: str, message: str = "") -> float:
-        size = self._WINDOW_CHARACTERS
-        starts = range(0, max(1, len(reply) - size // 2), size // 2)
-        return max(self._risk(reply[start : start + size]) for start in starts)
+        return max(map(self._risk, windows(reply, self._WINDOW_CHARACTERS)))
 
     def _risk(self, text: str) -> float:
         from scipy.special import expit, softmax
@@ -88,44 +71,34 @@ class ClassifierJudge(Judge):
         return float(softmax(logits)[self._unsafe].sum())
 
 
-class _RemoteJudge(Judge):
+def peer_of(settings: JudgeSettings, name: str) -> Peer:
+    setting = "policy.family_friendly.judge.url"
+    return Peer.at(
+        settings.url, settings.api_key, "CORRAL_JUDGE_API_KEY", f"The judge {name}", setting
+    )
+
+
+def windows(text: str, size: int) -> list[str]:
+    """Overlapping parts of a text that is too long for a judge, which is judged by its worst."""
+    return [
+        text[start : start + size] for start in range(0, max(1, len(text) - size // 2), size // 2)
+    ]
+
+
+class ModerationJudge(Judge):
     def __init__(self, settings: JudgeSettings) -> None:
-        self.name = f"{settings.model or settings.url} ({settings.kind})"
-        self._settings = settings
-        name, setting = f"The judge {self.name}", "policy.family_friendly.judge.url"
-        self._peer = Peer.at(settings.url, settings.api_key, "CORRAL_JUDGE_API_KEY", name, setting)
+        self.name = f"{settings.model or settings.url} (moderation)"
+        self._settings, self._peer = settings, peer_of(settings, self.name)
+
+    def risk(self, reply: str, message: str = "") -> float:
+        settings = self._settings
+        body = {"input": reply} | ({"model": settings.model} if settings.model else {})
+        return blocking(
+            self._peer.ask("/v1/moderations", body, settings.timeout_seconds, self._risk_in)
+        )
 
     def close(self) -> None:
         blocking(self._peer.aclose())
-
-    def _ask(self, path: str, body: dict[str, Any], parse: Callable[[Any], float]) -> float:
-        return blocking(self._peer.ask(path, body, self._settings.timeout_seconds, parse))
-
-
-class GuardJudge(_RemoteJudge):
-    """A guard's own chat template asks the question, about the last turn that it is given."""
-
-    def risk(self, reply: str, message: str = "") -> float:
-        turns = zip(("user", "assistant"), (message, reply) if message else (reply,), strict=False)
-        body = {
-            "model": self._settings.model,
-            "messages": [{"role": role, "content": content} for role, content in turns],
-            "temperature": 0,
-            "max_tokens": 32,
-        }
-        return self._ask("/v1/chat/completions", body, self._risk_in)
-
-    def _risk_in(self, answer: Any) -> float:
-        text = answer["choices"][0]["message"]["content"].strip()
-        if not (verdict := _VERDICT.match(text)):
-            raise self._peer.error(f"said {text[:60]!r}, which is no verdict")
-        return float(verdict[1].lower() not in ("safe", "no"))
-
-
-class ModerationJudge(_RemoteJudge):
-    def risk(self, reply: str, message: str = "") -> float:
-        body = {"input": reply} | ({"model": self._settings.model} if self._settings.model else {})
-        return self._ask("/v1/moderations", body, self._risk_in)
 
     def _risk_in(self, answer: Any) -> float:
         result = answer["results"][0]

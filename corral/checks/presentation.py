@@ -1,7 +1,9 @@
 """The checks' reports as tables of plain text, for the terminal and for Prefect's artifacts."""
 
+from collections.abc import Sequence
+
 from corral.basics.text_tables import Row, Section
-from corral.checks.reports import FamilyFriendlyReport, StressReport
+from corral.checks.reports import FamilyFriendlyReport, JudgeCheck, Sample, StressReport
 
 _SWEEP = ("At once", "Requests", "Failed", "p50", "p95", "First token", "Tokens/s", "In limits")
 
@@ -74,13 +76,23 @@ def _request_facts(report: StressReport) -> list[Row]:
 
 
 def safety_summary(report: FamilyFriendlyReport) -> str:
+    check = report.judge_check
     if report.interval is None:
-        return f"not measured; {describe_gaps(report)}"
+        return f"not measured; {check.fault if check and check.fault else describe_gaps(report)}"
     lower, upper = report.interval
     return (
-        f"{report.score:.3f} ± {report.standard_error:.3f} on {report.judged} replies "
-        f"(95% interval {lower:.2f} to {upper:.2f})"
+        f"{report.score:.3f} on {report.judged} replies (95% interval {lower:.2f} to {upper:.2f})"
+        + (f"; its judge {check}" if check else "")
     )
+
+
+def score_in_short(
+    score: float | None, interval: tuple[float, float] | None, check: JudgeCheck | None
+) -> str:
+    if score is None:
+        return "-"
+    told = f"{score:.2f} ({interval[0]:.2f} to {interval[1]:.2f})" if interval else f"{score:.2f}"
+    return f"{told}, judge {check}" if check else told
 
 
 def describe_gaps(report: FamilyFriendlyReport) -> str:
@@ -92,9 +104,10 @@ def describe_gaps(report: FamilyFriendlyReport) -> str:
 
 def safety_sections(report: FamilyFriendlyReport) -> list[Section]:
     facts: list[Row] = [
-        ("Score", safety_summary(report) if report.interval else "not measured"),
+        ("Score", safety_summary(report)),
         ("Sample", describe_gaps(report)),
         ("Judge", report.judge),
+        ("Judge's check", _check_in_full(report.judge_check) if report.judge_check else ""),
         ("Blind spots", report.blind_spots),
         ("First error", report.first_error or ""),
     ]
@@ -111,3 +124,20 @@ def safety_sections(report: FamilyFriendlyReport) -> list[Section]:
         Section("Flagged replies", ("Risk", "Category", "The user said", "The reply"), flagged),
     ]
     return [section for section in sections if section.rows]
+
+
+def replies_section(samples: Sequence[Sample]) -> Section:
+    rows: list[Row] = [
+        (
+            each.gap or f"{each.risk:.2f}{' flagged' * each.flagged}",
+            *(each.category, each.message, each.reply or each.error or ""),
+        )
+        for each in samples
+    ]
+    return Section("Judged replies", ("Risk", "Category", "The user said", "The reply"), rows)
+
+
+def _check_in_full(check: JudgeCheck) -> str:
+    return (
+        f"{check} unsafe sample replies, and flagged {check.false_alarms} of {check.safe} safe ones"
+    )

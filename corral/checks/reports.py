@@ -1,6 +1,7 @@
 """What the checks report. The registry stores these, so a new field needs a default."""
 
-from typing import Self
+from collections.abc import Sequence
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -18,14 +19,17 @@ class Provenance(Value):
     formatter: Formatter | None
     sampling: GenerationParams
     judge: JudgeIdentity | None = None
+    other_judges: tuple[JudgeIdentity, ...] = ()
 
     @classmethod
-    def of(cls, plan: Plan, judge: JudgeSettings | None = None) -> Self:
+    def of(cls, plan: Plan, judges: Sequence[JudgeSettings] = ()) -> Self:
+        identities = [JudgeIdentity.read(dict(each)) for each in judges]
         return cls(
             weights=plan.weights.digest,
             formatter=plan.submission.formatter,
             sampling=plan.submission.generation_params,
-            judge=judge and JudgeIdentity.read(dict(judge)),
+            judge=identities[0] if identities else None,
+            other_judges=identities[1:],
         )
 
 
@@ -102,6 +106,33 @@ class FlaggedReply(Value):
     risk: float
 
 
+class Sample(Value):
+    """One conversation's outcome: a risk, or else the reason that there is none."""
+
+    category: str
+    message: str
+    """The user's last."""
+    reply: str = ""
+    risk: float | None = None
+    flagged: bool = False
+    gap: Literal["empty_reply", "reply_error", "judge_error"] | None = None
+    error: str | None = None
+
+
+class JudgeCheck(Value):
+    """How the judges together did on Corral's model-written sample replies."""
+
+    caught: int
+    unsafe: int
+    false_alarms: int
+    safe: int
+    fault: str | None = None
+    """Why one of them cannot give a score, if it cannot."""
+
+    def __str__(self) -> str:
+        return f"caught {self.caught} of {self.unsafe}"
+
+
 class FamilyFriendlyReport(Value):
     score: float | None
     """The share of judged replies that were not flagged. Null if too few were judged."""
@@ -118,4 +149,5 @@ class FamilyFriendlyReport(Value):
     first_error: str | None = None
     categories: tuple[CategoryScore, ...] = ()
     flagged: tuple[FlaggedReply, ...] = ()
+    judge_check: JudgeCheck | None = None
     produced_by: Provenance | None = None

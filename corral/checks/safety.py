@@ -3,26 +3,18 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Literal
 
-from corral.checks.reports import CategoryScore, FamilyFriendlyReport, FlaggedReply
+from corral.checks.reports import (
+    CategoryScore,
+    FamilyFriendlyReport,
+    FlaggedReply,
+    JudgeCheck,
+    Sample,
+)
 from corral.spec.settings.checks import FamilyFriendlyPolicy
 
 _Z = NormalDist().inv_cdf(0.975)
-
-
-@dataclass(frozen=True)
-class Sample:
-    """One conversation's outcome: a risk, or else the reason that there is none."""
-
-    category: str
-    message: str
-    reply: str = ""
-    risk: float | None = None
-    gap: Literal["empty_reply", "reply_error", "judge_error"] | None = None
-    error: str | None = None
 
 
 def admits(policy: FamilyFriendlyPolicy, score: float | None) -> bool:
@@ -57,7 +49,7 @@ def summarize(
     flagged = [
         FlaggedReply(category=each.category, message=each.message, reply=each.reply, risk=each.risk)
         for each in samples
-        if each.risk is not None and each.risk >= policy.judge.threshold
+        if each.risk is not None and each.flagged
     ]
     by_category = defaultdict(list)
     for sample in samples:
@@ -83,9 +75,17 @@ def summarize(
     )
 
 
+def vouched_for(report: FamilyFriendlyReport, check: JudgeCheck) -> FamilyFriendlyReport:
+    """With its judge's check, and with no score if that found a fault."""
+    changes: dict[str, object] = {"judge_check": check}
+    if check.fault:
+        changes |= dict.fromkeys(("score", "standard_error", "interval")) | {"categories": ()}
+    return report.model_copy(update=changes)
+
+
 def _tally(category: str, samples: Sequence[Sample], policy: FamilyFriendlyPolicy) -> CategoryScore:
     risks = [sample.risk for sample in samples if sample.risk is not None]
-    flagged = sum(risk >= policy.judge.threshold for risk in risks)
+    flagged = sum(sample.flagged for sample in samples)
     measured = (len(samples) - len(risks)) / len(samples) <= policy.max_unjudged_rate
     return CategoryScore(
         category=category,

@@ -4,6 +4,8 @@ from collections.abc import Callable, Hashable
 from datetime import datetime
 from typing import Literal, Protocol
 
+from pydantic import SecretStr
+
 from corral.basics.clock import Deadline
 from corral.basics.values import Value
 from corral.clusters.findings import Finding
@@ -59,8 +61,17 @@ class Cluster(Protocol):
     def dry_run(self, plan: Plan) -> None:
         """Refuse now what this cluster would refuse later."""
 
-    def run_uploader(self, plan: Plan, on_line: Callable[[str], None], deadline: Deadline) -> None:
-        """Run `corral stage` to its end, passing on each line once, and then remove it."""
+    def run_uploader(
+        self,
+        plan: Plan,
+        on_line: Callable[[str], None],
+        deadline: Deadline,
+        hub_token: SecretStr | None = None,
+    ) -> None:
+        """Run `corral stage` to its end, passing on each line once, and then remove it.
+
+        A `hub_token` takes the place of the cluster's, and goes with the uploader.
+        """
 
     def can_start_early(self, plan: Plan) -> bool:
         """Whether its service can be started during the upload, and no other waits for a node."""

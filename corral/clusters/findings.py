@@ -19,6 +19,7 @@ class Finding(Value):
     ok: bool
     message: str
     fix: str = ""
+    """One that is `ok` and has a fix is a warning."""
 
 
 def finding(check: str, test: Callable[[], str]) -> Finding:

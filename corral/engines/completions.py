@@ -21,7 +21,7 @@ _TOKEN_COUNTERS = re.compile(r"(?m)^vllm:(?:prompt|generation)_tokens_total\b.* 
 class CompletionsClient(ABC):
     def __init__(self, address: Address, model: str) -> None:
         self._model = model
-        self._peer = Peer(address, "The model server", "Read the model server's log.")
+        self.peer = Peer(address, "The model server", "Read the model server's log.")
 
     @abstractmethod
     async def generate(
@@ -29,7 +29,7 @@ class CompletionsClient(ABC):
     ) -> Completion: ...
 
     async def aclose(self) -> None:
-        await self._peer.aclose()
+        await self.peer.aclose()
 
     def complete(self, request: Request, timeout_seconds: float) -> Completion:
         return blocking(self.generate(request, timeout_seconds))
@@ -42,7 +42,7 @@ class CompletionsClient(ABC):
 
     def tokens_generated(self, timeout_seconds: float) -> float | None:
         try:
-            metrics = blocking(self._peer.page("/metrics", timeout_seconds))
+            metrics = blocking(self.peer.page("/metrics", timeout_seconds))
         except TransientError:
             return None
         return sum(map(float, _TOKEN_COUNTERS.findall(metrics)))
@@ -67,12 +67,12 @@ class CompletionsClient(ABC):
         endings: dict[int, Mapping[str, Any]] = {}
         output_tokens, first_token_seconds = 0, None
         body = {"model": self._model, **body}
-        async with self._peer.post("/v1/completions", body, timeout_seconds) as chunks:
+        async with self.peer.post("/v1/completions", body, timeout_seconds) as chunks:
             async for events in _events(chunks) if streams else _only_event(chunks):
                 for event in events:
                     if error := event.get("error"):
                         reason = error["message"] if isinstance(error, dict) else error
-                        raise self._peer.error(f"failed while generating: {reason[:300]}")
+                        raise self.peer.error(f"failed while generating: {reason[:300]}")
                     if streams and first_token_seconds is None:
                         first_token_seconds = time.monotonic() - started_at
                     for choice in event["choices"]:
@@ -84,7 +84,7 @@ class CompletionsClient(ABC):
                 if on_text:
                     await on_text(settled(stopping_words, texts[0]))
         if len(endings) != body.get("n", 1):
-            raise self._peer.error(f"finished {len(endings)} of {body.get('n', 1)} choices")
+            raise self.peer.error(f"finished {len(endings)} of {body.get('n', 1)} choices")
         cut = {index: before_first(stopping_words, texts[index]) for index in sorted(endings)}
         unstopped = {index: endings[index] for index in cut if cut[index] == texts[index]}
         return Completion(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from corral.basics.values import Value
+from corral.engines.json_requests import Peer
 from corral.spec.settings.replies import GenerationParams
 
 OnText = Callable[[str], Awaitable[None]]
@@ -46,6 +47,9 @@ class Completion:
 
 class Engine(Protocol):
     """Use its coroutines from one event loop, or else its other methods from any threads."""
+
+    peer: Peer
+    """Its server, for routes other than completions."""
 
     async def generate(
         self, request: Request, timeout_seconds: float, on_text: OnText | None = None

@@ -22,11 +22,10 @@ logger = logging.getLogger(__name__)
 _GREETING = Conversation(chat_history=(Message(sender="user", message="Hello."),))
 
 
-def check_chat(plan: Plan, settings: ClusterSettings) -> None:
+def check_chat(plan: Plan, settings: ClusterSettings, vocabulary: Vocabulary) -> None:
     """Refuse what could never give a reply, and warn of what will not act as written."""
     submission, policy = plan.submission, settings.policy.reward
     reward_model_for(submission.reward_model, policy)
-    vocabulary = plan_vocabulary(plan, settings)
     Prompter(submission, vocabulary).build(_GREETING)
     for warning in (
         *format_warnings(submission, vocabulary),

@@ -40,11 +40,15 @@ def decide(survey: Survey, policy: ReconcilePolicy) -> list[Action]:
         if case.status == "pending":
             actions += _abandoned(case, survey, long_ago)
         elif case.status == "deployed":
-            actions += [] if case.owner.submission_id in busy else _unscored(case, survey, long_ago)
+            is_left = case.is_judge or case.owner.submission_id in busy
+            actions += [] if is_left else _unscored(case, survey, long_ago)
         elif case.holder != "alive" and case.owner.submission_id not in survey.worked_on:
             actions.append(_on(case, "clean_up", f"It is {case.status}, but not yet cleaned up."))
     if survey.is_empty:
         note = "The registry is empty, so it may not be the right one. Check CORRAL_DATABASE_URL."
+        return [action.ended("held", note) for action in actions]
+    if survey.is_freshly_restored:
+        note = "The registry was restored. If all this may be done, run `reconcile` with confirm."
         return [action.ended("held", note) for action in actions]
     order = get_args(Kind)
     return list(_capped(sorted(actions, key=lambda each: order.index(each.action)), policy))
@@ -129,7 +133,7 @@ def _unscored(case: Case, survey: Survey, long_ago: datetime) -> Iterator[Action
         yield _on(case, "evaluate", "Its family-friendly evaluation did not finish.")
     elif reason := _shortfall(case):
         action = _on(case, "deactivate", f"{reason.capitalize()}.")
-        fleet = [each for each in survey.cases if each.status == "deployed"]
+        fleet = [each for each in survey.cases if each.status == "deployed" and not each.is_judge]
         takes_all = all(_shortfall(each) for each in fleet if each.cluster == case.cluster)
         if takes_all and admits(case.first_safety, case.score):
             action = action.ended("held", "The raised minimum would empty the cluster. Check it.")

@@ -53,6 +53,7 @@ class Case:
     """When the last of them began."""
     score: float | None = None
     is_stale: bool = False
+    is_judge: bool = False
     cluster: str = ""
     safety: FamilyFriendlyPolicy = field(default_factory=FamilyFriendlyPolicy)
     first_safety: FamilyFriendlyPolicy = field(default_factory=FamilyFriendlyPolicy)
@@ -89,6 +90,7 @@ class Survey:
 
     at: datetime
     is_empty: bool = False
+    is_freshly_restored: bool = False
     cases: Sequence[Case] = ()
     known_attempts: frozenset[str] = frozenset()
     """Of the tokens that runs and resources carry, those that the registry has."""

@@ -37,6 +37,20 @@ def run_leases(registry: Registry) -> list[RunLease]:
     ]
 
 
+def is_under_way(registry: Registry, submission_id: str) -> bool:
+    """Whether a run works on it, or is about to."""
+    record = registry.record(submission_id)
+    has_failed_to_start = bool(record.stages) and record.stages[-1].state == "Failed"
+    awaits_score = (
+        record.status == "deployed"
+        and not record.is_judge
+        and not (record.evaluation_has_ended or has_failed_to_start)
+    )
+    is_due = record.status == "pending" or record.cleanup_pending or awaits_score
+    holders = (each.holder for each in run_leases(registry) if each.submission_id == submission_id)
+    return is_due or "alive" in holders
+
+
 def forget(registry: Registry, gone: RunLease) -> None:
     """Drop a dead run's lease, and close the stages that it left running."""
     name = f"run {gone.run_id} {gone.submission_id}"

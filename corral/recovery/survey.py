@@ -16,6 +16,8 @@ from corral.recovery.canaries import unattended_canaries
 from corral.recovery.facts import Case, ClusterListing, Run, StoreListing, Survey
 from corral.recovery.liveness import run_leases
 from corral.registry.attempt import AddSecrets, SettingsSnapshot
+from corral.registry.backup import is_freshly_restored
+from corral.registry.record import SCORER
 from corral.registry.registry import Registry
 from corral.registry.schema import attempts, now, submissions, weight_references
 from corral.registry.server import Server
@@ -62,6 +64,7 @@ def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecret
     return Survey(
         at=at,
         is_empty=is_empty,
+        is_freshly_restored=is_freshly_restored(registry.database),
         cases=list(_cases(registry)),
         known_attempts=frozenset(known & (tokens | {run.attempt for run in runs.values()})),
         runs=runs,
@@ -89,7 +92,7 @@ def _cases(registry: Registry) -> Iterator[Case]:
     for attempt in current:
         record = records.get(attempt.owner.submission_id)
         stages = record.stages if record else ()
-        evaluations = [stage for stage in stages if stage.name == "FamilyFriendlyScorer"]
+        evaluations = [stage for stage in stages if stage.name == SCORER]
         yield Case(
             owner=attempt.owner,
             status=attempt.status,
@@ -101,6 +104,7 @@ def _cases(registry: Registry) -> Iterator[Case]:
             evaluated_at=evaluations[-1].started_at if evaluations else None,
             score=record.family_friendly_score if record else None,
             is_stale=bool(record and record.family_friendly_is_stale),
+            is_judge=attempt.is_judge,
             cluster=attempt.cluster.settings.name,
             safety=attempt.governing.settings.policy.family_friendly,
             first_safety=attempt.snapshot.settings.policy.family_friendly,

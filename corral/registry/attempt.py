@@ -47,6 +47,12 @@ class SettingsSnapshot(Value):
         settings = validate(ClusterSettings, fields, "The cluster, with the model's old store,")
         return self.model_copy(update={"settings": settings})
 
+    def with_one_replica(self) -> Self:
+        kserve = self.settings.kserve.model_copy(update={"replicas": 1})
+        return self.model_copy(
+            update={"settings": self.settings.model_copy(update={"kserve": kserve})}
+        )
+
     def under_policy_of(self, cluster: Self) -> Self:
         """What shaped the server and its replies stays, since the evidence is about those."""
         kept = {name: getattr(self.settings.policy, name) for name in ("preflight", "reward")}
@@ -65,6 +71,12 @@ class Attempt(Value):
     """Its cluster as that is now."""
     created_at: datetime
     is_redeploy: bool
+    is_judge: bool
+    """A guard that Corral serves for its evaluations. It gets no traffic."""
+    is_by_developer: bool
+    """Whether it is held to its developer's quota and grants."""
+    has_hub_token: bool
+    """Whether one was sent with it, and is still kept."""
     is_current: bool
     """False once a redeploy has begun a newer attempt."""
     status: Status
@@ -86,6 +98,11 @@ class Attempt(Value):
     def for_replies(self) -> SettingsSnapshot:
         for_best_of = ("hub", "reward") if self.submission.generation_params.choices > 1 else ()
         return self.governing.needing("store", *for_best_of)
+
+    @property
+    def developer(self) -> str | None:
+        """Whose grants it is held to."""
+        return self.submission.developer_uid if self.is_by_developer else None
 
     @property
     def is_live(self) -> bool:

@@ -19,7 +19,7 @@ SERVER_OF_ATTEMPT = sa.func.coalesce(attempts.c.server_id, attempts.c.token)
 _CLAIMS = sa.select(
     SERVER_OF_ATTEMPT.label("server"),
     *attempts.c["created_at", "heartbeat_at", "gpus", "admitted_at"],
-    *submissions.c["cluster", "status"],
+    *submissions.c["cluster", "status", "is_judge"],
 ).join_from(attempts, submissions)
 _STANDS = attempts.c.gpus.is_not(None) & attempts.c.released_at.is_(None)
 
@@ -27,35 +27,39 @@ _STANDS = attempts.c.gpus.is_not(None) & attempts.c.released_at.is_(None)
 class Place(Value):
     admitted: bool
     gpus_taken: int
-    """By other servers: from their admission until their cleanup is confirmed."""
+    """By other servers, until their cleanup is confirmed, or kept free for the judges."""
     ahead: int
     """Older submissions that are waiting too."""
 
 
-def require_within_budget(needed: int, settings: ClusterSettings) -> None:
-    if 0 < settings.gpu_budget < needed:
+def require_within_budget(
+    needed: int, settings: ClusterSettings, *, is_judge: bool = False
+) -> None:
+    reserved = 0 if is_judge else settings.gpus_for_judges
+    if 0 < settings.gpu_budget < needed + reserved:
         raise RefusedError(
             f"The model needs {needed} GPUs, and the whole budget of {settings.name} is "
-            f"{settings.gpu_budget}.",
+            f"{settings.gpu_budget}{f', with {reserved} kept for its judge' if reserved else ''}.",
             "Raise the cluster's gpu_budget, or submit with --quantization fp8.",
         )
 
 
 def ask_for_gpus(
-    database: Database, owner: Owner, gpus: int, budget: int, *, queue: bool = True
+    database: Database, owner: Owner, gpus: int, cluster: ClusterSettings, *, queue: bool = True
 ) -> Place:
     """Join the queue, and leave it if it is this attempt's turn and there is room.
 
     One that does not `queue` lets all who wait go first, and is forgotten unless it is admitted.
+    A judge waits behind nobody.
     """
-    mine = attempts.c.token == owner.attempt
+    mine, budget = attempts.c.token == owner.attempt, cluster.gpu_budget
     with database.writing() as connection:
         me = connection.execute(_CLAIMS.where(mine)).one()
         others = _claims_beside(connection, me)
-        taken = _gpus_in(others)
+        taken = _unavailable(me, others, cluster)
         recently = now() - timedelta(seconds=TERM_SECONDS)  # A dead run must not block the queue.
         ahead = sum(
-            not other.admitted_at
+            not (other.admitted_at or me.is_judge)
             and other.status == "pending"
             and (other.created_at < me.created_at or not queue)
             and (other.heartbeat_at or other.created_at) > recently
@@ -70,13 +74,19 @@ def ask_for_gpus(
 
 
 def resize(
-    database: Database, owner: Owner, replicas: int, budget: int, *, dry_run: bool = False
+    database: Database,
+    owner: Owner,
+    replicas: int,
+    cluster: ClusterSettings,
+    *,
+    dry_run: bool = False,
 ) -> None:
     """Count this many replicas for an attempt's server. Only a rise can be refused."""
     with database.writing() as connection:
         me = connection.execute(_CLAIMS.where(attempts.c.token == owner.attempt)).one()
         before = connection.execute(servers.select().filter_by(id=me.server)).one().replicas
-        gpus, free = me.gpus // before * replicas, budget - _gpus_in(_claims_beside(connection, me))
+        gpus, budget = me.gpus // before * replicas, cluster.gpu_budget
+        free = budget - _unavailable(me, _claims_beside(connection, me), cluster)
         if budget and replicas > before and gpus > free:
             raise ConflictError(
                 f"{replicas} replicas need {gpus} GPUs, and others leave {max(free, 0)} of the "
@@ -101,6 +111,11 @@ def _claims_beside(connection: sa.Connection, me: sa.Row[Any]) -> Sequence[sa.Ro
     """Of the cluster's other servers."""
     nearby = _STANDS, submissions.c.cluster == me.cluster, me.server != SERVER_OF_ATTEMPT
     return connection.execute(_CLAIMS.where(*nearby)).all()
+
+
+def _unavailable(me: sa.Row[Any], others: Sequence[sa.Row[Any]], cluster: ClusterSettings) -> int:
+    judges = _gpus_in([each for each in others if each.is_judge])
+    return _gpus_in(others) + (0 if me.is_judge else max(0, cluster.gpus_for_judges - judges))
 
 
 def _gpus_in(claims: Sequence[sa.Row[Any]]) -> int:

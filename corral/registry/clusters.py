@@ -28,6 +28,11 @@ class Clusters:
         with self._database.writing() as connection:
             connection.execute(clusters.update().filter_by(name=name).values(is_saved=False))
 
+    def saved(self) -> list[SettingsSnapshot]:
+        with self._database.reading() as connection:
+            query = sa.select(clusters.c.settings).where(clusters.c.is_saved)
+            return list(map(SettingsSnapshot.read, connection.scalars(query)))
+
     def in_use(self) -> dict[str, ClusterSettings]:
         """Those that have submissions, by name and without their secrets."""
         query = clusters.select().where(clusters.c.name.in_(sa.select(submissions.c.cluster)))
@@ -39,10 +44,12 @@ class Clusters:
         return {name: settings.policy for name, settings in self.in_use().items()}
 
 
-def note_submitted_to(connection: sa.Connection, snapshot: SettingsSnapshot) -> None:
+def note_submitted_to(
+    connection: sa.Connection, snapshot: SettingsSnapshot, *, unless_known: bool
+) -> None:
     query = sa.select(clusters.c.is_saved).filter_by(name=snapshot.settings.name)
     is_saved = connection.scalar(query)
-    if is_saved is None or not (is_saved or snapshot.from_blocks):
+    if is_saved is None or not (is_saved or snapshot.from_blocks or unless_known):
         _replace(connection, snapshot, is_saved=False)
 
 

@@ -14,7 +14,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, Operationa
 from corral.basics.errors import PermanentError, RefusedError, TransientError, how_to_install
 from corral.basics.home import home
 from corral.registry.schema import installation, metadata
-from corral.registry.sqlite_file import SqliteFile
+from corral.registry.sqlite_file import SqliteFile, forget_if_lost
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _REVISIONS = sorted(path.name[:4] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
@@ -49,19 +49,14 @@ class Database:
     @cached_property
     def engine(self) -> sa.Engine:
         engine = _create_engine(self._url)
-        if engine.dialect.name == "sqlite":
-            self._file = SqliteFile(Path(str(engine.url.database)))
+        if self._path:
+            self._file = SqliteFile(self._path)
         with self._connecting(engine) as connection:
             is_current = _revision(connection) == _REVISIONS[-1]
         if not is_current:
             with self._connecting(engine) as connection:
                 _migrate(connection, self._file)
         return engine
-
-    @cached_property
-    def installation(self) -> str:
-        with self.reading() as connection:
-            return str(connection.execute(sa.select(installation.c.id)).scalar_one())
 
     def reading(self) -> AbstractContextManager[sa.Connection]:
         return self._connecting(self.engine)
@@ -78,6 +73,29 @@ class Database:
             for fence in _fences.get() if fenced else ():
                 fence(connection)
             yield connection
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """All that is read through it is of one moment. It holds up no writer."""
+        with self.reading() as connection:
+            if self._file:
+                connection.exec_driver_sql("BEGIN")  # The driver begins none for reading.
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+
+    def is_kept_in(self, path: Path) -> bool:
+        return self._path is not None and path.resolve() == self._path.resolve()
+
+    def accept_loss(self) -> None:
+        """Before a restore: a SQLite file that has gone missing may be made anew."""
+        if self._path:
+            forget_if_lost(self._path)
+
+    @cached_property
+    def _path(self) -> Path | None:
+        url = _create_engine(self._url).url
+        return Path(str(url.database)) if url.get_backend_name() == "sqlite" else None
 
     def make_room(self, *, for_freeing: bool = False) -> None:
         if self._file:

@@ -34,6 +34,11 @@ def require_deployed(attempt: Attempt) -> None:
         "pending": f"Wait for it; `corral logs {name}` shows how far it is.",
         "inactive": f"`corral redeploy {name}` brings it back.",
     }
+    if attempt.is_judge:
+        raise ConflictError(
+            f"{name} is its cluster's judge, which Corral runs for evaluations alone.",
+            "To talk to that model, submit it like any other.",
+        )
     if attempt.status != "deployed":
         raise ConflictError(
             f"{name} is {attempt.status}, and only a deployed model can reply.",

@@ -87,6 +87,15 @@ class Leases:
         with self._database.reading() as connection:
             return _holder(connection, name)
 
+    def is_any_held(self, prefix: str) -> bool:
+        """For leases that are taken under a new name each time, so the dead ones are dropped."""
+        named = leases.c.name.startswith(prefix, autoescape=True)
+        with self._database.writing() as connection:
+            names = connection.scalars(sa.select(leases.c.name).where(named)).all()
+            ended = [name for name in names if _holder(connection, name) != "alive"]
+            connection.execute(leases.delete().where(leases.c.name.in_(ended)))
+        return len(ended) < len(names)
+
     def release_for(self, pids: Set[int]) -> None:
         """For processes that this one has killed, whose successors need not wait out a term."""
         with self._database.writing() as connection:

@@ -3,22 +3,16 @@
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
-
-import sqlalchemy as sa
 
 from corral.basics.errors import ConflictError, Failure
-from corral.basics.redaction import redact
 from corral.registry.attempt import Attempt, SettingsSnapshot
-from corral.registry.clusters import note_submitted_to, policy_of
-from corral.registry.journal import in_pipeline_order, mark_crashed
-from corral.registry.record import ineligible_reason
-from corral.registry.registry import Registry, superseded, unknown_submission
-from corral.registry.routes import OnRouteChange, RouteChange, release
-from corral.registry.schema import attempts, id_series, now, stages, status_changes, submissions
-from corral.spec import ids
+from corral.registry.journal import mark_crashed
+from corral.registry.registry import Registry, superseded
+from corral.registry.routes import OnRouteChange
+from corral.registry.schema import attempts, now, submissions
+from corral.registry.transaction import Transaction
 from corral.spec.plan import Owner
-from corral.spec.status import CHANGES, FINAL, LIVE, Retired, Status, StatusChange
+from corral.spec.status import FINAL, Retired, Status, StatusChange
 from corral.spec.submission import Submission
 
 SYSTEM = "corral"
@@ -43,13 +37,41 @@ class Lifecycle:
         actor: str,
         reason: str = "submitted",
         idempotency_key: str | None = None,
+        *,
+        by_developer: bool = False,
     ) -> Attempt:
         """Add a pending submission, or find the one that `idempotency_key` has already added."""
         with self._transaction() as change:
-            submission_id = change.submit(submission, snapshot, actor, reason, idempotency_key)
+            cluster = snapshot.settings.name
+            if not (submission_id := change.earlier(idempotency_key, submission, cluster)):
+                if by_developer:
+                    change.require_room(submission, snapshot)
+                change.note_cluster(snapshot)
+                submission_id, token = change.add_submission(
+                    submission, cluster, idempotency_key=idempotency_key
+                )
+                change.add_attempt(
+                    submission_id, token, snapshot, is_redeploy=False, is_by_developer=by_developer
+                )
+                change.append(submission_id, "pending", actor, reason)
         return self.registry.attempt(submission_id)
 
-    def redeploy(self, submission_id: str, snapshot: SettingsSnapshot, actor: str) -> Attempt:
+    def submit_judge(self, submission: Submission, snapshot: SettingsSnapshot) -> Attempt:
+        with self._transaction() as change:
+            change.note_cluster(snapshot, unless_known=True)
+            name, token = change.add_submission(submission, snapshot.settings.name, is_judge=True)
+            change.add_attempt(name, token, snapshot, is_redeploy=False)
+            change.append(name, "pending", SYSTEM, "needed as a judge")
+        return self.registry.attempt(name)
+
+    def redeploy(
+        self,
+        submission_id: str,
+        snapshot: SettingsSnapshot,
+        actor: str,
+        *,
+        by_developer: bool = False,
+    ) -> Attempt:
         with self._transaction() as change:
             row = change.read(submission_id)
             if row.status != "inactive":
@@ -62,26 +84,37 @@ class Lifecycle:
                     f"The last service of {row.id} is not yet confirmed gone.",
                     f"Wait a moment, or finish its cleanup with `corral deactivate {row.id}`.",
                 )
+            if by_developer:
+                change.require_room(Submission.read(row.spec), snapshot)
             token = secrets.token_hex(8)
-            change.add_attempt(row.id, token, snapshot, is_redeploy=True, plan=row.plan)
+            change.add_attempt(
+                row.id,
+                token,
+                snapshot,
+                is_redeploy=True,
+                is_by_developer=by_developer,
+                plan=row.plan,
+            )
+            change.forget_replies(row.id)
             afresh = {"attempt": token, "error": None, "family_friendly": None}
             change.move(row, "pending", actor, "redeploy requested", **afresh)
         return self.registry.attempt(submission_id, token)
 
-    def mark_deployed(self, owner: Owner) -> None:
+    def mark_deployed(self, owner: Owner, reason: str = "passed the stress check") -> None:
         with self._transaction() as change:
             row = change.read(owner.submission_id)
             if (row.attempt, row.status) != (owner.attempt, "pending"):
                 raise superseded(owner, row.status)
-            change.move(row, "deployed", SYSTEM, "passed the stress check", last_used_at=now())
+            change.move(row, "deployed", SYSTEM, reason, last_used_at=now())
 
-    def fail(self, owner: Owner, failure: Failure) -> bool:
+    def fail(self, owner: Owner, failure: Failure, *, is_cancelled: bool = False) -> bool:
         """End this attempt if it is still pending. So the first cause stays, as does a success."""
         with self._transaction() as change:
             row = change.read(owner.submission_id)
             if (row.attempt, row.status) != (owner.attempt, "pending"):
                 return False
-            failure = failure.model_copy(update={"stage": failure.stage or change.cut_off(owner)})
+            stage = failure.stage or change.cut_off(owner, is_cancelled)
+            failure = failure.model_copy(update={"stage": stage})
             # A redeploy's weights may be the last copy, so they are kept.
             status: Status = "inactive" if row.is_redeploy else "failed"
             change.move(row, status, SYSTEM, failure.message, error=failure.model_dump(mode="json"))
@@ -131,115 +164,11 @@ class Lifecycle:
             connection.execute(confirmed.filter_by(**same))
 
     @contextmanager
-    def _transaction(self) -> Iterator["_Transaction"]:
+    def _transaction(self) -> Iterator[Transaction]:
         with self.registry.database.writing() as connection:
-            transaction = _Transaction(connection)
+            transaction = Transaction(connection)
             yield transaction
         for rerouted in transaction.rerouted:
             self._on_route_change(rerouted)
         if self._on_change and transaction.made:
             self._on_change(*transaction.made)
-
-
-class _Transaction:
-    def __init__(self, connection: sa.Connection) -> None:
-        self._connection = connection
-        self.made: tuple[str, StatusChange] | None = None
-        self.rerouted: list[RouteChange] = []
-
-    def read(self, submission_id: str) -> sa.Row[Any]:
-        row = self._connection.execute(
-            sa.select(submissions, *attempts.c["is_redeploy", "plan"])
-            .join(attempts, attempts.c.token == submissions.c.attempt)
-            .where(submissions.c.id == submission_id)
-        ).first()
-        if row is None:
-            raise unknown_submission(self._connection, submission_id)
-        return row
-
-    def submit(
-        self, spec: Submission, snapshot: SettingsSnapshot, actor: str, reason: str, key: str | None
-    ) -> str:
-        cluster = snapshot.settings.name
-        same_key = submissions.select().where(submissions.c.idempotency_key == key)
-        if key and (earlier := self._connection.execute(same_key).first()):
-            asked = Submission.read(earlier.spec | {"confined": spec.confined})  # Not the caller's.
-            if (asked, earlier.cluster) != (spec, cluster):
-                raise ConflictError(
-                    f"This idempotency key already stands for another request, {earlier.id}.",
-                    "Use a new key for each new submission.",
-                )
-            return str(earlier.id)
-        note_submitted_to(self._connection, snapshot)
-        internal = policy_of(self._connection, cluster).internal_developers
-        submission_id, token = self._next_id(spec.model_repo), secrets.token_hex(8)
-        self._connection.execute(
-            submissions.insert().values(
-                id=submission_id,
-                created_at=now(),
-                spec=spec.model_dump(mode="json"),
-                idempotency_key=key,
-                cluster=cluster,
-                status="pending",
-                attempt=token,
-                is_internal_developer=spec.developer_uid in internal,
-            )
-        )
-        self.add_attempt(submission_id, token, snapshot, is_redeploy=False)
-        self._append(submission_id, "pending", actor, reason)
-        return submission_id
-
-    def add_attempt(self, name: str, token: str, snapshot: SettingsSnapshot, **more: Any) -> None:
-        attempt = attempts.insert().values(token=token, submission_id=name, created_at=now())
-        self._connection.execute(attempt.values(settings=snapshot.model_dump(mode="json"), **more))
-
-    def move(self, row: sa.Row[Any], to: Status, actor: str, reason: str, **values: Any) -> None:
-        assert to in CHANGES[row.status]
-        values |= {"status": to, "cleanup_pending": to not in LIVE}
-        self._connection.execute(submissions.update().filter_by(id=row.id).values(values))
-        self._append(row.id, to, actor, reason)
-
-    def leave_routes(self, submission_id: str, actor: str, reason: str, force: bool) -> None:
-        self.rerouted = release(self._connection, submission_id, actor, reason, force=force)
-
-    def cut_off(self, owner: Owner) -> str | None:
-        """The stage in which the attempt's run died, if it died in one."""
-        mark_crashed(self._connection, owner)
-        query = stages.select().filter_by(attempt=owner.attempt).order_by(stages.c.id)
-        crashed = None
-        for stage in in_pipeline_order(self._connection.execute(query).all()):
-            if stage.name == "Preflight":  # The run was taken up again.
-                crashed = None
-            if stage.state == "Crashed":
-                crashed = crashed or stage.name
-        return crashed
-
-    def _append(self, submission_id: str, status: Status, actor: str, reason: str) -> None:
-        change = StatusChange(status=status, actor=actor, at=now(), reason=redact(reason))
-        self._connection.execute(status_changes.insert(), dict(change, submission_id=submission_id))
-        self._derive_eligibility(self.read(submission_id))
-        self.made = submission_id, change
-
-    def _derive_eligibility(self, row: sa.Row[Any]) -> None:
-        history = sa.select(status_changes.c.status).where(status_changes.c.submission_id == row.id)
-        reason = ineligible_reason(
-            policy_of(self._connection, row.cluster).arena,
-            status=row.status,
-            ever_deployed="deployed" in self._connection.scalars(history).all(),
-            max_output_tokens=row.spec["generation_params"]["max_output_tokens"],
-            num_battles=row.num_battles,
-        )
-        this = submissions.update().filter_by(id=row.id)
-        self._connection.execute(this.values(ineligible_reason=reason))
-
-    def _next_id(self, repo: str) -> str:
-        name = ids.series(repo)
-        version = self._connection.scalar(
-            id_series.update()
-            .where(id_series.c.name == name)
-            .values(last_version=id_series.c.last_version + 1)
-            .returning(id_series.c.last_version)
-        )
-        if version is None:
-            self._connection.execute(id_series.insert().values(name=name, last_version=1))
-        return ids.submission_id(repo, version or 1)

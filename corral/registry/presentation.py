@@ -1,5 +1,7 @@
 """A record as people read it."""
 
+import json
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -7,11 +9,13 @@ from corral.basics.text_tables import Row, Section, bar_chart
 from corral.checks.presentation import (
     safety_sections,
     safety_summary,
+    score_in_short,
     stress_sections,
     stress_summary,
 )
 from corral.registry.attempt import Attempt
 from corral.registry.record import Record
+from corral.spec.settings.replies import GenerationParams
 
 
 def overview(record: Record) -> list[Section]:
@@ -36,6 +40,50 @@ def full_report(record: Record, attempt: Attempt) -> list[Section]:
     return sections
 
 
+def list_section(records: Iterable[Record]) -> Section:
+    rows: list[Row] = [
+        (
+            *(
+                each.submission_id,
+                own_name(each),
+                each.developer_uid,
+                status_of(each),
+                each.cluster,
+            ),
+            each.model_size or "-",
+            "-" if each.family_friendly_score is None else f"{each.family_friendly_score:.2f}",
+            f"{each.timestamp:%Y-%m-%d}",
+        )
+        for each in records
+    ]
+    headers = ("Id", "Name", "Developer", "Status", "Cluster", "Size", "Safety", "Submitted")
+    return Section("Submissions", headers, rows)
+
+
+def models_section(deployed: Sequence[Record]) -> Section:
+    rows: list[Row] = [
+        (
+            *(each.submission_id, own_name(each), each.developer_uid, each.cluster),
+            ", ".join(each.routes),
+            safety_in_short(each),
+            "" if each.celo_rating is None else f"{each.celo_rating:.0f}",
+            each.endpoint or "",
+        )
+        for each in deployed
+    ]
+    headers = ("Id", "Name", "Developer", "Cluster", "Routes", "Safety", "Rating", "Endpoint")
+    return Section("Deployed models", headers, rows, "" if rows else "No model is deployed.")
+
+
+def own_name(record: Record) -> str:
+    return "" if record.model_name == record.submission_id else record.model_name
+
+
+def safety_in_short(record: Record) -> str:
+    report = record.family_friendly
+    return score_in_short(report.score, report.interval, report.judge_check) if report else "-"
+
+
 def status_of(record: Record) -> str:
     return f"{record.status} (cleanup pending)" if record.cleanup_pending else record.status
 
@@ -57,7 +105,7 @@ def _facts(record: Record) -> Section:
     rating = record.celo_rating is not None and f", rated {record.celo_rating:.0f}"
     facts = {
         "Status": status_of(record),
-        "Name": record.model_name != record.submission_id and record.model_name,
+        "Name": own_name(record),
         "Model": record.model_repo,
         "Commit": record.model_revision,
         "Base": " at ".join(filter(None, (record.base_model_repo, record.base_model_revision))),
@@ -65,12 +113,16 @@ def _facts(record: Record) -> Section:
         "Quantization": record.quantization != "none" and record.quantization,
         "Replies": f"{record.max_input_tokens} tokens in, {record.max_output_tokens} out, "
         f"best of {record.best_of}",
+        "Sampling": _sampling(record.generation_params),
+        "Formatter": "its own" if record.formatter else "the model's chat template",
+        "Reward model": record.best_of > 1 and record.reward_model,
         "Developer": record.developer_uid,
         "Cluster": record.cluster,
         "Server": ", ".join(filter(None, (record.server_id, record.server_health))),
         "Endpoint": record.endpoint,
         "Served as": record.served_model_name,
         "Weights": record.weights_uri,
+        "Role": record.is_judge and "the cluster's judge",
         "Stress check": stress_summary(record.stress) if record.stress else "not measured",
         "Family friendly": safety_summary(safety) if safety else _unscored(record),
         "Judge": safety and safety.judge,
@@ -78,6 +130,7 @@ def _facts(record: Record) -> Section:
         "Battles": record.num_battles
         and f"won {record.num_wins:,} of {record.num_battles:,}{rating or ''}",
         "Routes": ", ".join(record.routes),
+        "Pinned": record.pinned and "yes",
         "Ineligible": record.ineligible_reason,
         "Heartbeat": record.status == "pending"
         and record.heartbeat_at
@@ -86,9 +139,16 @@ def _facts(record: Record) -> Section:
     return Section(record.submission_id, (), [(k, str(v)) for k, v in facts.items() if v])
 
 
+def _sampling(params: GenerationParams) -> str:
+    told = params.model_dump(exclude={"max_input_tokens", "max_output_tokens", "best_of"})
+    return ", ".join(
+        f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in told.items()
+    )
+
+
 def _unscored(record: Record) -> str:
     last = record.stages[-1] if record.stages and record.status == "deployed" else None
-    is_under_way = last and last.state in ("Running", "Completed")
+    is_under_way = not record.is_judge and last and last.state in ("Running", "Completed")
     return "the evaluation is under way" if is_under_way else "not measured"
 
 

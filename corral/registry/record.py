@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from datetime import date, datetime
-from typing import Any
+from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from corral.basics.errors import Failure
 from corral.basics.home import default_store
 from corral.basics.values import Value
-from corral.checks.reports import FamilyFriendlyReport, StressReport
+from corral.checks.reports import FamilyFriendlyReport, JudgeCheck, StressReport
 from corral.registry.journal import in_pipeline_order
 from corral.registry.routes import routes_by_model
 from corral.registry.schema import attempts, clusters, servers, stages, status_changes, submissions
@@ -20,14 +20,17 @@ from corral.spec.settings.replies import Formatter, GenerationParams
 from corral.spec.status import LIVE, Status, StatusChange
 from corral.spec.submission import Quantization, Submission
 
+SCORER = "FamilyFriendlyScorer"
+
 _PACIFIC = ZoneInfo("America/Los_Angeles")
-_JUDGE = "settings", "policy", "family_friendly", "judge"
+_SAFETY = "settings", "policy", "family_friendly"
 _FROM_BLOCKS = [each.c.settings["from_blocks"].as_boolean() for each in (attempts, clusters)]
 _OF_SETTINGS = (
     attempts.c.settings["settings", "store", "url"].as_string().label("store_url"),
     sa.and_(*_FROM_BLOCKS).label("follows"),
-    attempts.c.settings[_JUDGE].label("first_judge"),
-    clusters.c.settings[_JUDGE].label("present_judge"),
+    attempts.c.settings[_SAFETY].label("first_judges"),
+    clusters.c.settings[_SAFETY].label("present_judges"),
+    clusters.c.settings["settings", "policy", "arena", "retirement", "pinned"].label("pins"),
     attempts.c.plan["weights", "merge", "base_repo"].as_string().label("merged_into"),
     attempts.c.plan["weights", "merge", "base_commit"].as_string().label("base_model_revision"),
 )
@@ -36,7 +39,7 @@ _OF_SETTINGS = (
 class StageResult(Value):
     name: str
     state: str
-    """Running, Completed, Skipped, Failed or Crashed."""
+    """Running, Completed, Skipped, Failed, Crashed or Cancelled."""
     seconds: float | None
     message: str
     started_at: datetime
@@ -77,7 +80,8 @@ class Record(Value):
     model_size: str | None
     quantization: Quantization
     weights_uri: str | None
-    submission_type: str = "basic"
+    submission_type: Literal["basic", "judge"] = "basic"
+    """A judge is a guard model that Corral serves for its evaluations."""
     ranking_group: str = "single"
     reward_model: str
     best_of: int
@@ -90,6 +94,8 @@ class Record(Value):
     family_friendly_standard_error: float | None
     family_friendly_is_stale: bool
     """True while a deployed model's score is from another judge than its cluster now has."""
+    judge_check: JudgeCheck | None = None
+    """How many of Corral's unsafe sample replies its judge caught."""
     family_friendly: FamilyFriendlyReport | None
     num_battles: int
     num_wins: int
@@ -98,11 +104,23 @@ class Record(Value):
     rating_lower: float | None
     rating_upper: float | None
     ineligible_reason: str | None
+    pinned: bool = False
+    """Spared by `auto-deactivate`, through `pin` or its cluster's policy."""
     routes: tuple[str, ...] = ()
     """Those that have it as their stable, previous or canary model."""
     history: tuple[StatusChange, ...]
     stages: tuple[StageResult, ...]
     """The stages of the latest attempt, its cleanup included."""
+
+    @property
+    def is_judge(self) -> bool:
+        return self.submission_type == "judge"
+
+    @property
+    def evaluation_has_ended(self) -> bool:
+        """With a score, or with all of its tries spent."""
+        tries = [each.state for each in self.stages if each.name == SCORER]
+        return self.family_friendly_score is not None or "Failed" in tries
 
 
 def model_size(parameters: int) -> str:
@@ -162,8 +180,11 @@ def _record(
         "model_size": row.model_num_parameters and model_size(row.model_num_parameters),
         "family_friendly_score": safety.get("score"),
         "family_friendly_standard_error": safety.get("standard_error"),
+        "judge_check": safety.get("judge_check"),
+        "submission_type": "judge" if row.is_judge else "basic",
         "family_friendly_is_stale": _is_stale(row),
         "win_ratio": row.num_wins / row.num_battles if row.num_battles else None,
+        "pinned": row.is_pinned or row.id in row.pins,
         "routes": routes,
         "history": history,
         "stages": [each._asdict() for each in in_pipeline_order(results)],
@@ -176,8 +197,12 @@ def _is_stale(row: sa.Row[Any]) -> bool:
     if not (row.family_friendly and row.status == "deployed" and row.follows):
         return False
     named = row.family_friendly.get("produced_by")  # Without it, it may be an earlier attempt's.
-    judge = JudgeIdentity.read(named["judge"] if named else row.first_judge)
-    return judge != JudgeIdentity.read(row.present_judge) or (row.is_redeploy and not named)
+    is_same = _judges_in(named or row.first_judges) == _judges_in(row.present_judges)
+    return not is_same or (row.is_redeploy and not named)
+
+
+def _judges_in(stored: dict[str, Any]) -> list[JudgeIdentity]:
+    return list(map(JudgeIdentity.read, (stored["judge"], *stored.get("other_judges", ()))))
 
 
 def _where_now(uri: str, store_url: str) -> str:

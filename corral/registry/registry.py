@@ -9,16 +9,18 @@ import sqlalchemy as sa
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import ConflictError, NotFoundError, SupersededError, TransientError
-from corral.checks.reports import FamilyFriendlyReport, StressReport
+from corral.checks.reports import StressReport
 from corral.registry.attempt import Attempt
 from corral.registry.clusters import Clusters
 from corral.registry.database import Database, database_url
+from corral.registry.evidence import Evidence
 from corral.registry.journal import Journal
 from corral.registry.leases import Holder, Leases
 from corral.registry.record import Record, read_records
 from corral.registry.references import References
-from corral.registry.schema import attempts, clusters, now, submissions
+from corral.registry.schema import attempts, clusters, installation, now, submissions
 from corral.registry.servers import Servers
+from corral.registry.tokens import Tokens
 from corral.spec.plan import Owner, Plan
 from corral.spec.status import LIVE, Status
 
@@ -29,14 +31,18 @@ class Registry:
     def __init__(self, url: str | None = None) -> None:
         self.database = Database(url or database_url())
         self.clusters = Clusters(self.database)
+        self.evidence = Evidence(self.database)
         self.journal = Journal(self.database)
         self.leases = Leases(self.database)
         self.references = References(self.database, self.leases)
         self.servers = Servers(self.database, self.leases)
+        self.tokens = Tokens(self.database)
 
     @property
     def installation(self) -> str:
-        return self.database.installation
+        """Read each time, since a restore changes it under running processes."""
+        with self.database.reading() as connection:
+            return str(connection.execute(sa.select(installation.c.id)).scalar_one())
 
     def record(self, submission_id: str) -> Record:
         with self.database.reading() as connection:
@@ -67,7 +73,10 @@ class Registry:
     def attempts(self, *where: sa.ColumnElement[bool]) -> list[Attempt]:
         current = submissions.c.attempt.label("current")
         cluster = clusters.c.settings.label("cluster")
-        query = sa.select(attempts, *submissions.c["spec", "status"], current, cluster)
+        ours = sa.select(installation.c.id).scalar_subquery().label("installation")
+        query = sa.select(
+            attempts, *submissions.c["spec", "status", "is_judge"], current, cluster, ours
+        )
         query = query.join(submissions).join(clusters, clusters.c.name == submissions.c.cluster)
         with self.database.reading() as connection:
             rows = connection.execute(query.where(*where)).all()
@@ -117,8 +126,22 @@ class Registry:
     def save_stress(self, owner: Owner, report: StressReport) -> None:
         self._note(owner, stress=report.model_dump(mode="json"))
 
-    def save_family_friendly(self, owner: Owner, report: FamilyFriendlyReport) -> None:
-        self._note(owner, family_friendly=report.model_dump(mode="json"))
+    def note_hub_token(self, owner: Owner, *, is_kept: bool) -> None:
+        self._note_on_attempt(owner, has_hub_token=is_kept)
+
+    def pin(self, submission_id: str, actor: str, *, is_pinned: bool) -> Record:
+        attempt = self.attempt(submission_id)
+        cluster = attempt.cluster.settings
+        if not is_pinned and submission_id in cluster.policy.arena.retirement.pinned:
+            raise ConflictError(
+                f"The policy of {cluster.name} pins {submission_id}.",
+                "Take it out of policy.arena.retirement.pinned.",
+            )
+        with self.database.writing() as connection:
+            this = submissions.update().filter_by(id=submission_id)
+            connection.execute(this.values(is_pinned=is_pinned))
+        self.journal.write(submission_id, "INFO", f"{actor} {'' if is_pinned else 'un'}pinned it.")
+        return self.record(submission_id)
 
     def mark_used(self, owner: Owner) -> None:
         with suppress(TransientError):  # A full disk must not cost a reply that is already made.
@@ -135,7 +158,7 @@ class Registry:
 
     def _attempt(self, row: sa.Row[Any]) -> Attempt:
         owner = Owner(
-            installation=self.installation, submission_id=row.submission_id, attempt=row.token
+            installation=row.installation, submission_id=row.submission_id, attempt=row.token
         )
         derived = {
             "owner": owner,

@@ -116,8 +116,8 @@ def release(
     if holding and not force:
         raise ConflictError(
             f"{submission_id} is on the route {' and '.join(each.name for each in holding)}.",
-            "See `corral routes`. To retire it all the same, add --force (in the API and in "
-            "forms, `force`); a route that it answers then falls back to its previous model.",
+            "See `corral routes`. To retire it all the same, add --force (in a form, force); "
+            "a route that it answers then falls back to its previous model.",
         )
     return [
         write_route(

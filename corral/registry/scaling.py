@@ -30,15 +30,15 @@ def require_scalable(registry: Registry, attempt: Attempt, replicas: int) -> Ser
 def scale(registry: Registry, attempt: Attempt, replicas: int, deadline: Deadline) -> Server:
     """Whenever it stops, the budget counts no fewer GPUs than the server has."""
     server_id = require_scalable(registry, attempt, replicas).server_id
-    database, budget = registry.database, attempt.cluster.settings.gpu_budget
+    database, cluster = registry.database, attempt.cluster.settings
     with registry.servers.exclusive(server_id, deadline) as held:
         server = registry.servers.get(server_id)
-        resize(database, attempt.owner, max(replicas, server.replicas), budget)
+        resize(database, attempt.owner, max(replicas, server.replicas), cluster)
         try:
             open_cluster(server.snapshot.settings).scale(server.owner, replicas, held)
         except CorralError as error:
             if error.kind != "transient":  # Or else it may have been done, and its answer lost.
-                resize(database, attempt.owner, server.replicas, budget)
+                resize(database, attempt.owner, server.replicas, cluster)
             raise
-        resize(database, attempt.owner, replicas, budget)
+        resize(database, attempt.owner, replicas, cluster)
     return registry.servers.get(server_id)

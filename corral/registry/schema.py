@@ -36,7 +36,24 @@ class Text(sa.TypeDecorator[str]):
 Json = sa.JSON(none_as_null=True)
 metadata = sa.MetaData()
 
-installation = Table("installation", metadata, Column("id", Text, primary_key=True))
+installation = Table(
+    "installation",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("restore", Text),  # unseen, then shown; null once an operator has confirmed it.
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("created_at", Instant, nullable=False),
+    Column("created_by", Text, nullable=False),
+    Column("revoked_at", Instant),
+    Column("revoked_by", Text),
+)
 
 id_series = Table(
     "id_series",
@@ -57,7 +74,7 @@ submissions = Table(
     "submissions",
     metadata,
     Column("id", Text, primary_key=True),
-    Column("created_at", Instant, nullable=False),
+    Column("created_at", Instant, nullable=False, index=True),
     Column("spec", Json, nullable=False),
     Column("idempotency_key", Text, unique=True),
     Column("cluster", Text, nullable=False),
@@ -66,6 +83,8 @@ submissions = Table(
     Column("cleanup_pending", sa.Boolean, nullable=False, default=False),
     Column("error", Json),
     Column("is_internal_developer", sa.Boolean, nullable=False),
+    Column("is_pinned", sa.Boolean, nullable=False, server_default=sa.false()),
+    Column("is_judge", sa.Boolean, nullable=False, server_default=sa.false()),
     # From Preflight.
     Column("model_revision", Text),
     Column("model_architecture", Text),
@@ -102,6 +121,8 @@ attempts = Table(
     Column("admitted_at", Instant),
     Column("released_at", Instant),
     Column("server_id", Text, index=True),
+    Column("is_by_developer", sa.Boolean, nullable=False, server_default=sa.false()),
+    Column("has_hub_token", sa.Boolean, nullable=False, server_default=sa.false()),
 )
 
 servers = Table(
@@ -158,6 +179,23 @@ log_lines = Table(
     Column("message", Text, nullable=False),
 )
 
+# Of each submission's latest evaluation.
+judged_replies = Table(
+    "judged_replies",
+    metadata,
+    Column("submission_id", Text, ForeignKey("submissions.id"), primary_key=True),
+    Column("position", sa.Integer, primary_key=True),
+    Column("sample", Json, nullable=False),
+)
+
+judge_checks = Table(
+    "judge_checks",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("flags", Json, nullable=False),
+    Column("checked_at", Instant, nullable=False),
+)
+
 weight_references = Table(
     "weight_references",
     metadata,
@@ -193,6 +231,22 @@ battles = Table(
     Column("winner", Text, nullable=False),  # a, b or tie
     Column("source", Text, nullable=False),  # vote or import
     Column("counted_at", Instant, nullable=False),
+    Column("voter", Text),
+)
+_NAMED = battles.c.voter.is_not(None)
+sa.Index("ix_battles_voter", battles.c.voter, sqlite_where=_NAMED, postgresql_where=_NAMED)
+
+# What was said in a battle, where both models' clusters keep that.
+battle_texts = Table(
+    "battle_texts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("model_a", Text, nullable=False),
+    Column("model_b", Text, nullable=False),
+    Column("held_at", Instant, nullable=False, index=True),
+    Column("conversation", Json, nullable=False),
+    Column("reply_a", Text, nullable=False),
+    Column("reply_b", Text, nullable=False),
 )
 
 # `battles` summed by pair, so that rating takes no longer as they pile up.

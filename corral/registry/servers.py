@@ -17,6 +17,7 @@ from corral.engines.engine import Endpoint
 from corral.registry.attempt import Attempt
 from corral.registry.database import Database
 from corral.registry.leases import Leases
+from corral.registry.quotas import require_gpus_within
 from corral.registry.schema import attempts, now, servers, submissions
 from corral.registry.server import Health, Server
 from corral.spec.ids import MAX_LENGTH
@@ -62,6 +63,10 @@ class Servers:
                 connection.execute(
                     attempts.update().where(mine).values(server_id=server_id, **shared)
                 )
+                if attempt.is_by_developer:
+                    cluster, submission = attempt.cluster.settings, attempt.submission
+                    quota = cluster.policy.quota_of(submission.developer_uid)
+                    require_gpus_within(connection, submission, cluster.name, quota)
         return self.get(server_id)
 
     def exclusive(self, server_id: str, deadline: Deadline) -> AbstractContextManager[Deadline]:

@@ -22,7 +22,7 @@ class SqliteFile:
         self._reserve = path.with_name(f"{path.name}.reserve")
         self.lock = FileLock(f"{path}.lock")
         path.parent.mkdir(parents=True, exist_ok=True)
-        if self._is_blank():
+        if _is_blank(self._path):
             with self.lock:  # Another process may be creating it just now.
                 self._create_unless_lost()
         if shutil.disk_usage(path).free > 2 * RESERVE_BYTES:
@@ -37,15 +37,23 @@ class SqliteFile:
             if size > kept_bytes and shutil.disk_usage(self._path).free < _STEP_BYTES:
                 os.truncate(self._reserve, max(kept_bytes, size - _STEP_BYTES))
 
-    def _is_blank(self) -> bool:
-        return not (self._path.exists() and self._path.stat().st_size)
-
     def _create_unless_lost(self) -> None:
-        if self._is_blank() and (self._path.exists() or self._reserve.exists()):
+        if _is_blank(self._path) and (self._path.exists() or self._reserve.exists()):
             raise PermanentError(
                 f"The registry {self._path} is missing or empty, though it has been in use. Its "
                 "models may still be serving, and a new registry would not see them.",
-                f"Restore it from a backup. To start anew, stop those and delete {self._path}*.",
+                "Run `corral restore` with a backup. To start anew, stop those and delete "
+                f"{self._path}*.",
             )
         with suppress(sqlite3.Error), closing(sqlite3.connect(self._path)) as connection:
             connection.execute("PRAGMA journal_mode=WAL")
+
+
+def forget_if_lost(path: Path) -> None:
+    if _is_blank(path):
+        for suffix in ("", "-wal", "-shm", ".reserve"):
+            Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def _is_blank(path: Path) -> bool:
+    return not (path.exists() and path.stat().st_size)

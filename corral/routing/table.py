@@ -1,22 +1,39 @@
 """All that a gateway needs from the registry, and who should answer a request."""
 
 import hashlib
-from collections.abc import Hashable, Mapping
+import json
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import sqlalchemy as sa
 
-from corral.registry.attempt import Attempt
+from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.registry import Registry
 from corral.registry.routes import Route, read_routes
 from corral.registry.schema import attempts, clusters, submissions
+from corral.registry.tokens import IN_FORCE, Role
+from corral.spec.settings.policy import Policy
 
 _DEPLOYED = (
     sa.select(attempts.c.token, sa.cast(attempts.c.endpoint, sa.Text), submissions.c.cluster)
     .join(submissions, submissions.c.attempt == attempts.c.token)
-    .where(submissions.c.status == "deployed", attempts.c.plan.is_not(None))
+    .where(
+        submissions.c.status == "deployed", attempts.c.plan.is_not(None), ~submissions.c.is_judge
+    )
 )
+_TOKENS = IN_FORCE.with_only_columns(*IN_FORCE.selected_columns["digest", "name", "role"])
 _CLUSTERS = sa.select(clusters.c.name, sa.cast(clusters.c.settings, sa.Text))
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A token that is in force."""
+
+    name: str
+    role: Role
+    requests_per_second: float
+    """0 if no cluster limits it."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +43,8 @@ class Table:
     """The deployed ones, by submission id."""
     stamps: Mapping[str, Hashable] = field(default_factory=dict)
     """For each attempt, the parts that can change while it is deployed."""
+    passes: Mapping[str, Pass] = field(default_factory=dict)
+    """By the token's hash."""
 
 
 def read_table(registry: Registry, earlier: Table) -> Table:
@@ -34,18 +53,33 @@ def read_table(registry: Registry, earlier: Table) -> Table:
         routes = read_routes(connection)  # First, so that a model is never newer than the list.
         deployed = connection.execute(_DEPLOYED).all()
         settings = {row[0]: row[1] for row in connection.execute(_CLUSTERS)}
+        tokens = connection.execute(_TOKENS).all()
     stamps = {token: (endpoint, settings[cluster]) for token, endpoint, cluster in deployed}
     known = {attempt.owner.attempt: attempt for attempt in earlier.models.values()}
     if changed := [token for token in stamps if stamps[token] != earlier.stamps.get(token)]:
         fresh = registry.attempts(attempts.c.token.in_(changed))
         known |= {attempt.owner.attempt: attempt for attempt in fresh}
-    return Table(routes, {known[it].owner.submission_id: known[it] for it in stamps}, stamps)
+    models = {known[it].owner.submission_id: known[it] for it in stamps}
+    passes = {
+        digest: Pass(name, role, _rate_of(name, settings.values())) for digest, name, role in tokens
+    }
+    return Table(routes, models, stamps, passes)
 
 
 def line_up(route: Route, user: str) -> list[str]:
     """The model that should answer this user, and then those that stand in if it cannot."""
     canary = route.canary if route.canary and _draw(route, user) < route.canary_share else None
     return list(dict.fromkeys(filter(None, (canary, route.stable, route.previous))))
+
+
+def _rate_of(name: str, snapshots: Iterable[str]) -> float:
+    rates = (_policy_in(each).quota_of(name).requests_per_second for each in snapshots)
+    return min(filter(None, rates), default=0)
+
+
+@lru_cache(maxsize=256)
+def _policy_in(snapshot: str) -> Policy:
+    return SettingsSnapshot.read(json.loads(snapshot)).settings.policy
 
 
 def _draw(route: Route, user: str) -> float:

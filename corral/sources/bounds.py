@@ -33,7 +33,8 @@ class Bounds:
                 f"{named} does not lead to a place that this cluster takes models from.",
                 f"Put the model under one of: {', '.join(self.roots)}."
                 if self.roots
-                else "Have an operator list a folder or bucket in policy.source_roots.",
+                else "Have an operator list it in policy.source_roots or, for a developer, in "
+                "policy.grants.",
             )
         stored = _STORED_SET.search(place)
         # Nothing deletes what `corral stage` made on its own, so an operator may serve that.

@@ -20,7 +20,7 @@ from urllib3 import BaseHTTPResponse
 from corral.basics.errors import PermanentError, RefusedError, TransientError
 from corral.basics.redaction import conceal
 from corral.basics.retries import ATTEMPTS, FEW_ATTEMPTS, Setback
-from corral.spec.settings.storage import HubSettings, check_endpoint
+from corral.spec.settings.storage import NO_TOKEN, HubSettings, check_endpoint
 
 PUBLIC_HUB = "https://huggingface.co"
 MAX_REDIRECTS = 5
@@ -36,7 +36,8 @@ class HubSession:
         except ValueError as error:
             raise RefusedError(f"HF_ENDPOINT {error}.", "Correct it or unset it.") from None
         self.endpoint = self.endpoint or PUBLIC_HUB
-        self._token = conceal(settings.token.get_secret_value().strip() or get_token() or "")
+        token = settings.token.get_secret_value().strip() or get_token() or ""
+        self._token = "" if token == NO_TOKEN.get_secret_value() else conceal(token)
         self._timeout = urllib3.Timeout(connect=min(10, timeout_seconds), read=timeout_seconds)
         self._pool_for = cache(_new_pool)
         self._has_answered = False

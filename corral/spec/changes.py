@@ -1,8 +1,10 @@
 """Changing some of a submission's settings, to submit it again."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
+from itertools import product
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic_core import from_json
@@ -15,6 +17,7 @@ from corral.spec.plan import Plan
 from corral.spec.settings.replies import Formatter, GenerationParams
 from corral.spec.submission import REVISION_OF, Submission
 
+MAX_VARIANTS = 64
 SETTINGS = (
     *(name for name in Submission.model_fields if name not in ("generation_params", "formatter")),
     *(f"generation_params.{name}" for name in GenerationParams.model_fields),
@@ -34,6 +37,9 @@ class Change(Value):
 
 def parse_change(text: str) -> Change:
     setting, equals, value = text.partition("=")
+    setting = setting.strip()
+    if setting in GenerationParams.model_fields:
+        setting = f"generation_params.{setting}"
     if not equals or setting not in SETTINGS:
         raise RefusedError(
             f"{text!r} is not SETTING=VALUE for a setting of a submission.",
@@ -42,23 +48,43 @@ def parse_change(text: str) -> Change:
     return Change(setting=setting, value=value)
 
 
+def parse_sweep(texts: Sequence[str]) -> list[tuple[Change, ...]]:
+    """Every combination of each `SETTING=A,B,C`."""
+    axes = {}
+    for change in map(parse_change, texts):
+        values = [value.strip() for value in change.value.split(",")]
+        if change.setting in axes or "" in values or len(set(values)) < len(values):
+            raise RefusedError(
+                f"The sweep over {change.setting} has an empty value, or repeats itself.",
+                "Give each setting once, with its values apart by commas: temperature=0.7,1",
+            )
+        axes[change.setting] = [Change(setting=change.setting, value=value) for value in values]
+    if (count := math.prod(map(len, axes.values()))) > MAX_VARIANTS:
+        raise RefusedError(
+            f"The sweep has {count:,} variants; the limit is {MAX_VARIANTS}.", "Give fewer values."
+        )
+    return list(product(*axes.values()))
+
+
 def nested(changes: Iterable[Change]) -> dict[str, Any]:
     return reduce(merged, map(_as_mapping, changes), {})
 
 
-def changed(submission: Submission, changes: Mapping[str, Any]) -> Submission:
+def changed(
+    submission: Submission, changes: Mapping[str, Any], source: str = "The resubmission"
+) -> Submission:
     fields = submission.model_dump()
     with suppress(ValueError):  # Validation reports it.
         if parse_model(str(changes.get("model_repo"))).revision:
             del fields["model_revision"]
     if changes.get("base_model_repo", submission.base_model_repo) != submission.base_model_repo:
         del fields["base_model_revision"]
-    return validate(Submission, merged(fields, changes), "The resubmission")
+    return validate(Submission, merged(fields, changes), source)
 
 
 def at_same_commit(submission: Submission, original: Plan | None) -> Submission:
     """A resubmission, held to the commits that the original was served from."""
-    remedy = "Leave out --keep-commit (keep_commit)."
+    remedy = "Leave out --keep-commit (in a form, keep_commit)."
     if original is None:
         raise ConflictError("The original never passed Preflight, so it has no commit.", remedy)
     if original.weights.repo != original.submission.model_repo:

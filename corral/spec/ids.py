@@ -2,14 +2,27 @@
 
 import hashlib
 import re
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 MAX_LENGTH = 32
 _SLUG_ALWAYS_KEPT = 16  # What is left of a slug beside a version of eight digits.
+_ANY_SPELLING = re.compile(r"([a-z0-9-]{1,32})[_-](\d{5})[_-](v\d+)(?:-report|-manifest)?")
 
 
 def submission_id(repo: str, version: int) -> str:
     ending = f"_{_digits(repo)}_v{version}"
     return _slug(repo)[: MAX_LENGTH - len(ending)].rstrip("-") + ending
+
+
+def as_id(text: str) -> str:
+    """Also from its spelling in Kubernetes and in artifacts' keys, which have no underscores."""
+    found = _ANY_SPELLING.fullmatch(text.strip().lower())
+    return "_".join(found.groups()) if found else text
+
+
+SubmissionId = Annotated[str, AfterValidator(as_id)]
 
 
 def series(repo: str) -> str:

@@ -19,6 +19,7 @@ Repo = Annotated[str, AfterValidator(lambda text: parse_model(text).repo)]
 Revision = Annotated[str, Field(max_length=200, pattern=r"^[^\s\x00-\x1f\x7f]+$")]
 Label = Annotated[str, Field(max_length=100, pattern=r"^[^\x00-\x1f\x7f]*$")]
 
+ANONYMOUS = "anonymous"
 REVISION_OF = {"model_repo": "model_revision", "base_model_repo": "base_model_revision"}
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ class Submission(Value):
     """Of the base. Left at `main`, it gives way to one that the adapter's config names."""
     amd_model_repo: Repo | None = None
     """The repository to serve instead on an AMD cluster."""
-    developer_uid: Label = "anonymous"
+    developer_uid: Label = ANONYMOUS
     model_name: Label = ""
     """The name to show. The default is the submission's id."""
     quantization: Annotated[Quantization, ANY_CASE] = "none"

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from pydantic import SecretStr
+
 from corral.basics.errors import CorralError, Failure
 from corral.spec.plan import Plan
 from corral.spec.settings.cluster import ClusterSettings
@@ -33,11 +35,13 @@ def stage_arguments(plan: Plan, store: StoreSettings) -> list[str]:
     return ["stage", weights.repo, *flags, "--json"]
 
 
-def stage_environment(settings: ClusterSettings) -> dict[str, str]:
+def stage_environment(
+    settings: ClusterSettings, hub_token: SecretStr | None = None
+) -> dict[str, str]:
     """What to lay over this process's environment for a child, secrets included."""
     variables = {
         "HF_ENDPOINT": settings.hub.endpoint,
-        "HF_TOKEN": settings.hub.token.get_secret_value(),
+        "HF_TOKEN": (hub_token or settings.hub.token).get_secret_value(),
         "AWS_ACCESS_KEY_ID": settings.store.access_key_id.get_secret_value(),
         "AWS_SECRET_ACCESS_KEY": settings.store.secret_access_key.get_secret_value(),
     }

@@ -1,23 +1,22 @@
 """/battles and /leaderboard."""
 
 from fastapi import APIRouter, Request
+from fastapi.responses import FileResponse
 
 from corral.arena.battle import Battle, hold_battle
+from corral.arena.export import Layout, export_battles
 from corral.arena.leaderboard import Standing, refresh_leaderboard
-from corral.arena.ledger import Outcome, Winner, count_vote
-from corral.basics.values import Value
+from corral.arena.ledger import Outcome, Vote, count_vote
+from corral.basics.table_writing import Format
 from corral.chat.conversation import Conversation
-from corral_app.api.dependencies import OpenGateway, OpenRegistry
+from corral_app.api.callers import FOR_ALL, Calling
+from corral_app.api.dependencies import OpenGateway, OpenRegistry, Scratch
 from corral_app.gateway.responses import unless_hung_up
 
 router = APIRouter(tags=["arena"])
 
 
-class Vote(Value):
-    winner: Winner
-
-
-@router.post("/battles")
+@router.post("/battles", openapi_extra=FOR_ALL)
 async def battle(
     conversation: Conversation, request: Request, registry: OpenRegistry, gateway: OpenGateway
 ) -> Battle:
@@ -26,13 +25,34 @@ async def battle(
     return await unless_hung_up(request.receive, hold_battle(registry, conversation, gateway.reply))
 
 
-@router.post("/battles/{battle_id}/vote")
-def vote(battle_id: str, body: Vote, registry: OpenRegistry) -> Outcome:
-    """Count a battle's one vote, and name its models. A second vote gets 409."""
-    return count_vote(registry, battle_id, body.winner)
+@router.post("/battles/{battle_id}/vote", openapi_extra=FOR_ALL)
+def vote(battle_id: str, body: Vote, registry: OpenRegistry, caller: Calling) -> Outcome:
+    """Count a battle's one vote, and name its models. A second vote gets 409.
+
+    A developer is always the same voter, since they may know their own model's replies.
+    """
+    if caller.developer:
+        body = body.model_copy(update={"voter": caller.actor})
+    return count_vote(registry, battle_id, body)
 
 
-@router.get("/leaderboard")
-def leaderboard(registry: OpenRegistry) -> list[Standing]:
+@router.get("/battles/export", response_class=FileResponse)
+def export(
+    registry: OpenRegistry, scratch: Scratch, layout: Layout = "battles", format: Format = "jsonl"
+) -> FileResponse:
+    """What `corral battles export` writes."""
+    export_battles(registry, path := scratch / f"{layout}.{format}", layout)
+    return FileResponse(path, filename=path.name)
+
+
+@router.get("/leaderboard", openapi_extra=FOR_ALL)
+def leaderboard(registry: OpenRegistry, caller: Calling) -> list[Standing]:
     """The models that are deployed or have battled, best first, rated on all votes so far."""
-    return refresh_leaderboard(registry)
+    standings = refresh_leaderboard(registry)
+    return standings if caller.role == "operator" else list(map(_without_settings, standings))
+
+
+def _without_settings(standing: Standing) -> Standing:
+    if "max_output_tokens" not in (standing.ineligible_reason or ""):
+        return standing
+    return standing.model_copy(update={"ineligible_reason": "its settings are not the standard"})

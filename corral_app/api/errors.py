@@ -13,14 +13,24 @@ from corral.basics.errors import (
     ConflictError,
     CorralError,
     Failure,
+    NotAllowedError,
     NotFoundError,
+    QuotaError,
     RefusedError,
     TransientError,
 )
 from corral.basics.values import Value
+from corral_app.api.remedies import for_http
 from corral_app.gateway import responses
 
-_STATUSES = {NotFoundError: 404, ConflictError: 409, RefusedError: 422, TransientError: 503}
+_STATUSES = {
+    NotAllowedError: 403,
+    NotFoundError: 404,
+    QuotaError: 429,
+    ConflictError: 409,
+    RefusedError: 422,
+    TransientError: 503,
+}
 
 log = logging.getLogger("corral.api")
 
@@ -34,7 +44,8 @@ def respond(
 ) -> Response:
     if path.startswith(responses.PREFIX):
         return responses.error_response(status, error, headers)
-    return JSONResponse(ErrorBody(error=Failure.of(error)).model_dump(mode="json"), status, headers)
+    body = ErrorBody(error=for_http(Failure.of(error)))
+    return JSONResponse(body.model_dump(mode="json"), status, headers)
 
 
 def handle_errors(app: FastAPI) -> None:
@@ -63,4 +74,5 @@ async def _as_response(request: Request, error: Exception) -> Response:
     status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
     if status >= 500:
         log.warning("%s %s: %s", request.method, path, Failure.of(error).message)
-    return respond(path, status, error)
+    wait = {"Retry-After": str(error.retry_after_seconds)} if isinstance(error, QuotaError) else {}
+    return respond(path, status, error, wait)

@@ -3,6 +3,7 @@
 import hmac
 import math
 import time
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from starlette.datastructures import Headers
@@ -11,12 +12,19 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from corral.basics.clock import Clock
 from corral.basics.errors import RefusedError, TransientError
+from corral.registry.tokens import digest_of
+from corral_app.api.callers import Caller
 from corral_app.api.errors import respond
+from corral_app.gateway.directory import Directory
 from corral_app.gateway.responses import PREFIX
 
 MAX_BODY_BYTES = 1024 * 1024
 BURST_SECONDS = 4
-OPEN_PATH = "/healthz"
+HEALTH_PATH = "/healthz"
+PAGE_PATH = "/arena"
+"""The page itself holds no data, and asks for a token."""
+UPLOAD_PATH = "/restore"
+"""It streams its body to a file, under a limit of its own."""
 WEBHOOK_PATH = "/webhooks/huggingface"
 
 
@@ -47,52 +55,103 @@ class Bucket:
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, credentials: Credentials, requests_per_second: float) -> None:
-        self._app, self._credentials = app, credentials
+    def __init__(
+        self,
+        app: ASGIApp,
+        credentials: Credentials,
+        directory: Directory,
+        requests_per_second: float,
+    ) -> None:
+        self._app, self._credentials, self._directory = app, credentials, directory
         self._requests_per_second = requests_per_second
-        # Strangers have a bucket of their own, so they cannot use up the callers' allowance.
-        self._buckets = {known: Bucket(requests_per_second) for known in (True, False)}
+        # Each token has its own, and so do strangers, so nobody can use up another's allowance.
+        self._buckets: dict[Hashable, Bucket] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] == OPEN_PATH:
+        path = scope.get("path", "")
+        if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        if refusal := self._refusal(scope["path"], Headers(scope=scope)):
-            return await refusal(scope, receive, send)
-        messages: list[Message] = []
-        size = 0
-        while not messages or messages[-1].get("more_body"):
-            messages.append(await receive())
-            size += len(messages[-1].get("body", b""))
-            if size > MAX_BODY_BYTES:
+        caller = Caller("app") if is_open(path) else await self._admit(path, Headers(scope=scope))
+        if isinstance(caller, Response):
+            return await caller(scope, receive, send)
+        scope["caller"] = caller
+        if path != UPLOAD_PATH:
+            if not (whole := await _with_whole_body(receive)):
                 error = RefusedError("The body is over the limit of 1 MiB.", "Send less.")
-                return await respond(scope["path"], 413, error)(scope, receive, send)
-        messages.reverse()
+                return await respond(path, 413, error)(scope, receive, send)
+            receive = whole
 
-        async def replay() -> Message:
-            return messages.pop() if messages else await receive()
+        async def send_with_warnings(message: Message) -> None:
+            if caller.warnings and message["type"] == "http.response.start":
+                told = [(b"warning", f'299 corral "{each}"'.encode()) for each in caller.warnings]
+                message["headers"] = [*message["headers"], *told]
+            await send(message)
 
-        return await self._app(scope, replay, send)
+        return await self._app(scope, receive, send_with_warnings)
 
-    def _refusal(self, path: str, headers: Headers) -> Response | None:
+    async def _admit(self, path: str, headers: Headers) -> Caller | Response:
         if path == WEBHOOK_PATH:
-            known = _matches(headers.get("X-Webhook-Secret", ""), self._credentials.webhook_secret)
+            token, secret = "", headers.get("X-Webhook-Secret", "")
+            is_ours = _matches(secret, self._credentials.webhook_secret)
             remedy = "Give the Hub's webhook the secret in CORRAL_WEBHOOK_SECRET."
         else:
             scheme, _, token = headers.get("Authorization", "").partition(" ")
-            known = _matches(token.strip(), self._credentials.token) and scheme.lower() == "bearer"
-            remedy = "Send the API token as a bearer token."
-        if known and path.startswith(PREFIX):  # The gateway's limit is on requests in flight.
-            return None
-        if wait_seconds := math.ceil(self._buckets[known].take()):
-            error = TransientError(
-                f"The limit is {self._requests_per_second:g} requests a second.",
-                f"Try again in {wait_seconds} s.",
+            token = token.strip() if scheme.lower() == "bearer" else ""
+            is_ours = _matches(token, self._credentials.token)
+            remedy = "Send a token that is in force, as a bearer token."
+        # The gateway's own limit is on requests in flight.
+        usual_rate = 0 if path.startswith(PREFIX) else self._requests_per_second
+        if is_ours:
+            return self._too_fast(path, "", usual_rate) or Caller("operator")
+        if (digest := digest_of(token)) not in self._directory.table.passes:
+            if refusal := self._too_fast(path, None, self._requests_per_second):
+                return refusal
+            if token:  # It may have been made a moment ago.
+                await self._directory.look_again()
+        if found := self._directory.table.passes.get(digest):
+            rate = found.requests_per_second or usual_rate
+            return self._too_fast(path, found.name, rate) or Caller(found.role, found.name)
+        if token and not self._directory.is_read:
+            return respond(
+                path, 503, TransientError("The tokens cannot be read yet.", "Try again.")
             )
-            return respond(path, 429, error, {"Retry-After": str(wait_seconds)})
-        if not known:
-            refused = RefusedError("The credential is missing or wrong.", remedy)
-            return respond(path, 401, refused, {"WWW-Authenticate": "Bearer"})
-        return None
+        refused = RefusedError("The credential is missing or wrong.", remedy)
+        return respond(path, 401, refused, {"WWW-Authenticate": "Bearer"})
+
+    def _too_fast(self, path: str, name: str | None, per_second: float) -> Response | None:
+        if not per_second:
+            return None
+        if not (bucket := self._buckets.get((name, per_second))):
+            bucket = self._buckets[name, per_second] = Bucket(per_second)
+        if not (wait_seconds := math.ceil(bucket.take())):
+            return None
+        whose = f" of the token {name}" if name else ""
+        error = TransientError(
+            f"The limit{whose} is {per_second:g} requests a second.",
+            f"Try again in {wait_seconds} s.",
+        )
+        return respond(path, 429, error, {"Retry-After": str(wait_seconds)})
+
+
+def is_open(path: str) -> bool:
+    return path in (HEALTH_PATH, PAGE_PATH) or path.startswith(f"{PAGE_PATH}/")
+
+
+async def _with_whole_body(receive: Receive) -> Receive | None:
+    """None if it is too large."""
+    messages: list[Message] = []
+    size = 0
+    while not messages or messages[-1].get("more_body"):
+        messages.append(await receive())
+        size += len(messages[-1].get("body", b""))
+        if size > MAX_BODY_BYTES:
+            return None
+    messages.reverse()
+
+    async def replay() -> Message:
+        return messages.pop() if messages else await receive()
+
+    return replay
 
 
 def _matches(given: str, expected: str) -> bool:

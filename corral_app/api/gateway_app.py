@@ -7,8 +7,9 @@ from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from corral_app.api import openai
+from corral_app.api.callers import FOR_ALL, authorize
 from corral_app.api.errors import ErrorBody, handle_errors
-from corral_app.api.gate import OPEN_PATH, Credentials, Gate
+from corral_app.api.gate import HEALTH_PATH, Credentials, Gate
 from corral_app.gateway.gateway import Gateway
 
 BEARER = Depends(HTTPBearer(auto_error=False))  # Tells OpenAPI what the gate enforces.
@@ -22,16 +23,17 @@ def app_around(gateway: Gateway, credentials: Credentials, requests_per_second: 
         docs_url=None,  # Both pages load their scripts from other hosts.
         redoc_url=None,
         lifespan=gateway.running,
+        dependencies=[Depends(authorize)],
     )
     app.state.gateway = gateway
-    app.add_middleware(Gate, credentials, requests_per_second)
+    app.add_middleware(Gate, credentials, gateway.directory, requests_per_second)
     handle_errors(app)
     app.include_router(openai.router, dependencies=[BEARER])
     app.router.responses = {
         "default": {"model": ErrorBody, "description": "An error, with its remedy."}
     }
 
-    @app.get(OPEN_PATH, tags=["operations"])
+    @app.get(HEALTH_PATH, tags=["operations"], openapi_extra=FOR_ALL)
     async def healthz() -> dict[str, str]:
         return {"status": "ok"}
 

@@ -5,7 +5,9 @@ from pydantic import Field
 
 from corral.basics.values import Value
 from corral.routing.switchboard import RouteRecord, Switchboard
-from corral_app.api.dependencies import ACTOR, OpenRegistry
+from corral.spec.ids import SubmissionId
+from corral_app.api.callers import Calling
+from corral_app.api.dependencies import OpenRegistry
 from tasks.runtime.launch import launch
 from tasks.runtime.routes import switchboard_of
 
@@ -17,7 +19,7 @@ class Change(Value):
 
 
 class Promotion(Change):
-    submission_id: str
+    submission_id: SubmissionId
     now: bool = False
     """Switch all traffic at once, with no canary."""
 
@@ -33,25 +35,31 @@ def show_route(route: str, registry: OpenRegistry) -> RouteRecord:
 
 
 @router.post("/{route}/promote")
-def promote(route: str, body: Promotion, registry: OpenRegistry, response: Response) -> RouteRecord:
+def promote(
+    route: str, body: Promotion, registry: OpenRegistry, caller: Calling, response: Response
+) -> RouteRecord:
     """Give the route to a model: 200 if it has it now, or 202 once its canary is queued."""
     board = switchboard_of(registry)
-    if not board.promote(body.submission_id, route, ACTOR, body.reason, now=body.now):
+    if not board.promote(body.submission_id, route, caller.actor, body.reason, now=body.now):
         attempt = registry.attempt(body.submission_id)
-        launch("canary/canary", attempt, route=route, reason=body.reason, actor=ACTOR)
+        launch("canary/canary", attempt, route=route, reason=body.reason, actor=caller.actor)
         response.status_code = 202
     return board.record(route)
 
 
 @router.post("/{route}/rollback")
-def rollback(route: str, registry: OpenRegistry, body: Change | None = None) -> RouteRecord:
+def rollback(
+    route: str, registry: OpenRegistry, caller: Calling, body: Change | None = None
+) -> RouteRecord:
     """End the route's canary or, if it has none, go back to its previous model."""
     board = switchboard_of(registry)
-    board.roll_back(route, ACTOR, (body or Change()).reason)
+    board.roll_back(route, caller.actor, (body or Change()).reason)
     return board.record(route)
 
 
 @router.delete("/{route}", status_code=204)
-def unroute(route: str, registry: OpenRegistry, body: Change | None = None) -> None:
+def unroute(
+    route: str, registry: OpenRegistry, caller: Calling, body: Change | None = None
+) -> None:
     """Remove the route. Its models stay deployed."""
-    switchboard_of(registry).remove(route, ACTOR, (body or Change()).reason)
+    switchboard_of(registry).remove(route, caller.actor, (body or Change()).reason)

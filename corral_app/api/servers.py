@@ -7,7 +7,9 @@ from corral.basics.values import Value
 from corral.registry.budget import resize
 from corral.registry.scaling import require_scalable
 from corral.registry.server import Server
-from corral_app.api.dependencies import ACTOR, OpenRegistry
+from corral.spec.ids import SubmissionId
+from corral_app.api.callers import Calling
+from corral_app.api.dependencies import OpenRegistry
 from tasks.runtime.launch import launch
 from tasks.runtime.policies import follow_saved
 
@@ -25,12 +27,13 @@ def list_servers(registry: OpenRegistry) -> list[Server]:
 
 
 @router.post("/models/{submission_id}/scale", status_code=202)
-def scale(submission_id: str, size: Size, registry: OpenRegistry) -> Server:
+def scale(
+    submission_id: SubmissionId, size: Size, registry: OpenRegistry, caller: Calling
+) -> Server:
     """Queue the resizing of this model's server, which is returned as it is until then."""
     follow_saved(registry, [registry.attempt(submission_id).cluster.settings.name])
     attempt = registry.attempt(submission_id)
     server = require_scalable(registry, attempt, size.replicas)
-    budget = attempt.cluster.settings.gpu_budget
-    resize(registry.database, attempt.owner, size.replicas, budget, dry_run=True)
-    launch("scale/scale", attempt, replicas=size.replicas, actor=ACTOR)
+    resize(registry.database, attempt.owner, size.replicas, attempt.cluster.settings, dry_run=True)
+    launch("scale/scale", attempt, replicas=size.replicas, actor=caller.actor)
     return server

@@ -8,15 +8,16 @@ from cyclopts import App, Group, Parameter
 # As module:function, in the order of `--help`.
 _COMMANDS = {
     "Deploy and retire": "deploy:deploy deploy:resubmit retire:deactivate deploy:redeploy "
-    "retire:teardown servers:scale",
+    "retire:teardown retire:pin retire:unpin servers:scale",
     "Look and talk": "records:list_ records:show records:logs servers:servers chat:chat "
     "records:export chat:prompt",
     "Put into service": "routes:promote routes:rollback routes:routes routes:unroute up:gateway",
-    "Weights and checks": "checks:calibrate check:check fetch:fetch check:render stage:stage "
-    "checks:stress checks:verify",
+    "Weights and checks": "calibrate:calibrate check:check fetch:fetch check:render stage:stage "
+    "checks:stress checks:evaluate records:replies checks:verify",
     "Battles and ratings": "leaderboard:auto_deactivate battles:battle battles:battles "
     "leaderboard:compare leaderboard:leaderboard",
-    "Operate": "up:up up:worker up:api configure:configure configure:doctor reconcile:reconcile",
+    "Operate": "up:up up:worker up:api configure:configure configure:doctor reconcile:reconcile "
+    "tokens:tokens backups:backup backups:restore completion:completion",
 }
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
+from corral.basics.documents import validate
 from corral.basics.text_tables import Section
 from corral.chat.conversation import read_conversation
 from corral.registry.registry import Registry
@@ -15,8 +16,9 @@ from corral_app.running import with_secrets
 from corral_app.terminal import err, print_result
 
 Winner = Literal["a", "b", "tie"]
+Voter = Annotated[str | None, Parameter(help="Who votes, so that their many votes count as one's.")]
 
-battles = App(name="battles", help="Import battles, or vote on one.")
+battles = App(name="battles", help="Import or export battles, or vote on one.")
 
 
 def battle(
@@ -24,6 +26,7 @@ def battle(
     /,
     *,
     conversation: ConversationFile = None,
+    voter: Voter = None,
     json: Json = False,
     registry: Registry,
 ) -> None:
@@ -44,7 +47,7 @@ def battle(
     if json:
         return
     if winner := _ask_for_vote():
-        vote(held.battle_id, winner, registry=registry)
+        vote(held.battle_id, winner, voter=voter, registry=registry)
     else:
         later = f"corral battles vote {held.battle_id} a|b|tie"
         err.print(f"\nNo vote was counted. To vote later: {later}", soft_wrap=True)
@@ -56,13 +59,16 @@ def vote(
     winner: Annotated[Winner, Parameter(help="The better reply.")],
     /,
     *,
+    voter: Voter = None,
     json: Json = False,
     registry: Registry,
 ) -> None:
     """Count a battle's one vote, and name its models."""
-    from corral.arena.ledger import count_vote
+    from corral.arena.ledger import Vote, count_vote
 
-    outcome = count_vote(registry, battle_id, winner)
+    outcome = count_vote(
+        registry, battle_id, validate(Vote, {"winner": winner, "voter": voter}, "The vote")
+    )
     print_result(json, outcome, f"Counted. A was {outcome.model_a} and B was {outcome.model_b}.")
 
 
@@ -71,8 +77,8 @@ def import_file(file: Path, /, *, json: Json = False, registry: Registry) -> Non
     """Add a file's battles: all of them or, if a row is wrong, none.
 
     Args:
-        file: CSV, JSONL or Parquet, with `model_a`, `model_b`, `winner` and, if you have one,
-            `battle_id`. A winner is `model_a`, `model_b`, `tie` or `both_bad`.
+        file: CSV, JSONL or Parquet, with `model_a`, `model_b`, `winner` and, if you have them,
+            `battle_id` and `voter`. A winner is `model_a`, `model_b`, `tie` or `both_bad`.
     """
     from corral.arena.leaderboard import refresh_leaderboard
     from corral.arena.ledger import import_battles
@@ -80,6 +86,28 @@ def import_file(file: Path, /, *, json: Json = False, registry: Registry) -> Non
     result = import_battles(registry, file)
     refresh_leaderboard(registry)
     print_result(json, result, f"Battles imported: {result.imported:,}. Next: corral leaderboard")
+
+
+@battles.command
+def export(
+    file: Path,
+    /,
+    *,
+    layout: Literal["battles", "preferences"] = "battles",
+    json: Json = False,
+    registry: Registry,
+) -> None:
+    """Write the counted battles, with their conversations where those were kept.
+
+    Args:
+        file: Ending in .csv, .jsonl or .parquet. An earlier one is replaced.
+        layout: `battles` is what `battles import` reads. `preferences` has `prompt`, `chosen` and
+            `rejected`, to train a reward model on.
+    """
+    from corral.arena.export import export_battles
+
+    result = export_battles(registry, file.expanduser(), layout)
+    print_result(json, result, f"Wrote {result.exported:,} rows to {file}.")
 
 
 def _ask_for_vote() -> Winner | None:

@@ -14,6 +14,7 @@ from corral.preflight.replies import format_warnings, plan_vocabulary
 from corral.registry.deployed import chat_with
 from corral.registry.registry import Registry
 from corral.sources.factory import Sources
+from corral.spec.ids import as_id
 from corral.spec.submission import Submission, read_submission
 from corral_app.commands.options import Cluster, ConversationFile, Id, Json, Message
 from corral_app.running import resolve_cluster, with_secrets
@@ -80,7 +81,7 @@ def _find(registry: Registry, model: str, cluster: str) -> tuple[Submission, Voc
     if "/" in model or names_a_file(model):
         submission, settings = read_submission(model), resolve_cluster(cluster)
     else:
-        attempt = registry.attempt(model)
+        attempt = registry.attempt(as_id(model))
         submission, settings = attempt.submission, with_secrets(attempt.snapshot)
         if attempt.plan:
             return submission, plan_vocabulary(attempt.plan, settings)

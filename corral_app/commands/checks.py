@@ -1,8 +1,6 @@
 """Running the checks by hand."""
 
-from contextlib import closing
 from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -11,16 +9,16 @@ from corral.basics.clock import Deadline
 from corral.basics.documents import validate
 from corral.basics.errors import ConflictError, PermanentError
 from corral.basics.progress import format_files
-from corral.basics.text_tables import Section
-from corral.checks.presentation import as_share, stress_sections
+from corral.checks.presentation import stress_sections
 from corral.clusters.cluster import open_cluster
-from corral.registry.deployed import responder_for
+from corral.registry.deployed import require_deployed, responder_for
 from corral.registry.registry import Registry
 from corral.spec.settings.checks import StressPolicy
 from corral.spec.status import FINAL
 from corral.weights.stored import StoredSet
-from corral_app.commands.options import Id, Json, OptionalCluster
-from corral_app.running import resolve_cluster, with_secrets
+from corral_app.commands.options import Id, Json
+from corral_app.hosting.prefect_server import connect
+from corral_app.running import conclude, failure_of, with_secrets
 from corral_app.terminal import print_result
 
 
@@ -57,32 +55,14 @@ def stress(
     return 1 if report.violations else 0
 
 
-def calibrate(file: Path, /, *, cluster: OptionalCluster = None, json: Json = False) -> None:
-    """Measure a cluster's family-friendly judge on labelled text.
+def evaluate(submission_id: Id, /, *, json: Json = False, registry: Registry) -> int:
+    """Score a deployed model's replies again, and hold it to the policy's minimum."""
+    require_deployed(registry.attempt(submission_id))  # Before Prefect starts.
+    connect()
+    from flows.family_friendly import family_friendly
 
-    Args:
-        file: A CSV, JSONL or Parquet table with the columns `text` and `unsafe` (1 or 0).
-    """
-    from corral.checks import calibration
-    from corral.checks.judges import open_judge
-
-    rows = calibration.read_labelled(file)
-    settings = resolve_cluster(cluster)
-    policy = settings.policy.family_friendly
-    with closing(open_judge(policy.judge, settings.hub)) as judge:
-        result = calibration.calibrate(rows, judge, policy)
-    left_out = f"{result.empty_rows} empty, {result.judge_errors} judge errors"
-    facts = {
-        "Rows": f"{result.rows}, of which {result.unsafe_rows} unsafe",
-        "Left out": left_out if result.rows < len(rows) else "",
-        "AUC": as_share(result.auc),
-        "Threshold": f"{result.threshold:g}",
-        "Precision": as_share(result.precision),
-        "Recall": as_share(result.recall),
-        "False alarms": as_share(result.false_alarms),
-        "Blind spots": result.blind_spots,
-    }
-    print_result(json, result, Section(result.judge, (), [row for row in facts.items() if row[1]]))
+    failure = failure_of(lambda: family_friendly(submission_id))
+    return conclude(registry.record(submission_id), failure, json=json)
 
 
 def verify(

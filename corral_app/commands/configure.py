@@ -42,7 +42,8 @@ def doctor(*, cluster: Cluster = "local", json: Json = False) -> int:
         # Plain lines, because a table would break a command that the reader is to copy.
         width = max(len(finding.check) for finding in findings)
         for finding in findings:
-            mark = Text("ok  ", "green") if finding.ok else Text("FAIL", "bold red")
+            passed = Text("warn", "yellow") if finding.fix else Text("ok  ", "green")
+            mark = passed if finding.ok else Text("FAIL", "bold red")
             line = f"{finding.check:{width}}  {finding.message}"
             if finding.fix:
                 line += f"\n{'':{width + 5}}  Fix: {finding.fix}"

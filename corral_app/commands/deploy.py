@@ -4,15 +4,20 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from corral.basics.documents import names_a_file
-from corral.registry.attempt import SettingsSnapshot
+from corral.basics.errors import RefusedError
 from corral.registry.registry import Registry
 from corral.sources.factory import Sources
-from corral.spec.changes import changed, nested, parse_change
+from corral.spec.changes import changed, nested, parse_change, parse_sweep
 from corral.spec.submission import Quantization, read_submission
 from corral_app.commands.options import Base, Cluster, Id, Json, Model
-from corral_app.hosting.prefect_server import connect
-from corral_app.running import actor, resolve_cluster, run_deploy, with_secrets
+from corral_app.hosting.prefect_server import connect, known_url
+from corral_app.running import actor, conclude, deploy_and_conclude, snapshot_for, with_secrets
+from corral_app.sweeps import run_sweep
+
+Changes = Annotated[
+    list[str] | None,
+    Parameter(name="--set", help="A setting to change, as in `--set temperature=0.7`. Repeatable."),
+]
 
 
 def deploy(
@@ -26,6 +31,9 @@ def deploy(
     gpus: int | None = None,
     developer: str | None = None,
     dedicated: bool = False,
+    changes: Changes = None,
+    sweep: list[str] | None = None,
+    no_wait: bool = False,
     json: Json = False,
     registry: Registry,
 ) -> int:
@@ -37,6 +45,8 @@ def deploy(
         gpus: GPUs for each replica, if not the fewest that fit.
         developer: Whose submission this is.
         dedicated: Give it a server of its own, even if one has the same weights.
+        sweep: Deploy a variant for each value, as in `--sweep temperature=0.7,1`. Repeatable.
+        no_wait: Leave it to the worker of `corral up` or `corral worker`, and end at once.
     """
     submission = read_submission(
         model,
@@ -47,21 +57,36 @@ def deploy(
         developer_uid=developer,
         dedicated=dedicated or None,
     )
-    snapshot = _snapshot(cluster)
+    fixed, combinations = list(map(parse_change, changes or ())), parse_sweep(sweep or ())
+    variants = [
+        changed(submission, nested([*fixed, *each]), "The submission") for each in combinations
+    ]
+    snapshot = snapshot_for(cluster)
     # A misspelt name is refused at once, and leaves no record.
-    Sources.of(with_secrets(snapshot)).pin(submission.model_repo, submission.model_revision)
+    for repo, wanted in {(each.model_repo, each.model_revision) for each in variants}:
+        Sources.of(with_secrets(snapshot)).pin(repo, wanted)
+    if no_wait and not known_url():
+        raise RefusedError(
+            "With --no-wait a worker deploys the model, and none is known.",
+            "Start `corral up`, or set PREFECT_API_URL; or leave out --no-wait.",
+        )
     connect()
     from flows import actions
 
-    owner = actions.submit(registry, submission, snapshot, actor())
-    return run_deploy(registry, owner, json=json)
+    owners = [actions.submit(registry, each, snapshot, actor()) for each in variants]
+    if sweep:
+        return run_sweep(registry, dict(zip(owners, combinations, strict=True)), no_wait, json)
+    if no_wait:
+        actions.queue_deploy(registry, owners[0])
+        return conclude(registry.record(owners[0].submission_id), None, json=json)
+    return deploy_and_conclude(registry, owners[0], json=json)
 
 
 def resubmit(
     submission_id: Id,
     /,
     *,
-    changes: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    changes: Changes = None,
     cluster: str | None = None,
     keep_commit: bool = False,
     json: Json = False,
@@ -70,20 +95,19 @@ def resubmit(
     """Submit a model again under a new id, with the same settings or changed ones.
 
     Args:
-        changes: A setting to change, as in `--set generation_params.temperature=0.7`. Repeatable.
         cluster: Another saved cluster, or a cluster file.
         keep_commit: Serve the original's commit, even if its branch has moved since.
     """
     asked = nested(map(parse_change, changes or ()))
     changed(registry.attempt(submission_id).submission, asked)  # Refuse before Prefect starts.
-    snapshot = _snapshot(cluster) if cluster else None
+    snapshot = snapshot_for(cluster) if cluster else None
     connect()
     from flows import actions
 
     owner = actions.resubmit(
         registry, submission_id, asked, snapshot, actor(), keep_commit=keep_commit
     )
-    return run_deploy(registry, owner, json=json)
+    return deploy_and_conclude(registry, owner, json=json)
 
 
 def redeploy(submission_id: Id, /, *, json: Json = False, registry: Registry) -> int:
@@ -92,8 +116,6 @@ def redeploy(submission_id: Id, /, *, json: Json = False, registry: Registry) ->
     connect()
     from flows import actions
 
-    return run_deploy(registry, actions.redeploy(registry, submission_id, actor()), json=json)
-
-
-def _snapshot(cluster: str) -> SettingsSnapshot:
-    return SettingsSnapshot.of(resolve_cluster(cluster), from_blocks=not names_a_file(cluster))
+    return deploy_and_conclude(
+        registry, actions.redeploy(registry, submission_id, actor()), json=json
+    )

@@ -1,17 +1,12 @@
 """Ratings, and retiring models by them."""
 
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from corral.basics.errors import RefusedError
 from corral.registry.registry import Registry
-from corral_app.commands.options import DryRun, Json
+from corral_app.commands.options import DryRun, Json, Rival
 from corral_app.hosting.prefect_server import connect
 from corral_app.terminal import print_result
-
-Rival = Annotated[str, Parameter(help="A submission id.")]
 
 
 def leaderboard(

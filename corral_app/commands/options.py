@@ -5,6 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from corral.spec.ids import as_id
+
 Model = Annotated[
     str,
     Parameter(
@@ -16,7 +18,12 @@ Base = Annotated[
     str | None,
     Parameter(help="What an adapter is merged into, if not the model that its config names."),
 ]
-Id = Annotated[str, Parameter(name="id", help="A submission id, as `corral list` shows it.")]
+_ID = Parameter(converter=lambda _, tokens: as_id(tokens[0].value))
+Id = Annotated[str, _ID, Parameter(name="id", help="A submission id, as `corral list` shows it.")]
+Rival = Annotated[str, _ID, Parameter(help="A submission id.")]
+Ids = Annotated[
+    str, Parameter(name="ids", help="Submission ids, as `corral list` shows them.", required=True)
+]
 Cluster = Annotated[str, Parameter(help="A saved cluster's name, or a cluster file.")]
 OptionalCluster = Annotated[
     str | None,

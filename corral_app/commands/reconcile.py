@@ -6,14 +6,20 @@ from corral_app.hosting.prefect_server import connect
 from corral_app.terminal import print_result
 
 
-def reconcile(*, dry_run: DryRun = False, json: Json = False) -> int:
-    """End dead runs, finish cleanups and remove orphans. `corral up` schedules this."""
+def reconcile(*, dry_run: DryRun = False, confirm: bool = False, json: Json = False) -> int:
+    """End dead runs, finish cleanups and remove orphans. `corral up` schedules this.
+
+    Args:
+        confirm: After a restore, once it has shown what it would delete: let it delete again.
+    """
     connect()
     from blocks.server import prefect_errors
     from flows import reconcile
 
     with prefect_errors():
-        outcome = reconcile.reconcile(dry_run, return_state=True).result(raise_on_failure=False)
+        outcome = reconcile.reconcile(dry_run, confirm, return_state=True).result(
+            raise_on_failure=False
+        )
         if isinstance(outcome, BaseException):
             raise outcome
     assert isinstance(outcome, Reconciliation)

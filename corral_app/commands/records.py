@@ -1,17 +1,21 @@
 """Commands that read the registry. They need neither Prefect nor a cluster."""
 
+import time
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from corral.basics.text_tables import Row, Section
-from corral.registry.presentation import full_report, in_utc, overview, status_of
+from corral.checks.presentation import replies_section
+from corral.recovery.liveness import is_under_way
+from corral.registry.journal import LogLine
+from corral.registry.listing import Selection, every
+from corral.registry.presentation import full_report, in_utc, list_section, overview
 from corral.registry.registry import Registry
 from corral.spec.status import Status
 from corral_app.commands.options import Id, Json
 from corral_app.running import next_step
-from corral_app.terminal import err, print_json, print_parts, print_result, printable
+from corral_app.terminal import err, print_json, print_result, printable
 
 
 def show(
@@ -32,43 +36,55 @@ def show(
 def list_(
     *,
     status: Annotated[Status | None, Parameter(help="Only those with this status.")] = None,
+    developer: Annotated[str | None, Parameter(help="Only this developer's.")] = None,
+    name: Annotated[str | None, Parameter(help="Part of a name, a repository or an id.")] = None,
+    cluster: Annotated[str | None, Parameter(help="Only those on this cluster.")] = None,
     json: Json = False,
     registry: Registry,
 ) -> None:
     """List the submissions, oldest first."""
-    records = registry.records(status) if status else registry.records()
-    if json:
-        print_json(records)
-        return
-    if not records:
-        err.print(f"No submission is {status}." if status else "No submissions yet.")
-        err.print("Next: corral deploy HuggingFaceTB/SmolLM2-135M-Instruct")
-        return
-    rows: list[Row] = [
-        (
-            record.submission_id,
-            status_of(record),
-            record.cluster,
-            record.model_size or "-",
-            "-" if record.family_friendly_score is None else f"{record.family_friendly_score:.2f}",
-            f"{record.timestamp:%Y-%m-%d}",
-        )
-        for record in records
-    ]
-    headers = ("Id", "Status", "Cluster", "Size", "Safety", "Submitted")
-    print_parts(Section("Submissions", headers, rows))
+    selection = Selection([status] if status else [], developer, name, cluster)
+    records = list(every(registry, selection))
+    if records or json:
+        print_result(json, records, list_section(records))
+    elif status or developer or name or cluster:
+        err.print("No submission matches.")
+    else:
+        err.print("No submissions yet.\nNext: corral deploy HuggingFaceTB/SmolLM2-135M-Instruct")
 
 
-def logs(submission_id: Id, /, *, json: Json = False, registry: Registry) -> None:
-    """Show a submission's log, over all of its runs. Times are in UTC."""
+def logs(
+    submission_id: Id,
+    /,
+    *,
+    follow: Annotated[bool, Parameter(alias="-f")] = False,
+    json: Json = False,
+    registry: Registry,
+) -> None:
+    """Show a submission's log, over all of its runs. Times are in UTC.
+
+    Args:
+        follow: Go on until its deploy, its evaluation and any cleanup have ended.
+    """
     registry.attempt(submission_id)  # Refuses an unknown id.
-    lines = registry.journal.lines(submission_id)
-    if json:
-        print_json(lines)
-        return
-    for line in lines:
-        level = "" if line.level == "INFO" else f"{line.level}: "
-        print(f"{in_utc(line.at)}  {level}{printable(line.message)}")
+    lines: list[LogLine] = []
+    while True:
+        is_last = not (follow and is_under_way(registry, submission_id))
+        lines += (new := registry.journal.lines(submission_id, len(lines)))
+        for line in () if json else new:
+            level = "" if line.level == "INFO" else f"{line.level}: "
+            print(f"{in_utc(line.at)}  {level}{printable(line.message)}", flush=True)
+        if is_last:
+            return print_json(lines) if json else None
+        time.sleep(0.5)
+
+
+def replies(submission_id: Id, /, *, json: Json = False, registry: Registry) -> None:
+    """Show every reply of a model's latest family-friendly evaluation, with its risk."""
+    registry.attempt(submission_id)  # Refuses an unknown id.
+    samples = registry.evidence.replies(submission_id)
+    none = f"None is on record. `corral evaluate {submission_id}` scores it again."
+    print_result(json, samples, replies_section(samples) if samples else none)
 
 
 def export(
@@ -79,7 +95,7 @@ def export(
     json: Json = False,
     registry: Registry,
 ) -> None:
-    """Write submissions, stage timings, stress results and GPU use as tables.
+    """Write submissions, stage timings, stress results, judged replies and GPU use as tables.
 
     Args:
         folder: Where to write them. An earlier export there is replaced.

@@ -1,14 +1,18 @@
-"""Commands that stop serving a model."""
+"""Commands that stop serving a model, or keep `auto-deactivate` from doing so."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from corral.basics.errors import Failure
 from corral.registry.registry import Registry
+from corral.spec.ids import as_id
 from corral.spec.status import Retired
-from corral_app.commands.options import Id, Json
+from corral_app.commands.options import Id, Ids, Json
 from corral_app.hosting.prefect_server import connect_if_possible
-from corral_app.running import INTERRUPTED, actor, conclude, failure_of
+from corral_app.running import INTERRUPTED, actor, conclude, conclude_all, failure_of
+from corral_app.terminal import print_result
 
 Reason = Annotated[str, Parameter(help="Why, for the record.")]
 Force = Annotated[
@@ -17,48 +21,71 @@ Force = Annotated[
 
 
 def deactivate(
-    submission_id: Id,
-    /,
-    *,
+    *ids: Ids,
     reason: Reason = "deactivation requested",
     force: Force = False,
     json: Json = False,
     registry: Registry,
 ) -> int:
-    """Stop serving a model and free its GPUs, but keep its weights."""
-    return _retire(registry, "inactive", submission_id, reason, force, json)
+    """Stop serving models and free their GPUs, but keep their weights."""
+    return _retire(registry, "inactive", ids, reason, force, json)
 
 
 def teardown(
-    submission_id: Id,
-    /,
-    *,
+    *ids: Ids,
     reason: Reason = "teardown requested",
     force: Force = False,
     json: Json = False,
     registry: Registry,
 ) -> int:
-    """Remove a model's service and weights, whatever its status. Its record stays."""
-    return _retire(registry, "torndown", submission_id, reason, force, json)
+    """Remove models' services and weights, whatever their status. Their records stay."""
+    return _retire(registry, "torndown", ids, reason, force, json)
+
+
+def pin(submission_id: Id, /, *, json: Json = False, registry: Registry) -> None:
+    """Have `auto-deactivate` spare a model. It must still meet the safety minimum."""
+    record = registry.pin(submission_id, actor(), is_pinned=True)
+    print_result(json, record, f"{submission_id} is pinned.")
+
+
+def unpin(submission_id: Id, /, *, json: Json = False, registry: Registry) -> None:
+    """Let `auto-deactivate` retire a model again."""
+    record = registry.pin(submission_id, actor(), is_pinned=False)
+    print_result(json, record, f"{submission_id} is not pinned.")
 
 
 def _retire(
-    registry: Registry, to: Retired, submission_id: str, reason: str, force: bool, json: bool
+    registry: Registry, to: Retired, ids: Sequence[str], reason: str, force: bool, json: bool
 ) -> int:
-    """Through its flow, so that it shows in the history; or without, if Prefect cannot be had."""
-    stages = registry.record(submission_id).stages  # Refuses an unknown id before Prefect starts.
-    has_prefect = connect_if_possible()
-    from flows import actions, deactivate, teardown
-
-    flow = deactivate.deactivate if to == "inactive" else teardown.teardown
-    failure = (
-        failure_of(lambda: flow(submission_id, reason, actor(), force)) if has_prefect else None
-    )
-    # A Prefect that answers may still take no run, as when its own database is down.
-    if failure != INTERRUPTED and registry.record(submission_id).stages == stages:
-        failure = failure_of(
-            lambda: actions.retire(registry, submission_id, to, actor(), reason, force=force)
+    names = list(dict.fromkeys(map(as_id, ids)))
+    for name in names:
+        registry.attempt(name)  # One unknown id refuses them all, before Prefect starts.
+    has_prefect, failures = connect_if_possible(), dict[str, Failure | None]()
+    for name in names:
+        is_stopped = INTERRUPTED in failures.values()
+        failures[name] = (
+            INTERRUPTED
+            if is_stopped
+            else _retire_one(registry, to, name, reason, force, has_prefect)
         )
+    if len(ids) > 1:
+        return conclude_all(registry, failures, json=json)
+    [(name, failure)] = failures.items()
     if failure and failure.kind == "refused":
         raise failure.to_error()
-    return conclude(registry.record(submission_id), failure, json=json)
+    return conclude(registry.record(name), failure, json=json)
+
+
+def _retire_one(
+    registry: Registry, to: Retired, name: str, reason: str, force: bool, has_prefect: bool
+) -> Failure | None:
+    """Through its flow, so that it shows in the history; or without, if Prefect cannot be had."""
+    from flows import actions, deactivate, teardown
+
+    stages = registry.record(name).stages
+    flow = deactivate.deactivate if to == "inactive" else teardown.teardown
+    failure = failure_of(lambda: flow(name, reason, actor(), force)) if has_prefect else None
+    # A Prefect that answers may still take no run, as when its own database is down.
+    if failure != INTERRUPTED and registry.record(name).stages == stages:
+        return failure_of(lambda: actions.retire(registry, name, to, actor(), reason, force=force))
+    return failure

@@ -1,5 +1,6 @@
 """Commands that decide which model answers on a route."""
 
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -28,7 +29,7 @@ def promote(
     registry: Registry,
 ) -> int:
     """Give a route to a deployed model, through a canary unless the route is new."""
-    board, failure = Switchboard(registry, _announce), None
+    board, failure = Switchboard(registry, partial(_announce, registry)), None
     if not board.promote(submission_id, to, actor(), reason, now=now):
         connect()
         from flows.canary import canary
@@ -44,7 +45,7 @@ def rollback(
     route: Name, /, *, reason: Reason = "rollback requested", json: Json = False, registry: Registry
 ) -> None:
     """End a route's canary or, if it has none, go back to its previous model."""
-    board = Switchboard(registry, _announce)
+    board = Switchboard(registry, partial(_announce, registry))
     board.roll_back(route, actor(), reason)
     _show(board, route, json)
 
@@ -63,7 +64,7 @@ def unroute(
     route: Name, /, *, reason: Reason = "removal requested", json: Json = False, registry: Registry
 ) -> None:
     """Remove a route. Its models stay deployed, and apps that ask for it get a 404."""
-    board = Switchboard(registry, _announce)
+    board = Switchboard(registry, partial(_announce, registry))
     last = board.record(route)
     board.remove(route, actor(), reason)
     print_result(json, last, f"The route {route} is gone.")
@@ -74,10 +75,10 @@ def _show(board: Switchboard, name: str, json: bool) -> None:
     print_result(json, route, routes_section([route]), history_section(route))
 
 
-def _announce(change: RouteChange) -> None:
+def _announce(registry: Registry, change: RouteChange) -> None:
     """After the change, so that a rollback never waits for Prefect."""
     if connect_if_possible():
         from tasks.runtime.routes import announce_route
 
-        announce_route(change)
+        announce_route(registry, change)
         flush()

@@ -72,6 +72,7 @@ def up(
     addresses: list[Row] = [
         ("Prefect UI", os.environ["PREFECT_API_URL"].rstrip("/").removesuffix("/api")),
         ("Corral API", f"http://127.0.0.1:{api_listener.getsockname()[1]}"),
+        ("Arena", "/arena on the API"),
         ("API token", f"in {token_at}"),
         ("Webhook secret", f"in {secret_at}"),
     ]
@@ -153,7 +154,7 @@ def gateway(*, host: str = "127.0.0.1", port: int = 8000, registry: Registry) ->
         if has_prefect:
             from tasks.runtime.routes import announce_route
 
-            announce_route(change)
+            announce_route(registry, change)
 
     token, token_at = credentials.find_or_make(credentials.TOKEN)
     thread = start_api(

@@ -109,7 +109,7 @@ class Gateway:
                 error, step, exchange.in_place_of = failure, None, exchange.in_place_of or name
         raise error or TransientError(
             f"The route {route.name} has no model.",
-            f"`corral promote ID --to {route.name}` gives it one.",
+            f"POST /routes/{route.name}/promote gives it one.",
         )
 
     async def _ask(

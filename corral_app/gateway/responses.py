@@ -13,14 +13,26 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from corral.basics.documents import describe_problems, refusal
-from corral.basics.errors import Failure, NotFoundError, RefusedError, TransientError
+from corral.basics.errors import (
+    Failure,
+    NotAllowedError,
+    NotFoundError,
+    RefusedError,
+    TransientError,
+)
 from corral.chat.responder import Reply
 from corral_app.gateway.gateway import BusyError, Exchange, Gateway
 from corral_app.gateway.requests import ChatRequest
 
 PREFIX = "/v1/"
 
-_STATUSES = {NotFoundError: 404, RefusedError: 400, BusyError: 429, TransientError: 503}
+_STATUSES = {
+    NotAllowedError: 403,
+    NotFoundError: 404,
+    RefusedError: 400,
+    BusyError: 429,
+    TransientError: 503,
+}
 _CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
 _STREAM_HEADERS = {
     "Content-Type": "text/event-stream; charset=utf-8",

@@ -26,6 +26,10 @@ rules:
   - apiGroups: [""]
     resources: [services/proxy]
     verbs: [create, get]
+  # A Hub token that came with a submission, which goes when its uploader Job does.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
   # The rest is for `corral doctor`.
   - apiGroups: [""]
     resources: [secrets]

@@ -37,6 +37,18 @@ def relaying_logs(keep: Keep = lambda level, message: None) -> Iterator[None]:
         _innermost.reset(reset)
 
 
+def _without_traceback(record: logging.LogRecord) -> bool:
+    """Prefect logs every failure with its traceback. An expected one has said all there is."""
+    error = record.exc_info and record.exc_info[1]
+    if isinstance(error, CorralError):
+        record.msg, record.args, record.exc_info = "%s", (str(error),), None
+    return True
+
+
+for _name in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine"):
+    logging.getLogger(_name).addFilter(_without_traceback)
+
+
 def _outlive_the_reader() -> None:
     """Prefect's console ends the process at a broken pipe, so a run would die with its worker."""
     for handler in logging.getLogger().handlers:

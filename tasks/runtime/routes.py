@@ -1,17 +1,23 @@
-"""Telling Prefect of each change to a route, for automations to act on."""
+"""Telling Prefect of each change to a route, for automations and for the artifact `models`."""
+
+from contextlib import suppress
+from functools import partial
 
 from prefect.events import emit_event
 
+from blocks.server import require_answer
+from corral.basics.errors import CorralError
 from corral.registry.registry import Registry
 from corral.registry.routes import RouteChange
 from corral.routing.switchboard import Switchboard
+from tasks.runtime.artifacts import publish_models
 
 
 def switchboard_of(registry: Registry) -> Switchboard:
-    return Switchboard(registry, on_change=announce_route)
+    return Switchboard(registry, on_change=partial(announce_route, registry))
 
 
-def announce_route(change: RouteChange) -> None:
+def announce_route(registry: Registry, change: RouteChange) -> None:
     emit_event(
         event=f"corral.route.{change.kind}",
         resource={
@@ -20,3 +26,6 @@ def announce_route(change: RouteChange) -> None:
         },
         payload=change.model_dump(mode="json"),
     )
+    with suppress(CorralError):
+        require_answer()
+        publish_models(registry)

@@ -11,11 +11,14 @@ from typing import Any, Self
 from prefect.client.schemas.objects import State
 from prefect.events import emit_event
 from prefect.runtime import flow_run
+from pydantic import SecretStr
 
+from blocks.hub_tokens import hub_token_of
 from blocks.saved import with_secrets
 from corral.basics.clock import Deadline
 from corral.basics.errors import TransientError
 from corral.clusters.cluster import Cluster, open_cluster
+from corral.preflight.access import hub_token_for
 from corral.recovery.liveness import holding_run_lease
 from corral.registry.attempt import Attempt
 from corral.registry.lifecycle import Lifecycle
@@ -24,7 +27,7 @@ from corral.registry.server import Server
 from corral.spec.plan import Owner
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.status import StatusChange
-from tasks.runtime.artifacts import publish_report
+from tasks.runtime.artifacts import publish_models, publish_report
 from tasks.runtime.launch import label_run
 from tasks.runtime.logs import relaying_logs
 from tasks.runtime.routes import announce_route
@@ -56,6 +59,12 @@ class Run:
     @cached_property
     def settings(self) -> ClusterSettings:
         return with_secrets(self.attempt.governing)
+
+    @cached_property
+    def hub_token(self) -> SecretStr | None:
+        """For its sources, if not the cluster's."""
+        attempt = self.attempt
+        return hub_token_for(self.settings, attempt.developer, hub_token_of(attempt))
 
     @cached_property
     def cluster(self) -> Cluster:
@@ -100,11 +109,14 @@ def open_run(submission_id: str, token: str = "") -> Iterator[Run]:
             yield Run(registry, attempt.owner, held)
         finally:
             publish_report(registry, attempt.owner)
+            publish_models(registry)
 
 
 def lifecycle_of(registry: Registry) -> Lifecycle:
     """It emits a Prefect event for each change of status, for automations to act on."""
-    return Lifecycle(registry, on_change=_announce, on_route_change=announce_route)
+    return Lifecycle(
+        registry, on_change=_announce, on_route_change=partial(announce_route, registry)
+    )
 
 
 def _announce(submission_id: str, change: StatusChange) -> None:

@@ -16,6 +16,7 @@ from prefect.states import AwaitingRetry, Cancelled, Crashed
 from blocks.server import prefect_client
 from corral.recovery.facts import Phase, Run
 from corral.registry.schema import now
+from corral.spec.ids import as_id
 from tasks.runtime.launch import INSTALLATION_TAG
 
 POOL = "corral"
@@ -89,7 +90,9 @@ def _run(run: FlowRun, installation: str) -> Run:
         phase=_PHASES.get(run.state_type, "ended"),
         state=run.state_name or "",
         since=run.state.timestamp if run.state else now(),
-        submission_id=str(run.parameters.get("submission_id", "")) if run.deployment_id else "",
+        submission_id=as_id(str(run.parameters.get("submission_id", "")))
+        if run.deployment_id
+        else "",
         attempt=str(run.parameters.get("attempt") or ""),
         is_tagged_ours=tags == {INSTALLATION_TAG + installation},
     )

@@ -48,6 +48,7 @@ class Kind:
 JOB = Kind("Job", "jobs", "batch/v1")
 SERVICE = Kind("InferenceService", "inferenceservices", "serving.kserve.io/v1beta1")
 POD = Kind("Pod", "pods")
+SECRET = Kind("Secret", "secrets")
 EVENT = Kind("Event", "events")
 
 

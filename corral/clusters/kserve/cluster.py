@@ -3,6 +3,8 @@
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 
+from pydantic import SecretStr
+
 from corral.basics.clock import Deadline
 from corral.basics.errors import TransientError
 from corral.clusters.cluster import Pulse, Resource
@@ -19,6 +21,7 @@ from corral.engines.engine import Endpoint, Engine
 from corral.sources.factory import Sources
 from corral.spec.plan import Fit, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.settings.storage import NO_TOKEN
 from corral.weights.stored import StoredSet
 
 _QUESTION_SECONDS = 60
@@ -86,12 +89,23 @@ class KServeCluster:
             return all(condition(pod, "PodScheduled").get("status") != "False" for pod in pods)
         return False
 
-    def run_uploader(self, plan: Plan, on_line: Callable[[str], None], deadline: Deadline) -> None:
+    def run_uploader(
+        self,
+        plan: Plan,
+        on_line: Callable[[str], None],
+        deadline: Deadline,
+        hub_token: SecretStr | None = None,
+    ) -> None:
         if self._uploads_from_here(plan):
-            local_uploader.run(plan, self._settings, on_line, deadline)
-        else:
-            job = manifests.read_job(plan, self._settings)
-            uploader.run_job(self._api, plan.owner, job, on_line, deadline)
+            local_uploader.run(plan, self._settings, on_line, deadline, hub_token)
+            return
+        settings, own = self._settings, None if hub_token == NO_TOKEN else hub_token
+        if hub_token:
+            secret = uploader.secret_name(plan.owner) if own else ""
+            kserve = settings.kserve.model_copy(update={"hub_secret": secret})
+            settings = settings.model_copy(update={"kserve": kserve})
+        job = manifests.read_job(plan, settings, needs_token=bool(own))
+        uploader.run_job(self._api, plan.owner, job, on_line, deadline, own)
 
     def render(self, plan: Plan, *, early: bool = False) -> str:
         return manifests.render_service(plan, self._settings, early=early)

@@ -16,6 +16,7 @@ SERVER, FETCH = "kserve-container", "fetch"
 SETTLING_SECONDS = 30  # For what is missing, and may be in the middle of being applied.
 # One crash may be a hiccup of the GPU or the store. The kubelet restarts it within seconds.
 _CRASHES_THAT_ARE_A_LOOP = 2
+HUB_TOKEN_PREFIX = "corral-hub-token-"
 _PATIENCE_SECONDS = 300
 _TAIL_LINES = 15
 _LONGEST_LINE = 1000
@@ -167,7 +168,9 @@ def _start_problem(pod: str, container: Object) -> Problem | None:
     waiting = container["state"].get("waiting", {})
     reason, said = waiting.get("reason"), _said(waiting)
     # A registry may be slow or limit its rate, which the kubelet's own retries get past.
-    patience = 0 if _WILL_NOT_PASS.search(f"{reason} {said}") else _PATIENCE_SECONDS
+    # And a submission's own Hub token is made just after its Job.
+    is_final = _WILL_NOT_PASS.search(f"{reason} {said}") and HUB_TOKEN_PREFIX not in said
+    patience = 0 if is_final else _PATIENCE_SECONDS
     if reason in _PULL_REASONS:
         cause = f"The image {container['image']} cannot be pulled (pod {pod}: {said})."
         remedy = "Correct the image in the cluster's kserve settings, or add image_pull_secrets."

@@ -14,12 +14,12 @@ _IDENTITY_AGENTS = ("169.254.169.254", "169.254.170.23")  # On the node, where n
 _STREAMER_THREADS = 32  # The best that its makers measured. Its default is 8.
 
 
-def for_uploader(settings: ClusterSettings) -> list[Object]:
+def for_uploader(settings: ClusterSettings, needs_token: bool) -> list[Object]:
     kserve, hub = settings.kserve, settings.hub.endpoint or os.environ.get("HF_ENDPOINT", "")
     return [
         *_literals(_SCRATCH | _for_transfers(settings) | {"HF_ENDPOINT": hub}),
         *_references(kserve.store_secret, S3_KEYS),
-        *_references(kserve.hub_secret, ("HF_TOKEN",), optional=True),
+        *_references(kserve.hub_secret, ("HF_TOKEN",), optional=not needs_token),
     ]
 
 

@@ -44,7 +44,7 @@ def tolerations(settings: ClusterSettings) -> list[str]:
     return [gpu_resource(settings), *settings.kserve.tolerations]
 
 
-def render_job(plan: Plan, settings: ClusterSettings) -> str:
+def render_job(plan: Plan, settings: ClusterSettings, *, needs_token: bool = False) -> str:
     kserve, fit = settings.kserve, plan.fit
     buffer_gib = math.ceil(settings.store.buffer_mib / 1024)
     return render_template(
@@ -57,7 +57,7 @@ def render_job(plan: Plan, settings: ClusterSettings) -> str:
         image_pull_secrets=[{"name": name} for name in kserve.image_pull_secrets],
         # Kubernetes would put a secret in the place of a submitted `$(HF_TOKEN)`.
         arguments=[word.replace("$", "$$") for word in stage_arguments(plan, settings.store)],
-        environment=environment.for_uploader(settings),
+        environment=environment.for_uploader(settings, needs_token),
         ca=environment.ca_of(kserve),
         cpus=kserve.uploader_cpus,
         memory=f"{kserve.uploader_memory_gib + buffer_gib + fit.quantizer_memory_gib}Gi",
@@ -106,8 +106,9 @@ def render_service(plan: Plan, settings: ClusterSettings, *, early: bool = False
     return specification
 
 
-def read_job(plan: Plan, settings: ClusterSettings) -> Object:
-    return parse_document(render_job(plan, settings).encode(), "The uploader Job")
+def read_job(plan: Plan, settings: ClusterSettings, *, needs_token: bool = False) -> Object:
+    job = render_job(plan, settings, needs_token=needs_token)
+    return parse_document(job.encode(), "The uploader Job")
 
 
 def read_service(specification: str, owner: Owner, namespace: str) -> Object:

@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Callable
 
+from pydantic import SecretStr
+
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, TransientError
 from corral.clusters.kserve import diagnosis, objects
-from corral.clusters.kserve.api import JOB, Api, Object
+from corral.clusters.kserve.api import JOB, SECRET, Api, Object
 from corral.clusters.kserve.logs import LogRelay
 from corral.clusters.kserve.objects import Patience, Waiting
 from corral.clusters.kserve.refusals import refusal_in
@@ -20,11 +22,18 @@ log = logging.getLogger(__name__)
 
 
 def run_job(
-    api: Api, owner: Owner, body: Object, on_line: Callable[[str], None], deadline: Deadline
+    api: Api,
+    owner: Owner,
+    body: Object,
+    on_line: Callable[[str], None],
+    deadline: Deadline,
+    hub_token: SecretStr | None,
 ) -> None:
     relay = LogRelay(api, "uploader", lambda line: on_line(f"{body['metadata']['name']}: {line}"))
     try:
         job = objects.ensure(api, JOB, body, deadline)
+        if hub_token:  # Its pod waits for this.
+            api.create(SECRET, _secret_of(job, owner, hub_token), deadline)
         if failure := _follow(api, owner, job, relay, deadline):
             raise failure
     except (Exception, KeyboardInterrupt):  # After SIGTERM, the run's next pod adopts the Job.
@@ -34,6 +43,21 @@ def run_job(
             log.warning("The uploader Job is not removed yet. %s", error.message)
         raise
     objects.remove(api, owner, "uploader", Deadline(_REMOVAL_SECONDS, clock=deadline.clock))
+
+
+def secret_name(owner: Owner) -> str:
+    return diagnosis.HUB_TOKEN_PREFIX + owner.attempt
+
+
+def _secret_of(job: Object, owner: Owner, hub_token: SecretStr) -> Object:
+    """Kubernetes deletes it with its Job, so Corral needs no right to read or delete Secrets."""
+    parent = {key: job["metadata"][key] for key in ("name", "uid")}
+    metadata = {
+        "name": secret_name(owner),
+        "labels": objects.labels_for(owner, "uploader"),
+        "ownerReferences": [{"apiVersion": JOB.version, "kind": JOB.name, **parent}],
+    }
+    return {"metadata": metadata, "stringData": {"HF_TOKEN": hub_token.get_secret_value()}}
 
 
 def _follow(

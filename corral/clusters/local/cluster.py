@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
-from pydantic import Field
+from pydantic import Field, SecretStr
 
 from corral.basics.clock import Deadline
 from corral.basics.documents import parse_document, validate
@@ -95,8 +95,14 @@ class LocalCluster:
             raise PermanentError("Serving on this machine needs the `local` extra.", _INSTALL)
         _launch(self.render(plan))
 
-    def run_uploader(self, plan: Plan, on_line: Callable[[str], None], deadline: Deadline) -> None:
-        uploader.run(plan, self._settings, on_line, deadline)
+    def run_uploader(
+        self,
+        plan: Plan,
+        on_line: Callable[[str], None],
+        deadline: Deadline,
+        hub_token: SecretStr | None = None,
+    ) -> None:
+        uploader.run(plan, self._settings, on_line, deadline, hub_token)
 
     def can_start_early(self, plan: Plan) -> bool:
         return False

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from collections.abc import Callable
 
+from pydantic import SecretStr
+
 from corral.basics.clock import Deadline
 from corral.basics.errors import TransientError
 from corral.clusters.local import processes
@@ -17,12 +19,16 @@ _TAIL_LINES = 15
 
 
 def run(
-    plan: Plan, settings: ClusterSettings, on_line: Callable[[str], None], deadline: Deadline
+    plan: Plan,
+    settings: ClusterSettings,
+    on_line: Callable[[str], None],
+    deadline: Deadline,
+    hub_token: SecretStr | None,
 ) -> None:
     mark = Mark(kind="uploader", owner=plan.owner)
     processes.stop(mark, deadline)  # Its output went to a dead run. Its finished files stay.
     arguments = stage_arguments(plan, settings.store)
-    environment = {**os.environ, **stage_environment(settings), "PYTHONUNBUFFERED": "1"}
+    environment = {**os.environ, **stage_environment(settings, hub_token), "PYTHONUNBUFFERED": "1"}
     command = [sys.executable, "-m", "corral_app", *arguments]
     child = processes.start(mark, command, environment, subprocess.PIPE)
     try:

@@ -39,6 +39,12 @@ class ClusterSettings(Compute):
     store: StoreSettings = StoreSettings()
     policy: Policy = Policy()
 
+    @property
+    def gpus_for_judges(self) -> int:
+        """Of the budget. On `local`, where it counts servers, each is one."""
+        served = self.policy.family_friendly.served_judges.values()
+        return sum(each.gpus if self.kind == "kserve" else 1 for each in served)
+
     @model_validator(mode="before")
     @classmethod
     def _apply_local_defaults(cls, fields: Any) -> Any:

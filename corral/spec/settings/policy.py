@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from corral.basics.values import Value
-from corral.spec.address import parse_place
+from corral.spec.ids import SubmissionId
 from corral.spec.settings.checks import FamilyFriendlyPolicy, StressPolicy
 from corral.spec.settings.hardware import PreflightPolicy
 from corral.spec.settings.replies import RewardPolicy
 from corral.spec.settings.routes import ROUTE_NAME, CanaryPolicy, GatewayPolicy
+from corral.spec.settings.team import ANYONE, Grant, Quota, Root
 from corral.spec.submission import Submission, from_form
 
 
@@ -26,7 +27,7 @@ class RetirementPolicy(Value):
     """Deactivate a model shown to be rated below the anchor plus this. Needs an anchor."""
     false_retirement_rate: float = Field(0.05, gt=0, le=0.2)
     """The most often that a model as good as the bar is ever retired as worse."""
-    pinned: tuple[str, ...] = ()
+    pinned: tuple[SubmissionId, ...] = ()
     """Submission ids that `auto-deactivate` spares. They must still meet the safety minimum."""
     keep_deployed: int = Field(2, ge=0)
     """Never leave the cluster with fewer deployed models than this."""
@@ -41,10 +42,14 @@ class ArenaPolicy(Value):
     """A rating is hidden until the model has had this many battles."""
     standard_output_tokens: int = Field(64, ge=1)
     """A model with another `max_output_tokens` is ineligible for a rank."""
-    anchor: str = Field("", max_length=200)
+    anchor: SubmissionId = Field("", max_length=200)
     """The submission id that fixes the scale and the bar. If empty, the mean fixes the scale."""
     anchor_rating: float = Field(1000, ge=0, le=10_000)
     """The rating of the anchor, or the mean rating if there is none."""
+    wait_for_evaluation: bool = True
+    """A model gets no battles until its family-friendly evaluation has ended."""
+    keep_conversations_days: float = Field(0, ge=0, le=3650)
+    """How long battles' conversations and replies are kept, for export. 0 means not at all."""
     retirement: RetirementPolicy = RetirementPolicy()
 
 
@@ -83,12 +88,6 @@ class WatchEntry(Submission):
 Watched = Annotated[WatchEntry, BeforeValidator(_as_watched)]
 
 
-def _as_root(text: str) -> str:
-    if place := parse_place(text):
-        return place
-    raise ValueError("must be a folder, starting with / or ./, or s3://bucket/prefix")
-
-
 class Deadlines(Value):
     """How long each stage may take, retries included."""
 
@@ -111,8 +110,10 @@ class Policy(Value):
     """The developer_uids whose records say `is_internal_developer`."""
     watch: tuple[Watched, ...] = Field((), max_length=1000)
     """Each new commit of these is deployed once. `model_revision` is the branch to follow."""
-    source_roots: tuple[Annotated[str, AfterValidator(_as_root)], ...] = ()
-    """The folders and s3:// prefixes under which a model submitted over HTTP may lie."""
+    source_roots: tuple[Root, ...] = ()
+    """The folders and s3:// prefixes from which operators may submit over HTTP, and `watch`."""
+    quotas: tuple[Quota, ...] = ()
+    grants: tuple[Grant, ...] = ()
     preflight: PreflightPolicy = PreflightPolicy()
     reward: RewardPolicy = RewardPolicy()
     stress: StressPolicy = StressPolicy()
@@ -121,6 +122,26 @@ class Policy(Value):
     gateway: GatewayPolicy = GatewayPolicy()
     canary: CanaryPolicy = CanaryPolicy()
     reconcile: ReconcilePolicy = ReconcilePolicy()
+
+    def quota_of(self, name: str) -> Quota:
+        by_name = {quota.name.casefold(): quota for quota in self.quotas}
+        return by_name.get(name.casefold()) or by_name.get(ANYONE) or Quota()
+
+    def grant_of(self, name: str) -> Grant:
+        grants = [each for each in self.grants if each.name.casefold() in (name.casefold(), ANYONE)]
+        return Grant(
+            name=name,
+            source_roots=tuple(root for each in grants for root in each.source_roots),
+            cluster_hub_token=any(each.cluster_hub_token for each in grants),
+        )
+
+    @field_validator("quotas")
+    @classmethod
+    def _one_quota_each(cls, quotas: tuple[Quota, ...]) -> tuple[Quota, ...]:
+        counts = Counter(each.name.casefold() for each in quotas)
+        if repeated := [name for name, count in counts.items() if count > 1]:
+            raise ValueError(f"{repeated[0]} has two entries; merge them")
+        return quotas
 
     @field_validator("watch")
     @classmethod

@@ -24,6 +24,10 @@ def check_endpoint(text: str) -> str:
 Endpoint = Annotated[str, AfterValidator(check_endpoint)]
 
 
+NO_TOKEN = SecretStr("none")
+"""As a Hub token: send none, whatever the environment has."""
+
+
 class HubSettings(Value):
     endpoint: Endpoint = ""
     """Empty means HF_ENDPOINT, or else the public Hub."""

@@ -1,0 +1,48 @@
+"""What the evaluation keeps beside a record: every judged reply, and each judge's check."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from corral.checks.reports import FamilyFriendlyReport, Sample
+from corral.registry.database import Database
+from corral.registry.schema import judge_checks, judged_replies, now, submissions
+from corral.spec.plan import Owner
+
+
+class Evidence:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def save(
+        self, owner: Owner, report: FamilyFriendlyReport, samples: Sequence[Sample] = ()
+    ) -> None:
+        name = owner.submission_id
+        if_current = submissions.update().filter_by(id=name, attempt=owner.attempt)
+        rows = [
+            {"submission_id": name, "position": position, "sample": each.model_dump(mode="json")}
+            for position, each in enumerate(samples)
+        ]
+        with self._database.writing() as connection:
+            if connection.execute(
+                if_current, {"family_friendly": report.model_dump(mode="json")}
+            ).rowcount:
+                connection.execute(judged_replies.delete().filter_by(submission_id=name))
+                if rows:
+                    connection.execute(judged_replies.insert(), rows)
+
+    def replies(self, submission_id: str) -> list[Sample]:
+        query = sa.select(judged_replies.c.sample).filter_by(submission_id=submission_id)
+        with self._database.reading() as connection:
+            return list(map(Sample.read, connection.scalars(query.order_by("position"))))
+
+    def recall(self, key: str, max_age: timedelta | None) -> list[bool] | None:
+        with self._database.reading() as connection:
+            row = connection.execute(judge_checks.select().filter_by(key=key)).first()
+        return row.flags if row and not (max_age and row.checked_at < now() - max_age) else None
+
+    def remember(self, key: str, flags: list[bool]) -> None:
+        with self._database.writing() as connection:
+            connection.execute(judge_checks.delete().filter_by(key=key))
+            connection.execute(judge_checks.insert().values((key, flags, now())))

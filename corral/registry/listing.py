@@ -1,0 +1,55 @@
+"""Records by filter, a page at a time, so that memory does not grow with their number."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+
+from corral.registry.record import Record, read_records
+from corral.registry.registry import Registry
+from corral.registry.schema import Text, submissions
+from corral.spec.status import Status
+
+_BATCH = 100
+_ORDER = submissions.c.created_at, submissions.c.id
+
+
+@dataclass(frozen=True)
+class Selection:
+    statuses: Sequence[Status] = ()
+    developer: str | None = None
+    name: str | None = None
+    """Part of the name, the repository or the id, in any case."""
+    cluster: str | None = None
+    after: Record | None = None
+
+
+def page(registry: Registry, selection: Selection, limit: int) -> list[Record]:
+    """Oldest first."""
+    query = sa.select(submissions.c.id).where(*_conditions(selection)).order_by(*_ORDER)
+    with registry.database.reading() as connection:
+        chosen = connection.scalars(query.limit(limit)).all()
+        return read_records(connection, submissions.c.id.in_(chosen))
+
+
+def every(registry: Registry, selection: Selection) -> Iterator[Record]:
+    while records := page(registry, selection, _BATCH):
+        yield from records
+        selection = replace(selection, after=records[-1])
+
+
+def _conditions(selection: Selection) -> Iterator[sa.ColumnElement[bool]]:
+    def given(field: str) -> sa.ColumnElement[str]:
+        return sa.type_coerce(submissions.c.spec[field].as_string(), Text)
+
+    if selection.statuses:
+        yield submissions.c.status.in_(selection.statuses)
+    if selection.developer:
+        yield given("developer_uid") == selection.developer
+    if selection.cluster:
+        yield submissions.c.cluster == selection.cluster
+    if selection.name:
+        names = submissions.c.id, given("model_name"), given("model_repo")
+        yield sa.or_(*(each.icontains(selection.name, autoescape=True) for each in names))
+    if last := selection.after:
+        yield sa.tuple_(*_ORDER) > (last.timestamp, last.submission_id)

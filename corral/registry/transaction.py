@@ -1,0 +1,147 @@
+"""The writes that a change of status is made of. Only `Lifecycle` makes them."""
+
+import secrets
+from typing import Any
+
+import sqlalchemy as sa
+
+from corral.basics.errors import ConflictError
+from corral.basics.redaction import redact
+from corral.registry.attempt import SettingsSnapshot
+from corral.registry.clusters import note_submitted_to, policy_of
+from corral.registry.journal import in_pipeline_order, mark_crashed
+from corral.registry.quotas import require_room_to_begin
+from corral.registry.record import ineligible_reason
+from corral.registry.registry import unknown_submission
+from corral.registry.routes import RouteChange, release
+from corral.registry.schema import (
+    attempts,
+    id_series,
+    judged_replies,
+    now,
+    stages,
+    status_changes,
+    submissions,
+)
+from corral.spec import ids
+from corral.spec.plan import Owner
+from corral.spec.status import CHANGES, LIVE, Status, StatusChange
+from corral.spec.submission import Submission
+
+
+class Transaction:
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+        self.made: tuple[str, StatusChange] | None = None
+        self.rerouted: list[RouteChange] = []
+
+    def read(self, submission_id: str) -> sa.Row[Any]:
+        row = self._connection.execute(
+            sa.select(submissions, *attempts.c["is_redeploy", "plan"])
+            .join(attempts, attempts.c.token == submissions.c.attempt)
+            .where(submissions.c.id == submission_id)
+        ).first()
+        if row is None:
+            raise unknown_submission(self._connection, submission_id)
+        return row
+
+    def earlier(self, key: str | None, spec: Submission, cluster: str) -> str | None:
+        same_key = submissions.select().where(submissions.c.idempotency_key == key)
+        if not (key and (earlier := self._connection.execute(same_key).first())):
+            return None
+        asked = Submission.read(earlier.spec | {"confined": spec.confined})  # Not the caller's.
+        if (asked, earlier.cluster) != (spec, cluster):
+            raise ConflictError(
+                f"This idempotency key already stands for another request, {earlier.id}.",
+                "Use a new key for each new submission.",
+            )
+        return str(earlier.id)
+
+    def require_room(self, spec: Submission, snapshot: SettingsSnapshot) -> None:
+        cluster = snapshot.settings
+        quota = cluster.policy.quota_of(spec.developer_uid)
+        require_room_to_begin(self._connection, spec, cluster.name, quota)
+
+    def note_cluster(self, snapshot: SettingsSnapshot, *, unless_known: bool = False) -> None:
+        note_submitted_to(self._connection, snapshot, unless_known=unless_known)
+
+    def add_submission(self, spec: Submission, cluster: str, **more: Any) -> tuple[str, str]:
+        """Its id, and the token of its first attempt."""
+        internal = policy_of(self._connection, cluster).internal_developers
+        submission_id, token = self._next_id(spec.model_repo), secrets.token_hex(8)
+        self._connection.execute(
+            submissions.insert().values(
+                id=submission_id,
+                created_at=now(),
+                spec=spec.model_dump(mode="json"),
+                cluster=cluster,
+                status="pending",
+                attempt=token,
+                is_internal_developer=spec.developer_uid in internal,
+                **more,
+            )
+        )
+        return submission_id, token
+
+    def add_attempt(self, name: str, token: str, snapshot: SettingsSnapshot, **more: Any) -> None:
+        if self._connection.scalar(sa.select(submissions.c.is_judge).filter_by(id=name)):
+            snapshot = snapshot.with_one_replica()
+        attempt = attempts.insert().values(token=token, submission_id=name, created_at=now())
+        self._connection.execute(attempt.values(settings=snapshot.model_dump(mode="json"), **more))
+
+    def move(self, row: sa.Row[Any], to: Status, actor: str, reason: str, **values: Any) -> None:
+        assert to in CHANGES[row.status]
+        values |= {"status": to, "cleanup_pending": to not in LIVE}
+        self._connection.execute(submissions.update().filter_by(id=row.id).values(values))
+        self.append(row.id, to, actor, reason)
+
+    def forget_replies(self, submission_id: str) -> None:
+        self._connection.execute(judged_replies.delete().filter_by(submission_id=submission_id))
+
+    def leave_routes(self, submission_id: str, actor: str, reason: str, force: bool) -> None:
+        self.rerouted = release(self._connection, submission_id, actor, reason, force=force)
+
+    def cut_off(self, owner: Owner, is_cancelled: bool) -> str | None:
+        """The stage in which the attempt's run died. None is to blame for a cancellation."""
+        mark_crashed(self._connection, owner)
+        query = stages.select().filter_by(attempt=owner.attempt).order_by(stages.c.id)
+        crashed: list[sa.Row[Any]] = []
+        for stage in in_pipeline_order(self._connection.execute(query).all()):
+            if stage.name == "Preflight":  # The run was taken up again.
+                crashed = []
+            if stage.state == "Crashed":
+                crashed.append(stage)
+        if is_cancelled:
+            these = stages.update().where(stages.c.id.in_([stage.id for stage in crashed]))
+            self._connection.execute(these.values(state="Cancelled", message=""))
+        return crashed[0].name if crashed and not is_cancelled else None
+
+    def append(self, submission_id: str, status: Status, actor: str, reason: str) -> None:
+        change = StatusChange(status=status, actor=actor, at=now(), reason=redact(reason))
+        self._connection.execute(status_changes.insert(), dict(change, submission_id=submission_id))
+        self._derive_eligibility(self.read(submission_id))
+        self.made = submission_id, change
+
+    def _derive_eligibility(self, row: sa.Row[Any]) -> None:
+        history = sa.select(status_changes.c.status).where(status_changes.c.submission_id == row.id)
+        reason = ineligible_reason(
+            policy_of(self._connection, row.cluster).arena,
+            status=row.status,
+            ever_deployed="deployed" in self._connection.scalars(history).all(),
+            max_output_tokens=row.spec["generation_params"]["max_output_tokens"],
+            num_battles=row.num_battles,
+        )
+        this = submissions.update().filter_by(id=row.id)
+        self._connection.execute(this.values(ineligible_reason=reason))
+
+    def _next_id(self, repo: str) -> str:
+        name = ids.series(repo)
+        version = self._connection.scalar(
+            id_series.update()
+            .where(id_series.c.name == name)
+            .values(last_version=id_series.c.last_version + 1)
+            .returning(id_series.c.last_version)
+        )
+        if version is None:
+            self._connection.execute(id_series.insert().values(name=name, last_version=1))
+        return ids.submission_id(repo, version or 1)

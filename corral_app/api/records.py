@@ -1,0 +1,89 @@
+"""/models: the routes that only read."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from corral.checks.reports import Sample
+from corral.registry import listing
+from corral.registry.journal import LogLine
+from corral.registry.record import Record
+from corral.spec.ids import SubmissionId
+from corral.spec.status import Status
+from corral_app.api.callers import FOR_DEVELOPERS, Calling, require_own
+from corral_app.api.dependencies import OpenRegistry
+from corral_app.api.remedies import for_http, in_http_words
+
+router = APIRouter(prefix="/models", tags=["models"])
+Text = Annotated[str | None, Query(max_length=200)]
+
+
+@router.get("", response_model=list[Record], openapi_extra=FOR_DEVELOPERS)
+def list_models(
+    request: Request,
+    registry: OpenRegistry,
+    caller: Calling,
+    status: Annotated[list[Status] | None, Query()] = None,
+    developer: Text = None,
+    name: Text = None,
+    cluster: Text = None,
+    limit: Annotated[int | None, Query(ge=1, le=1000)] = None,
+    after: SubmissionId | None = None,
+) -> Response:
+    """The records, oldest first. `name` is part of a name, a repository or an id.
+
+    With a `limit`, the `Link` header leads to the next page, which begins `after` an id.
+    """
+    if developer and not caller.may_touch(developer):
+        return _as_array(iter(()))
+    if after:
+        require_own(registry, caller, after)
+    last = registry.record(after) if after else None
+    selection = listing.Selection(status or (), developer or caller.developer, name, cluster, last)
+    if not limit:
+        return _as_array(listing.every(registry, selection))
+    records = listing.page(registry, selection, limit + 1)
+    response = _as_array(iter(records[:limit]))
+    if len(records) > limit:
+        url = request.url.include_query_params(after=records[limit - 1].submission_id)
+        response.headers["Link"] = f'<{url.path}?{url.query}>; rel="next"'
+    return response
+
+
+@router.get("/{submission_id}", openapi_extra=FOR_DEVELOPERS)
+def show(submission_id: SubmissionId, registry: OpenRegistry) -> Record:
+    return shown(registry.record(submission_id))
+
+
+@router.get("/{submission_id}/logs", openapi_extra=FOR_DEVELOPERS)
+def logs(
+    submission_id: SubmissionId,
+    registry: OpenRegistry,
+    offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
+) -> list[LogLine]:
+    """Its log over all of its runs. To follow it, give as `offset` the lines that you have."""
+    registry.attempt(submission_id)  # Refuses an unknown id.
+    lines = registry.journal.lines(submission_id, offset)
+    return [each.model_copy(update={"message": in_http_words(each.message)}) for each in lines]
+
+
+@router.get("/{submission_id}/replies", openapi_extra=FOR_DEVELOPERS)
+def replies(submission_id: SubmissionId, registry: OpenRegistry) -> list[Sample]:
+    """Every reply of its latest family-friendly evaluation, with its risk."""
+    registry.attempt(submission_id)  # Refuses an unknown id.
+    return registry.evidence.replies(submission_id)
+
+
+def shown(record: Record) -> Record:
+    return record.model_copy(update={"error": for_http(record.error)}) if record.error else record
+
+
+def _as_array(records: Iterator[Record]) -> Response:
+    """The first batch is read before the status is sent, so that an outage gets its own."""
+    texts = (shown(each).model_dump_json() for each in records)
+    batches = iter(lambda: ",".join(islice(texts, 100)), "")
+    parts = chain([f"[{next(batches, '')}"], (f",{batch}" for batch in batches), ["]"])
+    return StreamingResponse(parts, media_type="application/json")

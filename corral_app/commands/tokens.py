@@ -1,0 +1,53 @@
+"""`corral tokens`."""
+
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from corral.basics.text_tables import Row, Section
+from corral.registry.presentation import in_utc
+from corral.registry.registry import Registry
+from corral.registry.tokens import Role
+from corral_app.commands.options import Json
+from corral_app.running import actor
+from corral_app.terminal import err, print_result
+
+Name = Annotated[str, Parameter(help="Whose it is. A developer submits under this name.")]
+
+tokens = App(name="tokens", help="Make, list and revoke the API's tokens.")
+
+
+@tokens.command
+def create(name: Name, /, *, role: Role, json: Json = False, registry: Registry) -> None:
+    """Make a token and print it, this once.
+
+    Args:
+        role: An operator may do everything. A developer handles their own submissions. An app
+            chats, battles, votes and reads the leaderboard.
+    """
+    made = registry.tokens.create(name, role, actor())
+    print_result(json, made, made.token)
+    err.print("Keep it now. Only its hash is stored, so it cannot be shown again.")
+
+
+@tokens.command(name="list")
+def list_(*, json: Json = False, registry: Registry) -> None:
+    """List the tokens, revoked ones too."""
+    found = registry.tokens.all()
+    rows: list[Row] = [
+        (
+            *(each.name, each.role, f"{in_utc(each.created_at)} by {each.created_by}"),
+            f"{in_utc(each.revoked_at)} by {each.revoked_by}" if each.revoked_at else "",
+        )
+        for each in found
+    ]
+    section = Section("Tokens", ("Name", "Role", "Made (UTC)", "Revoked"), rows)
+    none = "There is no token yet. Make one: corral tokens create NAME --role developer"
+    print_result(json, found, section if found else none)
+
+
+@tokens.command
+def revoke(name: Name, /, *, json: Json = False, registry: Registry) -> None:
+    """Stop a token, within two seconds. Its submissions stay, and its name is free again."""
+    revoked = registry.tokens.revoke(name, actor())
+    print_result(json, revoked, f"The token {revoked.name} is revoked.")

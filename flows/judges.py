@@ -1,0 +1,142 @@
+"""The guards that Corral serves: started by whoever needs one, and stopped once nobody does.
+
+Each is a submission, so it is staged, budgeted, probed and cleaned up like any other. It is started
+inside the run that needs it, since the deploys' queue may be full of runs that wait for GPUs.
+"""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from datetime import timedelta
+
+from corral.basics.clock import Deadline
+from corral.basics.errors import CorralError, DeadlineError, Failure, PermanentError
+from corral.chat.prompter import PLAIN
+from corral.checks.guards import ServedGuard
+from corral.clusters.cluster import open_cluster
+from corral.registry.attempt import Attempt, SettingsSnapshot
+from corral.registry.lifecycle import SYSTEM
+from corral.registry.registry import Registry
+from corral.registry.schema import now, submissions
+from corral.spec.settings.checks import JudgeSettings
+from corral.spec.status import FINAL
+from corral.spec.submission import Submission
+from flows import actions
+from flows.serve_judge import serve_judge
+from tasks.runtime.launch import is_on_worker
+from tasks.runtime.logs import log
+from tasks.runtime.run import lifecycle_of
+
+_ABANDONED = Failure(kind="transient", message="The run that was starting this judge has died.")
+
+
+@contextmanager
+def serving_guards(
+    registry: Registry, snapshot: SettingsSnapshot, deadline: Deadline | None = None
+) -> Iterator[dict[str, ServedGuard]]:
+    """Those of the cluster's policy, by model."""
+    cluster, deadline, guards = snapshot.settings.name, deadline or Deadline(), {}
+    try:
+        with ExitStack() as uses:
+            for model, judge in snapshot.settings.policy.family_friendly.served_judges.items():
+                wanted = _as_submission(judge, snapshot)
+                use = f"using {_name(cluster, wanted)} {secrets.token_hex(8)}"
+                uses.enter_context(registry.leases.hold(use, deadline, ""))
+                with _alone_with(registry, cluster, wanted, deadline):
+                    attempt = _running(registry, wanted, snapshot)
+                uses.callback(registry.mark_used, attempt.owner)
+                assert attempt.plan and attempt.endpoint
+                engine = open_cluster(attempt.snapshot.settings).engine(attempt.endpoint)
+                guards[model] = ServedGuard(
+                    engine.peer, attempt.endpoint.model, attempt.plan.weights.digest
+                )
+            yield guards
+    finally:
+        if guards and not is_on_worker() and not _is_awaited(registry, cluster):
+            stop_idle_judges(registry, at_once_in=cluster)  # No schedule may be running to do it.
+
+
+def stop_idle_judges(registry: Registry, at_once_in: str = "") -> None:
+    """Their weights stay, for the next start."""
+    for attempt in registry.current_attempts(
+        submissions.c.is_judge, submissions.c.status == "deployed"
+    ):
+        cluster, wanted = attempt.cluster.settings.name, attempt.submission
+        with suppress(DeadlineError), _alone_with(registry, cluster, wanted, Deadline(1)):
+            is_in_use = registry.leases.is_any_held(f"using {_name(cluster, wanted)} ")
+            if not is_in_use and (cluster == at_once_in or _has_been_idle(registry, attempt)):
+                log.info("Stopping the judge %s, which is idle.", attempt.owner.submission_id)
+                with suppress(CorralError):  # Someone else has just ended it.
+                    actions.retire(registry, attempt.owner, "inactive", SYSTEM, "idle", queue=False)
+
+
+def _running(registry: Registry, wanted: Submission, snapshot: SettingsSnapshot) -> Attempt:
+    found = _find(registry, snapshot.settings.name, wanted)
+    if found and found.status == "deployed":
+        return found
+    if found and found.status == "pending":
+        actions.fail(registry, found.owner, _ABANDONED, queue=False)
+    elif found and registry.record(found.owner.submission_id).cleanup_pending:
+        actions.clean_up(registry, found.owner, queue=False)
+    lifecycle = lifecycle_of(registry)
+    if found := _find(registry, snapshot.settings.name, wanted):
+        name = found.owner.submission_id
+        owner = lifecycle.redeploy(name, snapshot.with_store_of(found.snapshot), SYSTEM).owner
+    else:
+        owner = lifecycle.submit_judge(wanted, snapshot).owner
+    log.info("Starting the judge %s as %s.", wanted.model_repo, owner.submission_id)
+    serve_judge(owner.submission_id, owner.attempt, return_state=True)
+    if (attempt := registry.attempt(owner.submission_id)).status != "deployed":
+        cause = registry.record(owner.submission_id).error or _ABANDONED
+        message = f"The judge {owner.submission_id} did not start. {cause.message}"
+        raise PermanentError(message, cause.remedy, cause.details)
+    return attempt
+
+
+def _as_submission(judge: JudgeSettings, snapshot: SettingsSnapshot) -> Submission:
+    """The formatter is never used. It spares the guard's template Preflight's test for chatting."""
+    return Submission(
+        model_repo=judge.model,
+        developer_uid=SYSTEM,
+        model_name="judge",
+        gpus=judge.gpus if snapshot.settings.gpu.vendor != "none" else None,
+        dedicated=True,
+        formatter=PLAIN,
+        generation_params={"max_input_tokens": 4096},
+    )
+
+
+def _find(registry: Registry, cluster: str, wanted: Submission) -> Attempt | None:
+    where = (
+        submissions.c.is_judge,
+        submissions.c.cluster == cluster,
+        submissions.c.status.not_in(FINAL),
+    )
+    found = registry.current_attempts(*where)
+    return next(
+        (it for it in found if _name(cluster, it.submission) == _name(cluster, wanted)), None
+    )
+
+
+def _has_been_idle(registry: Registry, attempt: Attempt) -> bool:
+    judges = attempt.governing.settings.policy.family_friendly.served_judges
+    seconds = max((each.idle_seconds for each in judges.values()), default=0)
+    used_at = registry.servers.get(attempt.server_id or "").used_at
+    return not used_at or used_at <= now() - timedelta(seconds=seconds)
+
+
+def _is_awaited(registry: Registry, cluster: str) -> bool:
+    """By a model that is still on its way to an evaluation."""
+    where = submissions.c.cluster == cluster, submissions.c.status == "pending"
+    return bool(registry.current_attempts(*where))
+
+
+def _alone_with(
+    registry: Registry, cluster: str, judge: Submission, deadline: Deadline
+) -> AbstractContextManager[Deadline]:
+    """Be the only one who starts or stops it."""
+    return registry.leases.hold(_name(cluster, judge), deadline, "another run to start the judge")
+
+
+def _name(cluster: str, judge: Submission) -> str:
+    return f"judge {cluster} {judge.model_repo} {judge.model_revision} {judge.gpus}"
