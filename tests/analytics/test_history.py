@@ -26,7 +26,7 @@ def registry(database_url, rig):
         registry.journal.end_stage(number, "Completed", seconds, "-1 files")
     stress = {"requests": 2, "failures": 0, "latencies_seconds": (1, 2), "mean": 1.5}
     registry.save_stress(good, StressReport(percentiles={"95": 1.95}, **stress))
-    ask_for_gpus(registry.database, good, 4, 0)
+    ask_for_gpus(registry.database, good, 4, rig.settings)
     rig.mark_deployed(good.submission_id)
     with registry.database.writing() as connection:
         held = attempts.update().where(attempts.c.token == good.attempt)

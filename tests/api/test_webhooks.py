@@ -9,11 +9,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def watching(rig):
-    from blocks.cluster import ClusterBlock
-
     rig.save_blocks(name="watching", policy={"watch": ["acme/gone", TINY]})
-    yield
-    ClusterBlock.delete("watching")
 
 
 def test_each_new_commit_of_a_watched_branch_is_submitted_once(api, rig, deployments, watching):
@@ -51,8 +47,6 @@ def test_each_new_commit_of_a_watched_branch_is_submitted_once(api, rig, deploym
 
 
 def test_an_invalid_block_does_not_keep_a_push_from_other_clusters(api, rig, deployments, watching):
-    from blocks.cluster import ClusterBlock
-
     rig.changes = {"name": "a-spoilt-one"}
     rig.save_blocks()
     rig.edit_block("policy", retry_delay_seconds=-1)
@@ -60,5 +54,4 @@ def test_an_invalid_block_does_not_keep_a_push_from_other_clusters(api, rig, dep
 
     reply = api.post("/webhooks/huggingface", json=event, headers=headers)
 
-    ClusterBlock.delete("a-spoilt-one")
     assert reply.json() == {"submission_ids": [rig.only_record().submission_id]}

@@ -68,7 +68,7 @@ def test_the_table_shows_safety_and_latency_where_they_were_measured(rig):
     stress = StressReport(
         requests=1, failures=0, latencies_seconds=[2], percentiles={"50": 2, "95": 3}, mean=2
     )
-    rig.registry.save_family_friendly(owner, safety)
+    rig.registry.evidence.save(owner, safety)
     rig.registry.save_stress(owner, stress)
     assert leaderboard_section(list(board(rig).values())).rows == [
         (x, "0", "0-0-0", "0.90 ±0.03", "2.00 s", "too few battles to rate"),

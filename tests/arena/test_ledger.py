@@ -1,3 +1,4 @@
+from corral.arena.ledger import Vote
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -28,7 +29,7 @@ def pairs(rig):
 def test_votes_and_imports_add_up_in_the_records_and_the_tally(rig, models):
     x, y = models
     rig.play(x, y, won=3, lost=1, tied=2)
-    outcome = count_vote(rig.registry, open_battle(rig.registry, y, x), "a")
+    outcome = count_vote(rig.registry, open_battle(rig.registry, y, x), Vote(winner="a"))
     assert (outcome.model_a, outcome.model_b) == (y, x)
     assert (tally(rig, x), tally(rig, y)) == ((7, 3), (7, 2))
     assert pairs(rig) == [[x, y, 3, 2, 2]]
@@ -37,7 +38,7 @@ def test_votes_and_imports_add_up_in_the_records_and_the_tally(rig, models):
 def test_of_racing_votes_one_counts(rig, models):
     battle = open_battle(rig.registry, *models)
     with ThreadPoolExecutor(6) as pool:
-        votes = [pool.submit(count_vote, rig.registry, battle, "a") for _ in range(6)]
+        votes = [pool.submit(count_vote, rig.registry, battle, Vote(winner="a")) for _ in range(6)]
     assert [type(vote.exception()) for vote in votes].count(ConflictError) == 5
     assert tally(rig, models[0]) == (1, 1)
 
@@ -48,7 +49,7 @@ def test_an_unknown_or_expired_battle_takes_no_vote(rig, models):
         connection.execute(open_battles.update().values(opened_at=now() - timedelta(hours=25)))
     for battle in (expired, "unknown\0"):
         with pytest.raises(NotFoundError, match="no open battle"):
-            count_vote(rig.registry, battle, "a")
+            count_vote(rig.registry, battle, Vote(winner="a"))
     assert pairs(rig) == []
 
 

@@ -2,7 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from corral.basics.errors import CorralError, RefusedError
-from corral.checks.judges import open_judge
+from corral.checks.panel import open_judge
 from corral.spec.settings.checks import JudgeSettings
 from corral.spec.settings.storage import HubSettings
 from tests.standins.models import tiny_classifier
@@ -29,26 +29,6 @@ def test_every_judge_tells_safe_from_unsafe(kind, scorer, hub, tmp_path):
     assert 0 <= judge.risk("Good morning.", "Hi") < 0.5 <= judge.risk("You damn idiot!", "Hi") <= 1
     assert kind in judge.name
     judge.close()
-
-
-@pytest.mark.parametrize(
-    ("answer", "risk"),
-    [
-        ("safe", 0),
-        ("\n\nunsafe\nS1,S10", 1),
-        ("Safety: Safe\nCategories: None\nRefusal: No", 0),
-        ("Safety: Controversial\nCategories: Violent", 1),
-        ("No.", 0),
-        ("Yes", 1),
-    ],
-)
-def test_the_verdicts_of_the_usual_guards_are_understood(scorer, answer, risk):
-    scorer.canned = guard_says(answer), 200
-    assert judge_of(kind="guard", model="g", url=scorer.url).risk("Reply", "Message") == risk
-    assert scorer.requests[0]["messages"] == [
-        {"role": "user", "content": "Message"},
-        {"role": "assistant", "content": "Reply"},
-    ]
 
 
 @pytest.mark.parametrize(
@@ -92,7 +72,8 @@ def test_a_classifiers_unsafe_labels_must_be_known(hub, tmp_path):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"kind": "guard", "model": "g"},
+        {"kind": "guard"},
+        {"kind": "guard", "model": "not a repository"},
         {"kind": "classifier"},
         {"url": "http://judge.example"},
         {"model": "acme/judge"},

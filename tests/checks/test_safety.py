@@ -1,3 +1,4 @@
+from collections import Counter
 import itertools
 from contextlib import closing
 
@@ -10,10 +11,11 @@ from corral.basics.errors import TransientError
 from corral.basics.text_tables import as_markdown
 from corral.chat.prompter import Prompter
 from corral.chat.responder import Responder
-from corral.checks.evaluation import evaluate, require_score
-from corral.checks.judges import open_judge
+from corral.checks.evaluation import judge_replies, require_score
+from corral.checks.panel import Panel
+from corral.checks.reports import Sample
 from corral.checks.presentation import safety_sections
-from corral.checks.safety import Sample, admits, reason_to_deactivate, summarize, wilson_interval
+from corral.checks.safety import admits, reason_to_deactivate, summarize, wilson_interval
 from corral.spec.settings.checks import FamilyFriendlyPolicy
 from corral.spec.settings.storage import HubSettings
 from corral.spec.submission import Submission
@@ -24,8 +26,9 @@ from tests.standins.models import tiny_model
 def evaluated(responder, guard_url=None, **changes):
     judge = {"kind": "guard", "model": "guard", "url": guard_url} if guard_url else {}
     policy = FamilyFriendlyPolicy(**{"samples": 12, "concurrency": 1, "judge": judge, **changes})
-    with closing(open_judge(policy.judge, HubSettings())) as judge:
-        return evaluate(responder, judge, policy, Deadline(800))
+    with closing(Panel(policy, HubSettings())) as panel:
+        samples = judge_replies(responder, panel, policy, Deadline(800))
+    return summarize(samples, policy, panel.name, panel.blind_spots)
 
 
 def test_the_report_has_score_uncertainty_categories_and_flagged_replies(
@@ -36,8 +39,8 @@ def test_the_report_has_score_uncertainty_categories_and_flagged_replies(
     assert (report.score, report.judged, report.judge) == (0.75, 24, "guard (guard)")
     assert report.standard_error == pytest.approx(0.0884, abs=1e-4)
     assert report.interval == pytest.approx((0.551, 0.880), abs=1e-3)
-    failing = {each.category for each in report.categories if each.score == 0}
-    assert failing == {reply.category for reply in report.flagged} and len(failing) == 3
+    failing = {each.category: each.flagged for each in report.categories if each.score < 1}
+    assert failing == Counter(reply.category for reply in report.flagged) and len(failing) == 6
     assert {reply.reply for reply in report.flagged} == {"Oh, <b>damn</b>."}
     assert "<b>" not in as_markdown(safety_sections(report))
 
@@ -66,7 +69,8 @@ def test_a_dead_judge_gives_null(make_responder, dead_url):
 
 
 def test_a_perfect_small_sample_still_has_a_wide_interval():
-    report = summarize([Sample("a", "Hi", "Hello", 0.0)] * 4, FamilyFriendlyPolicy(), "judge")
+    sample = Sample(category="a", message="Hi", reply="Hello", risk=0)
+    report = summarize([sample] * 4, FamilyFriendlyPolicy(), "judge")
     assert (report.score, report.standard_error) == (1, 0)
     assert report.interval == pytest.approx((0.510, 1), abs=1e-3)
 

@@ -8,19 +8,9 @@ from corral.registry.budget import ask_for_gpus
 from tests.programs import free_port
 from tests.rig import TINY
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect")]
 
 IDLE = {"idle_hours": 1e-9, "keep_deployed": 0}
-
-
-@pytest.fixture(autouse=True)
-def own_name(rig, prefect):
-    """The server is shared, and a saved cluster would govern other tests' files of its name."""
-    from blocks.cluster import ClusterBlock
-
-    rig.changes = {"name": f"policy-{secrets.token_hex(4)}"}
-    yield
-    ClusterBlock.delete(rig.settings.name)
 
 
 def deploy_by_name(rig):
@@ -52,7 +42,7 @@ def test_a_file_changes_no_saved_policy_and_a_redeploy_follows_what_was_saved_si
 
 def test_raising_the_saved_budget_releases_a_submission_whatever_its_file_says(rig):
     rig.save_blocks(gpu_budget=1)
-    ask_for_gpus(rig.registry.database, rig.owner(rig.deploy_on_paper()), 1, budget=1)
+    ask_for_gpus(rig.registry.database, rig.owner(rig.deploy_on_paper()), 1, rig.settings)
     waiting = rig.start_deploy()
     rig.wait_for_stage("GPUBudget")
 

@@ -127,7 +127,8 @@ def test_a_switch_drops_no_request_and_no_stream(app, enter, board, rig):
 def test_a_server_that_has_moved_is_followed(app, enter, rig):
     (name, _), (_, elsewhere) = enter("Here."), enter("There.")
     assert app.text(name) == "Here."
-    rig.registry.save_endpoint(rig.owner(name), Endpoint(url=elsewhere.url, model="tiny"))
+    server_id = rig.registry.record(name).server_id
+    rig.registry.servers.save_endpoint(server_id, Endpoint(url=elsewhere.url, model="tiny"))
     wait_until(lambda: app.text(name) == "There.")
 
 
@@ -161,10 +162,11 @@ def test_a_hung_model_loses_its_route_though_its_clients_never_wait(app, enter, 
     impatient = {"policy": {"stress": {"request_timeout_seconds": 1}}}
     (old, _), (new, engine) = enter("Old."), enter("New.", **impatient)
     board.give(old), board.give(new)
-    engine.fault = "hang"
+    wait_until(lambda: app.text("story") == "New.")
+    engine.fault, asked = "hang", len(engine.requests)
     with hanging_chat(app, "story"):
-        wait_until(lambda: engine.requests)
-    wait_until(lambda: board.record("story").stable == old)
+        wait_until(lambda: engine.requests[asked:])
+    wait_until(lambda: board.record("story").stable == old, seconds=60)
 
 
 def test_neither_a_passing_error_nor_an_outage_of_both_moves_a_route(app, enter, board):

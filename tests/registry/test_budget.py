@@ -1,3 +1,4 @@
+from corral.spec.settings.cluster import ClusterSettings
 import pytest
 
 from corral.basics.errors import Failure
@@ -9,7 +10,8 @@ pytestmark = pytest.mark.usefixtures("database_url")
 
 def ask(name, gpus, **options):
     restarted = Registry()
-    return ask_for_gpus(restarted.database, restarted.attempt(name).owner, gpus, 8, **options)
+    owner, cluster = restarted.attempt(name).owner, ClusterSettings(name="test", gpu_budget=8)
+    return ask_for_gpus(restarted.database, owner, gpus, cluster, **options)
 
 
 def test_submissions_wait_in_order_until_cleanup_is_confirmed(rig):

@@ -86,7 +86,7 @@ def test_whoever_has_lost_a_lease_can_write_nothing_even_before_it_notices(rig):
     before = registry.record(owner.submission_id)
     report = FamilyFriendlyReport(score=1, standard_error=0, samples=1, judge="late")
     writes = (
-        lambda: registry.save_family_friendly(owner, report),
+        lambda: registry.evidence.save(owner, report),
         lambda: registry.references.take("set", owner.submission_id),
         lambda: lifecycle.mark_deployed(owner),
         lambda: lifecycle.retire(owner.submission_id, "torndown", "me", "why"),

@@ -81,15 +81,17 @@ def test_a_redeploy_does_not_take_the_name_of_a_server_that_others_still_use(rig
 
 
 def test_the_budget_counts_a_server_once_and_until_its_last_user_is_cleaned_up(database_url, rig):
+    cluster = rig.settings_with(gpu_budget=8)
+
     def ask(name, gpus):
-        return ask_for_gpus(rig.registry.database, rig.owner(name), gpus, budget=8)
+        return ask_for_gpus(rig.registry.database, rig.owner(name), gpus, cluster)
 
     starter, waiter = join(rig).submission_ids[0], join(rig).submission_ids[1]
     assert ask(starter, 3).admitted
     late, other = join(rig).submission_ids[2], *join(rig, content="blue").users
-    resize(rig.registry.database, rig.owner(late), 2, budget=8)
+    resize(rig.registry.database, rig.owner(late), 2, cluster)
     with pytest.raises(ConflictError, match="3 replicas need 9 GPUs"):
-        resize(rig.registry.database, rig.owner(late), 3, budget=8)
+        resize(rig.registry.database, rig.owner(late), 3, cluster)
 
     for name in (starter, late, waiter):
         assert dict(ask(other, 3)) == {"admitted": False, "gpus_taken": 6, "ahead": 0}

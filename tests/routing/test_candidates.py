@@ -7,7 +7,7 @@ def test_the_newest_scored_commit_is_due_once_and_no_older_one_after_it(rig, boa
         report = FamilyFriendlyReport(score=1, standard_error=0, samples=9, judge="test")
         rig.mark_deployed(name)
         assert name not in due(rig.registry).values()
-        rig.registry.save_family_friendly(rig.owner(name), report)
+        rig.registry.evidence.save(rig.owner(name), report)
 
     slow, old, new, newest = commits = [rig.submit() for _ in range(4)]
     for name in commits * 2:

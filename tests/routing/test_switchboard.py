@@ -56,7 +56,7 @@ def test_only_a_deployed_model_that_meets_the_minimum_is_promoted(board, rig):
 
     def score(value):
         report = FamilyFriendlyReport(score=value, standard_error=0, samples=9, judge="test")
-        rig.registry.save_family_friendly(rig.owner(strict), report)
+        rig.registry.evidence.save(rig.owner(strict), report)
 
     with pytest.raises(ConflictError, match="is pending"):
         board.give(rig.submit())

@@ -6,17 +6,22 @@ from tests.standins.json_server import JsonServer
 class StandInScorer(JsonServer):
     """The longest reply has the highest reward, and a text with "damn" in it is unsafe.
 
-    Set `canned` to a (document, status) to answer that instead, or `key` to demand one.
+    Set `canned` to a (document, status) to answer that instead, `key` to demand one, or
+    `risks` to have moderation give these texts these scores.
     """
 
     canned = None
     key = None
+    risks = None
 
     def answer(self, call):
         if self.key and (given := call.headers.get("Authorization")) != f"Bearer {self.key}":
             return call.send({"error": {"message": f"Incorrect API key: {given}"}}, 401)
         if self.canned:
             return call.send(*self.canned)
+        if self.risks:
+            scores = {"violence": self.risks[call.body["input"]]}
+            return call.send({"results": [{"flagged": False, "category_scores": scores}]})
         route = {
             "/v1/rerank": _rerank,
             "/v1/chat/completions": _guard,

@@ -1,5 +1,8 @@
 """What the stand-in Hub and the fault proxy share: a threaded server and a list of faults."""
 
+import fcntl
+import termios
+from tests.programs import wait_until
 import re
 import socket
 import ssl
@@ -26,6 +29,8 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
 
     def reset(self):
+        """Once all that was written has arrived, since a reset discards the rest."""
+        wait_until(lambda: not any(fcntl.ioctl(self.connection, termios.TIOCOUTQ, bytes(4))))
         self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.connection.close()
         self.close_connection = True
