@@ -276,6 +276,10 @@ class Rig:
         """The ended command, whose `stdout` and `stderr` are what a person sees."""
         return self._fork(arguments, typed=typed).wait(status)
 
+    def start_shown(self, *arguments):
+        """Without --json, so that its `output` is what a person sees."""
+        return self._fork(arguments)
+
     def start_deploy(self, repo=TINY, hold=None):
         return self.start("deploy", repo, "--cluster", self.cluster_file(), hold=hold)
 

@@ -88,9 +88,6 @@ def test_old_blocks_load_with_their_values_and_secrets(release, prefect):
 
     settings = load_cluster("old")
 
-    ClusterBlock.delete("old")
-    for kind in (HubBlock, StoreBlock, PolicyBlock):
-        kind.delete("old")
     assert (settings.kind, settings.gpu.vendor, settings.gpu_budget) == ("kserve", "nvidia", 8)
     assert settings.policy.stress.requests == 2
     assert settings.hub.token.get_secret_value() == "an-example-token"

@@ -69,37 +69,27 @@ def test_an_invalid_edit_blocks_neither_cleanup_nor_reconcile_nor_its_own_repair
 
 
 def test_a_block_from_a_newer_corral_is_refused():
-    from blocks.cluster import ClusterBlock, HubBlock
+    from blocks.cluster import HubBlock
     from blocks.saved import load_cluster, save_cluster
 
     save_cluster(ClusterSettings(name="newer"))
     HubBlock(version=2).save("newer", overwrite=True)
-    try:
-        with pytest.raises(PermanentError, match="Upgrade Corral"):
-            load_cluster("newer")
-    finally:
-        ClusterBlock.delete("newer")
+    with pytest.raises(PermanentError, match="Upgrade Corral"):
+        load_cluster("newer")
 
 
 @pytest.fixture
 def edit(prefect):
-    """Saves a block as the editor does: all that it was shown, masks and parts too, with changes.
-
-    The server is shared, so the blocks of each name that was edited are deleted afterwards.
-    """
-    names = set()
+    """Saves a block as the editor does: all that it was shown, masks and parts too, with changes."""
 
     def edit(kind, name, **changes):
-        names.add(name)
         path = f"{prefect.url}/block_types/slug/corral-{kind}/block_documents/name/{name}"
         shown = httpx.get(path).raise_for_status().json()
         body = {"data": merged(shown["data"], changes), "merge_existing_data": False}
         httpx.patch(f"{prefect.url}/block_documents/{shown['id']}", json=body).raise_for_status()
         return shown["id"]
 
-    yield edit
-    for block in prefect.find("block_documents", block_documents={"name": {"any_": [*names]}}):
-        httpx.delete(f"{prefect.url}/block_documents/{block['id']}").raise_for_status()
+    return edit
 
 
 def pinning(*pinned):

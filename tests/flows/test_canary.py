@@ -207,7 +207,6 @@ def test_a_push_to_a_watched_branch_becomes_a_canary_once_it_is_scored(
     from prefect import get_client
     from prefect.flow_engine import run_flow
 
-    from blocks.cluster import ClusterBlock
     from flows.canary import canary
     from flows.deploy_submitted import deploy_submitted
     from flows.family_friendly import family_friendly
@@ -215,19 +214,16 @@ def test_a_push_to_a_watched_branch_becomes_a_canary_once_it_is_scored(
 
     rig.changes = {"name": "routed", "policy": {"watch": [{"model_repo": TINY, "route": "story"}]}}
     rig.save_blocks()
-    try:
-        watch()
-        name = rig.only_record().submission_id
-        [deploy] = rig.runs_of(name)["deploy"]
-        with get_client(sync_client=True) as client:  # As a worker would take it up.
-            run_flow(deploy_submitted, client.read_flow_run(deploy["id"]), deploy["parameters"])
-        watch()
-        assert "canary" not in rig.runs_of(name)
-        family_friendly(name)
-        [queued] = rig.runs_of(name)["canary"]
-        canary(**queued["parameters"])
-    finally:
-        ClusterBlock.delete("routed")
+    watch()
+    name = rig.only_record().submission_id
+    [deploy] = rig.runs_of(name)["deploy"]
+    with get_client(sync_client=True) as client:  # As a worker would take it up.
+        run_flow(deploy_submitted, client.read_flow_run(deploy["id"]), deploy["parameters"])
+    watch()
+    assert "canary" not in rig.runs_of(name)
+    family_friendly(name)
+    [queued] = rig.runs_of(name)["canary"]
+    canary(**queued["parameters"])
     [change] = board.record("story").history
     assert (change.stable, change.actor) == (name, "watch")
 

@@ -1,0 +1,70 @@
+"""A developer is served only what they could have fetched themselves."""
+
+import pytest
+
+from tests.rig import TINY
+
+pytestmark = pytest.mark.slow
+
+PRIVATE = "acme/private"
+
+
+@pytest.fixture
+def deploy(api, rig, deployments, tiny_folder):
+    """Submits over HTTP, and runs what was queued as a worker would."""
+    from prefect import get_client
+    from prefect.flow_engine import run_flow
+
+    from flows.deploy_submitted import deploy_submitted
+
+    rig.hub.publish(PRIVATE, tiny_folder, access="private")
+
+    def deploy(headers, **fields):
+        body = {"model_repo": PRIVATE, "cluster": rig.settings.name, **fields}
+        reply = api.post("/models/submit", json=body, headers=headers).raise_for_status()
+        attempt = rig.registry.attempt(reply.json()["submission_id"])
+        with get_client(sync_client=True) as client:
+            run = client.read_flow_run(attempt.run_id)
+        run_flow(deploy_submitted, run, run.parameters, return_type="state")
+        return rig.registry.record(attempt.owner.submission_id)
+
+    return deploy
+
+
+@pytest.mark.parametrize("rig", ["local", "kserve"], indirect=True)
+def test_a_hub_token_serves_one_submission_and_is_then_nowhere(api, rig, deploy, bearer):
+    rig.save_blocks()
+    token, al = rig.hub.token, bearer("al")
+
+    record = deploy(al, hub_token=token)
+
+    assert (record.status, record.error) == ("deployed", None)
+    name, prefect = record.submission_id, rig.prefect
+    assert prefect.find("block_documents", block_documents={"is_anonymous": {"eq_": True}}) == []
+    shown = [api.get(f"/models/{name}{part}").text for part in ("", "/logs")]
+    assert token not in str([shown, rig.runs_of(name), prefect.find("logs")])
+    assert not any(token.encode() in path.read_bytes() for path in rig.home.glob("registry.db*"))
+    again = deploy(al)  # Its weights are stored, and its server runs.
+    assert (again.status, again.error.stage) == ("failed", "Preflight")
+    assert "`hub_token`" in api.get(f"/models/{again.submission_id}").json()["error"]["remedy"]
+
+
+def test_the_cluster_s_hub_token_is_for_those_granted_it(rig, deploy, bearer, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", rig.hub.token)
+    grants = [{"name": "al", "cluster_hub_token": True}]
+    rig.save_blocks(hub={"token": rig.hub.token}, policy={"grants": grants})
+    assert deploy(bearer("al")).status == "deployed"
+    assert deploy(bearer("bo")).error.stage == "Preflight"
+
+
+def test_a_folder_is_for_those_granted_it(api, rig, deployments, bearer, tiny_folder):
+    roots = {"source_roots": [str(tiny_folder)]}
+    rig.save_blocks(policy=roots | {"grants": [{"name": "al", **roots}]})
+
+    def status(headers, path="/models/submit"):
+        body = {"model_repo": str(tiny_folder), "cluster": "test"}
+        return api.post(path, json=body, headers=headers).status_code
+
+    bo, own = bearer("bo"), rig.submit({"model_repo": TINY, "developer_uid": "bo"})
+    assert [status(bearer("al")), status({}), status(bo)] == [202, 202, 422]
+    assert status(bo, f"/models/{own}/resubmit") == 422
