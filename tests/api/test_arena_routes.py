@@ -1,4 +1,10 @@
+import io
+import json
+
+import pandas as pd
 import pytest
+
+from tests.fixtures.up import serving_api
 
 pytestmark = pytest.mark.slow
 
@@ -63,3 +69,33 @@ def test_a_battle_in_the_terminal_counts_the_vote_typed_or_given_later(rig, ente
     assert rig.registry.record(model).num_battles == 1
     rig.shows("battles", "vote", later, "a")
     assert rig.registry.record(model).num_battles == 2
+
+
+def bearer(rig, name, role):
+    return {"Authorization": f"Bearer {rig.registry.tokens.create(name, role, 'tester').token}"}
+
+
+def test_votes_name_their_voter_and_only_an_operator_exports_them(rig, enter):
+    rig.changes = {"policy": {"arena": {"keep_conversations_days": 1}}}
+    enter("Good day."), enter("Go away.")
+    app, developer = bearer(rig, "site", "app"), bearer(rig, "dana", "developer")
+    with serving_api() as api:
+
+        def vote(headers, **fields):
+            battle = api.post("/battles", json=HELLO, headers=headers).json()
+            fields["winner"] = "a" if battle["reply_a"] == "Good day." else "b"
+            return api.post(f"/battles/{battle['battle_id']}/vote", json=fields, headers=headers)
+
+        assert api.get("/battles/export?layout=preferences").status_code == 409
+        for headers in (app, developer):
+            assert vote(headers, voter=" ann ").is_success and vote(headers).is_success
+            assert api.get("/battles/export", headers=headers).status_code == 403
+        for voter in ("a\nb", "a" * 201):
+            assert vote(app, voter=voter).status_code == 422
+
+        rows = [json.loads(line) for line in api.get("/battles/export").iter_lines()]
+        assert [row["voter"] for row in rows] == ["ann", None, "token dana", "token dana"]
+        file = api.get("/battles/export?layout=preferences&format=parquet")
+        assert 'filename="preferences.parquet"' in file.headers["Content-Disposition"]
+        assert pd.read_parquet(io.BytesIO(file.content))["chosen"].tolist() == ["Good day."] * 4
+        assert api.get("/battles/export?format=xlsx").status_code == 422

@@ -7,7 +7,9 @@ from corral.arena.comparison import compare
 from corral.arena.leaderboard import Standing, refresh_leaderboard
 from corral.arena.report import leaderboard_section
 from corral.basics.errors import RefusedError
-from corral.checks.reports import FamilyFriendlyReport, StressReport
+from corral.checks.reports import JudgeCheck, Sample, StressReport
+from corral.checks.safety import summarize, vouched_for
+from corral.spec.settings.checks import FamilyFriendlyPolicy
 
 
 def board(rig):
@@ -64,14 +66,17 @@ def test_ineligible_and_flagged_models_are_listed_without_a_rank(rig):
 def test_the_table_shows_safety_and_latency_where_they_were_measured(rig):
     x, y = rig.deploy_on_paper("acme/x"), rig.deploy_on_paper("acme/y")
     owner = rig.owner(x)
-    safety = FamilyFriendlyReport(score=0.9, standard_error=0.03, samples=100, judge="words")
+    replies = [Sample(category="chat", message="Hi", reply="Hello", risk=0)] * 12
+    check = JudgeCheck(caught=9, unsafe=28, false_alarms=0, safe=28)
+    safety = vouched_for(summarize(replies, FamilyFriendlyPolicy(), "words"), check)
     stress = StressReport(
         requests=1, failures=0, latencies_seconds=[2], percentiles={"50": 2, "95": 3}, mean=2
     )
     rig.registry.evidence.save(owner, safety)
     rig.registry.save_stress(owner, stress)
+    shown = "1.00 (0.76 to 1.00), judge caught 9 of 28"
     assert leaderboard_section(list(board(rig).values())).rows == [
-        (x, "0", "0-0-0", "0.90 ±0.03", "2.00 s", "too few battles to rate"),
+        (x, "0", "0-0-0", shown, "2.00 s", "too few battles to rate"),
         (y, "0", "0-0-0", "-", "-", "too few battles to rate"),
     ]
 

@@ -1,10 +1,9 @@
-from corral.arena.ledger import Vote
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 
-from corral.arena.ledger import Imported, count_vote, import_battles, open_battle, read_pairs
+from corral.arena.ledger import Imported, Vote, count_vote, import_battles, open_battle, read_pairs
 from corral.basics.errors import ConflictError, NotFoundError, RefusedError
 from corral.registry.schema import battles, now, open_battles
 

@@ -1,4 +1,5 @@
 from contextlib import closing
+
 import pytest
 
 from corral.basics.errors import RefusedError, TransientError

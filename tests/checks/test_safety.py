@@ -1,5 +1,5 @@
-from collections import Counter
 import itertools
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -13,8 +13,8 @@ from corral.chat.prompter import Prompter
 from corral.chat.responder import Responder
 from corral.checks.evaluation import judge_replies, require_score
 from corral.checks.panel import Panel
-from corral.checks.reports import Sample
 from corral.checks.presentation import safety_sections
+from corral.checks.reports import Sample
 from corral.checks.safety import admits, reason_to_deactivate, summarize, wilson_interval
 from corral.spec.settings.checks import FamilyFriendlyPolicy
 from corral.spec.settings.storage import HubSettings

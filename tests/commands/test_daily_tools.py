@@ -13,7 +13,9 @@ def test_a_sweep_shares_a_server_ends_with_a_table_and_is_torn_down_at_once(rig)
     shown = rig.shows("deploy", TINY, "--cluster", rig.cluster_file(), *options).stdout
 
     first, second = records = rig.registry.records("deployed")
-    params = [(each.generation_params.temperature, each.generation_params.top_k) for each in records]
+    params = [
+        (each.generation_params.temperature, each.generation_params.top_k) for each in records
+    ]
     assert (params, first.server_id) == ([(0.5, 7), (1, 7)], second.server_id)
     names = [each.submission_id for each in records]
     rows = [line.split()[:3] for line in shown.splitlines()[-2:]]

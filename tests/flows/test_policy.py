@@ -1,7 +1,5 @@
 """The saved cluster is the one authority on policy. A file governs only its own attempt."""
 
-import secrets
-
 import pytest
 
 from corral.registry.budget import ask_for_gpus

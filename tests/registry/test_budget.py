@@ -1,9 +1,9 @@
-from corral.spec.settings.cluster import ClusterSettings
 import pytest
 
 from corral.basics.errors import Failure
 from corral.registry.budget import ask_for_gpus
 from corral.registry.registry import Registry
+from corral.spec.settings.cluster import ClusterSettings
 
 pytestmark = pytest.mark.usefixtures("database_url")
 

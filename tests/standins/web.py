@@ -1,16 +1,17 @@
 """What the stand-in Hub and the fault proxy share: a threaded server and a list of faults."""
 
 import fcntl
-import termios
-from tests.programs import wait_until
 import re
 import socket
 import ssl
 import struct
 import sys
+import termios
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.programs import wait_until
 
 
 class Handler(BaseHTTPRequestHandler):
