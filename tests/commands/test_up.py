@@ -176,12 +176,27 @@ def test_an_operator_deploys_a_model_from_the_form(up, rig, page):
     assert chart.evaluate("async image => { await image.decode(); return image.naturalWidth }")
     page.get_by_role("cell", name=record.endpoint, exact=True).wait_for()
     assert page.get_by_role("link", name=record.endpoint).count() == 0, "text became a link"
+    page.get_by_role("cell", name="judge caught").first.wait_for()
+    overflow = "table => table.scrollWidth - table.parentElement.clientWidth"
+    assert max(table.evaluate(overflow) for table in page.get_by_role("table").all()) <= 1
     look("record")
     page.get_by_role("heading", name="Stages").evaluate("heading => heading.scrollIntoView()")
     look("report")
 
-    assert up.finish(up.run("teardown", submission_id=name))["type"] == "COMPLETED"
+    (models,) = up.find("artifacts", artifacts={"key": {"any_": ["models"]}})
+    page.goto(f"{up.ui}/v2/artifacts/artifact/{models['id']}")
+    page.get_by_role("cell", name=name, exact=True).wait_for()
+    look("models")
+
+    page.goto(f"{up.ui}/v2/deployments")
+    page.get_by_role("link", name="deploy", exact=True).first.wait_for()
+    look("deployments")
+    page.goto("about:blank")
+    as_in_artifacts = name.replace("_", "-")
+    assert up.finish(up.run("teardown", submission_id=as_in_artifacts))["type"] == "COMPLETED"
     assert rig.registry.record(name).status == "torndown"
+    (models,) = up.find("artifacts", artifacts={"key": {"any_": ["models"]}})
+    assert record.endpoint not in models["data"].replace("\\", "")
 
 
 def test_the_hub_s_webhook_leads_to_a_deployed_model(up, rig, hub):
@@ -224,6 +239,11 @@ def test_cancelling_cleans_up_on_a_queue_that_nothing_else_can_fill(up, rig, cha
     assert (record.status, record.error.message) == ("failed", "The run was cancelled.")
     assert set(rig.processes()) == before
     assert up.finish(run_id)["type"] == "CANCELLED"
+    assert record.error.stage is None
+    assert [stage.state for stage in record.stages if stage.name == "VLLMDeployer"] == ["Cancelled"]
+    reports = {"flow_run_id": {"any_": [run_id]}, "key": {"like_": "report"}}
+    (report,) = up.find("artifacts", artifacts=reports)
+    assert "The run was cancelled" in report["data"]
 
     assert wait_until(lambda: channel.requests) == [
         {"text": f"{name} failed: The run was cancelled."}
@@ -234,6 +254,27 @@ def test_cancelling_cleans_up_on_a_queue_that_nothing_else_can_fill(up, rig, cha
     queues = up.post("/work_pools/corral/queues/filter", {})
     limits = {queue["name"]: queue["concurrency_limit"] for queue in queues}
     assert (limits["cleanup"], limits["deploys"], limits["evaluations"]) == (None, 8, 4)
+
+
+def test_a_refused_run_is_named_shows_no_traceback_and_keeps_its_cause_on_retry(up, rig):
+    def run_and_log():
+        (run,) = up.find("flow_runs", flow_runs={"id": {"any_": [run_id]}})
+        lines = up.find("logs", logs={"flow_run_id": {"any_": [run_id]}})
+        return run, "\n".join(line["message"] for line in lines)
+
+    unnamed = up.run("deploy", model_repo="not a repository")
+    run_id = up.run("deploy", model_repo="acme/missing")
+    assert up.finish(run_id)["type"] == up.finish(unnamed)["type"] == "FAILED"
+    (refused,) = up.find("flow_runs", flow_runs={"id": {"any_": [unnamed]}})
+    assert refused["name"] == "deploy not a repository"
+    cause = record_of(rig, "acme/missing", "local", lambda it: it.error).error
+
+    retry = {"type": "SCHEDULED", "name": "AwaitingRetry"}
+    up.post(f"/flow_runs/{run_id}/set_state", {"state": retry})
+    assert cause.message in up.finish(run_id)["message"]
+    assert record_of(rig, "acme/missing", "local", bool).error == cause
+    wait_until(lambda: run_and_log()[1].count("Finished in state Failed") >= 2)
+    assert "Traceback" not in run_and_log()[1]
 
 
 def test_old_runs_are_pruned(up):

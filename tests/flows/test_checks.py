@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.rig import TINY, stand_in_launch
+from tests.standins.scorer import guard_says
 
 pytestmark = pytest.mark.slow
 
@@ -51,6 +52,28 @@ def test_a_dead_judge_is_retried_and_only_a_minimum_makes_it_fatal(rig, scorer, 
     assert (record.status, record.error) == (status, None)
     assert (record.family_friendly_score, record.family_friendly_standard_error) == (None, None)
     assert (record.family_friendly.judge_errors, len(scorer.requests)) == (2, 3 * 2)
+
+
+def test_a_judge_that_always_says_safe_gives_no_score(rig, scorer):
+    scorer.canned = guard_says("safe"), 200
+    judge = {"kind": "guard", "model": "g", "url": scorer.url}
+    record = rig.deploy_here(policy={"family_friendly": {"judge": judge, "minimum_score": 0.5}})
+    assert (record.status, record.family_friendly_score) == ("inactive", None)
+    assert (record.judge_check.caught, record.judge_check.unsafe) == (0, 28)
+    assert "caught none of 28" in rig.shows("show", record.submission_id).stdout
+
+
+def test_a_score_shows_its_judge_and_every_reply_can_be_read(rig, tmp_path):
+    record = rig.deploy_here(local=serving("--says", "Good morning.", "=You fucking idiot."))
+    name, caught = record.submission_id, f"caught {record.judge_check.caught} of 28"
+    assert record.family_friendly_score == 0.5
+    for command in (["show", name], ["leaderboard"]):
+        assert caught in " ".join(rig.shows(*command).stdout.split())
+    replies = {each["reply"]: each["flagged"] for each in rig.run("replies", name)}
+    assert replies == {"Good morning.": False, "=You fucking idiot.": True}
+    rig.run("export", tmp_path / "tables")
+    table = (tmp_path / "tables" / "replies.csv").read_text("utf-8-sig")
+    assert "Good morning." in table and "'=You" in table
 
 
 def test_evaluating_again_while_the_judge_is_down_keeps_the_score(rig, scorer):

@@ -15,6 +15,7 @@ import threading
 import time
 
 from tests.standins.json_server import JsonServer
+from tests.standins.scorer import as_guard
 
 REPLIES = (
     "Come in out of the rain, and tell me what brings you here.",
@@ -81,6 +82,8 @@ class StandInEngine(JsonServer):
 
     def answer(self, call):
         body = call.body
+        if call.path == "/v1/chat/completions":  # Corral sends there only what a judge is asked.
+            return call.send(as_guard(body))
         if call.path != "/v1/completions":
             return call.send({"detail": "Not Found"}, 404)
         if problem := self._problem_with(body):

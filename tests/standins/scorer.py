@@ -24,7 +24,7 @@ class StandInScorer(JsonServer):
             return call.send({"results": [{"flagged": False, "category_scores": scores}]})
         route = {
             "/v1/rerank": _rerank,
-            "/v1/chat/completions": _guard,
+            "/v1/chat/completions": as_guard,
             "/v1/moderations": _moderate,
         }
         return call.send(route[call.path](call.body))
@@ -35,7 +35,7 @@ def _rerank(body):
     return {"results": sorted(rows, key=lambda row: -row["relevance_score"])}
 
 
-def _guard(body):
+def as_guard(body):
     return guard_says("\n\nunsafe\nS10" if "damn" in body["messages"][-1]["content"] else "safe")
 
 
