@@ -5,7 +5,7 @@
 `queue` posts submissions to the real API, and Prefect workers deploy them to `local`. The
 registry and Prefect are on PostgreSQL, and the weights go to MinIO. The Hub and the engine are
 stand-ins and the weights are tiny, so what remains is the cost of Corral and Prefect.
-`records` times the commands that read every record.
+`records` times the commands that read every record, and takes the memory of `GET /models`.
 """
 
 import argparse
@@ -73,6 +73,7 @@ def measure_queue(stack, folder, prefect, submissions, workers):
 def configure(path, minio):
     settings = {
         "name": "fleet",
+        "share_servers": False,
         "local": {"template": stand_in_launch()},
         "store": {"url": "s3://fleet", "endpoint": minio.endpoint},
         "policy": {"stress": {"requests": 3}, "family_friendly": {"samples": 4}},
@@ -146,7 +147,7 @@ def main():
             with ExitStack() as fleet:
                 passed = measure_queue(fleet, folder, prefect, options.submissions, options.workers)
         if "records" in options.parts:
-            measure_records(folder / "home", postgres.new_database())
+            passed &= measure_records(folder / "home", postgres.new_database())
     sys.exit(not passed)
 
 

@@ -5,15 +5,18 @@ One record in twenty is deployed and the rest are torn down. Each has met ten ot
 
 import os
 import random
+import re
 import statistics
 import subprocess
 import time
+from pathlib import Path
 
 from corral.registry.schema import attempts, battle_tallies, stages, status_changes, submissions
-from tests.daemons import CORRAL
+from tests.daemons import CORRAL, Api
 from tests.rig import Rig
 
 SIZES = (1000, 3000, 10_000)
+TARGET_MIB = 150
 COMMANDS = ("list --json", "leaderboard --json", "reconcile --dry-run --json")
 STAGES = (
     *("Preflight", "VLLMUploader", "VLLMUploaderAMD", "VLLMTemplater", "VLLMDeployer"),
@@ -31,6 +34,27 @@ def measure_records(home, database_url):
         seconds = [time_command(command, database_url) for command in COMMANDS]
         print(f"{size:>8,}", *(f"{each:>10.1f} s" for each in seconds), flush=True)
     rig.close()
+    return measure_listing(database_url) <= TARGET_MIB
+
+
+def measure_listing(database_url):
+    """The API's peak memory, once it has given every record in one answer."""
+    api = Api({"CORRAL_DATABASE_URL": database_url})
+    try:
+        before, began = peak_mib(api.process), time.perf_counter()
+        count, after = len(api.client.get("/models").json()), peak_mib(api.process)
+    finally:
+        api.kill()
+    print(
+        f"GET /models gives {count:,} records in {time.perf_counter() - began:.1f} s. The API's "
+        f"peak rises from {before:.0f} to {after:.0f} MiB, against a target of {TARGET_MIB}."
+    )
+    return after
+
+
+def peak_mib(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
 
 
 def add_record(rig, is_live):

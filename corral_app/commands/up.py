@@ -69,15 +69,16 @@ def up(
     worker = start_worker(registry, at_end.enter_context(log_path.open("wb")))
     app = create_app(registry, Credentials(token, secret), requests_per_second)
     api = start_api(api_listener, app)
+    ui = os.environ["PREFECT_API_URL"].rstrip("/").removesuffix("/api")
     addresses: list[Row] = [
-        ("Prefect UI", os.environ["PREFECT_API_URL"].rstrip("/").removesuffix("/api")),
+        ("Prefect UI", f"{ui}/v2/deployments?limit=25"),  # All on one page, which it remembers.
         ("Corral API", f"http://127.0.0.1:{api_listener.getsockname()[1]}"),
         ("Arena", "/arena on the API"),
         ("API token", f"in {token_at}"),
         ("Webhook secret", f"in {secret_at}"),
     ]
     print_parts(Section("Corral is up", (), addresses))
-    err.print("\nTo deploy: Deployments > deploy > Run > Custom run. Ctrl-C stops.")
+    err.print("\nTo deploy, in the UI: deploy > Run > Custom run. Ctrl-C stops.")
     parts |= {"worker": lambda: worker.poll() is None, "API": api.is_alive}
     supervise(parts, f"See the logs in {log_path.parent}.")
 

@@ -65,7 +65,8 @@ def test_preferences_are_the_choices_whose_words_were_kept(rig, arena, models, t
     arena.hold("No vote")
     arena.says = dict.fromkeys(models, "The same.")
     arena.vote("The same.")
-    assert export_battles(rig.registry, path := tmp_path / f"p.{form}", "preferences").exported == 5
+    path = tmp_path / f"p.{form}"
+    assert export_battles(rig.registry, path, "preferences").exported == 5
     rows = rows_of(path)
     assert [(row["chosen"], row["rejected"]) for row in rows] == [(KIND, CURT)] * 4 + [(CURT, KIND)]
     assert {(row["prompt"].strip(), row["voter"]) for row in rows} == {

@@ -80,7 +80,7 @@ def test_a_block_from_a_newer_corral_is_refused():
 
 @pytest.fixture
 def edit(prefect):
-    """Saves a block as the editor does: all that it was shown, masks and parts too, with changes."""
+    """Saves a block as the editor does: all that it was shown, masks and parts too, changed."""
 
     def edit(kind, name, **changes):
         path = f"{prefect.url}/block_types/slug/corral-{kind}/block_documents/name/{name}"

@@ -188,8 +188,9 @@ def test_an_operator_deploys_a_model_from_the_form(up, rig, page):
     page.get_by_role("cell", name=name, exact=True).wait_for()
     look("models")
 
-    page.goto(f"{up.ui}/v2/deployments")
-    page.get_by_role("link", name="deploy", exact=True).first.wait_for()
+    for address in (re.search(rf"{up.ui}\S+", up.log.read_text())[0], f"{up.ui}/v2/deployments"):
+        page.goto(address)
+        page.get_by_role("link", name="teardown", exact=True).first.wait_for()
     look("deployments")
     page.goto("about:blank")
     as_in_artifacts = name.replace("_", "-")
