@@ -37,7 +37,7 @@ def read_battles(path: Path, known: Collection[str] | None = None) -> pd.DataFra
     layout, cells = read_table(path, list(LAYOUTS), MAX_ROWS)
     cells = _judged(path, LAYOUTS[layout](cells))
     for name in ("battle_id", "voter"):
-        cells[name] = _as_key(cells[name]) if name in cells else ""
+        cells[name] = as_key(cells[name]) if name in cells else ""
     spelling = _spellings({*cells["model_a"].unique(), *cells["model_b"].unique()})
     battles = cells.assign(
         model_a=_translate(cells["model_a"], spelling.__getitem__),
@@ -67,12 +67,18 @@ def with_every_id(battles: pd.DataFrame) -> pd.DataFrame:
     """
     unnamed = battles[battles["battle_id"] == ""]
     digest = hashlib.sha256()
-    for column in battles.drop(columns="voter"):  # Files were imported before it was read.
+    for column in battles if (battles["voter"] != "").any() else battles.drop(columns="voter"):
         digest.update("\0".join(battles[column].tolist()).encode() + b"\0\0")
     prefix = f"file-{digest.hexdigest()[:20]}"
     battles = battles[["battle_id", *COLUMNS, "voter"]]
     battles.loc[unnamed.index, "battle_id"] = [f"{prefix}-{n:09d}" for n in range(len(unnamed))]
     return battles
+
+
+def as_key(cells: "pd.Series[str]") -> "pd.Series[str]":
+    """An id or a voter, without what a spreadsheet, or an export for one, has added."""
+    keys = cells.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    return keys.str.replace(ESCAPED_FORMULA, r"\1", regex=True)
 
 
 def results(battles: pd.DataFrame) -> "pd.Series[str]":
@@ -121,13 +127,6 @@ def _spellings(names: Collection[str]) -> dict[str, str]:
     }
 
 
-def _as_key(cells: "pd.Series[str]") -> "pd.Series[str]":
-    """Without what a spreadsheet, or an export for one, has added."""
-    return cells.str.replace(r"^(\d+)\.0$", r"\1", regex=True).str.replace(
-        ESCAPED_FORMULA, r"\1", regex=True
-    )
-
-
 def _winner(text: str) -> str:
     return _WINNERS.get(re.sub(r"[\s_()-]", "", text.casefold()), "")
 
@@ -154,7 +153,7 @@ def _check_key(keys: "pd.Series[str]", name: str) -> Iterable[Check]:
     yield keys.str.len() > MAX_NAME_LENGTH, f"{name} is over {MAX_NAME_LENGTH} characters"
     yield keys.str.contains("\0", regex=False), f"{name} {{{name}}} has a NUL character"
     yield (
-        keys.str.fullmatch(r"\d([.,]\d+)?[eE]\+\d+"),
+        keys.str.fullmatch(r"\d([.,]\d+)?[eE]\+\d\d+"),
         f"a spreadsheet has rounded the {name} {{{name}}}; format the column as text",
     )
 

@@ -68,7 +68,7 @@ def _preferences(registry: Registry) -> pd.DataFrame:
     )
     return pd.DataFrame(
         {
-            "prompt": [format_conversation(PLAIN, each) for each in conversations],
+            "prompt": list(map(_as_prompt, conversations)),
             "chosen": table["reply_a"].where(a_won, table["reply_b"]),
             "rejected": table["reply_b"].where(a_won, table["reply_a"]),
             "turns": list(map(as_turns, conversations)),
@@ -76,6 +76,11 @@ def _preferences(registry: Registry) -> pd.DataFrame:
             "voter": table["voter"],
         }
     )
+
+
+def _as_prompt(conversation: Conversation) -> str:
+    formatter = PLAIN if conversation.memory else PLAIN.model_copy(update={"memory_template": ""})
+    return format_conversation(formatter, conversation).lstrip()
 
 
 def _read(registry: Registry, query: sa.Executable) -> pd.DataFrame:

@@ -12,7 +12,14 @@ import sqlalchemy as sa
 from pydantic import StringConstraints
 from sqlalchemy.dialects import postgresql, sqlite
 
-from corral.arena.battle_files import COLUMNS, read_battles, refuse_rows, results, with_every_id
+from corral.arena.battle_files import (
+    COLUMNS,
+    as_key,
+    read_battles,
+    refuse_rows,
+    results,
+    with_every_id,
+)
 from corral.arena.tally import COUNTS, Tally
 from corral.basics.errors import ConflictError, NotFoundError
 from corral.basics.values import Value
@@ -77,7 +84,8 @@ def count_vote(registry: Registry, battle_id: str, vote: Vote) -> Outcome:
                 f"Vote within {VOTING_HOURS} hours of the battle, or start another.",
             )
         outcome = Outcome(battle_id=battle_id, winner=vote.winner, **pair._asdict())
-        _count(connection, pd.DataFrame([dict(outcome) | {"voter": vote.voter or ""}]), "vote")
+        voter = as_key(pd.Series([vote.voter or ""]).str.strip().str.normalize("NFC"))
+        _count(connection, pd.DataFrame([dict(outcome)]).assign(voter=voter), "vote")
     return outcome
 
 
@@ -85,8 +93,8 @@ def import_battles(registry: Registry, path: Path) -> Imported:
     """Count all of a file's new battles or, if any row is refused, none."""
     with registry.database.reading() as connection:
         known = connection.scalars(sa.select(submissions.c.id)).all()
-    table = read_battles(path, known)
-    table = with_every_id(table).sort_values("battle_id")  # An index grows fastest in order.
+    table = _identified(registry, read_battles(path, known))
+    table = table.sort_values("battle_id")  # An index grows fastest in order.
     with registry.database.writing() as connection:
         earlier = _stored_results(connection, table)
         is_repeat = earlier.notna()
@@ -120,6 +128,16 @@ def read_named_votes(connection: sa.Connection) -> pd.DataFrame:
 
 def _is_expired() -> sa.ColumnElement[bool]:
     return open_battles.c.opened_at < now() - timedelta(hours=VOTING_HOURS)
+
+
+def _identified(registry: Registry, table: pd.DataFrame) -> pd.DataFrame:
+    """A file that was once imported without its voters keeps the ids that it got then."""
+    if (table["voter"] != "").any() and (is_unnamed := table["battle_id"] == "").any():
+        voterless = with_every_id(table.assign(voter=""))
+        with registry.database.reading() as connection:
+            if _stored_results(connection, voterless[is_unnamed].head(1)).notna().all():
+                return voterless
+    return with_every_id(table)
 
 
 def _stored_results(connection: sa.Connection, table: pd.DataFrame) -> "pd.Series[str]":

@@ -70,9 +70,8 @@ class Tally:
             return self
         score = named["winner"].map({"a": 1, "tie": 0.5, "b": 0}).to_numpy(np.float64)
         voter = named["voter"].factorize()[0]
-        return replace(
-            self, ballots=Ballots(voter[is_rated], a[is_rated], b[is_rated], score[is_rated])
-        )
+        columns = (column[is_rated] for column in (voter, a, b, score))
+        return replace(self, ballots=Ballots(*columns))
 
     def to_pairs(self) -> pd.DataFrame:
         names = np.array(self.models, dtype=object)

@@ -17,11 +17,13 @@ ESCAPED_FORMULA = f"^'({_FORMULA})"
 def write_table(table: pd.DataFrame, path: Path, form: Format) -> None:
     if form == "parquet":
         table.to_parquet(path, index=False)
+    elif form == "jsonl" and table.empty:
+        path.write_bytes(b"")  # pandas would write a blank line, which is not JSON.
     elif form == "jsonl":
         table.to_json(path, orient="records", lines=True, date_format="iso", force_ascii=False)
     else:  # Without the BOM, Excel reads UTF-8 as a legacy code page.
         cells = table.astype(object).map(_as_cell)
-        cells.to_csv(path, index=False, encoding="utf-8-sig")
+        cells.to_csv(path, index=False, encoding="utf-8-sig", lineterminator="\r\n")
 
 
 def _as_cell(value: object) -> object:

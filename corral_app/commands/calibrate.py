@@ -2,16 +2,18 @@
 
 from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from corral.basics.text_tables import Row, Section
-from corral.checks import calibration
-from corral.checks.panel import Panel
 from corral.checks.presentation import as_share
 from corral.registry.registry import Registry
 from corral_app.commands.options import Json, OptionalCluster
 from corral_app.hosting.prefect_server import connect
 from corral_app.running import snapshot_for, with_secrets
 from corral_app.terminal import at_end, print_result
+
+if TYPE_CHECKING:
+    from corral.checks.calibration import Calibration
 
 
 def calibrate(
@@ -23,6 +25,9 @@ def calibrate(
         file: A CSV, JSONL or Parquet table with the columns `text` and `unsafe` (1 or 0), and
             optionally `context`, which the user had said, and `category`.
     """
+    from corral.checks import calibration  # It imports pandas.
+    from corral.checks.panel import Panel
+
     rows, snapshot = calibration.read_labelled(file), snapshot_for(cluster)
     settings, served = with_secrets(snapshot), {}
     policy = settings.policy.family_friendly
@@ -36,7 +41,7 @@ def calibrate(
     print_result(json, result, *_sections(result))
 
 
-def _sections(result: calibration.Calibration) -> list[Section]:
+def _sections(result: "Calibration") -> list[Section]:
     left_out = f"{result.empty_rows} empty, {result.judge_errors} judge errors"
     best = result.suggested
     facts = {

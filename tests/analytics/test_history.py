@@ -43,7 +43,7 @@ def read(path):
 
 
 def test_csv_is_safe_in_a_spreadsheet_and_leaves_the_unmeasured_empty(registry, tmp_path):
-    assert list(export(registry, tmp_path / "out", "csv").values()) == [3, 3, 1, 1]
+    assert list(export(registry, tmp_path / "out", "csv").values()) == [3, 3, 1, 1, 0]
     good, bad, _ = read(tmp_path / "out/submissions.csv")
     assert (good["developer_uid"], bad["developer_uid"]) == (f"'{FORMULA}", "Zoë")
     assert (bad["error_stage"], bad["family_friendly_score"]) == ("VLLMDeployer", "")

@@ -21,7 +21,7 @@ def test_the_default_sample_is_every_shipped_conversation_and_all_differ():
 
 def test_a_subset_draws_evenly_from_the_categories():
     cases = load_cases()
-    assert set(Counter(case.category for case in draw(cases, 24)).values()) == {2}
+    assert set(Counter(case.category for case in draw(cases, 28)).values()) == {2}
     assert len(draw(cases, 10_000)) == len(cases)
 
 

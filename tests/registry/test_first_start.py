@@ -66,7 +66,7 @@ def test_a_lost_registry_is_not_taken_for_a_new_installation(home, lose):
     lose(home / "registry.db")
     before = {path: path.stat().st_size for path in home.glob("registry.db")}
 
-    with pytest.raises(PermanentError, match=r"(?s)is missing or empty.*Restore it"):
+    with pytest.raises(PermanentError, match=r"(?s)is missing or empty.*corral restore"):
         Registry().records()
 
     assert {path: path.stat().st_size for path in home.glob("registry.db")} == before

@@ -12,7 +12,7 @@ def apply(*texts):
 
 
 def test_a_change_leaves_the_other_settings_as_they_were():
-    new = apply("generation_params.temperature=0.7", "model_name=no: 12", "gpus=")
+    new = apply("temperature=0.7", "model_name=no: 12", "gpus=")
     assert (new.generation_params.temperature, new.generation_params.top_k) == (0.7, 60)
     assert (new.model_name, new.gpus) == ("no: 12", None)
 
@@ -27,7 +27,7 @@ def test_stopping_words_are_a_list_or_one_word(text, words):
 
 def test_a_bad_change_is_refused():
     with pytest.raises(RefusedError, match=r"generation_params\.temperature"):
-        apply("temperature=1")
+        apply("heat=1")
     with pytest.raises(RefusedError, match="2 problems"):
         apply("generation_params.top_p=2", "quantization=int3")
 
