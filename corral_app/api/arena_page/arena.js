@@ -27,8 +27,13 @@ async function call(path, body) {
   });
   const answer = await response.json().catch(() => null);
   if (response.ok) return answer;
-  if (response.status === 401) leave();
-  const told = answer?.error ? `${answer.error.message} ${answer.error.remedy}` : `Error ${response.status}.`;
+  if (response.status === 401) {
+    leave();
+    throw new Error("This token is wrong, or has been revoked. Ask for a new one.");
+  }
+  // The lines after the first are details for an operator.
+  const cause = answer?.error?.message.split("\n")[0].replace(/:$/, ".");
+  const told = cause ? `${cause} ${answer.error.remedy}` : `Error ${response.status}.`;
   throw Object.assign(new Error(told), { status: response.status });
 }
 
@@ -42,6 +47,7 @@ async function act(work) {
   } catch (error) {
     $("status").textContent = "";
     $("problem").textContent = error.message;
+    $("problem").scrollIntoView({ block: "nearest" });
   } finally {
     isBusy = false;
   }
