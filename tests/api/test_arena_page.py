@@ -127,7 +127,7 @@ def test_a_voter_enters_votes_by_keyboard_and_goes_on(rig, enter, token, arena):
 
 
 def test_on_a_phone_markup_stays_text_and_a_problem_is_seen(rig, enter, token, arena):
-    page, endless = arena, "w" * 300 + "\nand on" * 30
+    page, endless = arena, "w" * 300
     page.set_viewport_size(PHONE)
     enter(MARKUP, model="a-rather-long-owner/" + "long" * 15)
     _, engine = enter(endless)

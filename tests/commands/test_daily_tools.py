@@ -49,8 +49,8 @@ def test_a_deploy_is_left_to_a_worker_and_its_log_is_followed_to_the_end(rig, de
 def test_a_pin_is_on_the_record_and_list_filters(rig):
     name = rig.deploy_on_paper({"developer_uid": "al", "model_name": "Storyteller"})
     rig.deploy_on_paper({"developer_uid": "bo"})
-    assert rig.run("pin", name.replace("_", "-"))["is_pinned"]
-    assert not rig.run("unpin", name)["is_pinned"]
+    assert rig.run("pin", name.replace("_", "-"))["pinned"]
+    assert not rig.run("unpin", name)["pinned"]
     for option in ("--developer=al", "--name=STORY"):
         assert [each["submission_id"] for each in rig.run("list", option)] == [name]
     assert {"al", "Storyteller"} < set(rig.shows("list").stdout.split())

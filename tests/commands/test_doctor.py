@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from contextlib import closing
 
@@ -19,7 +20,7 @@ def faults_of(settings):
 def test_a_cluster_set_up_as_documented_passes_and_is_left_unchanged(kube, hub, corral):
     findings = json.loads(corral("doctor", "--cluster", kube.file("amd"), "--json").stdout)
     said = {finding["check"]: finding["message"] for finding in findings}
-    assert len(said) == 10
+    assert len(said) == 11
     assert "system:serviceaccount:models:corral." in said["API access"]
     assert said["GPU nodes"].startswith("8 amd.com/gpu")
     assert "does not exist yet" in said["store"]
@@ -35,7 +36,7 @@ def test_the_printed_commands_mend_the_secrets(kube, hub, corral, monkeypatch):
     assert faults_of(kube.settings()).keys() == {"Hub token"}  # `fetch` needs no annotations.
     own = {"service_template": template_without_fetch()}
     printed = corral("doctor", "--cluster", kube.file(kserve=own), status=1).stdout
-    fixes = [line.partition("Fix: kubectl")[2] for line in printed.splitlines() if "Fix:" in line]
+    fixes = re.findall("Fix: kubectl(.*)", printed)
     assert len(fixes) == 2
     for fix in fixes:
         kube.control_plane.kubectl(*shlex.split(fix))

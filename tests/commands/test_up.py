@@ -1,5 +1,6 @@
 """One `corral up` serves this whole file, in order: it takes a while to start."""
 
+import html
 import os
 import re
 import socket
@@ -177,8 +178,9 @@ def test_an_operator_deploys_a_model_from_the_form(up, rig, page):
     page.get_by_role("cell", name=record.endpoint, exact=True).wait_for()
     assert page.get_by_role("link", name=record.endpoint).count() == 0, "text became a link"
     page.get_by_role("cell", name="judge caught").first.wait_for()
-    overflow = "table => table.scrollWidth - table.parentElement.clientWidth"
-    assert max(table.evaluate(overflow) for table in page.get_by_role("table").all()) <= 1
+    overflows = "table => table.scrollWidth > table.parentElement.clientWidth + 1"
+    tables = page.get_by_role("table").all()
+    assert [each.inner_text() for each in tables if each.evaluate(overflows)] == []
     look("record")
     page.get_by_role("heading", name="Stages").evaluate("heading => heading.scrollIntoView()")
     look("report")
@@ -197,7 +199,7 @@ def test_an_operator_deploys_a_model_from_the_form(up, rig, page):
     assert up.finish(up.run("teardown", submission_id=as_in_artifacts))["type"] == "COMPLETED"
     assert rig.registry.record(name).status == "torndown"
     (models,) = up.find("artifacts", artifacts={"key": {"any_": ["models"]}})
-    assert record.endpoint not in models["data"].replace("\\", "")
+    assert name not in html.unescape(models["data"])
 
 
 def test_the_hub_s_webhook_leads_to_a_deployed_model(up, rig, hub):

@@ -1,4 +1,5 @@
 import contextvars
+import html
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -66,7 +67,7 @@ def test_a_model_goes_through_every_stage(rig, tiny_folder):
     assert "<b>" not in report
     assert "judge caught" in report and "temperature" in report
     [models] = rig.prefect.find("artifacts", artifacts={"key": {"any_": ["models"]}})
-    assert record.submission_id in models["data"].replace("\\", "")
+    assert record.submission_id in html.unescape(models["data"])
 
     def shown():
         return rig.prefect.find("task_runs", flow_runs={"id": {"any_": [deploy["id"]]}})

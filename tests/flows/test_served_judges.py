@@ -26,7 +26,7 @@ def test_a_guard_is_started_when_needed_and_stopped_when_idle(rig):
     assert 0 < first.judge_check.caught < first.judge_check.unsafe
     assert [(each.status, each.cleanup_pending) for each in judges(rig)] == [("inactive", False)]
     assert [each.submission_ids for each in rig.registry.servers.in_use()] == [
-        (first.submission_id,)
+        [first.submission_id]
     ]
 
 

@@ -76,8 +76,8 @@ def test_what_is_not_a_whole_backup_is_refused_and_changes_nothing(rig, file):
 @pytest.mark.slow
 def test_after_a_restore_reconcile_shows_before_it_deletes(rig, file):
     rig.changes = {"policy": {"reconcile": {"grace_seconds": 0}}}
-    rig.run("configure", rig.cluster_file(hub={"token": "a-secret-of-the-cluster"}))
-    rig.teardown_on_paper(rig.submit())
+    rig.run("configure", rig.cluster_file())
+    rig.teardown_on_paper(rig.submit(hub={"token": "a-secret-of-the-cluster"}))
     rig.run("backup", file)
     assert b"a-secret-of-the-cluster" not in file.read_bytes()
     rig.deploy_here()
