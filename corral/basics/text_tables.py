@@ -11,9 +11,8 @@ from corral.basics.redaction import redact
 Row = tuple[str, ...]
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~!#]")
-# The UI finds addresses even in escaped text, but not across a tag. A path needs room to wrap.
+# The UI finds addresses even in escaped text, but not across a tag.
 _ADDRESSES = re.compile(r"(?<=:)(?=//)|(?<=www)(?=\.)|(?=@)", re.IGNORECASE)
-_LONG_WORD = re.compile(r"[\w/.%=+]{24}(?=[\w/.%=+]{8})")
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def _line(row: Row) -> str:
 def _as_text(cell: str) -> str:
     """Cells hold users' and models' words, and the UI renders links, images and some HTML."""
     escaped = _MARKUP.sub(lambda mark: f"&#{ord(mark[0])};", " ".join(redact(cell).split()))
-    return _LONG_WORD.sub(r"\g<0><wbr>", _ADDRESSES.sub("<wbr>", escaped))
+    return _ADDRESSES.sub("<wbr>", escaped)
 
 
 _ROW, _LABELS, _BARS, _VALUES = 22, 170, 380, 90

@@ -121,7 +121,6 @@ def _facts(record: Record) -> Section:
         "Server": ", ".join(filter(None, (record.server_id, record.server_health))),
         "Endpoint": record.endpoint,
         "Served as": record.served_model_name,
-        "Weights": record.weights_uri,
         "Role": record.is_judge and "the cluster's judge",
         "Stress check": stress_summary(record.stress) if record.stress else "not measured",
         "Family friendly": safety_summary(safety) if safety else _unscored(record),
@@ -136,7 +135,9 @@ def _facts(record: Record) -> Section:
         and record.heartbeat_at
         and f"{in_utc(record.heartbeat_at)} UTC",
     }
-    return Section(record.submission_id, (), [(k, str(v)) for k, v in facts.items() if v])
+    rows: list[Row] = [(label, str(value)) for label, value in facts.items() if value]
+    weights = f"Weights: {record.weights_uri}" if record.weights_uri else ""  # Too long for a cell.
+    return Section(record.submission_id, (), rows, weights)
 
 
 def _sampling(params: GenerationParams) -> str:
