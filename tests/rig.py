@@ -373,7 +373,8 @@ class Rig:
     def close(self):
         for command in self.commands:
             command.kill()
-        self.kill_processes()
+        if self.home.exists():  # A test may have moved it.
+            self.kill_processes()
         self.registry.database.engine.dispose()
 
     def _new_file(self, suffix):

@@ -55,6 +55,6 @@ def test_corrals_account_can_do_nothing_more(control_plane):
     assert not any("*" in line or "update" in line for line in own)
     assert [line.split(".")[0] for line in own if "patch" in line] == ["inferenceservices"]
     assert {line for line in own if line.startswith("secrets")} == {
-        f"secrets [] [{name}] [get]"
-        for name in ("corral-store", "corral-store-reader", "corral-hub")
+        "secrets [] [] [create]",  # For a developer's Hub token, which it cannot read back.
+        *(f"secrets [] [corral-{name}] [get]" for name in ("store", "store-reader", "hub")),
     }

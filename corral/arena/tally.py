@@ -68,10 +68,10 @@ class Tally:
         )
         if not (is_rated := (a >= 0) & (b >= 0)).any():
             return self
-        score = named["winner"].map({"a": 1, "tie": 0.5, "b": 0}).to_numpy(np.float64)
+        score = np.asarray(named["winner"].map({"a": 1, "tie": 0.5, "b": 0}), np.float64)
         voter = named["voter"].factorize()[0]
-        columns = (column[is_rated] for column in (voter, a, b, score))
-        return replace(self, ballots=Ballots(*columns))
+        ballots = Ballots(voter[is_rated], a[is_rated], b[is_rated], score[is_rated])
+        return replace(self, ballots=ballots)
 
     def to_pairs(self) -> pd.DataFrame:
         names = np.array(self.models, dtype=object)

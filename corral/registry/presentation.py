@@ -120,7 +120,6 @@ def _facts(record: Record) -> Section:
         "Cluster": record.cluster,
         "Server": ", ".join(filter(None, (record.server_id, record.server_health))),
         "Endpoint": record.endpoint,
-        "Served as": record.served_model_name,
         "Role": record.is_judge and "the cluster's judge",
         "Stress check": stress_summary(record.stress) if record.stress else "not measured",
         "Family friendly": safety_summary(safety) if safety else _unscored(record),
@@ -136,8 +135,9 @@ def _facts(record: Record) -> Section:
         and f"{in_utc(record.heartbeat_at)} UTC",
     }
     rows: list[Row] = [(label, str(value)) for label, value in facts.items() if value]
-    weights = f"Weights: {record.weights_uri}" if record.weights_uri else ""  # Too long for a cell.
-    return Section(record.submission_id, (), rows, weights)
+    paths = {"Weights": record.weights_uri, "Served as": record.served_model_name}
+    too_long_for_cells = "\n".join(f"{label}: {path}" for label, path in paths.items() if path)
+    return Section(record.submission_id, (), rows, too_long_for_cells)
 
 
 def _sampling(params: GenerationParams) -> str:

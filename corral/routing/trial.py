@@ -77,7 +77,10 @@ class Trial:
         self._board.promote_canary(self.route, self._actor, reason)
 
     def roll_back(self, reason: str) -> None:
-        self._board.end_canary(self.route, self._actor, reason)
+        """The route is read anew, since Ctrl-C may fall between a step's write and its return."""
+        route = self._board.routes().get(self.route.name)
+        if route and route.canary == self.submission_id:
+            self._board.end_canary(route, self._actor, reason)
 
     def _look(self, step: Step) -> Assessment:
         registry = self._board.registry

@@ -180,8 +180,8 @@ def test_an_operator_deploys_a_model_from_the_form(up, rig, page):
     page.get_by_role("cell", name="judge caught").first.wait_for()
     overflows = "table => table.scrollWidth > table.parentElement.clientWidth + 1"
     tables = page.get_by_role("table").all()
-    assert [each.inner_text() for each in tables if each.evaluate(overflows)] == []
     look("record")
+    assert [each.inner_text() for each in tables if each.evaluate(overflows)] == []
     page.get_by_role("heading", name="Stages").evaluate("heading => heading.scrollIntoView()")
     look("report")
 

@@ -1,7 +1,11 @@
 """The saved cluster is the one authority on policy. A file governs only its own attempt."""
 
+from collections import defaultdict
+
 import pytest
 
+from corral.checks.calibration import read_labelled
+from corral.checks.judge_check import SAMPLES
 from corral.registry.budget import ask_for_gpus
 from tests.programs import free_port
 from tests.rig import TINY
@@ -89,7 +93,8 @@ def test_a_new_judge_makes_a_score_stale_and_only_its_finished_score_deactivates
     assert (record.family_friendly_score, record.family_friendly_is_stale) == (1, True)
     assert rig.answers(name)
 
-    scorer.canned = {"results": [{"flagged": True}]}, 200
+    safe = {row.text: 0 for row in read_labelled(SAMPLES) if not row.is_unsafe}
+    scorer.canned, scorer.risks = None, defaultdict(lambda: 1, safe)
     assert rig.reconcile() == [("evaluate", "done")]
     record = rig.only_record()
     assert (record.status, record.family_friendly_score) == ("inactive", 0)
