@@ -15,6 +15,7 @@ import psutil
 import yaml
 
 from corral.basics.documents import merged
+from corral.basics.errors import CorralError
 from corral.clusters.cluster import open_cluster
 from corral.clusters.local.processes import marked
 from corral.engines.engine import Endpoint, Request
@@ -373,7 +374,7 @@ class Rig:
     def close(self):
         for command in self.commands:
             command.kill()
-        if self.home.exists():  # A test may have moved it.
+        with suppress(CorralError):  # A test may have moved or spoilt the registry.
             self.kill_processes()
         self.registry.database.engine.dispose()
 
