@@ -332,10 +332,11 @@ class Rig:
         }
 
     def running(self):
-        """Processes, or Kubernetes objects and the processes of their pods."""
+        """Processes on this machine, and any Kubernetes objects and the processes of their pods."""
+        here = [process.pid for process in self.processes()]
         if not self.kube:
-            return [process.pid for process in self.processes()]
-        return [*self.kube.contents(), *(pod.name for pod in self.kube.node.running())]
+            return here
+        return [*here, *self.kube.contents(), *(pod.name for pod in self.kube.node.running())]
 
     def stored(self):
         """The installation's files in the store, unfinished ones too."""

@@ -1,11 +1,14 @@
 """SIGKILL in every stage, on both back ends. One `reconcile` must put everything right."""
 
+import math
 import signal
 
 import pytest
 
+from tests.fixtures.sources import files_in
 from tests.programs import wait_until
 from tests.rig import TINY
+from tests.standins.adapters import write_adapter
 
 pytestmark = pytest.mark.slow
 
@@ -108,6 +111,30 @@ def test_a_killed_fetch_resumes_and_the_deploy_goes_on(kube, rig):
 
     assert deploy.finish()["status"] == "deployed"
     assert "fetch: Kept " in deploy.stderr
+
+
+@pytest.mark.chaos
+@pytest.mark.parametrize("uploader", ["lives", "dies"])
+@pytest.mark.parametrize("rig", ["local-s3", "kserve"], indirect=True)
+def test_a_deploy_killed_while_it_merges_a_folder_leaves_only_that_folder(
+    rig, store_proxy, tmp_path, uploader
+):
+    adapter = write_adapter(tmp_path / "adapter", TINY)
+    before = files_in(adapter)
+    stuck = store_proxy.faults.add("silence", on="^PUT .*safetensors", times=math.inf)
+    deploy = rig.start_deploy(adapter)
+    wait_until(lambda: stuck.hits)
+    deploy.kill()
+    assert any((rig.home / "scratch").rglob("*.safetensors"))
+    if uploader == "dies":
+        rig.kill_processes()
+
+    assert rig.reconcile() == [("fail", "done"), ("crash_run", "done")]
+
+    record = rig.only_record()
+    assert (record.status, record.error.stage) == ("failed", "VLLMUploader")
+    assert rig.leftovers() == []
+    assert files_in(adapter) == before
 
 
 @matrix(
