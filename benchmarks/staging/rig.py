@@ -9,7 +9,7 @@ import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from corral.spec.weight_sets import HubFile, WeightSet
+from corral.spec.weight_sets import WeightFile, WeightSet
 from tests.fixtures.minio import CREDENTIALS, Bucket, MinioServer
 from tests.programs import program, wait_until
 
@@ -82,7 +82,7 @@ class Hub:
             target.parent.mkdir(parents=True)
             target.write_text(json.dumps(answer))
         files = [
-            HubFile(name=name, size=size, algorithm="sha256", hash=hashes[name])
+            WeightFile(name=name, size=size, algorithm="sha256", hash=hashes[name])
             for name, size in sizes.items()
         ]
         digest = WeightSet(repo=repo, commit=COMMIT, files=files).digest

@@ -9,7 +9,7 @@ from corral.basics.progress import MIB
 from corral.checkpoints.formats import QUANTIZATION_FILES
 from corral.checkpoints.remote_code import named_classes
 from corral.sources.pinned import REUPLOAD, PinnedSource, abridged, mapping
-from corral.spec.weight_sets import HubFile
+from corral.spec.weight_sets import WeightFile
 
 INDEX = "model.safetensors.index.json"
 SINGLE = "model.safetensors"
@@ -29,8 +29,8 @@ _NUMBERED = re.compile(r"(?P<stem>.+)-\d+-of-(?P<total>\d+)\.safetensors")
 
 
 class Choice(NamedTuple):
-    files: tuple[HubFile, ...]
-    shards: tuple[HubFile, ...]
+    files: tuple[WeightFile, ...]
+    shards: tuple[WeightFile, ...]
     shard_of: dict[str, str]
     """Where the index says that each tensor is. Empty for a model in one file."""
 
@@ -52,7 +52,7 @@ def choose_files(source: PinnedSource) -> Choice:
 
 def choose_tokenizer_files(
     adapter: PinnedSource, base: PinnedSource
-) -> tuple[list[HubFile], set[str]]:
+) -> tuple[list[WeightFile], set[str]]:
     """The files that an adapter was trained with, and the names of the base's that they displace.
 
     A vocabulary or a template has several forms, and a base's could be preferred to the adapter's.

@@ -8,7 +8,7 @@ from corral.basics.errors import RefusedError
 from corral.basics.progress import MIB
 from corral.basics.threads import in_parallel
 from corral.sources.pinned import REUPLOAD, PinnedSource, abridged
-from corral.spec.weight_sets import HubFile
+from corral.spec.weight_sets import WeightFile
 
 MAX_HEADER_BYTES = 32 * MIB
 MAX_TOTAL_HEADER_BYTES = 128 * MIB
@@ -57,7 +57,7 @@ Tensors = dict[str, Tensor]
 
 
 def read_headers(
-    source: PinnedSource, shards: tuple[HubFile, ...], shard_of: dict[str, str]
+    source: PinnedSource, shards: tuple[WeightFile, ...], shard_of: dict[str, str]
 ) -> dict[str, Tensors]:
     """The tensors of each shard, checked against their sizes and against the index."""
     # All lengths come first, so that too much is refused before any of it is fetched.
@@ -88,7 +88,7 @@ def read_headers(
     return headers
 
 
-def _header_length(source: PinnedSource, shard: HubFile) -> int:
+def _header_length(source: PinnedSource, shard: WeightFile) -> int:
     if shard.size <= _PREFIX_BYTES:
         raise _cut_short(source, shard, _PREFIX_BYTES + len("{}"))
     start = source.read(shard.name, 0, _PREFIX_BYTES + 1)
@@ -110,7 +110,7 @@ def _header_length(source: PinnedSource, shard: HubFile) -> int:
     return length
 
 
-def _read_header(source: PinnedSource, shard: HubFile, length: int) -> Tensors:
+def _read_header(source: PinnedSource, shard: WeightFile, length: int) -> Tensors:
     entries = source.parse(
         f"The header of {shard.name}", source.read(shard.name, _PREFIX_BYTES, length)
     )
@@ -154,7 +154,7 @@ def _parse_entry(entry: Any) -> tuple[Tensor, tuple[int, int]]:
     raise ValueError("no dtype, shape or data_offsets")
 
 
-def _cut_short(source: PinnedSource, shard: HubFile, expected_bytes: int) -> RefusedError:
+def _cut_short(source: PinnedSource, shard: WeightFile, expected_bytes: int) -> RefusedError:
     return RefusedError(
         f"{shard.name} in {source.repo} is cut short: it has {shard.size:,} bytes, "
         f"and its header needs {expected_bytes:,}.",

@@ -10,7 +10,7 @@ from corral.sources.s3_client import MissingError, S3Session, fill_from
 from corral.sources.source import MAX_FILES
 from corral.sources.stamps import changed, snapshot_of, stamped, too_many_files
 from corral.spec.settings.storage import StoreSettings
-from corral.spec.weight_sets import HubFile, Snapshot
+from corral.spec.weight_sets import Snapshot, WeightFile
 
 
 class BucketSource:
@@ -41,7 +41,7 @@ class BucketSource:
         files = [_stamped(repo, name, it["Size"], it["ETag"]) for name, it in objects.items()]
         return snapshot_of(repo, revision, files, folders)
 
-    def open(self, repo: str, commit: str, file: HubFile) -> "_Object":
+    def open(self, repo: str, commit: str, file: WeightFile) -> "_Object":
         return _Object(self._session, repo, file)
 
     def _list(self, repo: str) -> tuple[dict[str, Any], list[str]]:
@@ -62,7 +62,7 @@ class BucketSource:
 class _Object:
     session: S3Session
     repo: str
-    pinned: HubFile
+    pinned: WeightFile
     in_order: bool = False
 
     def read_into(self, buffer: memoryview, start: int) -> None:
@@ -85,7 +85,7 @@ class _Object:
             raise changed(url) from None
 
 
-def _stamped(repo: str, name: str, size: int, etag: str) -> HubFile:
+def _stamped(repo: str, name: str, size: int, etag: str) -> WeightFile:
     """With its place, since not every store makes an ETag from the content."""
     return stamped(name, size, f"{repo}/{name}", etag.strip('"'))
 

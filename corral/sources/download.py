@@ -9,7 +9,7 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, RefusedError, TransientError
 from corral.basics.retries import FEW_ATTEMPTS, Setback, with_retries
 from corral.sources.hub_http import HubSession
-from corral.spec.weight_sets import HubFile
+from corral.spec.weight_sets import WeightFile
 
 CHUNK_BYTES = 2**20  # The most that a broken read loses.
 
@@ -39,7 +39,7 @@ class Download:
     """Resolves the file once, since the Hub counts resolves, and again when that link expires."""
 
     def __init__(
-        self, session: HubSession, repo: str, file: HubFile, url: str, deadline: Deadline
+        self, session: HubSession, repo: str, file: WeightFile, url: str, deadline: Deadline
     ) -> None:
         self.in_order = False
         """True once the server has ignored a range. Reads in order then share one stream."""

@@ -11,7 +11,7 @@ from corral.basics.errors import NotFoundError, RefusedError
 from corral.sources.bounds import Bounds, real
 from corral.sources.source import MAX_FILES
 from corral.sources.stamps import changed, snapshot_of, stamped, too_many_files
-from corral.spec.weight_sets import HubFile, Snapshot
+from corral.spec.weight_sets import Snapshot, WeightFile
 
 
 class FolderSource:
@@ -32,10 +32,10 @@ class FolderSource:
         visible = [name for name in folders if not name.startswith(".")]
         return snapshot_of(repo, revision, list(filter(None, files)), visible)
 
-    def open(self, repo: str, commit: str, file: HubFile) -> "_File":
+    def open(self, repo: str, commit: str, file: WeightFile) -> "_File":
         return _File(Path(repo, file.name), file)
 
-    def _pin_file(self, entry: os.DirEntry[str]) -> HubFile | None:
+    def _pin_file(self, entry: os.DirEntry[str]) -> WeightFile | None:
         """The stamp is of the very file that was admitted, so a link cannot be turned later."""
         path = Path(real(entry.path))
         if self._bounds:
@@ -46,7 +46,7 @@ class FolderSource:
 @dataclass
 class _File:
     path: Path
-    pinned: HubFile
+    pinned: WeightFile
     in_order: bool = False
 
     def read_into(self, buffer: memoryview, start: int) -> None:
@@ -60,7 +60,7 @@ class _File:
             raise changed(str(self.path))
 
 
-def _stamped(name: str, path: Path, status: os.stat_result) -> HubFile:
+def _stamped(name: str, path: Path, status: os.stat_result) -> WeightFile:
     """Copying and unpacking can set the time of modification back, but not that of change."""
     return stamped(name, status.st_size, str(path), status.st_mtime_ns, status.st_ctime_ns)
 

@@ -20,7 +20,7 @@ from corral.sources.download import Download, gated
 from corral.sources.hub_http import HubSession
 from corral.sources.source import MAX_FILES
 from corral.spec.settings.storage import HubSettings
-from corral.spec.weight_sets import COMMIT, HubFile, Snapshot
+from corral.spec.weight_sets import COMMIT, Snapshot, WeightFile
 
 MAX_PAGE_BYTES = 128 * 2**20
 
@@ -58,7 +58,7 @@ class Hub:
                 raise ValueError("not a commit")
         return commit
 
-    def open(self, repo: str, commit: str, file: HubFile) -> Download:
+    def open(self, repo: str, commit: str, file: WeightFile) -> Download:
         url = f"{self._session.endpoint}/{quote(repo)}/resolve/{commit}/{quote(file.name)}"
         download = Download(self._session, repo, file, url, self._deadline)
         return self._downloads.setdefault(url, download)
@@ -133,13 +133,13 @@ class Hub:
         return with_retries(request, self._deadline)
 
 
-def _file(repo: str, entry: Any) -> HubFile:
+def _file(repo: str, entry: Any) -> WeightFile:
     name, size = entry["path"], entry["size"]
     if not entry.get("lfs"):
-        return HubFile(name=name, size=size, algorithm="git-sha1", hash=entry["oid"])
+        return WeightFile(name=name, size=size, algorithm="git-sha1", hash=entry["oid"])
     if "*" in entry["lfs"]["oid"]:  # The Hub masks the hashes of files that we may not read.
         raise gated(repo)
-    return HubFile(name=name, size=size, algorithm="sha256", hash=entry["lfs"]["oid"])
+    return WeightFile(name=name, size=size, algorithm="sha256", hash=entry["lfs"]["oid"])
 
 
 def _refusal(status: int, code: str, repo: str, revision: str) -> CorralError:

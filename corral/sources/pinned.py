@@ -8,7 +8,7 @@ from typing import Any
 from corral.basics.errors import NotFoundError, RefusedError
 from corral.basics.progress import MIB
 from corral.sources.source import Reader, Source
-from corral.spec.weight_sets import HubFile, Snapshot
+from corral.spec.weight_sets import Snapshot, WeightFile
 
 MAX_READ_BYTES = 128 * MIB
 MAX_CONFIG_BYTES = 16 * MIB  # A mixed-precision config lists every layer of every expert.
@@ -19,7 +19,7 @@ class PinnedSource:
     def __init__(self, source: Source, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.repo = snapshot.repo
-        self.files: dict[str, HubFile] = {file.name: file for file in snapshot.files}
+        self.files: dict[str, WeightFile] = {file.name: file for file in snapshot.files}
         self._open = dict.fromkeys(self.files, partial(source.open, snapshot.repo, snapshot.commit))
         self._source = source
 
@@ -51,7 +51,7 @@ class PinnedSource:
         return bytes(buffer)
 
     def overlaid(
-        self, other: "PinnedSource", files: Sequence[HubFile], without: Collection[str]
+        self, other: "PinnedSource", files: Sequence[WeightFile], without: Collection[str]
     ) -> "PinnedSource":
         """With these `files` of `other`, and `without` these of its own."""
         kept = [file for file in self.snapshot.files if file.name not in without]

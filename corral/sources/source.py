@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from corral.spec.weight_sets import HubFile, Snapshot
+from corral.spec.weight_sets import Snapshot, WeightFile
 
 MAX_FILES = 20_000
 
@@ -28,5 +28,5 @@ class Source(Protocol):
     def pin(self, repo: str, revision: str) -> Snapshot:
         """List what `revision` names now. Its commit, as a revision, gives that again or fails."""
 
-    def open(self, repo: str, commit: str, file: HubFile) -> Reader:
+    def open(self, repo: str, commit: str, file: WeightFile) -> Reader:
         """A read gives the bytes that were pinned, or fails."""

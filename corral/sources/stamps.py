@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from corral.basics.errors import ChangedError, NotFoundError, RefusedError
 from corral.sources.pinned import abridged
 from corral.sources.source import MAX_FILES
-from corral.spec.weight_sets import COMMIT, HubFile, Snapshot
+from corral.spec.weight_sets import COMMIT, Snapshot, WeightFile
 
 # A trainer goes on writing its logs and its state beside the model, which is no new commit.
 _OF_THE_MODEL = re.compile(
@@ -21,13 +21,13 @@ _OF_THE_MODEL = re.compile(
 )
 
 
-def stamped(name: str, size: int, *marks: str | int) -> HubFile:
+def stamped(name: str, size: int, *marks: str | int) -> WeightFile:
     stamp = hashlib.sha256(json.dumps([size, *marks]).encode()).hexdigest()
-    return HubFile(name=name, size=size, algorithm="stamp", hash=stamp)
+    return WeightFile(name=name, size=size, algorithm="stamp", hash=stamp)
 
 
 def snapshot_of(
-    repo: str, revision: str, files: Sequence[HubFile], folders: Sequence[str]
+    repo: str, revision: str, files: Sequence[WeightFile], folders: Sequence[str]
 ) -> Snapshot:
     """`files` and `folders` are those at the top level, which is all that is served."""
     files = sorted(files, key=lambda file: file.name)

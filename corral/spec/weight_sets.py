@@ -20,7 +20,7 @@ STANDALONE = "standalone"
 """Stands for the installation in the sets that `corral stage` makes on its own."""
 
 
-class HubFile(Value):
+class WeightFile(Value):
     name: str
     size: int
     algorithm: Literal["sha256", "git-sha1", "stamp"]
@@ -51,7 +51,7 @@ class Snapshot(Value):
 
     repo: str
     commit: str
-    files: tuple[HubFile, ...]
+    files: tuple[WeightFile, ...]
 
 
 class Recipe(Value):
@@ -70,7 +70,7 @@ class Merge(Value):
     """Part of the digest. It rises if the same files would give other weights."""
     base_repo: str
     base_commit: str
-    files: tuple[HubFile, ...]
+    files: tuple[WeightFile, ...]
     """The adapter's, with any tokenizer files of its own."""
     added_bytes: int = 0
     """By a larger vocabulary, or by a head that was tied."""
@@ -79,7 +79,7 @@ class Merge(Value):
 class WeightSet(Value):
     repo: str
     commit: str
-    files: tuple[HubFile, ...]
+    files: tuple[WeightFile, ...]
     """The chosen files, as their sources have them. For an adapter, most are its base's."""
     recipe: Recipe | None = None
     merge: Merge | None = None
@@ -117,7 +117,7 @@ class WeightSet(Value):
         return total_bytes(self.merge.files) + 2 * self.largest_file_bytes if self.merge else 0
 
 
-def _identities(files: Iterable[HubFile]) -> list[tuple[str, str, str]]:
+def _identities(files: Iterable[WeightFile]) -> list[tuple[str, str, str]]:
     return sorted((file.name, file.algorithm, file.hash) for file in files)
 
 
@@ -131,7 +131,7 @@ class Manifest(Value):
     """With `repo`, where the set was first staged from."""
     recipe: Recipe | None = None
     merge: Merge | None = None
-    files: tuple[HubFile, ...]
+    files: tuple[WeightFile, ...]
     """The stored files: the source's, or what merging and the recipe made of them."""
 
     @classmethod
@@ -164,7 +164,7 @@ class Manifest(Value):
         }
 
 
-def total_bytes(files: Iterable[HubFile]) -> int:
+def total_bytes(files: Iterable[WeightFile]) -> int:
     return sum(file.size for file in files)
 
 
@@ -181,7 +181,7 @@ def is_safe_name(name: str) -> bool:
     )
 
 
-def refuse_unsafe_names(repo: str, files: tuple[HubFile, ...]) -> None:
+def refuse_unsafe_names(repo: str, files: tuple[WeightFile, ...]) -> None:
     if unsafe := [ascii(file.name[:300]) for file in files if not is_safe_name(file.name)]:
         raise RefusedError(
             f"{repo} has file names that would escape their folder or cannot be stored:",

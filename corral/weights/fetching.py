@@ -22,8 +22,8 @@ from corral.spec.weight_sets import (
     DIGEST,
     MANIFEST_NAME,
     PARTIAL_PREFIX,
-    HubFile,
     Manifest,
+    WeightFile,
     is_safe_name,
     total_bytes,
 )
@@ -100,10 +100,10 @@ class _Copy:
         self._connections = connections
         self._deadline = deadline
         self._meter = meter
-        self._verified: dict[str, HubFile] = {}
+        self._verified: dict[str, WeightFile] = {}
         self._bytes_fetched = 0
         self._under_way: set[str] = set()
-        self._ended: SimpleQueue[tuple[Sequence[HubFile], int | None]] = SimpleQueue()
+        self._ended: SimpleQueue[tuple[Sequence[WeightFile], int | None]] = SimpleQueue()
         self._errors: list[BaseException] = []
         self.pool = Pool(BATCHES_AT_ONCE, self._errors)
 
@@ -160,7 +160,7 @@ class _Copy:
             bytes_fetched=self._bytes_fetched,
         )
 
-    def _take_batch(self, files: Sequence[HubFile]) -> None:
+    def _take_batch(self, files: Sequence[WeightFile]) -> None:
         try:
             self._ended.put((files, self._take(files)))
         except TransientError:  # The next look finds them again.
@@ -173,11 +173,11 @@ class _Copy:
             if byte_count is not None:
                 self._note(files, byte_count)
 
-    def _note(self, files: Sequence[HubFile], bytes_fetched: int) -> None:
+    def _note(self, files: Sequence[WeightFile], bytes_fetched: int) -> None:
         self._verified |= {file.name: file for file in files}
         self._bytes_fetched += bytes_fetched
 
-    def _take(self, files: Sequence[HubFile]) -> int:
+    def _take(self, files: Sequence[WeightFile]) -> int:
         """Returns the bytes that had to be copied."""
         kept, wanted = split_by(lambda file: self.target.holds(file.name, file), files)
         if unseen := [file for file in kept if file.name not in self._verified]:

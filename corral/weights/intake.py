@@ -11,7 +11,7 @@ from corral.basics.errors import CorralError, PermanentError
 from corral.basics.progress import MIB, Meter, OnProgress, format_files
 from corral.basics.threads import in_parallel, split_by
 from corral.sources.factory import Sources
-from corral.spec.weight_sets import HubFile, Snapshot, WeightSet, total_bytes
+from corral.spec.weight_sets import Snapshot, WeightFile, WeightSet, total_bytes
 from corral.weights.stored import StoredSet, digest_in, sets_prefix
 from corral.weights.stores.folder import FolderStore
 from corral.weights.transfer import PART_BYTES, StoredReader, source_in, transfer
@@ -44,7 +44,7 @@ class Intake:
         self._twins = _find_twins(stored, self._files.values())
         self._meter = Meter(total_bytes(self._files.values()), on_progress)
 
-    def bring(self, names: Collection[str], target: StoredSet) -> list[HubFile]:
+    def bring(self, names: Collection[str], target: StoredSet) -> list[WeightFile]:
         """Into the set itself, or into scratch. Returns the files with their content's hashes."""
         files = [self._files[name] for name in names]
         missing = _not_yet_in(target, files)
@@ -67,12 +67,12 @@ class Intake:
         for origin in self._stamped:
             self.sources.pin(origin.repo, origin.commit)
 
-    def _hash(self, origin: Snapshot, on_progress: OnProgress) -> list[HubFile]:
+    def _hash(self, origin: Snapshot, on_progress: OnProgress) -> list[WeightFile]:
         logger.info("Hashing %s in %s.", _describe(origin.files), origin.repo)
         source = self.sources.at(origin)
         meter = Meter(total_bytes(origin.files), on_progress, "Hashed")
 
-        def hashed(file: HubFile) -> HubFile:
+        def hashed(file: WeightFile) -> WeightFile:
             reader, digest = source.open(file.name), hashlib.sha256()
             buffer = memoryview(bytearray(min(file.size, PART_BYTES)))
             for start in range(0, file.size, PART_BYTES):
@@ -84,17 +84,17 @@ class Intake:
         threads = self._stored.settings.buffer_mib * MIB // PART_BYTES
         return list(in_parallel(hashed, origin.files, threads, self.sources.deadline, "hashes"))
 
-    def _copy(self, files: Sequence[HubFile]) -> list[HubFile]:
-        def copy(file: HubFile) -> bool:
+    def _copy(self, files: Sequence[WeightFile]) -> list[WeightFile]:
+        def copy(file: WeightFile) -> bool:
             key = self._stored.prefix + file.name
             return self._stored.store.copy(self._twins[file.hash], key, file)
 
         return split_by(copy, files)[0]
 
-    def _read(self, files: list[HubFile], target: StoredSet) -> list[HubFile]:
+    def _read(self, files: list[WeightFile], target: StoredSet) -> list[WeightFile]:
         """None of them, if any is damaged."""
 
-        def twin(file: HubFile) -> StoredReader:
+        def twin(file: WeightFile) -> StoredReader:
             return StoredReader(self._stored.store, self._twins[file.hash])
 
         try:
@@ -104,7 +104,7 @@ class Intake:
             return []
         return files
 
-    def _download(self, origin: Snapshot, files: list[HubFile], target: StoredSet) -> None:
+    def _download(self, origin: Snapshot, files: list[WeightFile], target: StoredSet) -> None:
         if files:
             logger.info(
                 "Streaming %s from %s at %.8s.", _describe(files), origin.repo, origin.commit
@@ -121,10 +121,12 @@ class Intake:
 
 def store_folder(
     folder: Path, target: StoredSet, on_progress: OnProgress = lambda _: None
-) -> list[HubFile]:
+) -> list[WeightFile]:
     """Put the files that were made in `folder` into `target`, and return them."""
     made = FolderStore(folder)
-    files = list(in_parallel(partial(HubFile.at, folder), [each.key for each in made.entries("")]))
+    files = list(
+        in_parallel(partial(WeightFile.at, folder), [each.key for each in made.entries("")])
+    )
     missing = _not_yet_in(target, files)
     target.store.prepare(total_bytes(missing))
     logger.info("Storing %s.", _describe(missing))
@@ -133,10 +135,10 @@ def store_folder(
     return files
 
 
-def _not_yet_in(stored: StoredSet, files: Sequence[HubFile]) -> list[HubFile]:
+def _not_yet_in(stored: StoredSet, files: Sequence[WeightFile]) -> list[WeightFile]:
     present = {entry.key for entry in stored.store.entries(stored.prefix)}
 
-    def is_kept(file: HubFile) -> bool:
+    def is_kept(file: WeightFile) -> bool:
         key = stored.prefix + file.name
         return key in present and stored.store.holds(key, file)
 
@@ -146,7 +148,7 @@ def _not_yet_in(stored: StoredSet, files: Sequence[HubFile]) -> list[HubFile]:
     return missing
 
 
-def _find_twins(stored: StoredSet, files: Collection[HubFile]) -> dict[str, str]:
+def _find_twins(stored: StoredSet, files: Collection[WeightFile]) -> dict[str, str]:
     """By hash, a key in another of the installation's sets that may hold the same content."""
     sizes = {file.size for file in files}
     entries = stored.store.entries(sets_prefix(stored.installation))
@@ -163,5 +165,5 @@ def _find_twins(stored: StoredSet, files: Collection[HubFile]) -> dict[str, str]
     return {hash: key for keys in in_parallel(keys_in, others) for hash, key in keys.items()}
 
 
-def _describe(files: Sequence[HubFile]) -> str:
+def _describe(files: Sequence[WeightFile]) -> str:
     return format_files(len(files), total_bytes(files))

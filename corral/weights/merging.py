@@ -14,7 +14,7 @@ from corral.checkpoints.edits import Edit, plan_edits
 from corral.checkpoints.files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, INDEX
 from corral.sources.folder import FolderSource
 from corral.sources.pinned import PinnedSource
-from corral.spec.weight_sets import HubFile, WeightSet
+from corral.spec.weight_sets import WeightFile, WeightSet
 from corral.weights.intake import Intake, store_folder
 from corral.weights.scratch import scratch_set
 from corral.weights.shard_merge import merge_shard
@@ -26,7 +26,7 @@ Rewrite = Callable[[Path, Path], None]
 logger = logging.getLogger(__name__)
 
 
-def merge_into(target: StoredSet, weights: WeightSet, intake: Intake) -> list[HubFile]:
+def merge_into(target: StoredSet, weights: WeightSet, intake: Intake) -> list[WeightFile]:
     """Files that the adapter does not touch are brought as they are, and may be shared."""
     target.store.prepare(0)
     with scratch_set(target, weights.merging_bytes) as inputs:

@@ -12,7 +12,7 @@ from corral.checkpoints.inspection import choose_weights
 from corral.sources.factory import Sources
 from corral.spec.settings.storage import HubSettings, StoreSettings
 from corral.spec.submission import Submission
-from corral.spec.weight_sets import HubFile, Manifest, Recipe, WeightSet, refuse_unsafe_names
+from corral.spec.weight_sets import Manifest, Recipe, WeightFile, WeightSet, refuse_unsafe_names
 from corral.weights.intake import Intake, store_folder
 from corral.weights.quantize import quantize, require_quantizer
 from corral.weights.scratch import scratch_set
@@ -125,7 +125,7 @@ def _discard(stored: StoredSet) -> None:
             stored.delete(Deadline(_DISCARD_SECONDS))
 
 
-def _assemble_in(target: StoredSet, weights: WeightSet, intake: Intake) -> list[HubFile]:
+def _assemble_in(target: StoredSet, weights: WeightSet, intake: Intake) -> list[WeightFile]:
     if not weights.merge:
         return intake.bring([file.name for file in weights.files], target)
     from corral.weights.merging import merge_into  # A plain copy does not pay for numpy.
@@ -135,7 +135,7 @@ def _assemble_in(target: StoredSet, weights: WeightSet, intake: Intake) -> list[
 
 def _quantize_into(
     stored: StoredSet, weights: WeightSet, recipe: Recipe, intake: Intake, on_progress: OnProgress
-) -> list[HubFile]:
+) -> list[WeightFile]:
     """The one path that has the whole model on a disk."""
     stored.store.prepare(0)
     # The original and its quantized copy, which in FP8 is a little over half as large.

@@ -12,7 +12,7 @@ from corral.basics.home import home
 from corral.spec.plan import Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.storage import StoreSettings
-from corral.spec.weight_sets import DIGEST, MANIFEST_NAME, HubFile, Manifest, is_safe_name
+from corral.spec.weight_sets import DIGEST, MANIFEST_NAME, Manifest, WeightFile, is_safe_name
 from corral.weights.fetching import fetch_set, no_weights_at
 from corral.weights.stores.store import Store, folder_of, open_store
 
@@ -118,7 +118,7 @@ class StoredSet:
         """This machine's working copy of a set in a bucket."""
         return StoredSet(self._cache, self.installation, self.digest)
 
-    def _hash(self, file: HubFile) -> str:
+    def _hash(self, file: WeightFile) -> str:
         hasher, key = file.hasher(), self.prefix + file.name
         self.store.stream(key, range(file.size), lambda _, chunk: hasher.update(chunk))
         return hasher.hexdigest()

@@ -14,7 +14,7 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError
 from corral.basics.progress import MIB
 from corral.basics.threads import in_parallel
-from corral.spec.weight_sets import HubFile, total_bytes
+from corral.spec.weight_sets import WeightFile, total_bytes
 from corral.weights.stores.folder import FolderStore
 from corral.weights.stores.store import Store
 from corral.weights.transfer import until_intact
@@ -25,7 +25,7 @@ LONGEST_SPAN_BYTES = 512 * MIB  # At the end, the others wait for one connection
 
 
 def copy_to_disk(
-    files: Sequence[HubFile],
+    files: Sequence[WeightFile],
     store: Store,
     target: FolderStore,
     connections: int,
@@ -34,7 +34,7 @@ def copy_to_disk(
 ) -> None:
     """On failure, finished files stay and no unfinished one is left."""
 
-    def one_pass(files: Sequence[HubFile]) -> list[HubFile]:
+    def one_pass(files: Sequence[WeightFile]) -> list[WeightFile]:
         share_bytes = -(-total_bytes(files) // connections)
         span_bytes = min(max(share_bytes, SHORTEST_SPAN_BYTES), LONGEST_SPAN_BYTES)
         arrivals: list[_Arrival] = []
@@ -57,7 +57,7 @@ class _Arrival:
     """One file on its way."""
 
     def __init__(
-        self, file: HubFile, store: Store, target: FolderStore, on_bytes: Callable[[int], None]
+        self, file: WeightFile, store: Store, target: FolderStore, on_bytes: Callable[[int], None]
     ) -> None:
         self.file = file
         self.is_intact = False

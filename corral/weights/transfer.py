@@ -23,7 +23,7 @@ from corral.basics.errors import CorralError, PermanentError, TransientError
 from corral.basics.progress import MIB
 from corral.basics.threads import Pool
 from corral.sources.source import Reader
-from corral.spec.weight_sets import HubFile
+from corral.spec.weight_sets import WeightFile
 from corral.weights.stores.store import Store, Upload
 
 PART_BYTES = 8 * MIB
@@ -38,7 +38,7 @@ logger = logging.getLogger(__name__)
 Item = TypeVar("Item")
 
 
-OpenFile = Callable[[HubFile], Reader]
+OpenFile = Callable[[WeightFile], Reader]
 
 
 @dataclass
@@ -63,7 +63,7 @@ def part_bytes_for(largest_file_bytes: int) -> int:
 
 
 def transfer(
-    files: Sequence[HubFile],
+    files: Sequence[WeightFile],
     source: OpenFile,
     store: Store,
     prefix: str,
@@ -73,14 +73,14 @@ def transfer(
 ) -> None:
     """Store every file under `prefix`. On failure, finished files stay and no upload is left."""
 
-    def one_pass(files: Sequence[HubFile]) -> list[HubFile]:
+    def one_pass(files: Sequence[WeightFile]) -> list[WeightFile]:
         return _Pass(files, store, prefix, buffer_mib, deadline, on_bytes).run(source)
 
     until_intact(files, one_pass)
 
 
 def until_intact(
-    files: Sequence[HubFile], one_pass: Callable[[Sequence[HubFile]], list[HubFile]]
+    files: Sequence[WeightFile], one_pass: Callable[[Sequence[WeightFile]], list[WeightFile]]
 ) -> None:
     """A pass returns the files that arrived damaged, which the next one reads again."""
     for _ in range(PASSES):
@@ -105,7 +105,7 @@ def _new_buffer(size: int) -> memoryview:
 
 @dataclass(eq=False)
 class _File:
-    file: HubFile
+    file: WeightFile
     reader: Reader
     upload: Upload | None
     """None for a file of one part, which is put whole."""
@@ -131,7 +131,7 @@ class _Part:
 class _Pass:
     """One attempt at each file."""
 
-    files: Sequence[HubFile]
+    files: Sequence[WeightFile]
     store: Store
     prefix: str
     buffer_mib: int
@@ -155,7 +155,7 @@ class _Pass:
         at_once = min(max(1, buffers // BUFFERS_A_FILE), len(self.files), MAX_THREADS_EACH_WAY)
         self._hashers = [Pool(1, self._errors) for _ in range(at_once)]
 
-    def run(self, source: OpenFile) -> list[HubFile]:
+    def run(self, source: OpenFile) -> list[WeightFile]:
         """The files that arrived damaged."""
         waiting = deque(sorted(self.files, key=lambda f: (f.size > self._part_bytes, f.name)))
 
@@ -175,10 +175,10 @@ class _Pass:
             self._clean_up()
         return [moved.file for moved in finished if not moved.intact]
 
-    def _starts(self, file: HubFile) -> range:
+    def _starts(self, file: WeightFile) -> range:
         return range(0, max(file.size, 1), self._part_bytes)
 
-    def _schedule(self, file: HubFile, reader: Reader, hasher: Pool) -> Iterator[None]:
+    def _schedule(self, file: WeightFile, reader: Reader, hasher: Pool) -> Iterator[None]:
         """Yields after each part."""
         starts = self._starts(file)
         upload = self.store.begin(self.prefix + file.name, file) if len(starts) > 1 else None

@@ -24,7 +24,7 @@ from corral.basics.values import Value
 from corral.sources.factory import Sources
 from corral.sources.source import Reader
 from corral.spec.settings.storage import HubSettings, StoreSettings
-from corral.spec.weight_sets import HubFile, Snapshot
+from corral.spec.weight_sets import Snapshot, WeightFile
 from corral.weights.stores.store import Store, open_store
 from corral.weights.transfer import transfer
 
@@ -43,7 +43,7 @@ class Job(Value):
     store: StoreSettings
     prefix: str
     origin: Snapshot
-    files: tuple[HubFile, ...]
+    files: tuple[WeightFile, ...]
     """Some of the origin's, each with the hash of its content."""
 
 
@@ -57,9 +57,9 @@ def count_processes(settings: StoreSettings, bytes_total: int, cores: int) -> in
     return settings.processes or max(1, min(limits))
 
 
-def share_out(files: Sequence[HubFile], processes: int) -> list[list[HubFile]]:
+def share_out(files: Sequence[WeightFile], processes: int) -> list[list[WeightFile]]:
     """At most `processes` shares, of nearly equal size and none empty."""
-    shares: list[list[HubFile]] = [[] for _ in range(min(processes, len(files)))]
+    shares: list[list[WeightFile]] = [[] for _ in range(min(processes, len(files)))]
     for file in sorted(files, key=lambda file: -file.size):
         min(shares, key=lambda share: (sum(file.size for file in share), len(share))).append(file)
     return shares
@@ -92,7 +92,7 @@ def download(job: Job, sources: Sources, store: Store, on_bytes: Callable[[int],
         _stop(workers)
 
 
-def _narrowed(job: Job, share: list[HubFile], shares: int) -> Job:
+def _narrowed(job: Job, share: list[WeightFile], shares: int) -> Job:
     store = job.store.model_copy(update={"buffer_mib": max(16, job.store.buffer_mib // shares)})
     return job.model_copy(update={"store": store, "files": tuple(share)})
 
@@ -102,7 +102,7 @@ def _run(
 ) -> None:
     origin = sources.at(job.origin)
 
-    def as_pinned(file: HubFile) -> Reader:
+    def as_pinned(file: WeightFile) -> Reader:
         return origin.open(file.name)
 
     transfer(job.files, as_pinned, store, job.prefix, job.store.buffer_mib, deadline, on_bytes)

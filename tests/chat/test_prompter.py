@@ -10,7 +10,7 @@ from corral.chat.conversation import Conversation
 from corral.chat.prompter import Prompter
 from corral.chat.vocabulary import Vocabulary, read_vocabulary
 from corral.spec.submission import Submission
-from corral.spec.weight_sets import HubFile, Snapshot
+from corral.spec.weight_sets import Snapshot, WeightFile
 from tests.fixtures.chat import chat
 
 TAGGED = {
@@ -152,6 +152,6 @@ def test_a_chat_templates_prompt_never_exceeds_the_limit(vocabulary, conversatio
     ],
 )
 def test_an_unusable_tokenizer_is_refused(name, size, says):
-    file = HubFile(name=name, size=size, algorithm="sha256", hash="0" * 64)
+    file = WeightFile(name=name, size=size, algorithm="sha256", hash="0" * 64)
     with pytest.raises(RefusedError, match=says):
         read_vocabulary(Snapshot(repo="a/b", commit="0" * 40, files=(file,)), lambda name: b"{}")

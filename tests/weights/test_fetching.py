@@ -10,7 +10,7 @@ import pytest
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import DeadlineError, PermanentError, RefusedError
-from corral.spec.weight_sets import MANIFEST_NAME, PARTIAL_PREFIX, HubFile
+from corral.spec.weight_sets import MANIFEST_NAME, PARTIAL_PREFIX, WeightFile
 from corral.weights import to_disk
 from corral.weights.fetching import fetch_set
 from tests.deadlines import once, patiently
@@ -158,7 +158,7 @@ def test_the_manifest_overrules_what_was_taken_early(hub, stager, folder, tmp_pa
     for name in ("a.safetensors", "stray.safetensors"):
         (tmp_path / name).write_bytes(b"from another try")
         stored.store.put(
-            stored.prefix + name, memoryview(b"from another try"), HubFile.at(tmp_path, name)
+            stored.prefix + name, memoryview(b"from another try"), WeightFile.at(tmp_path, name)
         )
 
     def are_taken():

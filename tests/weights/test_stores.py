@@ -9,7 +9,7 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, TransientError
 from corral.sources.s3_client import S3Session
 from corral.spec.settings.storage import StoreSettings
-from corral.spec.weight_sets import HubFile
+from corral.spec.weight_sets import WeightFile
 from corral.weights.stores import s3
 from corral.weights.stores.store import open_store
 from tests.fixtures.staging import MIB, noise
@@ -17,7 +17,7 @@ from tests.fixtures.staging import MIB, noise
 
 def described(content):
     digest = hashlib.sha256(content).hexdigest()
-    return HubFile(name="file", size=len(content), algorithm="sha256", hash=digest)
+    return WeightFile(name="file", size=len(content), algorithm="sha256", hash=digest)
 
 
 def opened(stager):

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from corral.basics.progress import MIB, Progress, percent_in
 from corral.basics.threads import Pool
 from corral.spec.settings.storage import StoreSettings
-from corral.spec.weight_sets import HubFile, is_safe_name
+from corral.spec.weight_sets import WeightFile, is_safe_name
 from corral.weights.stores.folder import FolderStore
 from corral.weights.transfer import part_bytes_for, source_in, transfer
 from corral.weights.workers import count_processes, share_out
@@ -28,7 +28,8 @@ def test_parts_keep_to_the_limits_of_s3(size):
 @given(st.lists(st.integers(0, 10**10), min_size=1), st.integers(1, 8))
 def test_shares_hold_every_file_once_and_differ_by_at_most_one_file(sizes, processes):
     files = [
-        HubFile(name=str(n), size=size, algorithm="sha256", hash="") for n, size in enumerate(sizes)
+        WeightFile(name=str(n), size=size, algorithm="sha256", hash="")
+        for n, size in enumerate(sizes)
     ]
 
     shares = share_out(files, processes)
@@ -106,7 +107,7 @@ def test_files_move_in_order_and_several_at_once_if_the_buffer_allows(
         submit(pool, job, *arguments)
 
     monkeypatch.setattr(Pool, "submit", note)
-    store, files = FolderStore(tmp_path), [HubFile.at(tmp_path, name) for name in "cabz"]
+    store, files = FolderStore(tmp_path), [WeightFile.at(tmp_path, name) for name in "cabz"]
     transfer(files, source_in(store, ""), store, "copy/", buffer_mib)
 
     assert "".join(parts) == order

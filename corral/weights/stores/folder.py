@@ -11,7 +11,7 @@ from pathlib import Path
 
 from corral.basics.errors import PermanentError, TransientError
 from corral.basics.progress import format_bytes
-from corral.spec.weight_sets import PARTIAL_PREFIX, HubFile
+from corral.spec.weight_sets import PARTIAL_PREFIX, WeightFile
 from corral.weights.stores.store import CHUNK_BYTES, Entry, OnChunk
 
 _MAKE_ROOM = "Free some space, or use a folder on a larger disk."
@@ -41,14 +41,14 @@ class FolderStore:
     def unfinished(self, prefix: str) -> list[Entry]:
         return [entry for entry in self._walk(prefix) if _is_partial(entry)]
 
-    def holds(self, key: str, file: HubFile) -> bool:
+    def holds(self, key: str, file: WeightFile) -> bool:
         with _translating(self.root), suppress(FileNotFoundError):
             return file.matches(self.root / key)
         return False
 
-    def describe(self, key: str) -> HubFile | None:
+    def describe(self, key: str) -> WeightFile | None:
         with _translating(self.root), suppress(FileNotFoundError):
-            return HubFile.at(self.root, key)
+            return WeightFile.at(self.root, key)
         return None
 
     def read(self, key: str) -> bytes | None:
@@ -65,7 +65,7 @@ class FolderStore:
                     raise PermanentError(f"{self.root / key} is cut short.", "Stage it again.")
                 on_chunk(position, chunk)
 
-    def put(self, key: str, content: memoryview, file: HubFile | None = None) -> None:
+    def put(self, key: str, content: memoryview, file: WeightFile | None = None) -> None:
         upload = _Upload(self, key)
         try:
             upload.write(1, 0, content)
@@ -74,10 +74,10 @@ class FolderStore:
             upload.abort()
             raise
 
-    def begin(self, key: str, file: HubFile) -> "_Upload":
+    def begin(self, key: str, file: WeightFile) -> "_Upload":
         return _Upload(self, key)
 
-    def copy(self, source_key: str, key: str, file: HubFile) -> bool:
+    def copy(self, source_key: str, key: str, file: WeightFile) -> bool:
         """A hard link where the disk has them, so that shared files take their space once."""
         upload = _Upload(self, key)
         try:

@@ -17,7 +17,7 @@ from corral.basics.errors import CorralError, PermanentError, TransientError
 from corral.basics.threads import in_parallel
 from corral.sources.s3_client import MissingError, S3Session, fill_from
 from corral.spec.settings.storage import StoreSettings
-from corral.spec.weight_sets import HubFile
+from corral.spec.weight_sets import WeightFile
 from corral.weights.stores.store import CHUNK_BYTES, Entry, OnChunk
 
 DELETE_BATCH_KEYS = 1000
@@ -57,10 +57,10 @@ class S3Store:
             for upload in self._uploads(prefix)
         ]
 
-    def holds(self, key: str, file: HubFile) -> bool:
+    def holds(self, key: str, file: WeightFile) -> bool:
         return self._etag_if_held(key, file) is not None
 
-    def describe(self, key: str) -> HubFile | None:
+    def describe(self, key: str) -> WeightFile | None:
         return self._head(key)[0]
 
     def read(self, key: str) -> bytes | None:
@@ -85,16 +85,16 @@ class S3Store:
         if span:
             self._call(read_the_rest)
 
-    def put(self, key: str, content: memoryview, file: HubFile | None = None) -> None:
+    def put(self, key: str, content: memoryview, file: WeightFile | None = None) -> None:
         proof = _proof(file) if file else {}
         self._session.send(self._s3.put_object, content, **self._at(key), Metadata=proof)
 
-    def begin(self, key: str, file: HubFile) -> "_Upload":
+    def begin(self, key: str, file: WeightFile) -> "_Upload":
         at = self._at(key)
         created = self._call(self._s3.create_multipart_upload, **at, Metadata=_proof(file))
         return _Upload(self._session, {**at, "UploadId": created["UploadId"]})
 
-    def copy(self, source_key: str, key: str, file: HubFile) -> bool:
+    def copy(self, source_key: str, key: str, file: WeightFile) -> bool:
         if (etag := self._etag_if_held(source_key, file)) is None:
             return False
         source: dict[str, Any] = {"CopySource": self._at(source_key), "CopySourceIfMatch": etag}
@@ -151,18 +151,18 @@ class S3Store:
         keys = {each["Key"] for each in uploads() if each["Key"].startswith(self._root + prefix)}
         return [each for key in sorted(keys) for each in uploads(Prefix=key) if each["Key"] == key]
 
-    def _etag_if_held(self, key: str, file: HubFile) -> str | None:
+    def _etag_if_held(self, key: str, file: WeightFile) -> str | None:
         stored, etag = self._head(key)
         return etag if stored == file.model_copy(update={"name": key}) else None
 
-    def _head(self, key: str) -> tuple[HubFile | None, str]:
+    def _head(self, key: str) -> tuple[WeightFile | None, str]:
         """What the object's metadata proves it to be, and its ETag."""
         with suppress(MissingError, ValidationError):
             head = self._call(self._s3.head_object, **self._at(key))
             metadata = {name.lower(): value for name, value in head["Metadata"].items()}
             algorithm, _, digits = metadata.get(_PROOF, "").partition(":")
             fields = {"name": key, "size": head["ContentLength"], "hash": digits}
-            return HubFile.model_validate(fields | {"algorithm": algorithm}), head["ETag"]
+            return WeightFile.model_validate(fields | {"algorithm": algorithm}), head["ETag"]
         return None, ""
 
     def _delete_batch(self, keys: Sequence[str]) -> list[Any]:
@@ -208,5 +208,5 @@ class _Upload:
             self._call(self._s3.abort_multipart_upload, **self._at)
 
 
-def _proof(file: HubFile) -> dict[str, str]:
+def _proof(file: WeightFile) -> dict[str, str]:
     return {_PROOF: f"{file.algorithm}:{file.hash}"}

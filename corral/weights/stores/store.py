@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from corral.basics.clock import Deadline
 from corral.basics.home import default_store
 from corral.spec.settings.storage import StoreSettings
-from corral.spec.weight_sets import HubFile
+from corral.spec.weight_sets import WeightFile
 
 CHUNK_BYTES = 2**20
 OnChunk = Callable[[int, memoryview], None]
@@ -46,10 +46,10 @@ class Store(Protocol):
     def unfinished(self, prefix: str) -> list[Entry]:
         """Uploads that were begun, and neither completed nor aborted."""
 
-    def holds(self, key: str, file: HubFile) -> bool:
+    def holds(self, key: str, file: WeightFile) -> bool:
         """Whether `key` is known to be `file`. The size alone is never enough."""
 
-    def describe(self, key: str) -> HubFile | None:
+    def describe(self, key: str) -> WeightFile | None:
         """The size and hash that `key` was checked against when it was stored, if known."""
 
     def read(self, key: str) -> bytes | None:
@@ -58,11 +58,11 @@ class Store(Protocol):
     def stream(self, key: str, span: range, on_chunk: OnChunk) -> None:
         """Pass on each byte of `span` once, in order."""
 
-    def put(self, key: str, content: memoryview, file: HubFile | None = None) -> None: ...
+    def put(self, key: str, content: memoryview, file: WeightFile | None = None) -> None: ...
 
-    def begin(self, key: str, file: HubFile) -> Upload: ...
+    def begin(self, key: str, file: WeightFile) -> Upload: ...
 
-    def copy(self, source_key: str, key: str, file: HubFile) -> bool:
+    def copy(self, source_key: str, key: str, file: WeightFile) -> bool:
         """Copy inside the store. False if the source is not `file`, or the store will not."""
 
     def delete(self, keys: Sequence[str]) -> None:
