@@ -34,7 +34,7 @@ def as_guest(run: Run, value: Result) -> Done[Result]:
 def _has_running_server(run: Run) -> bool:
     """A run that is taken up again goes through the stages for the server that it began."""
     server = run.server
-    if server.address is None or server.owner.attempt == run.owner.attempt:
+    if server.address is None or run.registry.journal.has_worked_on(run.owner, "VLLMDeployer"):
         return False
     with suppress(TransientError):  # The Deployer waits for a cluster that does not answer.
         found = run.cluster.resources(run.owner.installation)

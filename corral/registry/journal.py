@@ -38,6 +38,12 @@ class Journal:
             this = stages.update().where(stages.c.id == number, stages.c.state != "Cancelled")
             connection.execute(this, outcome)
 
+    def has_worked_on(self, owner: Owner, name: str) -> bool:
+        """Whether some run of this attempt began that stage, and did not skip it."""
+        query = sa.select(stages.c.id).filter_by(attempt=owner.attempt, name=name)
+        with self._database.reading() as connection:
+            return connection.scalar(query.where(stages.c.state != "Skipped")) is not None
+
     def write(self, submission_id: str, level: str, message: str) -> None:
         line = LogLine(at=now(), level=level, message=redact(message)[:MAX_LINE_CHARACTERS])
         with self._database.writing() as connection:

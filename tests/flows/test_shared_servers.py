@@ -55,6 +55,17 @@ def test_a_variant_starts_a_server_again_that_has_died_unnoticed(rig):
     assert rig.answers(first.submission_id) and rig.answers(second.submission_id)
 
 
+def test_the_one_that_a_server_is_named_after_adopts_it_if_another_starts_it_first(rig):
+    overtaken = rig.start_deploy(hold=("Preflight", "ends")).wait_until_held()
+    starter = rig.deploy_here()
+    overtaken.release()
+
+    stages = overtaken.finish()["stages"]
+
+    shared = [each["name"] for each in stages if each["message"] == f"shares {starter.server_id}"]
+    assert shared == ["VLLMUploader", "VLLMTemplater", "VLLMDeployer"]
+
+
 @pytest.mark.chaos
 @BOTH
 def test_of_ten_variants_at_once_one_starts_the_server(rig):
