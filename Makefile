@@ -34,7 +34,7 @@ test-quick: .venv/.developing
 	$(PYTEST) -m "not slow and not vllm and not chaos"
 
 test-chaos: .venv/.developing
-	$(PYTEST) -m chaos
+	$(BIN)/pytest -m chaos
 
 test-vllm: .venv/.developing
 	$(BIN)/pytest -m vllm
