@@ -80,7 +80,7 @@ class Node:
 
     def close(self):
         for pod in self.running():
-            pod.signal(signal.SIGKILL)
+            pod.kill()
             pod.process.wait()
         self._kubelet.shutdown()
         self._kubelet.server_close()
@@ -137,6 +137,14 @@ class Pod:
     def signal(self, number):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process.pid, number)
+
+    def kill(self):
+        """The whole container, with the children that have left its process group."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for child in psutil.Process(self.process.pid).children(recursive=True):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    child.kill()
+        self.signal(signal.SIGKILL)
 
     def _start(self, container, status):
         if not self._mount_config_maps():
@@ -205,7 +213,7 @@ class Pod:
         limit = container.get("resources", {}).get("limits", {}).get("memory")
         if limit and psutil.Process(self.process.pid).memory_info().rss > parse_quantity(limit):
             self._out_of_memory = True
-            self.signal(signal.SIGKILL)
+            self.kill()
         probe = container.get("readinessProbe", {}).get("httpGet")
         if probe and not status["ready"]:
             self.node.network.routes[f"{self.address}:{probe['port']}"] = self.port
