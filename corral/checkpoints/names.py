@@ -1,0 +1,76 @@
+"""Finding the stored tensor that an adapter means.
+
+An adapter names modules as transformers does once it has loaded them, and a checkpoint may not.
+The rules in renames.json are generated from transformers' code.
+"""
+
+import json
+import re
+from collections.abc import Collection
+from functools import cache, cached_property
+from importlib.resources import files
+from typing import NamedTuple
+
+# A trainer may have loaded another class than the checkpoint's, such as its language model alone.
+_PREFIXES = (
+    ("", ""),
+    ("model.language_model.", "language_model.model."),
+    ("model.language_model.", "model."),
+    ("language_model.model.", "model.language_model."),
+    ("lm_head.", "language_model.lm_head."),
+    ("language_model.lm_head.", "lm_head."),
+    ("transformer.", ""),
+    ("model.", ""),
+    ("model.", "model.language_model."),
+    ("model.", "language_model.model."),
+)
+
+
+class _Rule(NamedTuple):
+    scopes: list[str]
+    """It applies to what follows the first of these that a name begins with."""
+    pattern: re.Pattern[str]
+    replacement: str
+
+    def applied_to(self, name: str) -> str:
+        for scope in self.scopes:
+            if name.startswith(scope):
+                return scope + self.pattern.sub(self.replacement, name[len(scope) :], count=1)
+        return name
+
+
+class StoredNames:
+    def __init__(self, stored: Collection[str], model_type: str) -> None:
+        self._stored = stored
+        self._rules = _rules_of(model_type)
+
+    def find(self, name: str) -> str | None:
+        """The stored name of what is called `name` in a loaded model, if it is one tensor."""
+        if found := next((each for each in _moved(name) if each in self._stored), None):
+            return found
+        # An older transformers renamed less, so the name itself may be only half way there.
+        loaded = (*_moved(name), *_moved(self._loaded(name)))
+        return next(filter(None, map(self._by_loaded_name.get, loaded)), None)
+
+    @cached_property
+    def _by_loaded_name(self) -> dict[str, str]:
+        return {self._loaded(name): name for name in sorted(self._stored)}
+
+    def _loaded(self, name: str) -> str:
+        for rule in self._rules:
+            name = rule.applied_to(name)
+        return name
+
+
+def _moved(name: str) -> list[str]:
+    return [new + name.removeprefix(old) for old, new in _PREFIXES if name.startswith(old)]
+
+
+def _rules_of(model_type: str) -> list[_Rule]:
+    listed = _renames().get(model_type, [])
+    return [_Rule(scopes, re.compile(pattern), new) for scopes, pattern, new in listed]
+
+
+@cache
+def _renames() -> dict[str, list[tuple[list[str], str, str]]]:
+    return dict(json.loads((files(__package__) / "renames.json").read_bytes())["rules"])
