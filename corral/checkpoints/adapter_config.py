@@ -1,31 +1,32 @@
 """Reading a LoRA adapter's config as PEFT does, and refusing what is not a sum over its base."""
 
+import logging
 import math
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
 from corral.basics.documents import validate
 from corral.basics.errors import RefusedError
-from corral.checkpoints.files import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from corral.checkpoints.adapter_keys import packs_experts_as_peft, sort_extras
+from corral.checkpoints.files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, MLX_WEIGHTS, saved_by_mlx
 from corral.checkpoints.patterns import Patterns
 from corral.sources.pinned import PinnedSource, abridged
 from corral.spec.address import Address, parse_model
 
-MERGE_IT = "merge it with PEFT's merge_and_unload, and submit the result"
+log = logging.getLogger(__name__)
+
+# Without the check, PEFT skips the tensors that it cannot place, and gives the untuned base.
+MERGE_IT = (
+    'load it with PEFT and strict_adapter_check="error", call merge_and_unload, and submit the '
+    "result"
+)
 NAME_THE_BASE = "name the model that it was trained on as base_model_repo (--base)"
 
-# These shape the training, or say what the tensors show anyway. Any other key may be a variant's.
-_HARMLESS = {
-    *("auto_mapping", "peft_version", "peft_type", "task_type", "inference_mode", "runtime_config"),
-    *("target_modules", "exclude_modules", "layers_to_transform", "layers_pattern", "bias"),
-    *("lora_dropout", "fan_in_fan_out", "merge_weights", "ensure_weight_tying", "megatron_core"),
-    *("init_lora_weights", "eva_config", "loftq_config", "corda_config", "qalora_group_size"),
-    *("astra_config", "lora_ga_config"),
-}
 # The others, such as pissa, take what they start from out of the base's weights.
-_PLAIN_STARTS = (None, True, False, "gaussian", "eva", "orthogonal", "mica")
+_PLAIN_STARTS = (None, True, False, "gaussian", "eva", "orthogonal", "mica", "nora")
+_MLX_KEYS = ("fine_tune_type", "lora_parameters")
 
 Rank = Annotated[int, Field(gt=0, lt=2**31)]
 Alpha = Annotated[float, Field(allow_inf_nan=False)]
@@ -42,6 +43,7 @@ class AdapterConfig(BaseModel):
     use_dora: bool = False
     lora_bias: bool = False
     modules_to_save: list[str] = []
+    target_parameters: list[str] = []
 
 
 class Adapter:
@@ -51,21 +53,22 @@ class Adapter:
         # PEFT writes null for what is unset, but never for these two, where a guess would be wrong.
         document = source.document(ADAPTER_CONFIG)
         given = {k: v for k, v in document.items() if v is not None or k in ("r", "lora_alpha")}
-        unknown = given.keys() - _HARMLESS - AdapterConfig.model_fields.keys()
+        if _is_mlx(source, given):
+            raise saved_by_mlx(self.repo)
         if (kind := given.get("peft_type")) != "LORA":
             found = f"is {abridged([str(kind)])}" if kind else "is missing"
             raise self._unmergeable(f"is not a LoRA adapter: its peft_type {found}")
         if (start := given.get("init_lora_weights")) not in _PLAIN_STARTS:
             how = f"init_lora_weights {abridged([str(start)])}"
             raise self._unmergeable(f"was trained with {how}, which rewrites the base")
-        if variants := sorted(key for key in unknown if given[key]):
-            raise self._unmergeable(f"uses {abridged(variants)}, which Corral cannot merge")
+        self._check_extras(given)
         if ADAPTER_WEIGHTS not in source.files:
             raise RefusedError(
                 f"{self.repo} is a LoRA adapter without {ADAPTER_WEIGHTS}.",
                 "Save it with save_pretrained. A pickled adapter_model.bin is never loaded.",
             )
         self.config = validate(AdapterConfig, given, f"{ADAPTER_CONFIG} in {self.repo}")
+        self.packs_experts_as_peft = packs_experts_as_peft(given)
         self._ranks = Patterns(self.config.rank_pattern, f"rank_pattern in {self.repo}")
         self._alphas = Patterns(self.config.alpha_pattern, f"alpha_pattern in {self.repo}")
 
@@ -83,9 +86,34 @@ class Adapter:
         rank, alpha = self._ranks.get(module, config.r), self._alphas.get(module, config.lora_alpha)
         return rank, alpha / (math.sqrt(rank) if config.use_rslora else rank)
 
+    def targets(self, parameter: str) -> bool:
+        """Whether it adapts the parameter itself, and not the module that has it."""
+        return f".{parameter}".endswith(tuple(f".{end}" for end in self.config.target_parameters))
+
     def saves_apart(self, module: str) -> bool:
         """Whether it trained a copy of the module, which no longer shares the base's weights."""
         return module.endswith(tuple(self.config.modules_to_save))
 
+    def _check_extras(self, given: dict[str, Any]) -> None:
+        variants, doubtful, notes = sort_extras(given, AdapterConfig.model_fields)
+        if variants:
+            raise self._unmergeable(f"uses {abridged(variants)}, which Corral cannot merge")
+        if doubtful:
+            raise RefusedError(
+                f"{self.repo} uses {abridged(doubtful)}, which Corral does not know, and which "
+                "may change what the adapter computes.",
+                f"If that is only a note, remove it from {ADAPTER_CONFIG}. Otherwise merge the "
+                "adapter with the library that trained it, and submit the result.",
+            )
+        if notes:
+            log.info("In %s, %s is taken as a note.", ADAPTER_CONFIG, abridged(notes))
+
     def _unmergeable(self, problem: str) -> RefusedError:
         return RefusedError(f"{self.repo} {problem}.", f"Instead, {MERGE_IT}.")
+
+
+def _is_mlx(source: PinnedSource, given: dict[str, Any]) -> bool:
+    """A conversion to PEFT's layout may have left MLX's weights and keys beside its own."""
+    if MLX_WEIGHTS in source.files and ADAPTER_WEIGHTS not in source.files:
+        return True
+    return "peft_type" not in given and any(key in given for key in _MLX_KEYS)

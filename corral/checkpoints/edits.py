@@ -13,30 +13,21 @@ from typing import Any, NamedTuple
 from corral.basics.errors import RefusedError
 from corral.checkpoints.adapter_config import MERGE_IT, NAME_THE_BASE, Adapter
 from corral.checkpoints.config import read_text_config, text_config, ties_embeddings
-from corral.checkpoints.files import ADAPTER_WEIGHTS
+from corral.checkpoints.experts import STACKS, Piece, Stack, find_stack
+from corral.checkpoints.files import ADAPTER_WEIGHTS, saved_by_mlx
 from corral.checkpoints.formats import read_format
 from corral.checkpoints.headers import Tensor, Tensors, read_headers
 from corral.checkpoints.layout import find_layout
+from corral.checkpoints.names import StoredNames
 from corral.sources.pinned import PinnedSource, abridged
 
 _KEY = re.compile(
-    r"(?:base_model\.model\.)?(?P<module>.+?)\.(?:"
+    r"(?:base_model\.model\.|module\.){0,4}(?P<module>.+?)\.(?:"
     r"lora_(?P<role>A\.weight|B\.weight|B\.bias|embedding_A|embedding_B|magnitude_vector)"
     r"|(?:base_layer\.)?(?P<leaf>\w+))"
 )
-# An adapter names modules as transformers does once it has loaded them, and a checkpoint may not.
-_RENAMED = (
-    ("", ""),
-    ("model.language_model.", "language_model.model."),
-    ("model.language_model.", "model."),
-    ("language_model.model.", "model.language_model."),
-    ("lm_head.", "language_model.lm_head."),
-    ("language_model.lm_head.", "lm_head."),
-    ("transformer.", ""),
-    ("model.", ""),
-    ("model.", "model.language_model."),
-    ("model.", "language_model.model."),
-)
+# What torch.compile, FSDP, activation checkpointing and Lightning put into a name, at any depth.
+_WRAPPER = re.compile(r"\b_(orig_mod|(fsdp_wrapped|checkpoint_wrapped|forward)_module)\.")
 _TIED = "tie_word_embeddings"
 # vLLM gives these no head, whatever their config says, and would drop ours in silence.
 _ALWAYS_TIED = ("gemma2", "gemma3n_text", "cohere", "cohere2", "cohere2_moe")
@@ -54,11 +45,28 @@ class Product(NamedTuple):
     """In DoRA, the length that each output's weights are then scaled to."""
 
 
+class ExpertProducts(NamedTuple):
+    """`scale` x B @ A for each expert of `piece`, of the `experts` that share `a` and `b`.
+
+    Each has a run of the rows of `a`, but takes its turn at the columns of `b`.
+    """
+
+    a: str
+    b: str
+    scale: float
+    is_transposed: bool
+    experts: int
+    piece: Piece
+
+
 class Offset(NamedTuple):
     """`scale` x `bias`."""
 
     bias: str
     scale: float
+
+
+Addend = Product | ExpertProducts | Offset
 
 
 class Edit(NamedTuple):
@@ -69,7 +77,7 @@ class Edit(NamedTuple):
     """The base's tensor that it starts from, and whose shard it goes into."""
     replacement: str | None = None
     """The adapter's tensor that it starts from instead."""
-    addend: Product | Offset | None = None
+    addend: Addend | None = None
 
 
 class Edits(NamedTuple):
@@ -94,8 +102,19 @@ def plan_edits(adapter: Adapter, base: PinnedSource, tensors: Tensors) -> Edits:
         )
     file = adapter.source.files[ADAPTER_WEIGHTS]
     if not (own := read_headers(adapter.source, (file,), {})[file.name]):
-        raise adapter.source.broken(file.name, "holds no tensors")
+        raise _empty_save(adapter, "holds no tensors")
+    if any(name.endswith((".lora_a", ".lora_b")) for name in own):
+        raise saved_by_mlx(adapter.repo)
     return _Planner(adapter, own, base, tensors).plan()
+
+
+def _empty_save(adapter: Adapter, problem: str) -> RefusedError:
+    return RefusedError(
+        f"{adapter.repo} is an empty or partial save: its {ADAPTER_WEIGHTS} {problem}.",
+        "A sharded trainer probably saved it without gathering the weights. Save it again with "
+        "them gathered (stage3_gather_16bit_weights_on_model_save under DeepSpeed's ZeRO-3, or "
+        "FSDP's full state dict), or recover them from a checkpoint with zero_to_fp32.py.",
+    )
 
 
 @dataclass
@@ -117,6 +136,7 @@ class _Planner:
         self._originals = {name: name for name in self.tensors.keys() - layout.draft}
         if self._is_tied:
             self._originals.setdefault(self._head, embedding)
+        self._names = StoredNames(self._originals, str(self.base.config.get("model_type")))
         # A square weight does not show which way round it is stored, but this one does.
         fused = (each for name, each in self.tensors.items() if name.endswith("c_attn.weight"))
         self._has_conv1d = any(each.elements < each.columns**2 for each in fused)
@@ -125,15 +145,19 @@ class _Planner:
     def plan(self) -> Edits:
         updates: defaultdict[str, dict[str, str]] = defaultdict(dict)
         edits: dict[str, Edit] = {}
-        for key in filter(None, map(_KEY.fullmatch, sorted(self.own))):
-            if key["role"]:
-                updates[key["module"]][key["role"]] = key.string
-            elif (name := self._find(f"{key['module']}.{key['leaf']}")) and name not in edits:
-                edits[name] = self._replace(name, key.string)
+        for key in sorted(self.own):
+            if not (parts := _KEY.fullmatch(_WRAPPER.sub("", key))):
+                continue
+            module = parts["module"]
+            if parts["role"]:
+                updates[module][parts["role"]] = key
+            elif (name := self._names.find(f"{module}.{parts['leaf']}")) and name not in edits:
+                edits[name] = self._replace(name, key)
         if self._is_tied:
             edits = self._shared_between_the_ends(edits) | edits
         for module, keys in updates.items():
-            for name, addend in self._addends(module, keys, edits).items():
+            addends = self._addends(module, keys, edits)
+            for name, addend in (addends or self._stacked_addends(module, updates, edits)).items():
                 edits[name] = self._edit_of(name, edits)._replace(addend=addend)
         if self._unused:
             raise self._misfit(f"would leave its {abridged(sorted(self._unused))} unused in")
@@ -143,10 +167,6 @@ class _Planner:
             edits[self._head] = self._edit_of(self._head, edits)
             return Edits(edits, self._untying() | self._resizing(edits))
         return Edits(edits, self._resizing(edits))
-
-    def _find(self, name: str) -> str | None:
-        renamed = (new + name.removeprefix(old) for old, new in _RENAMED if name.startswith(old))
-        return next((each for each in renamed if each in self._originals), None)
 
     def _edit_of(self, name: str, edits: dict[str, Edit]) -> Edit:
         original = self._originals[name]
@@ -174,36 +194,91 @@ class _Planner:
 
     def _addends(
         self, module: str, keys: dict[str, str], edits: dict[str, Edit]
-    ) -> dict[str, Product | Offset]:
+    ) -> dict[str, Addend]:
         """What is added to the module's weight and bias. Nothing, if it has no place."""
-        config, name = self.adapter.config, self._find(f"{module}.weight")
+        config, name = self.adapter.config, self._names.find(weight := f"{module}.weight")
         if not name or (edit := self._edit_of(name, edits)).addend or len(edit.result.shape) != 2:
             return {}
 
         def use(role: str, *shape: int) -> str:
-            if role not in keys:
-                raise self.adapter.source.broken(
-                    ADAPTER_WEIGHTS, f"lacks {abridged([f'{module}.lora_{role}'])}"
-                )
-            return self._use(keys[role], shape)
+            return self._use(self._key_of(module, keys, role), shape)
 
         is_embedding = "embedding_A" in keys or name == self._embedding
         is_conv1d = self._has_conv1d and module.rpartition(".")[2].startswith(("c_", "q_attn"))
         is_transposed = is_embedding or is_conv1d
         outputs, inputs = edit.result.shape[::-1] if is_transposed else edit.result.shape
-        rank, scale = self.adapter.rank_and_scale(module)
+        rank, scale = self.adapter.rank_and_scale(
+            weight if self.adapter.targets(weight) else module
+        )
         a = use("embedding_A" if is_embedding else "A.weight", rank, inputs)
         b = use("embedding_B" if is_embedding else "B.weight", outputs, rank)
         magnitude = use("magnitude_vector", outputs) if config.use_dora else None
-        addends: dict[str, Product | Offset] = {
-            name: Product(a, b, scale, is_transposed, magnitude)
-        }
-        if config.lora_bias and (bias := self._find(f"{module}.bias")):
+        addends: dict[str, Addend] = {name: Product(a, b, scale, is_transposed, magnitude)}
+        if config.lora_bias and (bias := self._names.find(f"{module}.bias")):
             addends[bias] = Offset(use("B.bias", *self._edit_of(bias, edits).result.shape), scale)
         return addends
 
+    def _stacked_addends(
+        self, module: str, updates: dict[str, dict[str, str]], edits: dict[str, Edit]
+    ) -> dict[str, Addend]:
+        """What is added to the experts that the module stacks. Nothing, if they have no place.
+
+        PEFT wraps the module once for each of its targeted parameters, and saves only the depth.
+        """
+        stacks = {
+            f"{module}.{parameter}": stack
+            for parameter in reversed(STACKS)
+            if self.adapter.targets(f"{module}.{parameter}")
+            if (stack := find_stack(module, parameter, self._names, self.tensors))
+        }
+        pairs: list[tuple[Stack, str, str, int, float]] = []
+        for depth, (parameter, stack) in enumerate(stacks.items()):
+            wrapper = module + ".base_layer" * depth
+            keys = updates.get(wrapper, {})
+            a, b = (self._key_of(wrapper, keys, role) for role in ("A.weight", "B.weight"))
+            pairs.append((stack, a, b, *self.adapter.rank_and_scale(parameter)))
+        if not pairs or any(name in edits for stack, *_ in pairs for name in stack.pieces):
+            return {}
+        is_transposed = self._reads_rows(module, {a: stack for stack, a, *_ in pairs})
+        addends: dict[str, Addend] = {}
+        for (experts, rows, columns, pieces), a, b, rank, scale in pairs:
+            self._use(a, (experts * rank, rows if is_transposed else columns))
+            self._use(b, (columns if is_transposed else rows, experts * rank))
+            for name, piece in pieces.items():
+                addends[name] = ExpertProducts(a, b, scale, is_transposed, experts, piece)
+        return addends
+
+    def _reads_rows(self, module: str, stacks: dict[str, Stack]) -> bool:
+        """Whether each lora_A spans its stack's rows, so that the products must be transposed.
+
+        That differs by family and by PEFT's release, but not within a module.
+        """
+        if not self.adapter.packs_experts_as_peft:
+            raise RefusedError(
+                f"{self.adapter.repo} was trained by Unsloth, and does not record that its experts "
+                "are in PEFT's order (lora_B_layout rank_major). Any other would merge wrongly.",
+                "Merge it with Unsloth's save_pretrained_merged, in the layout that it was trained "
+                "in (UNSLOTH_MOE_LORA_B_LAYOUT), and submit the result.",
+            )
+        for a, stack in stacks.items():
+            if stack.rows != stack.columns:
+                return self.own[a].columns == stack.rows
+        raise RefusedError(
+            f"{self.adapter.repo} adapts only square matrices in {abridged([module])}, so nothing "
+            "shows which way round PEFT trained them.",
+            f"With the release of PEFT that trained it, {MERGE_IT}.",
+        )
+
+    def _key_of(self, module: str, keys: dict[str, str], role: str) -> str:
+        if role not in keys:
+            missing = abridged([f"{module}.lora_{role}"])
+            raise self.adapter.source.broken(ADAPTER_WEIGHTS, f"lacks {missing}")
+        return keys[role]
+
     def _use(self, key: str, shape: tuple[int, ...]) -> str:
         if (found := self.own[key].shape) != shape:
+            if 0 in found or len(found) == 1 < len(shape):
+                raise _empty_save(self.adapter, f"gives {abridged([key])} the shape {list(found)}")
             raise self._misfit(
                 f"has the shape {list(found)} for {abridged([key])}, but its config calls for "
                 f"{list(shape)} with"

@@ -15,6 +15,7 @@ INDEX = "model.safetensors.index.json"
 SINGLE = "model.safetensors"
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
+MLX_WEIGHTS = "adapters.safetensors"
 MAX_INDEX_BYTES = 64 * MIB
 MAX_SHARDS = 2000
 
@@ -68,6 +69,14 @@ def choose_tokenizer_files(
     return [adapter.files[name] for name in names], displaced | set(names)
 
 
+def saved_by_mlx(repo: str) -> RefusedError:
+    return RefusedError(
+        f"{repo} is an adapter in MLX's layout, which neither Corral nor PEFT reads.",
+        "Merge it with `mlx_lm.fuse --model BASE --adapter-path ADAPTER --dequantize`, and submit "
+        "the result.",
+    )
+
+
 def _read_index(source: PinnedSource) -> dict[str, str]:
     if INDEX not in source.files:
         return {}
@@ -107,6 +116,8 @@ def _without_weights(repo: str, names: Collection[str]) -> RefusedError:
         return RefusedError(
             f"{repo} has an adapter's weights, but not its {ADAPTER_CONFIG}.", REUPLOAD
         )
+    if MLX_WEIGHTS in names:
+        return saved_by_mlx(repo)
     if strays := ending(".safetensors"):
         return RefusedError(
             f"{repo} has neither {SINGLE} nor {INDEX} at its top level, only {abridged(strays)}.",

@@ -5,7 +5,7 @@ Sums are taken in float32 and rounded once, to the type that the base stores.
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from corral.basics.errors import RefusedError
 from corral.basics.progress import MIB
-from corral.checkpoints.edits import Edit, Offset, Product
+from corral.checkpoints.edits import Edit, ExpertProducts, Offset, Product
 from corral.checkpoints.headers import Tensor
 from corral.sources.pinned import abridged
 
@@ -40,6 +40,7 @@ class _Safetensors:
         }
         data_start = content.tell()
         self._starts = {n: data_start + each["data_offsets"][0] for n, each in entries.items()}
+        self._kept: dict[str, Floats] = {}
 
     def chunks(self, name: str) -> Iterator[bytes]:
         size = self.tensors[name].size_bytes
@@ -54,6 +55,13 @@ class _Safetensors:
         content = self._read(name, span.start * row_bytes, len(span) * row_bytes)
         values = np.frombuffer(content, _TYPES[tensor.dtype])
         return values.astype(np.float32).reshape(len(span), tensor.columns)
+
+    def kept(self, name: str) -> Floats:
+        """As `floats`, from the last two asked for: a layer's experts take turns at two stacks."""
+        if name not in self._kept:
+            self._kept = dict(list(self._kept.items())[-1:])
+            self._kept[name] = self.floats(name)
+        return self._kept[name]
 
     def _read(self, name: str, start: int, length: int) -> bytes:
         self._content.seek(self._starts[name] + start)
@@ -110,6 +118,8 @@ def _merged(edit: Edit, base: _Safetensors, adapter: _Safetensors) -> Iterator[F
             yield from map(start, blocks)
         case Offset(bias, scale):
             yield start() + np.float32(scale) * adapter.floats(bias)
+        case ExpertProducts() as products:
+            yield from _with_experts(products, start, step, adapter)
         case Product(a, b, scale, is_transposed, magnitude):
             left, right = adapter.floats(b), adapter.floats(a)
             left, right = (right.T, left.T) if is_transposed else (left, right)
@@ -127,6 +137,21 @@ def _merged(edit: Edit, base: _Safetensors, adapter: _Safetensors) -> Iterator[F
                 lengths = adapter.floats(magnitude).T
                 for rows, block in zip(blocks, map(summed, blocks), strict=True):
                     yield block * (lengths[rows] / np.linalg.norm(block, axis=1, keepdims=True))
+
+
+def _with_experts(
+    products: ExpertProducts, start: Callable[[slice], Floats], step: int, adapter: _Safetensors
+) -> Iterator[Floats]:
+    a, b, scale, is_transposed, experts, piece = products
+    rank, height = adapter.tensors[a].shape[0] // experts, len(piece.rows)
+    for place, expert in enumerate(piece.experts):
+        left = np.ascontiguousarray(adapter.kept(b)[:, expert::experts])
+        right = adapter.floats(a, slice(expert * rank, (expert + 1) * rank))
+        left, right = (right.T, left.T) if is_transposed else (left, right)
+        left = left[piece.rows.start : piece.rows.stop]
+        for at in range(0, height, step):
+            product, first = left[at : at + step] @ right, place * height + at
+            yield start(slice(first, first + len(product))) + np.float32(scale) * product
 
 
 def _rows_of(tensor: Tensor) -> int:

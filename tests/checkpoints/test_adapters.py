@@ -84,13 +84,22 @@ def test_the_base_is_the_submissions_or_else_the_configs(rig, plan, tmp_path):
         ({"model.norm.weight": zeros(64)}, {}, r"shape \[64\]"),
         ({"model.norm.weight": zeros(128, dtype=np.int8)}, {}, "no floats"),
         ({"lm_head.weight": zeros(999, 128)}, {}, "resizes the vocabulary in only some"),
-        ({}, {}, "holds no tensors"),
+        ({}, {}, "empty or partial save.*holds no tensors"),
+        (dict.fromkeys(lora(), zeros(0)), {}, r"(?s)empty or partial save.*shape \[0\].*ZeRO-3"),
+        (dict.fromkeys(lora(), zeros(512)), {}, r"(?s)partial save.*shape \[512\].*FSDP"),
+        (lora() | {"lm_head.weight": zeros(0)}, {}, r"empty.*lm_head.weight the shape \[0\]"),
+        ({f"{QUERY}.lora_a": zeros(128, 4)}, {}, "mlx_lm.fuse"),
+        (None, {"peft_type": None, "fine_tune_type": "lora"}, "mlx_lm.fuse"),
+        (lora("elsewhere"), {}, '(?s)unused.*strict_adapter_check="error"'),
         (None, {"peft_type": "IA3"}, "peft_type is IA3"),
         (None, {"init_lora_weights": "pissa_niter_4"}, "rewrites the base"),
         (None, {"init_lora_weights": "loftq"}, "rewrites the base"),
         (None, {"layer_replication": [[0, 1]]}, "uses layer_replication"),
         (None, {"trainable_token_indices": [0]}, "uses trainable_token_indices"),
         (None, {"use_next_years_idea": True}, "uses use_next_years_idea"),
+        (None, {"use_mora": True}, "(?s)uses use_mora.*only a note, remove it"),
+        (None, {"lora_scaling": 2}, "uses lora_scaling"),
+        (None, {"peft_version": "0.100.0", "gating": "soft"}, "uses gating"),
         (None, {"r": 0}, "has a problem"),
         (None, {"lora_alpha": None}, "has a problem"),
         (None, {"lora_alpha": float("nan")}, "has a problem"),
@@ -103,6 +112,36 @@ def test_the_base_is_the_submissions_or_else_the_configs(rig, plan, tmp_path):
 def test_an_adapter_that_would_not_merge_whole_is_refused(plan, tensors, config, cause):
     with pytest.raises(RefusedError, match=cause):
         plan(tensors, config)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"unsloth_training_method": "qlora", "unsloth_load_in_4bit": True, "peft_version": "9.0.0"},
+        {"lorap_lr_ratio": 16.0, "lorap_emb_lr": 1e-6, "lora_dtype": "bfloat16"},
+        {"trained_by": "acme", "training_config": {"epochs": 3}, "peft_version": "0.22.0"},
+        {"use_gradient_checkpointing": "unsloth", "fine_tune_type": "lora"},
+        {"init_lora_weights": "nora"},
+    ],
+)
+def test_what_only_records_the_training_is_accepted(plan, config):
+    assert plan(config=config).weights.merge
+
+
+@pytest.mark.parametrize("config", [None, {"fine_tune_type": "lora", "model": TINY}])
+def test_an_adapter_that_mlx_saved_is_sent_back_to_mlx(rig, tmp_path, config):
+    folder = write_adapter(tmp_path / "mlx", TINY, {f"{QUERY}.lora_a": zeros(128, 4)})
+    (folder / "adapter_model.safetensors").rename(folder / "adapters.safetensors")
+    (folder / "adapter_config.json").unlink()
+    if config:
+        (folder / "adapter_config.json").write_text(json.dumps(config))
+    with pytest.raises(RefusedError, match=r"(?s)MLX's layout.*mlx_lm\.fuse"):
+        rig.plan(str(folder))
+
+
+def test_a_tensor_that_is_saved_both_in_and_out_of_a_wrapper_is_refused(plan):
+    with pytest.raises(RefusedError, match="unused"):
+        plan(lora() | lora(f"_orig_mod.{QUERY}"))
 
 
 def test_a_base_must_be_a_whole_unquantized_model(rig, plan, tmp_path):

@@ -26,6 +26,12 @@ def write_adapter(folder, base, tensors=None, **config):
     return folder
 
 
+def rename_keys(folder, old, new):
+    path = folder / "adapter_model.safetensors"
+    save_file({key.replace(old, new, 1): each for key, each in load_file(path).items()}, path)
+    return folder
+
+
 def split_in_two(folder):
     """Leaves the attention in first.safetensors, and all else in second.safetensors."""
     tensors = load_file(folder / "model.safetensors")

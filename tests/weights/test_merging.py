@@ -8,7 +8,7 @@ from safetensors.numpy import load
 
 from corral.basics.errors import RefusedError
 from tests.fixtures.sources import files_in
-from tests.standins.adapters import QUERY, lora, split_in_two, write_adapter
+from tests.standins.adapters import QUERY, lora, rename_keys, split_in_two, write_adapter
 from tests.standins.models import tiny_model
 
 BASE = "acme/base"
@@ -39,6 +39,29 @@ def test_only_the_touched_shard_is_made_anew(base, place, stager, hub, home, tmp
     assert stored.verify(stored.manifest(), full=True) == {}
     assert stored.manifest().merge.base_repo == BASE
     assert list((home / "scratch").iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("", "_orig_mod."),
+        ("", "module._orig_mod."),
+        ("", "base_model.model."),
+        ("model.layers", "_orig_mod.model.layers"),
+        ("self_attn", "_fsdp_wrapped_module._checkpoint_wrapped_module.self_attn"),
+        ("lora_A.", "lora_A._fsdp_wrapped_module."),
+    ],
+)
+def test_a_trainers_wrapper_in_the_keys_changes_nothing(base, to_folder, tmp_path, old, new):
+    plain, wrapped = (
+        write_adapter(tmp_path / name, BASE, alpha_pattern={f"^{QUERY}": 3}) for name in "ab"
+    )
+    sets = to_folder.chosen(plain), to_folder.chosen(rename_keys(wrapped, old, new))
+    for weights in sets:
+        to_folder.stage(weights)
+
+    assert sets[0].digest != sets[1].digest
+    assert to_folder.contents(sets[0]) == to_folder.contents(sets[1]) != base
 
 
 def test_the_digest_follows_the_adapter_its_config_and_its_base(base, hub, to_folder, tmp_path):

@@ -1,8 +1,15 @@
 """Adapters that PEFT saved, merged by Corral and judged by PEFT."""
 
+import dataclasses
+import json
+
 import pytest
 
+from corral.checkpoints.adapter_config import AdapterConfig
+from corral.checkpoints.adapter_keys import HARMLESS, KNOWN_PEFT, VARIANTS
+from tests.checkpoints.transformers_renames import RENAMES_FILE, rules_of, without_weights
 from tests.rig import REAL
+from tests.standins.adapters import rename_keys
 
 pytestmark = [
     pytest.mark.slow,
@@ -78,14 +85,9 @@ def test_the_merged_model_computes_what_the_adapted_one_does(
 ):
     """Not PEFT's merge but its logits, since it merges tied models wrongly."""
     import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
 
     monkeypatch.setattr("corral.weights.shard_merge.BLOCK_VALUES", 100)
-    torch.manual_seed(0)
-    (family, sizes), options = BASES[base], dict(options)
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **sizes))
-    model.save_pretrained(tmp_path / "base", max_shard_size="8KB")
-    model = AutoModelForCausalLM.from_pretrained(tmp_path / "base")
+    model, options = saved_base(tmp_path / "base", *BASES[base]), dict(options)
     rows = len(model.resize_token_embeddings(options.pop("rows", 40), mean_resizing=False).weight)
     tokens = torch.arange(rows)[None]
     untuned = model(tokens).logits
@@ -94,6 +96,99 @@ def test_the_merged_model_computes_what_the_adapted_one_does(
 
     assert (expected - untuned).abs().max() > 1e-3
     torch.testing.assert_close(merged(to_folder, tmp_path / "adapter")(tokens).logits, expected)
+
+
+_EXPERTS = _LLAMA | {"head_dim": 4, "num_experts_per_tok": 2}
+_ROUTED = {"num_local_experts": 3}
+_FINE = {"num_experts": 3, "moe_intermediate_size": 8}  # Which makes gate_up_proj square.
+_MAMBA = {"mamba_num_heads": 4, "mamba_head_dim": 4, "n_groups": 1, "ssm_state_size": 4}
+_NEMOTRON = {"layers_block_type": ["mamba", "attention", "moe"], "n_routed_experts": 3}
+_NEMOTRON |= {"moe_intermediate_size": 12, "moe_shared_expert_intermediate_size": 8}
+STACKED = {"target_modules": QUERIES, "target_parameters": ["down_proj", "experts.gate_up_proj"]}
+ALL_LINEAR = {"target_modules": "all-linear"}
+CONVERTED = {
+    "qwen3_moe": ("qwen3_moe", _EXPERTS | _FINE, ALL_LINEAR),
+    "mixtral": ("mixtral", _EXPERTS | _ROUTED, ALL_LINEAR),
+    "one stack, and the router": (
+        "mixtral",
+        _EXPERTS | _ROUTED,
+        {"target_parameters": ["gate_up_proj", "gate.weight"], "use_rslora": True}
+        | {"rank_pattern": {"gate.weight": 2}, "alpha_pattern": {r"1\.mlp.*gate_up_proj": 1}},
+    ),
+    "stacked on disk": ("granitemoe", _EXPERTS | _ROUTED, STACKED),
+    "stacked and transposed": ("gpt_oss", _EXPERTS | _ROUTED | {"intermediate_size": 16}, STACKED),
+    "nemotron_h": (
+        "nemotron_h",
+        _EXPERTS | _MAMBA | _NEMOTRON,
+        {"target_modules": ["in_proj", "q_proj"], "target_parameters": ["up_proj", "down_proj"]},
+    ),
+    "gpt_neox": ("gpt_neox", _LLAMA, {"target_modules": ["dense", "lm_head"]}),
+    "gemma3": (*BASES["gemma3"], ALL_LINEAR),
+}
+
+
+def saved_base(folder, family, sizes):
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    torch.manual_seed(0)
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **sizes))
+    model.save_pretrained(folder, max_shard_size="8KB")
+    return AutoModelForCausalLM.from_pretrained(folder)
+
+
+def assert_same_weights(ours, theirs):
+    import torch
+
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize(("family", "sizes", "options"), CONVERTED.values(), ids=CONVERTED)
+def test_a_base_that_transformers_renames_or_stacks_gets_pefts_own_weights(
+    to_folder, tmp_path, monkeypatch, family, sizes, options
+):
+    monkeypatch.setattr("corral.weights.shard_merge.BLOCK_VALUES", 100)
+    model = tuned(saved_base(tmp_path / "base", family, sizes), tmp_path / "adapter", **options)
+
+    assert_same_weights(merged(to_folder, tmp_path / "adapter"), model.merge_and_unload())
+
+
+@pytest.mark.parametrize("tower", ["vision_tower.", "vision_tower.vision_model."])
+def test_a_tower_is_found_under_the_name_that_the_hub_has(to_folder, tmp_path, tower):
+    """transformers 4 had `vision_model` in its names too."""
+    from safetensors.torch import save_file
+
+    model = saved_base(base := tmp_path / "base", *BASES["gemma3"])
+    hubs = {
+        name.replace("model.vision_tower.", "vision_tower.vision_model.")
+        .replace("model.language_model.", "language_model.model.")
+        .replace("model.multi_modal", "multi_modal"): values
+        for name, values in model.named_parameters()
+    }
+    for file in base.glob("model*"):
+        file.unlink()
+    save_file(hubs, base / "model.safetensors")
+    expected = tuned(model, tmp_path / "adapter", **ALL_LINEAR).merge_and_unload()
+
+    adapter = rename_keys(tmp_path / "adapter", "vision_tower.", tower)
+    assert_same_weights(merged(to_folder, adapter), expected)
+
+
+def test_every_setting_of_peft_is_read_harmless_or_refused():
+    import peft
+
+    settings = {field.name for field in dataclasses.fields(peft.LoraConfig)}
+    assert settings - HARMLESS - AdapterConfig.model_fields.keys() == VARIANTS
+    assert peft.__version__ == ".".join(map(str, KNOWN_PEFT))
+
+
+def test_the_renames_are_those_of_transformers():
+    """If not, `python -m tests.checkpoints.transformers_renames` renews them."""
+    import transformers
+
+    listed = json.loads(RENAMES_FILE.read_text())
+    assert listed["version"] == transformers.__version__
+    assert listed["rules"]["gemma3"] == rules_of(without_weights("gemma3"))
 
 
 def test_the_real_model_gets_pefts_own_weights_within_a_rounding_step(tmp_path):
