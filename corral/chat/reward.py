@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from typing import Any, Protocol
 
-from corral.basics.errors import RefusedError
+from corral.basics.errors import CorralError, RefusedError
 from corral.chat.chat_template import ChatTemplate
 from corral.chat.classifier import Classifier, load_classifier
+from corral.chat.classify import Arrangement, ChatClassifier, NoChats
 from corral.chat.conversation import Conversation, Message
 from corral.engines.json_requests import Peer
 from corral.spec.address import parse_address
@@ -79,13 +80,38 @@ class InProcessReward(Reward):
 
 
 class RemoteReward(Reward):
+    """A model with a chat template reads the whole chat, at `/classify`. Any other, and any on a
+    server without that route, reads a query and a reply, at `/v1/rerank`."""
+
     def __init__(self, model: str, policy: RewardPolicy) -> None:
         self._model = model
         self._timeout_seconds = policy.timeout_seconds
         name, variable = f"The reward model {model}", "CORRAL_REWARD_API_KEY"
         self._peer = Peer.at(policy.url, policy.api_key, variable, name, "policy.reward.url")
+        self._chats = ChatClassifier(self._peer, model, policy.timeout_seconds)
+        self._proven: Arrangement | NoChats | None = None
 
     async def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
+        way = self._proven or await self._chats.find_arrangement()
+        try:
+            if isinstance(way, Arrangement):
+                scoring = (self._chats.score(conversation, reply, way) for reply in replies)
+                scores = await asyncio.gather(*scoring)
+            else:
+                scores = await self._rerank(conversation, replies)
+        except CorralError as error:
+            self._proven = None  # The server may be starting, or may have been replaced.
+            if isinstance(way, NoChats):
+                details = [f"That was at /v1/rerank. At /classify: {way.reason}"]
+                raise type(error)(error.message, error.remedy, details) from None
+            raise
+        self._proven = None if isinstance(way, NoChats) and way.may_pass else way
+        return scores
+
+    async def aclose(self) -> None:
+        await self._peer.aclose()
+
+    async def _rerank(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
         def scores_in(answer: Any) -> list[float]:
             ranked = {row["index"]: row["relevance_score"] for row in answer["results"]}
             scores = [float(ranked[index]) for index in range(len(replies))]
@@ -95,9 +121,6 @@ class RemoteReward(Reward):
 
         body = {"model": self._model, "query": _query(conversation), "documents": list(replies)}
         return await self._peer.ask("/v1/rerank", body, self._timeout_seconds, scores_in)
-
-    async def aclose(self) -> None:
-        await self._peer.aclose()
 
 
 def _query(conversation: Conversation) -> str:

@@ -105,7 +105,8 @@ class RewardPolicy(Value):
     allowed: tuple[str, ...] = ()
     """Other Hub models that a submission may name. `owner/*` allows all of an owner's."""
     url: ServiceUrl = ""
-    """A server with `/v1/rerank`, such as vLLM. Empty means: run the model in process."""
+    """A server such as vLLM, with `/classify` for a model that has a chat template, or else
+    `/v1/rerank`. Empty means: run the model in process."""
     api_key: SecretStr = SecretStr("")
     """Empty means CORRAL_REWARD_API_KEY."""
     timeout_seconds: float = Field(30, gt=0)
