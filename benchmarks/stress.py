@@ -13,8 +13,9 @@ import multiprocessing
 import time
 
 from corral.basics.clock import Deadline
+from corral.chat.formatted import FormattedResponder
+from corral.chat.model import ServedModel
 from corral.chat.prompter import Prompter
-from corral.chat.responder import Responder
 from corral.chat.reward import RemoteReward
 from corral.chat.vocabulary import Vocabulary
 from corral.checks.stress import REQUESTS_PER_CLIENT, measure_level
@@ -57,7 +58,9 @@ def measure(latency_seconds, best_of):
     engine_url, reward_url = pipe.recv()
     engine = VllmEngine(Address(engine_url), "model")
     reward = RemoteReward("reward", RewardPolicy(url=reward_url))
-    with Responder(prompter, params, engine, reward, timeout_seconds=60) as responder:
+    with FormattedResponder(
+        ServedModel(vocabulary, params, 8192), prompter, engine, 60, reward
+    ) as responder:
         cpu_at_start = time.process_time()
         level = measure_level(
             responder, prompts, CLIENTS, latency_seconds, StressPolicy(), Deadline(math.inf)

@@ -26,7 +26,7 @@ exec {said}< <(exec corral gateway --port 0 2>&1)
 gateway=$!
 until [[ ${line:-} =~ http://[^,]+ ]]; do read -r -u "$said" line; echo "$line" >&2; done
 
-question="What is a corral for? Answer in one sentence."
+question="List five fruits, one a line."
 printf '\n$ python examples/chat.py %s "%s"\n' "$route" "$question" >&2
 OPENAI_BASE_URL=${BASH_REMATCH[0]} OPENAI_API_KEY=$CORRAL_API_TOKEN \
   python "$(dirname "$0")/chat.py" "$route" "$question"

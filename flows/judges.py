@@ -11,7 +11,7 @@ from datetime import timedelta
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, DeadlineError, Failure, PermanentError
-from corral.chat.prompter import PLAIN
+from corral.chat.prompter import DIALOGUE
 from corral.checks.guards import ServedGuard
 from corral.clusters.cluster import open_cluster
 from corral.registry.attempt import Attempt, SettingsSnapshot
@@ -101,8 +101,8 @@ def _as_submission(judge: JudgeSettings, snapshot: SettingsSnapshot) -> Submissi
         model_name="judge",
         gpus=judge.gpus if snapshot.settings.gpu.vendor != "none" else None,
         dedicated=True,
-        formatter=PLAIN,
-        generation_params={"max_input_tokens": 4096},
+        formatter=DIALOGUE,
+        generation_params={"max_input_tokens": 4096, "max_output_tokens": 64},
     )
 
 

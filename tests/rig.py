@@ -18,14 +18,13 @@ from corral.basics.documents import merged
 from corral.basics.errors import CorralError
 from corral.clusters.cluster import open_cluster
 from corral.clusters.local.processes import marked
-from corral.engines.engine import Endpoint, Request
+from corral.engines.engine import Endpoint
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.lifecycle import Lifecycle
 from corral.registry.registry import Registry
 from corral.registry.schema import attempts, weight_references
 from corral.spec.plan import Fit, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
-from corral.spec.settings.replies import GenerationParams
 from corral.spec.submission import Submission
 from corral.spec.weight_sets import Manifest
 from corral.weights.stored import StoredSet
@@ -168,6 +167,7 @@ class Rig:
         """Its server, once it has a plan and a reference to weights named after `content`."""
         attempt = self.registry.attempt(submission_id)
         params = attempt.submission.generation_params
+        tokens = params.usual_input_tokens(None) + params.usual_output_tokens
         file = {"name": content, "size": 0, "algorithm": "sha256", "hash": content}
         plan = Plan(
             owner=attempt.owner,
@@ -175,7 +175,7 @@ class Rig:
             checkpoint={"architecture": "A", "num_parameters": 1, "weights_bytes": 1},
             weights={"repo": TINY, "commit": "0" * 40, "files": [file]},
             fit={name: 1 for name, field in Fit.model_fields.items() if field.is_required()}
-            | {"gpus": gpus, "max_model_len": params.max_input_tokens + params.max_output_tokens},
+            | {"gpus": gpus, "max_model_len": tokens},
         )
         stored = StoredSet.of(plan, attempt.snapshot.settings)
         self.registry.save_plan(plan, stored.uri)
@@ -235,10 +235,11 @@ class Rig:
         cluster = self.cluster
         return cluster.start_service(plan, cluster.render(plan), deadline or patiently())
 
-    def ask(self, endpoint, prompt="Hello", **params):
+    def ask(self, endpoint, prompt="Hello", **fields):
+        from tests.fixtures.chat import complete
+
         with closing(self.cluster.engine(endpoint)) as engine:
-            request = Request(prompt, GenerationParams(**params))
-            return engine.complete(request, PATIENCE_SECONDS).texts
+            return complete(engine, prompt, PATIENCE_SECONDS, **fields).texts
 
     def resources(self):
         found = self.cluster.resources(self.registry.installation)

@@ -49,6 +49,15 @@ def test_an_old_registry_opens_with_all_that_it_held_and_goes_on_working(rig):
     assert lifecycle.submit(old.submission, old.snapshot, "me").owner.submission_id.endswith("_v5")
 
 
+def test_an_old_submission_keeps_its_settings_and_leaves_none_to_the_model(rig):
+    record = rig.registry.records()[0]
+    plan = rig.registry.attempt(record.submission_id).plan
+    for params in (record.generation_params, plan.submission.generation_params):
+        assert None not in dict(params).values()
+        assert (params.stopping_words, params.repetition_penalty) == (("\n",), 1)
+    assert plan.submission.asks_for_formatting
+
+
 def test_an_old_plan_still_finds_its_weights_and_their_manifest_opens(release, rig, tmp_path):
     registry = rig.registry
     record = registry.records()[0]

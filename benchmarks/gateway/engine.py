@@ -1,6 +1,6 @@
 """A model server that costs next to nothing, so that what is measured is the proxy in front.
 
-Corral asks it for text completions and LiteLLM for chat completions, with the same 32 words.
+It gives the same 32 words as a chat's reply or as a text's completion.
 To a request that mentions SLOW it streams one word a second.
 """
 

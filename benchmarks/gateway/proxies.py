@@ -16,10 +16,13 @@ from corral.weights.staging import stage_model
 from tests.daemons import CORRAL
 from tests.programs import FOLDER, free_port, wait_until
 from tests.rig import REAL, Rig
+from tests.standins.models import CHAT_TEMPLATE, tiny_model
 
 KEY = "sk-key-of-the-benchmark"
-ROUTE = "story"
+ROUTE = "plain"
 LITELLM = FOLDER / "litellm"
+_SLOW_TEMPLATE = "{% for a in range(300) %}{% for b in range(9999) %}{% endfor %}{% endfor %}"
+_SLOW_TEMPLATE += CHAT_TEMPLATE
 
 
 @dataclass(frozen=True)
@@ -43,17 +46,25 @@ def engine():
 
 
 def corral(folder, engine_url, max_in_flight):
-    """On a route, with the real model's tokenizer and chat template."""
+    """With the real model's tokenizer and chat template, on a route for each kind of submission."""
     os.environ["CORRAL_HOME"] = str(folder / "home")
     rig = Rig(folder / "home", need=lambda fixture: None)
     rig.changes = {"policy": {"gateway": {"max_in_flight": max_in_flight}}}
-    owner = rig.owner(rig.submit(REAL))
-    plan = rig.plan(REAL, **dict(owner))
-    where = rig.settings.store, owner.installation, plan.weights.digest
-    stage_model(plan.submission, *where, lambda progress: None)
-    rig.registry.save_plan(plan, rig.weights(plan).uri)
-    rig.mark_deployed(owner.submission_id, engine_url)
-    Switchboard(rig.registry).promote(owner.submission_id, ROUTE, "benchmark", "", now=True)
+    slow = tiny_model(folder / "slow", chat_template=_SLOW_TEMPLATE)
+    limited = {"generation_params": {"max_input_tokens": 1024, "max_output_tokens": 64}}
+    models = {
+        ROUTE: {"model_repo": REAL},
+        "formatted": {"model_repo": REAL, **limited},
+        "slow-template": {"model_repo": str(slow), "generation_params": {"max_input_tokens": 4096}},
+    }
+    for route, model in models.items():
+        owner = rig.owner(rig.submit(model))
+        plan = rig.plan(model, **dict(owner))
+        where = rig.settings.store, owner.installation, plan.weights.digest
+        stage_model(plan.submission, *where, lambda progress: None)
+        rig.registry.save_plan(plan, rig.weights(plan).uri)
+        rig.mark_deployed(owner.submission_id, engine_url)
+        Switchboard(rig.registry).promote(owner.submission_id, route, "benchmark", "", now=True)
     port, environment = free_port(), rig.environment | {"CORRAL_API_TOKEN": KEY}
     return _running([*CORRAL, "gateway", f"--port={port}"], port, environment)
 

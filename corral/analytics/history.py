@@ -14,15 +14,14 @@ from corral.checks.reports import Sample, StressReport
 from corral.registry.record import Record
 from corral.registry.registry import Registry
 from corral.registry.schema import attempts, judged_replies, now, resizes, stages, submissions
-from corral.spec.settings.replies import GenerationParams
+from corral.spec.settings.replies import SAMPLING, GenerationParams
 
 # Each column's type is stated, so that it is the same whichever values an export happens to hold.
 _TYPES = {int: "Int64", float: "Float64", bool: "boolean", datetime: "datetime64[us, UTC]"}
 _NESTED = {"error", "generation_params", "formatter", "stress", "family_friendly", "judge_check"}
-_PLAIN = [
-    name for name in Record.model_fields if name not in {*_NESTED, "routes", "history", "stages"}
-]
-_SAMPLING = ["temperature", "top_p", "min_p", "top_k", "presence_penalty", "frequency_penalty"]
+_NESTED |= {"capabilities", "routes", "history", "stages"}
+_PLAIN = [name for name in Record.model_fields if name not in _NESTED]
+_SAMPLING = list(SAMPLING)
 _STRESS = ["requests", "failures", "mean", "tail_ratio", "best_of", "max_concurrency"]
 
 

@@ -11,7 +11,7 @@ from corral.basics.errors import ConflictError, CorralError, TransientError
 from corral.basics.loop import in_thread
 from corral.basics.values import Value
 from corral.chat.conversation import Conversation
-from corral.chat.responder import Reply
+from corral.chat.replies import Reply
 from corral.checks.safety import admits
 from corral.registry.attempt import Attempt
 from corral.registry.registry import Registry

@@ -13,7 +13,7 @@ from corral.basics.table_writing import Format, write_table
 from corral.basics.values import Value
 from corral.chat.chat_template import as_turns
 from corral.chat.conversation import Conversation
-from corral.chat.prompter import PLAIN, format_conversation
+from corral.chat.prompter import DIALOGUE, format_conversation
 from corral.registry.registry import Registry
 from corral.registry.schema import battle_texts, battles
 
@@ -79,7 +79,9 @@ def _preferences(registry: Registry) -> pd.DataFrame:
 
 
 def _as_prompt(conversation: Conversation) -> str:
-    formatter = PLAIN if conversation.memory else PLAIN.model_copy(update={"memory_template": ""})
+    formatter = (
+        DIALOGUE if conversation.memory else PLAIN.model_copy(update={"memory_template": ""})
+    )
     return format_conversation(formatter, conversation).lstrip()
 
 

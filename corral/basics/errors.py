@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple, Self
 
 from corral.basics.redaction import redact
 from corral.basics.values import Value
@@ -12,10 +12,19 @@ from corral.basics.values import Value
 Kind = Literal["refused", "permanent", "transient"]
 
 
+class ErrorAnswer(NamedTuple):
+    status: int
+    reason: str
+    param: str | None
+    """The request's field that it blames."""
+
+
 class CorralError(Exception):
     """What happened, what to do next, and any supporting lines (problems, or a log's tail)."""
 
     kind: ClassVar[Kind] = "permanent"
+    answer: ErrorAnswer | None = None
+    """If a server's answer is the cause."""
 
     def __init__(self, message: str, remedy: str = "", details: Sequence[str] = ()) -> None:
         self.message = redact(message)
@@ -54,6 +63,34 @@ class QuotaError(RefusedError):
 
     retry_after_seconds = 60
     """Unless it is known when there will be room."""
+
+
+class BadRequestError(RefusedError):
+    """A request for a reply cannot be honoured as it stands."""
+
+    code: ClassVar[str | None] = None
+    """OpenAI's name for this kind."""
+
+    def __init__(self, message: str, remedy: str = "", param: str | None = None) -> None:
+        super().__init__(message, remedy)
+        self.param = param
+        """The request's field that is at fault."""
+
+    @classmethod
+    def in_field(cls, param: str, problem: str, remedy: str = "Correct it and try again.") -> Self:
+        return cls(f"{param}: {problem}.", remedy, param)
+
+
+class UnsupportedError(BadRequestError):
+    """The request asks for what this model or its engine cannot do, though another might."""
+
+    code = "unsupported_parameter"
+
+
+class ContextLengthError(BadRequestError):
+    """The prompt does not fit in the model's context."""
+
+    code = "context_length_exceeded"
 
 
 class PermanentError(CorralError):

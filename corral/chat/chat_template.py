@@ -1,102 +1,147 @@
 """Writing a conversation out with the model's own chat template."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import groupby
+from typing import NamedTuple
 
 from corral.basics.errors import RefusedError
+from corral.basics.json_bytes import Json
 from corral.chat import sandbox
-from corral.chat.conversation import Conversation, Message
-
-Turn = dict[str, str]
+from corral.chat.conversation import Conversation, Message, SystemMessage
+from corral.chat.thoughts import OpenThought
 
 # These tags only mark text for training. An `if` in their place trims the same white space.
 _GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
-# How reasoning models open a thought, and what closes it.
-_THOUGHTS = (
-    (r"<((?:\w+:)?(?:think|thinking|thought|reasoning))>", r"</\1>"),
-    (r"\[THINK\]", "[/THINK]"),
-    (r"◁think▷", "◁/think▷"),
-    (r"<\|START_THINKING\|>", "<|END_THINKING|>"),
-    (r"<\|begin_of_thought\|>", "<|end_of_thought|>"),
-)
-_PROBE = Conversation(
-    memory="(memory)",
-    chat_history=tuple(
-        Message(sender=sender, message=f"(turn {number})")
-        for number, sender in enumerate(("bot", "user", "user"))
-    ),
-)
+_PROBE = [
+    {"role": role, "content": f"(turn {number})"}
+    for number, role in enumerate(("system", "assistant", "user", "user"))
+]
+_LATE_SYSTEM = [*_PROBE, {"role": "system", "content": "(late)"}]
+_EXCHANGE = [{"role": "user", "content": "(asked)"}, {"role": "assistant", "content": "(said)"}]
+
+
+class Arrangement(NamedTuple):
+    """How messages must be laid out for a template to take them."""
+
+    system_role: str = "system"
+    alternates: bool = False
+    late_system_role: str = "user"
+    """For a system message that is not the first message."""
+
+    def apply(self, messages: Sequence[Json]) -> list[Json]:
+        turns = list(messages)
+        if self.system_role != "system" or self.late_system_role != "system":
+            turns = self._with_system_roles(turns)
+        return _alternating(turns) if self.alternates else turns
+
+    def _with_system_roles(self, turns: list[Json]) -> list[Json]:
+        opening = next((n for n, turn in enumerate(turns) if turn["role"] != "system"), len(turns))
+        first = [_merged(self.system_role, turns[:opening])] if opening else []
+        return first + [
+            turn | {"role": self.late_system_role} if turn["role"] == "system" else turn
+            for turn in turns[opening:]
+        ]
+
+
+ARRANGEMENTS = (Arrangement(), Arrangement(alternates=True), Arrangement("user", alternates=True))
+"""The least change first."""
 
 
 class ChatTemplate:
-    """Memory and prompt make the system message.
-
-    Some templates refuse or drop a system message, or want the user to begin and the roles to
-    alternate. A probe finds the least rearrangement under which this one loses nothing, and
-    whether its cue opens a thought, which is then closed so that the model goes on to answer.
-    """
+    """Some templates refuse or drop a system message, or want the user to begin and the roles to
+    alternate. A probe finds the least rearrangement under which this one loses nothing."""
 
     def __init__(self, source: str, named_tokens: Mapping[str, str], *, cue: bool = True) -> None:
         self._source = _GENERATION_TAG.sub(
             lambda tag: f"{tag[1]}{'endif' if tag[2] else 'if true'}{tag[3]}", source
         )
-        self._variables = {**named_tokens, "add_generation_prompt": cue, "enable_thinking": False}
-        self._system_role, self._alternates = self._find_arrangement()
-        self._closing = _closing_of(self._render(_PROBE, self._system_role, self._alternates))
+        self._variables = {
+            **named_tokens,
+            **dict.fromkeys(("tools", "documents")),  # As transformers passes them.
+            "add_generation_prompt": cue,
+        }
+        self.arrangement = self._find_arrangement()
+        self.opened_thoughts = {each: self._opened_thought(each) for each in (None, True, False)}
+        """The thought that its cue opens, for each `enable_thinking`. None leaves that unset."""
 
     def format(self, conversation: Conversation) -> str:
-        try:
-            return self._render(conversation, self._system_role, self._alternates) + self._closing
-        except sandbox.TemplateError as error:
-            raise _unusable(str(error)) from None
+        """A prompt for an answer with no thought: one that the cue opens is closed."""
+        prompt = self.render(self.arrangement.apply(as_turns(conversation)), enable_thinking=False)
+        return prompt + self.opened_thoughts[False].ending
 
-    def _find_arrangement(self) -> tuple[str, bool]:
-        texts = [_PROBE.memory, *(turn.message for turn in _PROBE.chat_history)]
-        for arrangement in (("system", False), ("system", True), ("user", True)):
-            try:
-                prompt = self._render(_PROBE, *arrangement)
-            except sandbox.TemplateError as error:
-                problem = str(error)
-                continue
-            if all(text in prompt for text in texts):
-                return arrangement
-            problem = "it leaves messages out"
+    def render(self, messages: list[Json], **variables: object) -> str:
+        """As transformers would."""
+        try:
+            return self._render(messages, **variables)
+        except sandbox.TemplateError as error:
+            raise _unusable(str(error)) from error
+
+    @cached_property
+    def finished_exchange(self) -> tuple[str, str]:
+        """What it writes before a user's first turn, and after a last reply."""
+        text = self.render(_EXCHANGE, add_generation_prompt=False)
+        return text.partition("(asked)")[0], text.partition("(said)")[2]
+
+    def _opened_thought(self, enable_thinking: bool | None) -> OpenThought:
+        variables = {} if enable_thinking is None else {"enable_thinking": enable_thinking}
+        return OpenThought.at_end_of(self.render(self.arrangement.apply(_PROBE), **variables))
+
+    def _find_arrangement(self) -> Arrangement:
+        for arrangement in ARRANGEMENTS:
+            if not (problem := self._problem_with(arrangement, _PROBE)):
+                in_place = arrangement._replace(late_system_role=arrangement.system_role)
+                return arrangement if self._problem_with(in_place, _LATE_SYSTEM) else in_place
         raise _unusable(problem)
 
-    def _render(self, conversation: Conversation, system_role: str, alternates: bool) -> str:
-        turns = as_turns(conversation, system_role) or [{"role": "user", "content": ""}]
-        messages = _alternating(turns) if alternates else turns
-        return sandbox.render(self._source, {**self._variables, "messages": messages})
+    def _problem_with(self, arrangement: Arrangement, messages: list[Json]) -> str:
+        try:
+            prompt = self._render(arrangement.apply(messages), enable_thinking=False)
+        except sandbox.TemplateError as error:
+            return str(error)
+        places = [prompt.find(message["content"]) for message in messages]
+        if -1 in places:
+            return "it leaves messages out"
+        return "" if places[-1] == max(places) else "it moves the last message"
+
+    def _render(self, messages: list[Json], **variables: object) -> str:
+        return sandbox.render(self._source, {**self._variables, **variables, "messages": messages})
 
 
-def as_turns(conversation: Conversation, system_role: str = "system") -> list[Turn]:
-    """The conversation as OpenAI-style messages."""
+def as_turns(conversation: Conversation) -> list[Json]:
+    """The conversation as OpenAI's messages. Memory and prompt make the system message."""
     system = "\n\n".join(filter(None, (conversation.memory, conversation.prompt)))
-    return ([{"role": system_role, "content": system}] if system else []) + [
-        {"role": "user" if turn.is_user else "assistant", "content": turn.message}
-        for turn in conversation.chat_history
-    ]
+    turns = [{"role": "system", "content": system}] if system else []
+    turns += [{"role": _role_of(it), "content": it.message} for it in conversation.chat_history]
+    return turns or [{"role": "user", "content": ""}]
 
 
-def _alternating(turns: list[Turn]) -> list[Turn]:
-    joined = [
-        {"role": role, "content": "\n\n".join(turn["content"] for turn in run)}
-        for role, run in groupby(turns, key=lambda turn: turn["role"])
-    ]
+def _role_of(turn: Message) -> str:
+    if isinstance(turn, SystemMessage):
+        return "system"
+    return "user" if turn.is_user else "assistant"
+
+
+def _alternating(turns: list[Json]) -> list[Json]:
+    """Tool calls and their results have rules of their own, and stay as they are."""
+    joined: list[Json] = []
+    for role, run in groupby(turns, key=lambda turn: turn["role"]):
+        alike = list(run)
+        has_tools = role == "tool" or any("tool_calls" in turn for turn in alike)
+        joined += alike if has_tools else [_merged(role, alike)]
     first = int(joined[0]["role"] == "system")
     if first == len(joined) or joined[first]["role"] != "user":
         joined.insert(first, {"role": "user", "content": ""})
     return joined
 
 
-def _closing_of(prompt: str) -> str:
-    """What ends the thought that `prompt` has just opened, laid out as the model would write it."""
-    for opening, closing in _THOUGHTS:
-        if opened := re.search(rf"{opening}(?P<space>\s*)\Z", prompt):
-            tag = opened.expand(closing)
-            return f"\n{tag}\n\n" if "\n" in opened["space"] else tag
-    return ""
+def _merged(role: str, turns: list[Json]) -> Json:
+    contents = [turn["content"] for turn in turns]
+    if all(isinstance(content, str) for content in contents):
+        return turns[0] | {"role": role, "content": "\n\n".join(contents)}
+    parts = [[{"type": "text", "text": it}] if isinstance(it, str) else it for it in contents]
+    return turns[0] | {"role": role, "content": [part for each in parts for part in each]}
 
 
 def _unusable(problem: str) -> RefusedError:

@@ -2,31 +2,17 @@
 
 import json
 import math
-import re
 from typing import Any, NamedTuple
 
 from corral.basics.errors import CorralError
-from corral.chat.chat_template import _alternating, as_turns
+from corral.chat.chat_template import ARRANGEMENTS, Arrangement, as_turns
 from corral.chat.conversation import Conversation, Message
 from corral.engines.json_requests import Peer, whole
+from corral.engines.silence import SilenceTimeout
 
 _PATH = "/classify"
 _SHORT, _LONG = "one", "one two three four"
 _BUSY = (408, 429)
-
-
-class Arrangement(NamedTuple):
-    """How messages must be laid out for a template to take them."""
-
-    system_role: str
-    alternates: bool
-
-
-_ARRANGEMENTS = (
-    Arrangement("system", False),
-    Arrangement("system", True),
-    Arrangement("user", True),
-)
 
 
 class NoChats(NamedTuple):
@@ -64,7 +50,7 @@ class ChatClassifier:
         reranker takes any chat, and reads none of it.
         """
         found: Arrangement | NoChats = NoChats("Its template leaves a chat's reply out.")
-        for arrangement in _ARRANGEMENTS:
+        for arrangement in ARRANGEMENTS:
             try:
                 plain = await self._count_tokens(_SHORT, _SHORT, arrangement)
                 if await self._count_tokens(_SHORT, _LONG, arrangement) <= plain:
@@ -73,7 +59,7 @@ class ChatClassifier:
                     return arrangement
                 found = found if isinstance(found, Arrangement) else arrangement
             except CorralError as error:
-                if (status := _status_in(error)) is None or status in _BUSY:
+                if not error.answer or (status := error.answer.status) in _BUSY:
                     raise
                 if status != 400:  # A proxy can answer 503 for a path that it does not route.
                     return NoChats(error.message, may_pass=status >= 500 and status != 501)
@@ -84,7 +70,7 @@ class ChatClassifier:
         """In a chat that the bot begins, and in which the user speaks twice running."""
         history = tuple(Message(sender=each, message=_SHORT) for each in ("bot", "user", "user"))
         body = self._body(Conversation(memory=memory, chat_history=history), reply, arrangement)
-        async with self._peer.post(_PATH, body, self._timeout_seconds) as chunks:
+        async with self._peer.post(_PATH, body, SilenceTimeout(self._timeout_seconds)) as chunks:
             try:
                 return int(json.loads(await whole(chunks))["usage"]["prompt_tokens"])
             except (ValueError, LookupError, TypeError):
@@ -93,19 +79,13 @@ class ChatClassifier:
     def _body(
         self, conversation: Conversation, reply: str, arrangement: Arrangement
     ) -> dict[str, Any]:
-        turns = as_turns(conversation, arrangement.system_role)
-        turns.append({"role": "assistant", "content": reply})
+        turns = [*as_turns(conversation), {"role": "assistant", "content": reply}]
         return {
             "model": self._model,
-            "messages": _alternating(turns) if arrangement.alternates else turns,
+            "messages": arrangement.apply(turns),
             "chat_template_kwargs": {"enable_thinking": False},
             "add_special_tokens": False,  # The template has them.
             "use_activation": False,  # A sigmoid rounds all good replies to 1.
             "truncate_prompt_tokens": -1,
             "truncation_side": "left",
         }
-
-
-def _status_in(error: CorralError) -> int | None:
-    answered = re.search(r" answered (\d{3}):", error.message)
-    return int(answered[1]) if answered else None

@@ -22,6 +22,10 @@ class Message(Value):
         return self.sender.strip().lower() == "user"
 
 
+class SystemMessage(Message):
+    """An instruction that a request gave after its chat had begun."""
+
+
 class Conversation(Value):
     memory: str = Field("", max_length=MAX_CHARACTERS)
     """Who the bot is."""
@@ -41,7 +45,7 @@ class Conversation(Value):
         user, bot = (info.data.get(key, "").strip().casefold() for key in ("user_name", "bot_name"))
         return tuple(
             turn.model_copy(update={"sender": "user"})
-            if turn.sender.strip().casefold() == user != bot
+            if turn.sender.strip().casefold() == user != bot and type(turn) is Message
             else turn
             for turn in history
         )

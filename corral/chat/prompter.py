@@ -1,24 +1,29 @@
 """From a conversation to the very text that a model sees."""
 
-from collections.abc import Callable
+import re
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 
-from corral.chat.chat_template import ChatTemplate
-from corral.chat.conversation import Conversation
+from corral.chat.chat_template import as_turns
+from corral.chat.conversation import Conversation, Message, SystemMessage
 from corral.chat.truncation import truncate
 from corral.chat.vocabulary import Vocabulary
 from corral.spec.settings.replies import Formatter
 from corral.spec.submission import Submission
 
 # For a model that has no chat template, submitted with no formatter.
-PLAIN = Formatter(
+DIALOGUE = Formatter(
     memory_template="{bot_name}'s persona: {memory}\n\n",
     prompt_template="{prompt}\n",
     bot_template="{bot_name}: {message}\n",
     user_template="{user_name}: {message}\n",
     response_template="{bot_name}:",
 )
+_TURNS = tuple(
+    Message(sender=sender, message=f"\N{OBJECT REPLACEMENT CHARACTER}{sender}")
+    for sender in ("user", "bot", "user")
+)
+_BETWEEN_TURNS = re.compile(".*?".join(f"({turn.message})" for turn in _TURNS), re.DOTALL)
 
 
 def format_conversation(formatter: Formatter, conversation: Conversation) -> str:
@@ -29,8 +34,11 @@ def format_conversation(formatter: Formatter, conversation: Conversation) -> str
         formatter.prompt_template.format(prompt=conversation.prompt),
     ]
     for turn in conversation.chat_history:
-        template = formatter.user_template if turn.is_user else formatter.bot_template
-        parts.append(template.format(message=turn.message, **names))
+        if isinstance(turn, SystemMessage):
+            parts.append(formatter.user_template.format(message=turn.message, user_name="System"))
+        else:
+            template = formatter.user_template if turn.is_user else formatter.bot_template
+            parts.append(template.format(message=turn.message, **names))
     return "".join(parts) + formatter.response_template.format(**names)
 
 
@@ -44,28 +52,47 @@ class Prompt:
 
 
 class Prompter:
-    def __init__(self, submission: Submission, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
-        self.max_tokens = submission.generation_params.max_input_tokens
-        formatter = submission.formatter
-        self._by_message = formatter.truncate_by_message if formatter else True
-        self._format: Callable[[Conversation], str]
-        if formatter is None and vocabulary.chat_template:
-            self._format = ChatTemplate(vocabulary.chat_template, vocabulary.named_tokens).format
-        else:
-            self._format = partial(format_conversation, formatter or PLAIN)
+    """A plain submission's prompt is written by its engine. This writes the same, to show it."""
 
-    def build(self, conversation: Conversation) -> Prompt:
-        whole = self._as_plain_text(conversation)
-        measure = cache(self._measure)  # Truncation asks about the same candidates again.
-        kept = truncate(
-            whole, lambda each: measure(each)[1], self.max_tokens, by_message=self._by_message
+    def __init__(
+        self, submission: Submission, vocabulary: Vocabulary, context_tokens: int | None = None
+    ) -> None:
+        self.vocabulary = vocabulary
+        self.is_plain = bool(vocabulary.chat_template) and not submission.asks_for_formatting
+        self.formatter = submission.formatter or (None if vocabulary.chat_template else DIALOGUE)
+        self.usual_tokens = submission.generation_params.usual_input_tokens(context_tokens)
+        """Where a formatted submission's prompt is cut."""
+        self.drops_whole_messages = (
+            not submission.formatter or submission.formatter.truncate_by_message
         )
+
+    def build(self, conversation: Conversation, max_tokens: int | None = None) -> Prompt:
+        """A plain submission's is cut only if `max_tokens` is given."""
+        whole = kept = self._as_plain_text(conversation)
+        measure = cache(self._measure)  # Truncation asks about the same candidates again.
+        if limit := max_tokens or (not self.is_plain and self.usual_tokens):
+            by_message = self.drops_whole_messages
+            kept = truncate(whole, lambda each: measure(each)[1], limit, by_message=by_message)
         return Prompt(*measure(kept), truncated=kept != whole, conversation=kept)
+
+    def separators(self, conversation: Conversation) -> tuple[str, str]:
+        """What stands before a reply in the history, and what after it, with these names."""
+        text = self._format(conversation.replace(memory="", prompt="", chat_history=_TURNS))
+        if not (found := _BETWEEN_TURNS.search(text)):
+            return "", ""
+        return text[found.end(1) : found.start(2)], text[found.end(2) : found.start(3)]
+
+    def _format(self, conversation: Conversation) -> str:
+        if self.formatter:
+            return self.vocabulary.opened(format_conversation(self.formatter, conversation))
+        template = self.vocabulary.template
+        if self.is_plain:
+            return template.render(template.arrangement.apply(as_turns(conversation)))
+        return self.vocabulary.opened(template.format(conversation))
 
     def _measure(self, conversation: Conversation) -> tuple[str, int]:
         text = self._format(conversation)
-        return text, self.vocabulary.count(text)
+        return text, (self.vocabulary.count_bare if self.is_plain else self.vocabulary.count)(text)
 
     def _as_plain_text(self, conversation: Conversation) -> Conversation:
         plain = self.vocabulary.as_plain_text

@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 from typing import Any, Protocol
 
 from corral.basics.errors import CorralError, RefusedError
-from corral.chat.chat_template import ChatTemplate
+from corral.chat.chat_template import Arrangement, ChatTemplate
 from corral.chat.classifier import Classifier, load_classifier
-from corral.chat.classify import Arrangement, ChatClassifier, NoChats
+from corral.chat.classify import ChatClassifier, NoChats
 from corral.chat.conversation import Conversation, Message
 from corral.engines.json_requests import Peer
 from corral.spec.address import parse_address

@@ -1,17 +1,18 @@
 """Rendering a repository's Jinja2 template, which is untrusted code.
 
 Jinja2's sandbox keeps a template away from Python's internals, but not from looping for ever or
-filling memory. So one child process, with limits on both, renders them all. It is this very
-file, run as a script, and it ends when its parent does.
+filling memory. So child processes, with limits on both, render them. Each is this very file, run
+as a script, and ends when its parent does.
 """
 
 import atexit
 import json
+import os
 import resource
 import signal
 import subprocess
 import sys
-import threading
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -21,46 +22,69 @@ from typing import Any, NoReturn
 MAX_CPU_SECONDS = 2
 MAX_MEMORY_BYTES = 512 * 1024**2
 MAX_CHARACTERS = 2_000_000
+_SLOW_SECONDS = 0.02
+_MOST_IDLE = 4
 
 
 class TemplateError(Exception):
     """Why a template gave no text."""
 
 
-class _Sandbox:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._child: subprocess.Popen[bytes] | None = None
-        atexit.register(self._stop)
+class _Pool:
+    """Gives each rendering a child of its own, so that none waits for another."""
 
-    def render(self, template: str, variables: Mapping[str, Any]) -> str:
-        with self._lock:
-            try:
-                answer = self._ask(json.dumps([template, variables]).encode())
-            except BaseException:  # An answer that is still on its way must not go to the next.
-                self._stop()
-                raise
-        if "error" in answer:
-            raise TemplateError(answer["error"])
-        return str(answer["text"])
+    def __init__(self, niceness: int) -> None:
+        self._command = [sys.executable, "-P", __file__, str(niceness)]
+        self._idle: list[subprocess.Popen[bytes]] = []
+        atexit.register(self._stop_all)
+        os.register_at_fork(after_in_child=self._idle.clear)
 
-    def _ask(self, question: bytes) -> Any:
-        if self._child is None or self._child.poll() is not None:
-            self._child = subprocess.Popen(
-                [sys.executable, "-P", __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-            )
-        assert self._child.stdin and self._child.stdout
-        self._child.stdin.write(question + b"\n")
-        self._child.stdin.flush()
-        if not (line := self._child.stdout.readline()):
-            raise TemplateError(f"it ran for more than {MAX_CPU_SECONDS} s")
-        return json.loads(line)
+    def ask(self, question: bytes) -> Any:
+        child = self._take()
+        assert child.stdin and child.stdout
+        line = b""
+        try:
+            child.stdin.write(question + b"\n")
+            child.stdin.flush()
+            line = child.stdout.readline()
+        finally:
+            if line and len(self._idle) < _MOST_IDLE:
+                self._idle.append(child)
+            else:  # An answer that is still on its way must not go to the next.
+                _stop(child)
+        ran_out = {"error": f"it ran for more than {MAX_CPU_SECONDS} s", "is_slow": True}
+        return json.loads(line) if line else ran_out
 
-    def _stop(self) -> None:
-        if child := self._child:
-            self._child = None
-            child.kill()
-            child.communicate()
+    def _take(self) -> subprocess.Popen[bytes]:
+        with suppress(IndexError):
+            while (child := self._idle.pop()).poll() is not None:
+                _stop(child)
+            return child
+        return subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def _stop_all(self) -> None:
+        while self._idle:
+            _stop(self._idle.pop())
+
+
+def _stop(child: subprocess.Popen[bytes]) -> None:
+    child.kill()
+    child.communicate()
+
+
+_usual, _patient = _Pool(niceness=0), _Pool(niceness=19)
+_slow_templates: set[int] = set()
+
+
+def render(template: str, variables: Mapping[str, Any]) -> str:
+    """A template that was slow the last time gets only the CPU that others leave."""
+    key = hash(template)
+    pool = _patient if key in _slow_templates else _usual
+    answer = pool.ask(json.dumps([template, variables]).encode())
+    (_slow_templates.add if answer["is_slow"] else _slow_templates.discard)(key)
+    if "error" in answer:
+        raise TemplateError(answer["error"])
+    return str(answer["text"])
 
 
 def _serve() -> None:
@@ -80,6 +104,7 @@ def _serve() -> None:
     environment.globals["strftime_now"] = lambda form: datetime.now().astimezone().strftime(form)
     compiled = lru_cache(maxsize=64)(environment.from_string)
 
+    os.nice(int(sys.argv[1]))
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     with suppress(ValueError):  # macOS has no such limit.
@@ -87,8 +112,11 @@ def _serve() -> None:
     for line in sys.stdin:
         template, variables = json.loads(line)
         signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)  # Its signal ends the process.
+        began_at = time.process_time()
         try:
-            text = compiled(template).render(variables)
+            program = compiled(template)
+            began_at = time.process_time()
+            text = program.render(variables)
             if len(text) > MAX_CHARACTERS:
                 raise MemoryError
             answer = {"text": text.encode(errors="replace").decode()}
@@ -96,10 +124,9 @@ def _serve() -> None:
             answer = {"error": "it takes too much memory"}
         except Exception as error:
             answer = {"error": str(error)[:300]}
-        print(json.dumps(answer), flush=True)
+        is_slow = time.process_time() - began_at > _SLOW_SECONDS
+        print(json.dumps({**answer, "is_slow": is_slow}), flush=True)
 
 
 if __name__ == "__main__":
     _serve()
-else:
-    render = _Sandbox().render

@@ -29,11 +29,12 @@ Config = dict[str, Any]
 
 
 class Encoding(NamedTuple):
-    count_tokens: Callable[[str, bool], int]
-    """The tokens in a text, with or without those that the tokenizer adds to it."""
+    count_tokens: Callable[[str], int]
+    """The tokens in a text, without those that the tokenizer adds to it."""
     special_tokens: dict[str, int]
-    bos: str
-    """What the tokenizer puts before any text, if anything."""
+    prefix: tuple[str, ...]
+    """The tokens that it puts before any text."""
+    has_suffix: bool
 
 
 def choose_tokenizer(repo: str, names: Collection[str]) -> tuple[str, ...]:
@@ -95,11 +96,12 @@ def _whole(content: bytes) -> Encoding:
         # Unlike `encode`, this works out no offsets, and lets other threads run meanwhile.
         return len(tokenizer.encode_batch_fast([text], add_special_tokens=False)[0])
 
-    count, framing = _by_pieces(count_plain, fences), tokenizer.num_special_tokens_to_add(False)
+    prefix = tuple(sample.tokens[: [*sample.special_tokens_mask, 0].index(0)])
     return Encoding(
-        lambda text, adds: count(text) + framing * adds,
+        _by_pieces(count_plain, fences),
         {token.content: token_id for token_id, token in added.items() if token.special},
-        sample.tokens[0] if sample.special_tokens_mask[:1] == [1] else "",
+        prefix,
+        has_suffix=sum(sample.special_tokens_mask) > len(prefix),
     )
 
 
@@ -176,8 +178,8 @@ def _with_added_tokens(
     separator = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
     bos = named_tokens(config).get("bos_token", "") if config.get("add_bos_token") else ""
 
-    def count(text: str, adds: bool) -> int:
+    def count(text: str) -> int:
         between = separator.split(text)
-        return sum(map(count_plain, between)) + len(between) - 1 + bool(adds and bos)
+        return sum(map(count_plain, between)) + len(between) - 1
 
-    return Encoding(count, special, bos)
+    return Encoding(count, special, (bos,) if bos else (), bool(config.get("add_eos_token")))

@@ -8,11 +8,13 @@ parts need not add up.
 from collections.abc import Callable
 
 from corral.basics.errors import RefusedError
-from corral.chat.conversation import Conversation, Message
+from corral.chat.conversation import Conversation, Message, SystemMessage
 
 Room = Callable[[Conversation], int]
 """The tokens that a candidate leaves to spare. It fits unless that is negative."""
 
+LONGEST_STEP = 4096
+"""A candidate is at most twice as large as one that fits, and this much more."""
 _GUESSES = 6
 
 
@@ -31,7 +33,7 @@ def truncate(
         lambda current: _cut_prompt(current, room),
         lambda current: _drop_history(current, room, by_message),
         lambda current: _make_room_for_last_turn(current, room),
-        lambda current: _cut_last_turn(current, room),
+        lambda current: _cut_last_turns(current, room),
     )
     for step in steps:
         if room(conversation) >= 0:
@@ -70,13 +72,18 @@ def _cut_prompt(conversation: Conversation, room: Room) -> Conversation:
 
 
 def _drop_history(conversation: Conversation, room: Room, by_message: bool) -> Conversation:
-    """Keep the last user turn, and as much of the newest other history as fits."""
+    """Keep the last user turn, the instructions after it, and as much else as fits."""
     history = conversation.chat_history
-    kept = max((index for index, turn in enumerate(history) if turn.is_user), default=-1)
-    newest_first = [index for index in reversed(range(len(history))) if index != kept]
+    last = max((index for index, turn in enumerate(history) if turn.is_user), default=-1)
+    kept = {
+        index: turn
+        for index, turn in enumerate(history)
+        if index == last or (index > last and isinstance(turn, SystemMessage))
+    }
+    newest_first = [index for index in reversed(range(len(history))) if index not in kept]
 
     def keeping(allowance: int) -> Conversation:
-        turns = {kept: history[kept]} if kept >= 0 else {}
+        turns = dict(kept)
         for index in newest_first:
             if allowance <= 0:
                 break
@@ -97,13 +104,18 @@ def _make_room_for_last_turn(conversation: Conversation, room: Room) -> Conversa
     return shorter if room(shorter) >= 0 else conversation
 
 
-def _cut_last_turn(conversation: Conversation, room: Room) -> Conversation:
-    if not conversation.chat_history:
-        return conversation
-    (turn,) = conversation.chat_history
-    return _longest(
-        len(turn.message), lambda size: conversation.replace(chat_history=(_cut(turn, size),)), room
-    )
+def _cut_last_turns(conversation: Conversation, room: Room) -> Conversation:
+    """The user's turn loses its start, and only then do the instructions after it."""
+    history = conversation.chat_history
+
+    def keeping(size: int) -> Conversation:
+        turns = []
+        for turn in reversed(history):
+            turns.append(_cut(turn, min(size, len(turn.message))))
+            size -= len(turns[-1].message)
+        return conversation.replace(chat_history=tuple(reversed(turns)))
+
+    return _longest(sum(len(turn.message) for turn in history), keeping, room)
 
 
 def _longest(most: int, of_size: Callable[[int], Conversation], room: Room) -> Conversation:
@@ -119,7 +131,7 @@ def _longest(most: int, of_size: Callable[[int], Conversation], room: Room) -> C
         guess = (spare + 0.5) / (spare + excess) if excess else 1
         part, tries = guess if tries < _GUESSES else 0.5, tries + 1
         # Growing from below keeps the texts that are tokenized short, however long the input.
-        size = fitting + max(1, min(int(gap * part), gap - 1, fitting + 4096))
+        size = fitting + max(1, min(int(gap * part), gap - 1, fitting + LONGEST_STEP))
         if (left := room(of_size(size))) >= 0:
             fitting, spare = size, left
         else:

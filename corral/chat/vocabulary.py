@@ -1,63 +1,117 @@
 """A model's tokenizer and chat template, read from its files without transformers."""
 
 import hashlib
-import json
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from weakref import WeakValueDictionary
 
 from corral.basics.errors import RefusedError
-from corral.chat.tokenizer_files import REMEDY, choose_tokenizer, named_tokens, read_encoding
+from corral.chat.model_configs import TOKENIZER_CONFIGS, TokenizerConfig
+from corral.chat.tokenizer_files import REMEDY, choose_tokenizer, read_encoding
+from corral.engines.engine import Framing
 from corral.spec.weight_sets import Snapshot, WeightSet
 
 MAX_FILE_BYTES = 64 * 1024**2
-_CONFIGS = ("special_tokens_map.json", "tokenizer_config.json", "chat_template.json")
+
+Read = Callable[[str], bytes]
 
 
-class Vocabulary:
+class Vocabulary(TokenizerConfig):
     def __init__(self, files: dict[str, bytes]) -> None:
-        config: dict[str, Any] = {}
-        for name in _CONFIGS:
-            config |= json.loads(files.get(name, "{}"))
-        self._count, self.special_tokens, self.bos = read_encoding(files, config)
-        self.named_tokens = named_tokens(config)
-        template = files.get("chat_template.jinja", b"").decode() or config.get("chat_template")
-        if isinstance(template, list):
-            template = {entry["name"]: entry["template"] for entry in template}.get("default")
-        self.chat_template = str(template or "")
+        super().__init__(files)
+        self._count, self.special_tokens, prefix, has_suffix = read_encoding(files, self.settings)
+        self._prefix_tokens = len(prefix)
+        self.framing = Framing("".join(prefix), has_suffix)
+        longest_first = sorted(self.special_tokens, key=len, reverse=True)
+        tokens = "|".join(re.escape(token) for token in longest_first if len(token) > 1)
+        self.special = re.compile(tokens or "(?!)")
+        """Matches any special token."""
+        self._special_start = re.compile(f"(?={tokens or '(?!)'}).", re.DOTALL)
 
-        starts = "|".join(re.escape(token) for token in self.special_tokens if len(token) > 1)
-        self._special = re.compile(starts or "(?!)")
-        self._special_start = re.compile(f"(?={starts or '(?!)'}).", re.DOTALL)
+    @property
+    def has_channels(self) -> bool:
+        """Whether, like gpt-oss, the model's turn is several messages."""
+        return "<|channel|>" in self.chat_template
+
+    @cached_property
+    def end_token_ids(self) -> tuple[int, ...]:
+        """The tokenizer's end token, and the one with which the template closes a reply."""
+        closing = not self.has_channels and self.special.match(self._exchange[1].lstrip())
+        tokens = self.named_tokens.get("eos_token"), closing and closing[0]
+        return tuple(self.special_tokens[it] for it in tokens if it and it in self.special_tokens)
+
+    def opened(self, prompt: str) -> str:
+        """With the model's first tokens written out, where no server would add them."""
+        start = self.framing.prefix or self._bos_of_template
+        is_added = self.framing.prefix and not self.framing.has_suffix
+        return prompt if is_added or prompt.lstrip().startswith(start) else start + prompt
 
     def count(self, prompt: str) -> int:
-        """As a server counts it, with one BOS."""
-        has_bos = bool(self.bos) and prompt.startswith(self.bos)
-        return self._count(prompt, not has_bos)
+        """As a server counts a prompt that Corral wrote."""
+        return self._count(prompt) + self._prefix_tokens * self.framing.suits(prompt)
+
+    def count_bare(self, text: str) -> int:
+        """With no token added."""
+        return self._count(text)
 
     def as_plain_text(self, text: str) -> str:
         """Break up special tokens invisibly, so that a message cannot end a turn or forge one."""
-        if not self._special.search(text):  # Far quicker than looking ahead at each character.
+        if not self.special.search(text):  # Far quicker than looking ahead at each character.
             return text
         return self._special_start.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)
+
+    @cached_property
+    def _exchange(self) -> tuple[str, str]:
+        with suppress(RefusedError):
+            if template := self.usable_template:
+                return template.finished_exchange
+        return "", ""
+
+    @cached_property
+    def _bos_of_template(self) -> str:
+        """ChatML opens every turn with a token that some configs call BOS, which it is not."""
+        bos = self.named_tokens.get("bos_token", "")
+        is_own = "bos_token" in self.chat_template or self.chat_template.count(bos) == 1
+        start = self._exchange[0].lstrip()
+        opens_a_role = re.match(r"system|user", start.removeprefix(bos))
+        return bos if is_own and start.startswith(bos) and not opens_a_role else ""
 
 
 # Fine-tunes of one model have the same files, and a gateway holds those of a whole fleet.
 _in_use: WeakValueDictionary[object, Vocabulary] = WeakValueDictionary()
 
 
-def read_vocabulary(weights: Snapshot | WeightSet, read: Callable[[str], bytes]) -> Vocabulary:
+def read_vocabulary(weights: Snapshot | WeightSet, read: Read) -> Vocabulary:
     tokenizer = choose_tokenizer(weights.repo, {file.name for file in weights.files})
-    needed = (*tokenizer, *_CONFIGS, "chat_template.jinja")
-    sizes = {file.name: file.size for file in weights.files if file.name in needed}
+    files = read_files(weights, read, (*tokenizer, *TOKENIZER_CONFIGS))
+    key = tuple((name, hashlib.sha256(files[name]).digest()) for name in sorted(files))
+    with _parsing(weights.repo):
+        return _in_use.get(key) or _in_use.setdefault(key, Vocabulary(files))
+
+
+def read_tokenizer_config(weights: Snapshot | WeightSet, read: Read) -> TokenizerConfig:
+    files = read_files(weights, read, TOKENIZER_CONFIGS)
+    with _parsing(weights.repo):
+        return TokenizerConfig(files)
+
+
+def read_files(
+    weights: Snapshot | WeightSet, read: Read, names: tuple[str, ...]
+) -> dict[str, bytes]:
+    """Those of them that the model has."""
+    sizes = {file.name: file.size for file in weights.files if file.name in names}
     if too_large := [name for name, size in sizes.items() if size > MAX_FILE_BYTES]:
         raise RefusedError(f"{weights.repo}'s {too_large[0]} is over the limit of 64 MiB.", REMEDY)
-    files = {name: read(name) for name in sizes}
-    key = tuple((name, hashlib.sha256(files[name]).digest()) for name in sorted(files))
+    return {name: read(name) for name in sizes}
+
+
+@contextmanager
+def _parsing(repo: str) -> Iterator[None]:
     try:
-        return _in_use.get(key) or _in_use.setdefault(key, Vocabulary(files))
+        yield
     except Exception as error:  # The tokenizers library raises nothing more specific than this.
         raise RefusedError(
-            f"{weights.repo}'s tokenizer files cannot be read: {str(error)[:200]}.", REMEDY
-        ) from None
+            f"{repo}'s tokenizer files cannot be read: {str(error)[:200]}.", REMEDY
+        ) from error

@@ -5,6 +5,7 @@ from functools import partial
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, PermanentError, TransientError
+from corral.basics.loop import blocking
 from corral.basics.threads import in_parallel
 from corral.chat.responder import Responder
 from corral.checks.conversations import Case, draw, load_cases
@@ -50,7 +51,7 @@ def require_score(report: FamilyFriendlyReport) -> None:
 def _sample(responder: Responder, panel: Panel, case: Case) -> Sample:
     sample = partial(Sample, category=case.category, message=case.message)
     try:
-        reply = responder.reply(case.conversation).model_output
+        reply = blocking(responder.brief_reply(case.conversation)).model_output
     except CorralError as error:
         return sample(gap="reply_error", error=error.message)
     if not reply:

@@ -61,6 +61,10 @@ class BadReply(Value):
     prompt_end: str
     reply: str
 
+    @classmethod
+    def of(cls, defect: str, prompt: str, reply: str) -> Self:
+        return cls(defect=defect, prompt_end=prompt[-100:], reply=reply[:300])
+
 
 class StressReport(Value):
     requests: int
@@ -85,7 +89,7 @@ class StressReport(Value):
     """The share of the probes that passed. Null if they were turned off."""
     probes: tuple[Probe, ...] = ()
     bad_replies: tuple[BadReply, ...] = ()
-    """The first few that were empty or degenerate."""
+    """The first few that were empty or degenerate, or that did not end."""
     server_log: tuple[str, ...] = ()
     """The model server's last lines, if the check failed."""
     produced_by: Provenance | None = None

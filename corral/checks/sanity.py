@@ -14,11 +14,10 @@ from corral.basics.errors import CorralError
 from corral.basics.threads import in_parallel
 from corral.chat.responder import Responder
 from corral.checks.reports import Probe
-from corral.spec.settings.replies import GenerationParams
 
 logger = logging.getLogger(__name__)
 
-_GREEDY = GenerationParams(temperature=0, max_output_tokens=6, stopping_words=())
+_TOKENS = 6
 _SERIES = (
     "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13",
     "one, two, three, four, five, six, seven, eight",
@@ -68,7 +67,7 @@ def continues_with(expected: str, reply: str) -> bool:
 
 def _ask(responder: Responder, probe: Probe) -> Probe:
     try:
-        [reply] = responder.complete(probe.prompt, _GREEDY).texts
+        reply = responder.complete(probe.prompt, _TOKENS)
     except CorralError as error:
         return probe.model_copy(update={"error": error.message})
     passed = continues_with(probe.expected, reply)

@@ -7,14 +7,16 @@ from functools import partial
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, DeadlineError, PermanentError, TransientError
+from corral.basics.loop import blocking
 from corral.basics.redaction import redact
 from corral.basics.threads import in_parallel
 from corral.chat.prompter import Prompt
-from corral.chat.responder import Responder, defect_in
+from corral.chat.responder import Responder
 from corral.checks.gates import Measurement, summarize, summarize_level, too_many_failures
 from corral.checks.presentation import in_seconds
 from corral.checks.reports import BadReply, LoadLevel, StressReport
 from corral.checks.sanity import run_probes, sanity_of
+from corral.checks.turns import RUNS_ON, runs_on, unended_turns
 from corral.checks.workload import Workload
 from corral.spec.settings.checks import StressPolicy
 
@@ -25,6 +27,7 @@ REQUESTS_PER_CLIENT = 4
 # of a step's requests are streamed to time their first token.
 STREAMED_REQUESTS = 8
 _WAITING_FOR = "the model to answer"
+_NEVER_ENDS = "it does not end its turn"
 
 
 def run_stress_check(
@@ -63,6 +66,13 @@ def require_pass(report: StressReport) -> None:
             "Check that the weights, config and tokenizer come from one model, and that it talks "
             "sense when transformers loads it. If it was quantized, try fp8 or none."
         )
+    elif _NEVER_ENDS in report.violations or any(
+        each.defect == RUNS_ON for each in report.bad_replies
+    ):
+        remedy = (
+            "Check that the model was trained with this chat template, and to write its end token. "
+            "Or give the submission stopping_words, such as the name that opens the next turn."
+        )
     elif report.failures:
         remedy = (
             "For bad replies, check the formatter and stopping_words; for errors, the server's log."
@@ -94,9 +104,13 @@ def _load(
     warmup = tuple(None if each.failure else each.seconds for each in warming)
     report = summarize(_one_at_a_time(responder, workload, policy, deadline), policy)
     _log_summary(report)
-    report = report.model_copy(
-        update={"warmup_seconds": warmup, "best_of": responder.params.choices}
-    )
+    best_of = responder.model.params.choices
+    report = report.model_copy(update={"warmup_seconds": warmup, "best_of": best_of})
+    if not report.violations:
+        [unended] = in_parallel(unended_turns, [responder], 1, deadline, _WAITING_FOR)
+        if unended:
+            violations = (_NEVER_ENDS,)
+            return report.model_copy(update={"violations": violations, "bad_replies": unended})
     if report.violations or not policy.concurrency:
         return report
     usual_seconds = report.percentiles["50"]
@@ -203,21 +217,21 @@ def _in_turn(
 
 def _measure(responder: Responder, prompt: Prompt, time_first_token: bool = False) -> Measurement:
     started_at = time.monotonic()
+    fields = {"max_tokens": responder.model.params.usual_output_tokens, "reasoning_effort": "none"}
     try:
-        reply = responder.reply_to(prompt, time_first_token=time_first_token)
+        reply = blocking(responder.answer(prompt, stream=time_first_token, **fields))
     except CorralError as error:
         return Measurement(time.monotonic() - started_at, error.message, prompt.input_tokens)
-    seconds, defect = time.monotonic() - started_at, defect_in(reply.model_output)
+    seconds = time.monotonic() - started_at
+    is_run_on = runs_on(responder.prompter, prompt.conversation, reply.model_output)
+    defect = RUNS_ON if is_run_on else reply.summary.defect
     return Measurement(
         seconds,
         defect and f"The reply was {defect}.",
         prompt.input_tokens,
         reply.output_tokens,
         reply.first_token_seconds,
-        defect
-        and BadReply(
-            defect=defect, prompt_end=prompt.model_input[-100:], reply=reply.model_output[:300]
-        ),
+        BadReply.of(defect, prompt.model_input, reply.model_output) if defect else None,
     )
 
 

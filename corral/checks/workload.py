@@ -36,7 +36,7 @@ class Workload:
         """With None, more turns than fit."""
         conversation = self._random.choice(self._conversations)
         earlier: list[Message] = []
-        characters = self._prompter.max_tokens * _CHARACTERS_PER_TOKEN
+        characters = self._prompter.usual_tokens * _CHARACTERS_PER_TOKEN
         while characters > 0 and (added_turns is None or len(earlier) < added_turns):
             turns = self._random.choice(self._conversations).chat_history
             earlier += turns
@@ -45,5 +45,6 @@ class Workload:
             conversation.replace(
                 memory=f"(Story {secrets.randbelow(10**6)}.) {conversation.memory}",
                 chat_history=(*earlier, *conversation.chat_history),
-            )
+            ),
+            self._prompter.usual_tokens,
         )

@@ -5,11 +5,13 @@ from typing import Self
 
 from corral.checkpoints.recipes import GROUP_SIZES
 from corral.spec.plan import Checkpoint
-from corral.spec.settings.replies import GenerationParams
+from corral.spec.settings.hardware import PreflightPolicy
+from corral.spec.submission import Submission
 from corral.spec.weight_sets import WeightSet
 
 GIB = 1024**3
 PROCESS_BYTES = GIB  # Python with torch loaded.
+_CONTEXT_STEP = 1024
 _QUANTIZER_SHARDS = 3  # A shard as read, as quantized, and as written.
 
 
@@ -22,7 +24,9 @@ class HardwareNeeds:
     download_bytes: int
     largest_file_bytes: int
     tokens: int
-    """In one sequence, input and output together."""
+    """In a usual sequence, input and output together. The hardware is sized for these."""
+    context_tokens: int
+    """In the longest sequence, if memory allows. It is never lowered beyond `tokens`."""
     best_of: int
     requests: int
     merging_bytes: int = 0
@@ -30,18 +34,27 @@ class HardwareNeeds:
 
     @classmethod
     def of(
-        cls, checkpoint: Checkpoint, weights: WeightSet, params: GenerationParams, requests: int
+        cls,
+        checkpoint: Checkpoint,
+        weights: WeightSet,
+        submission: Submission,
+        policy: PreflightPolicy,
     ) -> Self:
-        recipe = weights.recipe
+        recipe, params = weights.recipe, submission.generation_params
+        own_context = checkpoint.shape.context_tokens or policy.max_context_tokens
+        tokens = params.usual_input_tokens(own_context) + params.usual_output_tokens
+        is_bounded = submission.asks_for_formatting and params.max_output_tokens
+        longest = tokens if is_bounded else min(own_context, policy.max_context_tokens)
         return cls(
             checkpoint,
             mode=recipe.mode if recipe else "none",
             group_size=(recipe.group_size or 0) if recipe else checkpoint.group_size,
             download_bytes=weights.bytes_total,
             largest_file_bytes=weights.largest_file_bytes,
-            tokens=params.max_input_tokens + params.max_output_tokens,
+            tokens=tokens,
+            context_tokens=max(tokens, longest),
             best_of=params.best_of,
-            requests=requests,
+            requests=policy.concurrency,
             merging_bytes=weights.merging_bytes,
         )
 
@@ -83,8 +96,27 @@ class HardwareNeeds:
         return self.checkpoint.shape.state_bytes // gpus
 
     def sequence_bytes(self, gpus: int = 1, value_bytes: int = 2) -> int:
-        """All that one sequence of full length keeps on each GPU."""
+        """All that one usual sequence keeps on each GPU."""
         return self.tokens * self.kv_bytes_per_token(gpus, value_bytes) + self.state_bytes(gpus)
+
+    def context_within(self, cache_bytes: float, gpus: int = 1, value_bytes: int = 2) -> int:
+        """The longest sequence that a cache of this size holds, up to the one that is wanted."""
+        token_bytes = max(1, self.kv_bytes_per_token(gpus, value_bytes))
+        room = int(cache_bytes - self.state_bytes(gpus)) // token_bytes
+        if room >= self.context_tokens:
+            return self.context_tokens
+        return max(self.tokens, room - room % _CONTEXT_STEP)
+
+    def explain_context(self, tokens: int) -> str:
+        if tokens < self.context_tokens:
+            reason = f"all that fits of {self.context_tokens:,}"
+        elif tokens == self.checkpoint.shape.context_tokens:
+            reason = "the model's own"
+        elif tokens == self.tokens:
+            reason = "what the submission's limits need"
+        else:
+            reason = "the ceiling, policy.preflight.max_context_tokens"
+        return f"Context: {tokens:,} tokens, which is {reason}."
 
 
 def gib(size_bytes: float) -> str:

@@ -4,12 +4,17 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from corral.basics.json_bytes import Json
 from corral.basics.values import Value
 from corral.engines.json_requests import Peer
-from corral.spec.settings.replies import GenerationParams
+
+CHAT_PATH = "/v1/chat/completions"
+COMPLETIONS_PATH = "/v1/completions"
 
 OnText = Callable[[str], Awaitable[None]]
 """Told a text again and again as it grows. What it has been told is never taken back."""
+OnDocuments = Callable[[list[Json]], Awaitable[None]]
+"""Given a whole answer in OpenAI's form, or a stream's chunks, as many at a time as have come."""
 
 
 class Endpoint(Value):
@@ -20,22 +25,37 @@ class Endpoint(Value):
 
 
 @dataclass(frozen=True)
+class Framing:
+    """What a tokenizer adds to any text. A prompt needs its prefix once, and never its suffix."""
+
+    prefix: str = ""
+    has_suffix: bool = False
+
+    def suits(self, prompt: str) -> bool:
+        """Whether a server should add it to this prompt."""
+        return not (self.has_suffix or (self.prefix and prompt.lstrip().startswith(self.prefix)))
+
+
+@dataclass(frozen=True)
 class Request:
+    """For continuations of a prompt that Corral wrote."""
+
     prompt: str
-    params: GenerationParams
-    bos: str = ""
-    """What the model's tokenizer puts before any text. The model must not see it twice."""
-    special_tokens: Mapping[str, int] = field(default_factory=dict)
-    """The tokens that a server leaves out of its text, so that no stop string matches them."""
+    max_tokens: int
+    sampling: Mapping[str, float] = field(default_factory=dict)
+    stopping_words: tuple[str, ...] = ()
+    end_token_ids: tuple[int, ...] = ()
+    choices: int = 1
+    seed: int | None = None
+    framing: Framing = Framing()
     time_first_token: bool = False
     """Stream the answer even if the engine otherwise would not."""
-    seed: int | None = None
 
 
 @dataclass(frozen=True)
 class Completion:
     texts: tuple[str, ...]
-    """Exactly `params.choices` of them, each cut before its first stopping word."""
+    """One for each choice, cut before its first stopping word."""
     output_tokens: int
     """Of all texts together."""
     first_token_seconds: float | None
@@ -45,24 +65,59 @@ class Completion:
     """The texts that ran into the token limit."""
 
 
-class Engine(Protocol):
-    """Use its coroutines from one event loop, or else its other methods from any threads."""
+class Model(Protocol):
+    """What Corral knows of a served model, for an engine that leaves some of the work to it."""
 
+    context_tokens: int
+
+    @property
+    def framing(self) -> Framing: ...
+
+    @property
+    def ships_output_limit(self) -> bool:
+        """Whether its generation_config.json has `max_new_tokens`."""
+
+    def room_after(self, prompt_tokens: int, max_tokens: int | None) -> int:
+        """The longest reply to a prompt of this length. Refuses one that fills the context."""
+
+    async def write_prompt(self, fields: Json) -> tuple[str, int]:
+        """The prompt of a request, and its tokens. Refuses one that its template rejects."""
+
+
+class Engine(Protocol):
+    """Use its coroutines from one event loop, or else its other methods from any threads.
+
+    Each timeout is on the server's silence. Cancelling a coroutine ends the server's work.
+    """
+
+    name: str
+    takes_parsers: bool
+    """Whether it is started with those of a `ChatSetup`, or chooses its own."""
     peer: Peer
-    """Its server, for routes other than completions."""
+    """Its server, for routes other than these."""
+
+    def ignores(self, fields: Json) -> str | None:
+        """The first field of a request that it would not honour, if any."""
+
+    async def relay(
+        self,
+        path: str,
+        fields: Json,
+        model: Model,
+        timeout_seconds: float,
+        on_documents: OnDocuments,
+    ) -> None:
+        """Answer a request in OpenAI's form, with vLLM's extensions, as vLLM would.
+
+        A stream's last chunk has its usage. Raises BadRequestError if the request is at fault.
+        """
 
     async def generate(
         self, request: Request, timeout_seconds: float, on_text: OnText | None = None
     ) -> Completion:
-        """Raises TransientError, or PermanentError if the server rejects the request.
-
-        `on_text` is for a request of one choice. Cancelling this ends the server's work.
-        """
+        """Continue a prompt. `on_text` is for a request of one choice."""
 
     async def aclose(self) -> None: ...
-
-    def complete(self, request: Request, timeout_seconds: float) -> Completion:
-        """Wait for `generate`."""
 
     def ping(self, timeout_seconds: float) -> None:
         """Ask for a real completion. Raises TransientError if none comes back."""
@@ -71,16 +126,3 @@ class Engine(Protocol):
         """A count that rises while it works, if it keeps one. None if it does not answer at all."""
 
     def close(self) -> None: ...
-
-
-def before_first(words: tuple[str, ...], text: str) -> str:
-    return text[: min((text.index(word) for word in words if word in text), default=len(text))]
-
-
-def settled(words: tuple[str, ...], text: str) -> str:
-    """The start of a growing text that no stopping word can cut away, whatever comes next."""
-    end = len(before_first(words, text))
-    for word in words:
-        starts = range(max(0, len(text) - len(word) + 1), end)
-        end = next((start for start in starts if word.startswith(text[start:])), end)
-    return text[:end]

@@ -1,8 +1,8 @@
 """One JSON request to a model server, a reward model or a judge, bounded in time and size."""
 
 import asyncio
-import json
 import os
+import socket
 import ssl
 import urllib.request
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -14,10 +14,19 @@ from urllib.parse import urlsplit
 
 import aiohttp
 import httpx
+import orjson
 from pydantic import SecretStr
 
-from corral.basics.errors import CorralError, PermanentError, TransientError, UnreachableError
+from corral.basics.errors import (
+    CorralError,
+    ErrorAnswer,
+    PermanentError,
+    TransientError,
+    UnreachableError,
+)
+from corral.basics.json_bytes import parse_json
 from corral.basics.redaction import conceal
+from corral.engines.silence import SilenceTimeout
 
 MAX_ANSWER_BYTES = 64 * 1024 * 1024
 _CONNECT_SECONDS = 10
@@ -25,6 +34,8 @@ _IDLE_SECONDS = 3  # Engines close a connection after 5, and a request could cro
 # An ingress answers 404 until it has learnt a new route.
 _PASSING_STATUSES = (404, 408, 409, 425, 429)
 _FROM_A_PROXY = (404, 502, 503)
+_JSON = {"Content-Type": "application/json"}
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 
 _tls_context = cache(httpx.create_ssl_context)  # Loading the authorities takes 30 ms each time.
 
@@ -56,7 +67,9 @@ class Peer:
     """
 
     def __init__(self, address: Address, name: str, remedy: str) -> None:
-        self._address, self._name, self._remedy = address, name, remedy
+        self._address = address
+        self._name = name
+        self.remedy = remedy
         self._session: aiohttp.ClientSession | None = None
 
     @classmethod
@@ -74,18 +87,18 @@ class Peer:
         timeout_seconds: float,
         parse: Callable[[Any], Answer],
     ) -> Answer:
-        async with self.post(path, body, timeout_seconds) as chunks:
-            return parse(json.loads(await whole(chunks)))
+        async with self.post(path, body, SilenceTimeout(timeout_seconds)) as chunks:
+            return parse(parse_json(await whole(chunks)))
 
     @asynccontextmanager
     async def post(
-        self, path: str, body: Mapping[str, Any], timeout_seconds: float
+        self, path: str, body: Mapping[str, Any], timeout: SilenceTimeout
     ) -> AsyncIterator[AsyncIterator[bytes]]:
         """Yields the answer as it arrives. Parse it inside the block, where a surprise in its
         shape becomes an error that says so. Leaving early hangs up, which stops the server."""
         try:
-            async with asyncio.timeout(timeout_seconds), await self._send(path, body) as response:
-                chunks = self._bounded(response.content.iter_any())
+            async with timeout, await self._send(path, body) as response:
+                chunks = response.content.iter_any()
                 if not 200 <= response.status < 300:
                     raise self._rejection(response.status, await whole(chunks))
                 yield chunks
@@ -94,7 +107,7 @@ class Peer:
         except aiohttp.ConnectionTimeoutError:
             raise self.error("cannot be reached (timed out)", UnreachableError) from None
         except TimeoutError:
-            raise self.error(f"did not answer within {timeout_seconds:.3g} s") from None
+            raise self.error(f"did not answer within {timeout.seconds:.3g} s") from None
         except aiohttp.ClientError as error:
             raise self.error(f"broke off its answer ({type(error).__name__})") from None
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -104,14 +117,12 @@ class Peer:
         """Whatever it answers to a GET, with any status."""
         try:
             async with asyncio.timeout(timeout_seconds), await self._send(path, None) as response:
-                return (await whole(self._bounded(response.content.iter_any()))).decode(
-                    errors="replace"
-                )
-        except (TimeoutError, aiohttp.ClientError):
+                return (await whole(response.content.iter_any())).decode(errors="replace")
+        except (TimeoutError, aiohttp.ClientError, ValueError):
             raise self.error(f"did not answer for {path}") from None
 
     def error(self, problem: str, kind: type[CorralError] = TransientError) -> CorralError:
-        return kind(f"{self._name} {problem.rstrip('.')}.", self._remedy)
+        return kind(f"{self._name} {problem.rstrip('.')}.", self.remedy)
 
     async def aclose(self) -> None:
         if session := self._session:
@@ -124,7 +135,10 @@ class Peer:
             tls = address.url.startswith("https") and (address.tls or _tls_context())
             self._session = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(
-                    limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=tls or True
+                    limit=0,
+                    keepalive_timeout=_IDLE_SECONDS,
+                    ssl=tls or True,
+                    socket_factory=_probing_socket,
                 ),
                 timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS),
                 cookie_jar=aiohttp.DummyCookieJar(),
@@ -132,40 +146,55 @@ class Peer:
         return await self._session.request(
             "GET" if body is None else "POST",
             address.url.rstrip("/") + path,
-            json=body,
-            headers=address.headers(),
+            data=None if body is None else orjson.dumps(body),
+            headers={**_JSON, **address.headers()},
             proxy=address.proxy,
             server_hostname=address.tls_server_name,
             allow_redirects=False,
         )
 
-    async def _bounded(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-        size = 0
-        async for chunk in chunks:
-            size += len(chunk)
-            if size > MAX_ANSWER_BYTES:
-                raise self.error("sent more than 64 MiB")
-            yield chunk
-
     def _rejection(self, status: int, content: bytes) -> CorralError:
+        reason, param = _reason_in(content)
+        reason = reason or httpx.codes.get_reason_phrase(status)
         passing = status >= 500 or status in _PASSING_STATUSES
-        reason = _reason_in(content) or httpx.codes.get_reason_phrase(status)
         kind = TransientError if passing else PermanentError
-        return self.error(
+        error = self.error(
             f"answered {status}: {reason}", UnreachableError if status in _FROM_A_PROXY else kind
         )
+        error.answer = ErrorAnswer(status, reason, param)
+        return error
 
 
 async def whole(chunks: AsyncIterator[bytes]) -> bytes:
-    return b"".join([chunk async for chunk in chunks])
+    content = bytearray()
+    async for chunk in chunks:
+        content += chunk
+        if len(content) > MAX_ANSWER_BYTES:
+            raise ValueError("an answer is over 64 MiB")
+    return bytes(content)
 
 
-def _reason_in(content: bytes) -> str:
-    """The message of a JSON error. Any other body is left out: a proxy's page may echo headers."""
+def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """One that notices when its server's machine vanishes, since a long answer has no deadline."""
+    connection = socket.socket(*address[:3])
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _KEEP_ALIVE.items():
+        if option := getattr(socket, name, None):  # macOS lacks one.
+            connection.setsockopt(socket.IPPROTO_TCP, option, value)
+    return connection
+
+
+def _reason_in(content: bytes) -> tuple[str, str | None]:
+    """The message of a JSON error, and the field that it blames.
+
+    Any other body is left out: a proxy's page may echo headers.
+    """
     try:
-        reason = json.loads(content)
+        reason = parse_json(content)
     except ValueError:
-        return ""
+        return "", None
+    param = None
     while isinstance(reason, dict):
+        param = reason.get("param") or param
         reason = reason.get("error") or reason.get("message") or reason.get("detail") or ""
-    return " ".join(str(reason).split())[:300]
+    return " ".join(str(reason).split())[:300], param and str(param)[:100]

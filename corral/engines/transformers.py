@@ -1,25 +1,115 @@
-"""The client of `transformers serve`."""
+"""The client of `transformers serve`, which makes up for much that the server lacks."""
 
 import json
-from typing import Any
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
 
-from corral.engines.completions import CompletionsClient
-from corral.engines.engine import Completion, OnText, Request
+import orjson
 
+from corral.basics.errors import TransientError, UnreachableError
+from corral.basics.json_bytes import Json
+from corral.engines.client import EngineClient
+from corral.engines.documents import joined, message_of, usage_of
+from corral.engines.engine import (
+    CHAT_PATH,
+    COMPLETIONS_PATH,
+    Completion,
+    Framing,
+    Model,
+    OnDocuments,
+    OnText,
+    Request,
+)
+from corral.engines.json_requests import Address
+from corral.engines.silence import SilenceTimeout
+from corral.engines.stopping import StopFilter
+from corral.spec.settings.replies import is_greedy
+
+_HONOURED = {
+    *("messages", "prompt", "tools", "chat_template_kwargs", "continue_final_message"),
+    *("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "logit_bias", "seed", "n"),
+    *("max_tokens", "min_tokens", "ignore_eos", "stop", "stop_token_ids"),
+    *("stream", "stream_options", "reasoning_effort"),
+}
 # The server ignores the first, and takes the second for a repetition penalty, which it is not.
 UNSUPPORTED_PARAMS = ("presence_penalty", "frequency_penalty")
+_HONOURED_ONLY_AS = {**dict.fromkeys(UNSUPPORTED_PARAMS, 0), "tool_choice": "auto"}
+_TEMPLATE_TOKENS = 1024  # More than any template adds of its own.
 
 
-class TransformersEngine(CompletionsClient):
+@dataclass
+class _Work:
+    """How many times a server has been heard to generate, for any request of this process."""
+
+    count: int = 0
+
+
+_work_by_url: WeakValueDictionary[str, _Work] = WeakValueDictionary()
+
+
+class TransformersEngine(EngineClient):
+    """The server ignores `n`, so each choice is a request. They are all streamed, because only
+    then does it stop working for a client that has left."""
+
+    name = "transformers serve"
+    takes_parsers = False
+
+    def __init__(self, address: Address, model: str) -> None:
+        super().__init__(address, model)
+        self._work = _work_by_url.setdefault(address.url, _Work())
+
+    def ignores(self, fields: Json) -> str | None:
+        if not all(isinstance(each, str) for each in _prompts_in(fields)):
+            return "prompt"  # As token ids.
+        for name, value in fields.items():
+            if name not in _HONOURED and (name, value) not in _HONOURED_ONLY_AS.items():
+                return name
+        return None
+
+    async def relay(
+        self,
+        path: str,
+        fields: Json,
+        model: Model,
+        timeout_seconds: float,
+        on_documents: OnDocuments,
+    ) -> None:
+        chunks: list[Json] = []
+
+        async def keep(more: list[Json]) -> None:
+            chunks.extend(more)
+
+        deliver = on_documents if fields.get("stream") else keep
+        singles = [{**fields, "prompt": each} for each in _prompts_in(fields)] or [fields]
+        choices = fields.get("n", 1)
+        prompt_tokens = completion_tokens = 0
+        for number, single in enumerate(singles):
+            for choice in range(choices):
+                index = number * choices + choice
+                stream = _Stream(index, path, tuple(fields.get("stop", ())), model, deliver)
+                await self._relay_one(path, single, model, choice, timeout_seconds, stream)
+                prompt_tokens += 0 if choice else stream.usage["prompt_tokens"]
+                completion_tokens += stream.usage["completion_tokens"]
+        await deliver([{"choices": [], "usage": usage_of(prompt_tokens, completion_tokens)}])
+        if chunks:
+            await on_documents([joined(chunks, is_chat=path == CHAT_PATH)])
+
     async def generate(
         self, request: Request, timeout_seconds: float, on_text: OnText | None = None
     ) -> Completion:
-        """The server ignores `n`, so each choice is a request, with a timeout of its own."""
-        words = request.params.stopping_words
-        parts = [
-            await self._send(_request_body(request, choice), words, timeout_seconds, on_text)
-            for choice in range(request.params.choices)
-        ]
+        fields = {
+            **request.sampling,
+            "n": request.choices,
+            "max_tokens": request.max_tokens,
+            "stop": list(request.stopping_words),
+            "stop_token_ids": list(request.end_token_ids),
+            "seed": request.seed,
+        }
+        path, prompt = _verbatim(request.prompt, request.framing)
+        parts = []
+        for choice in range(request.choices):
+            body, timeout = prompt | _generation(fields, choice), self._timeout(timeout_seconds)
+            parts.append(await self._complete(body, request.stopping_words, timeout, on_text, path))
         return Completion(
             texts=tuple(part.texts[0] for part in parts),
             output_tokens=sum(part.output_tokens for part in parts),
@@ -28,18 +118,161 @@ class TransformersEngine(CompletionsClient):
             cut_off=frozenset(index for index, part in enumerate(parts) if part.cut_off),
         )
 
+    async def _relay_one(
+        self,
+        path: str,
+        fields: Json,
+        model: Model,
+        choice: int,
+        timeout_seconds: float,
+        stream: "_Stream",
+    ) -> None:
+        asked = _as_given(fields)
+        is_continued = fields.get("continue_final_message")
+        if is_continued or not _surely_fits(fields, asked, model):
+            prompt, tokens = await model.write_prompt(fields)
+            fields = fields | {"max_tokens": model.room_after(tokens, fields.get("max_tokens"))}
+            if is_continued:  # The server's chat route always opens a new turn.
+                path, asked = _verbatim(prompt, model.framing)
+        body = asked | _generation(fields, choice, model.context_tokens)
+        try:
+            await self._post(path, body, self._timeout(timeout_seconds), stream.adapt)
+        except TransientError as error:
+            if not (stream.has_begun or isinstance(error, UnreachableError)):
+                await model.write_prompt(fields)  # What its template rejects is a bare 500.
+            raise
 
-def _request_body(request: Request, choice: int) -> dict[str, Any]:
-    params = request.params
-    config = {"do_sample": not params.greedy, "num_beams": 1, "repetition_penalty": 1.0}
-    if not params.greedy:
-        config |= params.model_dump(include={"temperature", "top_p", "top_k", "min_p"})
-    # With one seed for all, the choices would all be the same.
-    seed = {} if request.seed is None else {"seed": request.seed + choice}
-    return seed | {
-        "prompt": request.prompt.removeprefix(request.bos),  # The server always adds it.
-        "max_tokens": params.max_output_tokens,
-        "stop": list(params.stopping_words) or None,
+    async def _post(
+        self, path: str, body: Json, timeout: SilenceTimeout, on_documents: OnDocuments
+    ) -> None:
+        async def note_work(documents: list[Json]) -> None:
+            # A chat's role is sent before any work, even by a server that hangs.
+            if any("role" not in message_of(it) for each in documents for it in each["choices"]):
+                self._work.count += 1
+            await on_documents(documents)
+
+        await super()._post(path, body, timeout, note_work)
+
+    def _timeout(self, seconds: float) -> SilenceTimeout:
+        """It answers one request at a time, and is not silent while it answers another."""
+
+        async def progress(_: float) -> float:
+            return self._work.count
+
+        return SilenceTimeout(seconds, progress)
+
+    def _hides_stop(self, choice: Json) -> bool:
+        return False
+
+
+class _Stream:
+    """Turns the server's chunks for one choice into those that vLLM would send."""
+
+    def __init__(
+        self, index: int, path: str, words: tuple[str, ...], model: Model, deliver: OnDocuments
+    ) -> None:
+        self._index = index
+        self._is_chat = path == CHAT_PATH
+        self._filter = StopFilter(words) if words else None
+        self._context_tokens = model.context_tokens
+        self._deliver = deliver
+        self.has_begun = False
+        self.usage = usage_of(0, 0)
+
+    async def adapt(self, chunks: list[Json]) -> None:
+        for chunk in chunks:
+            if usage := chunk.pop("usage", None):
+                self.usage |= usage
+            for choice in chunk["choices"]:
+                self._adapt(choice)
+        await self._deliver([chunk for chunk in chunks if chunk["choices"]])
+
+    def _adapt(self, choice: Json) -> None:
+        if self._is_chat and "delta" not in choice:
+            choice["delta"] = {"content": choice.pop("text")}
+        said, key = (choice["delta"], "content") if self._is_chat else (choice, "text")
+        if self._is_chat and not self.has_begun:
+            said["role"] = "assistant"
+        self.has_begun = True
+        choice["index"] = self._index
+        if "reasoning_content" in said:
+            said["reasoning"] = said.pop("reasoning_content")
+        ending = choice.setdefault("finish_reason", None)
+        if ending == "stop" and self.usage["total_tokens"] >= self._context_tokens:
+            choice["finish_reason"] = "length"
+        if self._filter:  # The server leaves a stopping word in its text.
+            said[key] = self._filter.feed(said.get(key) or "", is_last=bool(ending))
+            if ending and self._filter.has_stopped:
+                choice["finish_reason"] = "stop"
+
+
+def _prompts_in(fields: Json) -> list[object]:
+    prompts = fields.get("prompt", [])
+    return prompts if isinstance(prompts, list) else [prompts]
+
+
+def _as_given(fields: Json) -> Json:
+    """What the server makes its prompt from."""
+    names = "prompt", "messages", "tools", "chat_template_kwargs"
+    return {name: fields[name] for name in names if name in fields}
+
+
+def _verbatim(prompt: str, framing: Framing) -> tuple[str, Json]:
+    """The route and the fields that give the model a prompt with its prefix once, and no suffix.
+
+    The completions route always frames a prompt, and the chat route never does.
+    """
+    if framing.suits(prompt):
+        return COMPLETIONS_PATH, {"prompt": prompt}
+    if prompt.startswith(framing.prefix) and not framing.has_suffix:
+        return COMPLETIONS_PATH, {"prompt": prompt.removeprefix(framing.prefix)}
+    variables = {"chat_template": "{{ verbatim }}", "verbatim": prompt}
+    messages = [{"role": "user", "content": ""}]
+    return CHAT_PATH, {"messages": messages, "chat_template_kwargs": variables}
+
+
+def _surely_fits(fields: Json, asked: Json, model: Model) -> bool:
+    """Whether the context will hold without a count: no token is shorter than a byte.
+
+    The server minds the context only while no `max_new_tokens` is in force.
+    """
+    is_limited = model.ships_output_limit or fields.get("ignore_eos")
+    if "max_tokens" not in fields and is_limited:
+        return False
+    most_tokens = len(orjson.dumps(asked)) + _TEMPLATE_TOKENS + fields.get("max_tokens", 0)
+    return bool(most_tokens < model.context_tokens)
+
+
+def _generation(fields: Json, choice: int, context_tokens: int | None = None) -> Json:
+    """The fields that say how to generate. What they leave out is the model's own."""
+    config: Json = {"num_beams": 1, "do_sample": _samples(fields)}
+    if config["do_sample"]:
+        floats = (name for name in ("temperature", "top_p", "min_p") if name in fields)
+        config |= {name: float(fields[name]) for name in floats}
+        config |= {"top_k": max(0, fields["top_k"])} if "top_k" in fields else {}
+    if "repetition_penalty" in fields:
+        config["repetition_penalty"] = float(fields["repetition_penalty"])
+    if fields.get("stop_token_ids"):
+        config["eos_token_id"] = fields["stop_token_ids"]
+    if fewest := fields.get("max_tokens" if fields.get("ignore_eos") else "min_tokens"):
+        config["min_new_tokens"] = fewest
+    if biases := fields.get("logit_bias"):
+        config["sequence_bias"] = [[[int(token)], float(bias)] for token, bias in biases.items()]
+    if "max_tokens" not in fields:
+        config["max_length"] = context_tokens
+    body = {
+        "stream": True,
         "generation_config": json.dumps(config),
-        "stream": True,  # Only then does the server stop working for a client that has left.
+        "max_tokens": fields.get("max_tokens"),
+        "stop": fields.get("stop") or None,
     }
+    if fields.get("seed") is not None:  # With one seed for all, the choices would be the same.
+        body["seed"] = fields["seed"] + choice
+    return body
+
+
+def _samples(fields: Json) -> bool:
+    """Like the server, it is greedy for a model that ships no sampling, unless asked for some."""
+    if "temperature" in fields:
+        return not is_greedy(fields["temperature"])
+    return fields.get("n", 1) > 1 or any(name in fields for name in ("top_p", "top_k", "min_p"))

@@ -1,47 +1,89 @@
 """The client of vLLM."""
 
-from collections.abc import Mapping
-from typing import Any
+from corral.basics.json_bytes import Json
+from corral.engines.client import EngineClient
+from corral.engines.engine import COMPLETIONS_PATH, Completion, Model, OnDocuments, OnText, Request
+from corral.engines.silence import SilenceTimeout
 
-from corral.engines.completions import CompletionsClient
-from corral.engines.engine import Completion, OnText, Request
+_MAX_STOP_STRINGS = 4  # More is a 400 on a server that was not started to allow it.
+_NEUTRAL_SAMPLING = {
+    "temperature": 1.0,
+    "top_p": 1.0,
+    "top_k": 0,
+    "min_p": 0.0,
+    "presence_penalty": 0.0,
+    "frequency_penalty": 0.0,
+    "repetition_penalty": 1.0,
+}
 
-_MAX_STOP_STRINGS = 4  # More is a 400, unless the server was started to allow it.
 
+class VllmEngine(EngineClient):
+    name = "vLLM"
+    takes_parsers = True
 
-class VllmEngine(CompletionsClient):
+    def ignores(self, fields: Json) -> str | None:
+        return None
+
+    async def relay(
+        self,
+        path: str,
+        fields: Json,
+        model: Model,
+        timeout_seconds: float,
+        on_documents: OnDocuments,
+    ) -> None:
+        body = relayed_body(path, fields, model.context_tokens)
+        await self._post(path, body, self._timeout(body, timeout_seconds), on_documents)
+
     async def generate(
         self, request: Request, timeout_seconds: float, on_text: OnText | None = None
     ) -> Completion:
         body = request_body(request, streams=bool(on_text))
-        return await self._send(body, request.params.stopping_words, timeout_seconds, on_text)
+        timeout = self._timeout(body, timeout_seconds)
+        return await self._complete(body, request.stopping_words, timeout, on_text)
 
-    def _hides_stop(self, choice: Mapping[str, Any]) -> bool:
+    def _timeout(self, body: Json, seconds: float) -> SilenceTimeout:
+        """Until a whole answer is done, only the server's counters show that it is at work."""
+        return SilenceTimeout(seconds, None if body.get("stream") else self._read_token_counters)
+
+    def _hides_stop(self, choice: Json) -> bool:
         return isinstance(choice.get("stop_reason", ""), str)  # Null or an id after an end token.
 
 
-def request_body(request: Request, *, streams: bool = False) -> dict[str, Any]:
-    """Names every sampling field, because vLLM fills the gaps from the model's own files."""
-    params, special = request.params, request.special_tokens
-    # The server gets the shortest words, which tend to come first. The client cuts at all of them.
-    words = sorted((word for word in params.stopping_words if word not in special), key=len)
+def relayed_body(path: str, fields: Json, context_tokens: int) -> Json:
+    """vLLM lowers `max_tokens` to what the prompt leaves, but refuses more than the context."""
+    body = dict(fields)
+    if "max_tokens" in body or path == COMPLETIONS_PATH:  # There, none would mean 16.
+        body["max_tokens"] = min(body.get("max_tokens", context_tokens), context_tokens)
+    if body.get("continue_final_message"):
+        body["add_generation_prompt"] = False
+    if body.get("stream"):
+        body["stream_options"] = {**body.get("stream_options", {}), "include_usage": True}
+    if "seed" in body:
+        body["seed"] = _with_room(body["seed"], body.get("n", 1))
+    return body
+
+
+def request_body(request: Request, *, streams: bool = False) -> Json:
+    """Names every sampling field, so that a server's own defaults change nothing."""
     body = {
         "prompt": request.prompt,
-        "add_special_tokens": not (request.bos and request.prompt.startswith(request.bos)),
-        "n": params.choices,
-        "max_tokens": params.max_output_tokens,
-        "temperature": params.temperature,
-        "top_p": params.top_p,
-        "top_k": params.top_k,
-        "min_p": params.min_p,
-        "presence_penalty": params.presence_penalty,
-        "frequency_penalty": params.frequency_penalty,
-        "repetition_penalty": 1.0,
-        "stop": words[:_MAX_STOP_STRINGS],
-        "stop_token_ids": [special[word] for word in params.stopping_words if word in special],
+        "add_special_tokens": request.framing.suits(request.prompt),
+        "n": request.choices,
+        "max_tokens": request.max_tokens,
+        **_NEUTRAL_SAMPLING,
+        **request.sampling,
+        # The server gets the shortest words, which tend to come first. The client cuts at all.
+        "stop": sorted(request.stopping_words, key=len)[:_MAX_STOP_STRINGS],
+        "stop_token_ids": list(request.end_token_ids),
     }
     if request.seed is not None:
-        body["seed"] = request.seed
+        body["seed"] = _with_room(request.seed, request.choices)
     if streams or request.time_first_token:
         body |= {"stream": True, "stream_options": {"include_usage": True}}
     return body
+
+
+def _with_room(seed: int, choices: int) -> int:
+    """vLLM adds each choice's number to the seed, and its worker dies if that passes 64 bits."""
+    return seed if seed + choices <= 2**63 else seed - 2**62

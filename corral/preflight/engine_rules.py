@@ -40,11 +40,19 @@ def require_format(repo: str, needs: HardwareNeeds, engine: Support, hardware: s
 
 
 def require_sampling(params: GenerationParams, engine: Support) -> None:
-    if params.temperature > engine.max_temperature:
+    if params.temperature and params.temperature > engine.max_temperature:
         raise RefusedError(
             f"The temperature is {params.temperature:g}, and {engine.name} rejects every request "
             f"with one above {engine.max_temperature:g}.",
             "Lower generation_params.temperature.",
+        )
+
+
+def require_penalties(params: GenerationParams, ignored: tuple[str, ...]) -> None:
+    if names := [name for name in ignored if getattr(params, name)]:
+        raise RefusedError(
+            f"This cluster's engine, transformers serve, would ignore {' and '.join(names)}.",
+            "Use repetition_penalty instead, or deploy on a cluster with vLLM, which honours them.",
         )
 
 

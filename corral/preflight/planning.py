@@ -13,16 +13,18 @@ from corral.checkpoints.remote_code import named_classes
 from corral.clusters.cluster import open_cluster
 from corral.clusters.hardware_needs import HardwareNeeds
 from corral.engines.support import support_on
+from corral.preflight.chat_setup import plan_chat
 from corral.preflight.engine_rules import (
     require_architecture,
     require_context,
     require_format,
+    require_penalties,
     require_sampling,
 )
 from corral.sources.factory import Sources
 from corral.sources.pinned import PinnedSource, abridged
 from corral.spec.address import parse_place
-from corral.spec.plan import Checkpoint, Owner, Plan
+from corral.spec.plan import ChatSetup, Checkpoint, Fit, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.submission import Submission
 from corral.spec.weight_sets import WeightSet
@@ -51,14 +53,16 @@ def make_plan(
     choose_tokenizer(contents.source.repo, contents.source.files)
     if checkpoint.needs_remote_code:
         _require_own_code(contents.source)
-    return _plan(submission, checkpoint, candidates, settings, owner, served)
+    require_penalties(submission.generation_params, open_cluster(settings).ignored_params)
+    chat = plan_chat(contents.source, submission)
+    return _plan(submission, checkpoint, candidates, chat, settings, owner, served)
 
 
 def replan(
     previous: Plan, settings: ClusterSettings, owner: Owner, served: Sequence[Plan] = ()
 ) -> Plan:
     """Plan a redeploy: the same weights under today's policy and hardware, without their source."""
-    model = previous.submission, previous.checkpoint, [previous.weights]
+    model = previous.submission, previous.checkpoint, [previous.weights], previous.chat
     return _plan(*model, settings, owner, served)
 
 
@@ -73,6 +77,7 @@ def _plan(
     submission: Submission,
     checkpoint: Checkpoint,
     candidates: list[WeightSet],
+    chat: ChatSetup,
     settings: ClusterSettings,
     owner: Owner,
     served: Sequence[Plan],
@@ -86,23 +91,36 @@ def _plan(
     require_sampling(params, engine)
 
     def plan_for(weights: WeightSet) -> Plan:
-        needs = HardwareNeeds.of(checkpoint, weights, params, policy.concurrency)
+        needs = HardwareNeeds.of(checkpoint, weights, submission, policy)
         require_context(repo, needs)
         require_format(repo, needs, engine, cluster.hardware)
         stored = StoredSet(settings.store, owner.installation, weights.digest)
         # On a CPU the fit goes by what is free now, and a server that it shares takes no more.
         shared = [
-            each.fit for each in served if each.holds(weights, needs.tokens) and not each.fit.gpus
+            each.fit
+            for each in served
+            if each.can_serve(submission, weights, chat) and _has_room(each.fit, needs)
         ]
         fit = shared[0] if shared else cluster.fit(needs, stored, submission.gpus)
         return Plan(
-            owner=owner, submission=submission, checkpoint=checkpoint, weights=weights, fit=fit
+            owner=owner,
+            submission=submission,
+            checkpoint=checkpoint,
+            weights=weights,
+            fit=fit,
+            chat=chat,
         )
 
     for weights in candidates[:-1]:
         with suppress(RefusedError):
             return plan_for(weights)
     return plan_for(candidates[-1])
+
+
+def _has_room(fit: Fit, needs: HardwareNeeds) -> bool:
+    """Whether a server on a CPU has all the context that a new one would be given."""
+    is_as_long = max(fit.max_model_len, fit.lowered_from) >= needs.context_tokens
+    return not fit.gpus and fit.max_model_len >= needs.tokens and is_as_long
 
 
 def _require_own_code(source: PinnedSource) -> None:

@@ -5,15 +5,14 @@ from contextlib import aclosing
 
 from corral.basics.loop import blocking
 from corral.chat.conversation import Conversation, Message
+from corral.chat.factory import stored_vocabulary
 from corral.chat.prompter import Prompter
-from corral.chat.responder import stored_vocabulary
 from corral.chat.reward import Reward, open_reward, reward_model_for
 from corral.chat.vocabulary import Vocabulary, read_vocabulary
-from corral.clusters.cluster import open_cluster
 from corral.sources.factory import Sources
 from corral.spec.plan import Plan
 from corral.spec.settings.cluster import ClusterSettings
-from corral.spec.settings.replies import RewardPolicy
+from corral.spec.settings.replies import RewardPolicy, is_greedy
 from corral.spec.submission import Submission
 from corral.weights.stored import StoredSet
 
@@ -26,7 +25,7 @@ def check_chat(plan: Plan, settings: ClusterSettings, vocabulary: Vocabulary) ->
     """Refuse what could never give a reply, and warn of what will not act as written."""
     submission, policy = plan.submission, settings.policy.reward
     reward_model_for(submission.reward_model, policy)
-    Prompter(submission, vocabulary).build(_GREETING)
+    Prompter(submission, vocabulary, plan.fit.max_model_len).build(_GREETING)
     for warning in (
         *format_warnings(submission, vocabulary),
         *sampling_warnings(submission, settings),
@@ -51,18 +50,14 @@ def format_warnings(submission: Submission, vocabulary: Vocabulary) -> list[str]
         return []
     return [
         "The model has no chat template and the submission has no formatter, "
-        'so prompts are plain "Name: message" lines.'
+        'so prompts are "Name: message" lines.'
     ]
 
 
 def sampling_warnings(submission: Submission, settings: ClusterSettings) -> list[str]:
     params = submission.generation_params
-    warnings = [
-        f"This cluster's engine cannot honour {name}, so it has no effect."
-        for name in open_cluster(settings).ignored_params
-        if getattr(params, name)
-    ]
-    if params.greedy:
+    warnings = []
+    if is_greedy(params.temperature):
         changed = params.model_dump(
             include={"top_p", "top_k", "min_p", "best_of"}, exclude_defaults=True
         )

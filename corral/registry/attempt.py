@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from corral.basics.documents import validate
 from corral.basics.values import Value
 from corral.engines.engine import Endpoint
-from corral.spec.plan import Owner, Plan
+from corral.spec.plan import Capabilities, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings, secrets_in
 from corral.spec.status import LIVE, Status
 from corral.spec.submission import Submission
@@ -87,6 +87,8 @@ class Attempt(Value):
     server_id: str | None
     specification: str | None
     endpoint: Endpoint | None
+    capabilities: Capabilities | None
+    """None until the stress check has probed them."""
 
     @property
     def governing(self) -> SettingsSnapshot:

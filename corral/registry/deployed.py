@@ -4,7 +4,9 @@ from contextlib import aclosing
 
 from corral.basics.errors import ConflictError
 from corral.chat.conversation import Conversation
-from corral.chat.responder import Reply, Responder, open_responder
+from corral.chat.factory import open_responder
+from corral.chat.replies import Reply
+from corral.chat.responder import Responder
 from corral.clusters.cluster import open_cluster
 from corral.registry.attempt import AddSecrets, Attempt
 from corral.registry.registry import Registry
@@ -14,7 +16,8 @@ from corral.spec.settings.cluster import ClusterSettings
 def responder_for(attempt: Attempt, settings: ClusterSettings) -> Responder:
     require_deployed(attempt)
     assert attempt.plan and attempt.endpoint
-    return open_responder(attempt.plan, settings, open_cluster(settings).engine(attempt.endpoint))
+    engine = open_cluster(settings).engine(attempt.endpoint)
+    return open_responder(attempt.plan, settings, engine, attempt.capabilities)
 
 
 async def chat_with(
@@ -23,7 +26,7 @@ async def chat_with(
     """For a command, which asks once and so has no use for a gateway's table."""
     attempt = registry.attempt(submission_id)
     async with aclosing(responder_for(attempt, add_secrets(attempt.for_replies))) as responder:
-        reply = await responder.answer(responder.prompter.build(conversation))
+        reply = await responder.chat(conversation)
     registry.mark_used(attempt.owner)
     return reply
 

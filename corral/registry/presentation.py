@@ -111,8 +111,10 @@ def _facts(record: Record) -> Section:
         "Base": " at ".join(filter(None, (record.base_model_repo, record.base_model_revision))),
         "Architecture": parameters and f"{record.model_architecture}, {parameters:,} parameters",
         "Quantization": record.quantization != "none" and record.quantization,
-        "Replies": f"{record.max_input_tokens} tokens in, {record.max_output_tokens} out, "
-        f"best of {record.best_of}",
+        "Context": record.context_tokens and f"{record.context_tokens:,} tokens",
+        "Replies": _limits(record),
+        "Can do": record.capabilities
+        and ", ".join(name for name, can in record.capabilities if can),
         "Sampling": _sampling(record.generation_params),
         "Formatter": "its own" if record.formatter else "the model's chat template",
         "Reward model": record.best_of > 1 and record.reward_model,
@@ -140,11 +142,20 @@ def _facts(record: Record) -> Section:
     return Section(record.submission_id, (), rows, too_long_for_cells)
 
 
-def _sampling(params: GenerationParams) -> str:
-    told = params.model_dump(exclude={"max_input_tokens", "max_output_tokens", "best_of"})
-    return ", ".join(
-        f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in told.items()
+def _limits(record: Record) -> str:
+    limits = (
+        record.max_input_tokens and f"{record.max_input_tokens} tokens in",
+        record.max_output_tokens and f"{record.max_output_tokens} tokens out",
+        record.best_of > 1 and f"best of {record.best_of}",
     )
+    return ", ".join(each for each in limits if each)
+
+
+def _sampling(params: GenerationParams) -> str:
+    limits = {"max_input_tokens", "max_output_tokens", "best_of"}
+    told = params.model_dump(exclude=limits, exclude_none=True)
+    own = (f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in told.items())
+    return ", ".join(own) or "the model's own"
 
 
 def _unscored(record: Record) -> str:

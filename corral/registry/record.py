@@ -14,6 +14,7 @@ from corral.checks.reports import FamilyFriendlyReport, JudgeCheck, StressReport
 from corral.registry.journal import in_pipeline_order
 from corral.registry.routes import routes_by_model
 from corral.registry.schema import attempts, clusters, servers, stages, status_changes, submissions
+from corral.spec.plan import Capabilities
 from corral.spec.settings.checks import JudgeIdentity
 from corral.spec.settings.policy import ArenaPolicy
 from corral.spec.settings.replies import Formatter, GenerationParams
@@ -33,6 +34,7 @@ _OF_SETTINGS = (
     clusters.c.settings["settings", "policy", "arena", "retirement", "pinned"].label("pins"),
     attempts.c.plan["weights", "merge", "base_repo"].as_string().label("merged_into"),
     attempts.c.plan["weights", "merge", "base_commit"].as_string().label("base_model_revision"),
+    attempts.c.plan["fit", "max_model_len"].as_integer().label("context_tokens"),
 )
 
 
@@ -85,8 +87,12 @@ class Record(Value):
     ranking_group: str = "single"
     reward_model: str
     best_of: int
-    max_input_tokens: int
-    max_output_tokens: int
+    max_input_tokens: int | None
+    max_output_tokens: int | None
+    """Null where the submission sets no limit."""
+    context_tokens: int | None
+    """The context that it is served with."""
+    capabilities: Capabilities | None
     generation_params: GenerationParams
     formatter: Formatter | None
     stress: StressReport | None
@@ -138,7 +144,7 @@ def read_records(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> l
     rows = connection.execute(
         sa.select(
             submissions,
-            *attempts.c["endpoint", "heartbeat_at", "is_redeploy", "server_id"],
+            *attempts.c["endpoint", "heartbeat_at", "is_redeploy", "server_id", "capabilities"],
             servers.c.health["state"].as_string().label("health"),
             *_OF_SETTINGS,
         )
@@ -215,11 +221,11 @@ def ineligible_reason(
     *,
     status: Status,
     ever_deployed: bool,
-    max_output_tokens: int,
+    max_output_tokens: int | None,
     num_battles: int,
 ) -> str | None:
     """Why a model has no rank on the leaderboard, if it has none."""
-    if max_output_tokens != policy.standard_output_tokens:
+    if max_output_tokens not in (None, policy.standard_output_tokens):
         return f"max_output_tokens!={policy.standard_output_tokens}"
     if not ever_deployed:
         return "never deployed"

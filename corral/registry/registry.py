@@ -21,7 +21,7 @@ from corral.registry.references import References
 from corral.registry.schema import attempts, clusters, installation, now, submissions
 from corral.registry.servers import Servers
 from corral.registry.tokens import Tokens
-from corral.spec.plan import Owner, Plan
+from corral.spec.plan import Capabilities, Owner, Plan
 from corral.spec.status import LIVE, Status
 
 
@@ -125,6 +125,9 @@ class Registry:
 
     def save_stress(self, owner: Owner, report: StressReport) -> None:
         self._note(owner, stress=report.model_dump(mode="json"))
+
+    def save_capabilities(self, owner: Owner, capabilities: Capabilities) -> None:
+        self._note_on_attempt(owner, capabilities=capabilities.model_dump(mode="json"))
 
     def note_hub_token(self, owner: Owner, *, is_kept: bool) -> None:
         self._note_on_attempt(owner, has_hub_token=is_kept)

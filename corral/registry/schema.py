@@ -123,6 +123,7 @@ attempts = Table(
     Column("server_id", Text, index=True),
     Column("is_by_developer", sa.Boolean, nullable=False, server_default=sa.false()),
     Column("has_hub_token", sa.Boolean, nullable=False, server_default=sa.false()),
+    Column("capabilities", Json),
 )
 
 servers = Table(

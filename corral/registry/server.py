@@ -78,6 +78,6 @@ class Server(Value):
         """More GPUs than the plan needs will do, unless its submission names the count."""
         spare_gpus = self.plan.fit.gpus - plan.fit.gpus
         has_gpus = spare_gpus == 0 or (spare_gpus > 0 and not plan.submission.gpus)
-        params = plan.submission.generation_params
-        tokens = params.max_input_tokens + params.max_output_tokens
-        return has_gpus and self.plan.holds(plan.weights, tokens)
+        has_context = self.plan.fit.max_model_len >= plan.fit.max_model_len
+        is_alike = self.plan.can_serve(plan.submission, plan.weights, plan.chat)
+        return has_gpus and has_context and is_alike

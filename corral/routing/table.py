@@ -45,6 +45,10 @@ class Table:
     """For each attempt, the parts that can change while it is deployed."""
     passes: Mapping[str, Pass] = field(default_factory=dict)
     """By the token's hash."""
+    allowed_origins: frozenset[str] = frozenset()
+    """Those of all clusters, since a browser asks before it names a model."""
+    takes_images: bool = False
+    """Whether any model does."""
 
 
 def read_table(registry: Registry, earlier: Table) -> Table:
@@ -63,7 +67,10 @@ def read_table(registry: Registry, earlier: Table) -> Table:
     passes = {
         digest: Pass(name, role, _rate_of(name, settings.values())) for digest, name, role in tokens
     }
-    return Table(routes, models, stamps, passes)
+    policies = map(_policy_in, settings.values())
+    origins = frozenset(origin for each in policies for origin in each.gateway.allowed_origins)
+    takes_images = any(each.capabilities and each.capabilities.images for each in models.values())
+    return Table(routes, models, stamps, passes, origins, takes_images)
 
 
 def line_up(route: Route, user: str) -> list[str]:

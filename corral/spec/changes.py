@@ -23,6 +23,7 @@ SETTINGS = (
     *(f"generation_params.{name}" for name in GenerationParams.model_fields),
     *(f"formatter.{name}" for name in Formatter.model_fields),
 )
+_OPTIONAL = ("gpus", "amd_model_repo", "base_model_repo")
 if TYPE_CHECKING:
     Setting = str
 else:
@@ -32,7 +33,8 @@ else:
 class Change(Value):
     setting: Setting
     value: str
-    """The new value. For stopping_words: one word, or a list such as ["###", "User:"]."""
+    """The new value; an empty one unsets it. For stopping_words: one word, or a list such as
+    ["###", "User:"]."""
 
 
 def parse_change(text: str) -> Change:
@@ -102,8 +104,8 @@ def at_same_commit(submission: Submission, original: Plan | None) -> Submission:
 def _as_mapping(change: Change) -> dict[str, Any]:
     section, _, key = change.setting.rpartition(".")
     value: object = change.value
-    if key in ("gpus", "amd_model_repo", "base_model_repo"):
-        value = change.value or None
+    if not change.value and (key in _OPTIONAL or section == "generation_params"):
+        value = None
     elif key == "stopping_words":
         value = [change.value]
         if change.value.startswith("["):

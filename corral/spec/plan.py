@@ -1,5 +1,7 @@
 """What Preflight settles and every later stage follows."""
 
+from typing import Literal
+
 from corral.basics.values import Value
 from corral.spec.submission import Submission
 from corral.spec.weight_sets import WeightSet
@@ -74,6 +76,9 @@ class Fit(Value):
     gpus: int
     """The tensor-parallel size of one replica; 0 on a CPU."""
     max_model_len: int
+    """The context that it is served with."""
+    lowered_from: int = 0
+    """The context that was wanted, if memory allowed less."""
     max_num_seqs: int = 256
     """The most sequences that the engine runs at once."""
     host_memory_gib: int
@@ -86,6 +91,34 @@ class Fit(Value):
     """For quantizing, and for merging an adapter."""
     arithmetic: tuple[str, ...] = ()
     """How these figures were reached, for people to read."""
+
+
+class ChatSetup(Value):
+    """What a server is started with, so that its chat route understands the model."""
+
+    tool_parser: str = ""
+    reasoning_parser: str = ""
+    """Both are vLLM's names."""
+    towers: Literal["none", "vision", "unloaded"] = "none"
+    """What becomes of a multimodal model's encoders. Only images are ever served."""
+
+    def covers(self, other: "ChatSetup") -> bool:
+        """Whether its server gives a plain submission all that `other` would."""
+        has_towers = self.towers == "vision" or other.towers != "vision"
+        return has_towers and self.model_copy(update={"towers": other.towers}) == other
+
+
+class Capabilities(Value):
+    """What a deployed model can do through Corral."""
+
+    tools: bool = False
+    """It called a tool when it was probed."""
+    reasoning: bool = False
+    """It thought before it answered a probe."""
+    images: bool = False
+    """It took an image when it was probed."""
+    structured_outputs: bool = False
+    logprobs: bool = False
 
 
 class Owner(Value):
@@ -109,7 +142,9 @@ class Plan(Value):
     checkpoint: Checkpoint
     weights: WeightSet
     fit: Fit
+    chat: ChatSetup = ChatSetup()
 
-    def holds(self, weights: WeightSet, tokens: int) -> bool:
-        """Whether its server has these weights, and room for a sequence of this length."""
-        return self.weights.digest == weights.digest and self.fit.max_model_len >= tokens
+    def can_serve(self, submission: Submission, weights: WeightSet, chat: ChatSetup) -> bool:
+        """Whether its server has the weights and the set-up that another submission needs."""
+        is_set_up = submission.asks_for_formatting or self.chat.covers(chat)
+        return is_set_up and self.weights.digest == weights.digest

@@ -52,6 +52,12 @@ class Submission(Value):
     confined: bool = False
     """Take folders and buckets only from the cluster's `source_roots`. Always so over HTTP."""
 
+    @property
+    def asks_for_formatting(self) -> bool:
+        """Whether Corral writes its prompts, even if the model has a chat template."""
+        params = self.generation_params
+        return bool(self.formatter or params.best_of > 1 or params.max_input_tokens)
+
     @field_validator("amd_model_repo", mode="before")
     @classmethod
     def _refuse_a_revision(cls, text: Any) -> Any:

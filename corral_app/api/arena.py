@@ -22,7 +22,8 @@ async def battle(
 ) -> Battle:
     """Blind replies from two deployed models, in random order."""
     await gateway.directory.look_again()
-    return await unless_hung_up(request.receive, hold_battle(registry, conversation, gateway.reply))
+    holding = hold_battle(registry, conversation, gateway.battle_reply)
+    return await unless_hung_up(request.receive, holding)
 
 
 @router.post("/battles/{battle_id}/vote", openapi_extra=FOR_ALL)

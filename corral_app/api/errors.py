@@ -1,7 +1,6 @@
 """Errors as responses: the same as a command's with --json, but under /v1 in OpenAI's shape."""
 
 import logging
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -59,17 +58,14 @@ async def _as_response(request: Request, error: Exception) -> Response:
         # FastAPI's answer to a body that is not UTF-8, or is nested too deeply to parse.
         error = refusal("The request", ["body: not valid JSON"])
     if isinstance(error, HTTPException):
-        refused = RefusedError(f"{error.detail}.", "See /openapi.json.")
-        return respond(path, error.status_code, refused)
-    problems: list[dict[str, Any]] = []
+        problem = f"{error.detail}: {request.method} {path[:200]}."
+        return respond(path, error.status_code, RefusedError(problem, "See /openapi.json."))
     if isinstance(error, RequestValidationError):
         problems = [{**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors()]
         if problems[0]["type"] == "json_invalid":
             problems = [{**problems[0], "loc": ["body"], "msg": "not valid JSON"}]
         error = refusal("The request", describe_problems(Value, problems))
     if path.startswith(responses.PREFIX):
-        if problems:
-            return responses.refusal_of(problems)
         return respond(path, responses.status_of(error), error)
     status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
     if status >= 500:

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from corral.basics.clock import Clock
 from corral.basics.errors import RefusedError, TransientError
+from corral.engines.engine import CHAT_PATH
 from corral.registry.tokens import digest_of
 from corral_app.api.callers import Caller
 from corral_app.api.errors import respond
@@ -19,8 +20,11 @@ from corral_app.gateway.directory import Directory
 from corral_app.gateway.responses import PREFIX
 
 MAX_BODY_BYTES = 1024 * 1024
+MAX_IMAGES_BYTES = 20 * 1024 * 1024
+"""Besides that, in a chat, while any model takes images."""
+_MOST_IMAGES = 1000
 BURST_SECONDS = 4
-HEALTH_PATH = "/healthz"
+HEALTH_PATHS = "/healthz", "/health"
 PAGE_PATH = "/arena"
 """The page itself holds no data, and asks for a token."""
 UPLOAD_PATH = "/restore"
@@ -76,8 +80,12 @@ class Gate:
             return await caller(scope, receive, send)
         scope["caller"] = caller
         if path != UPLOAD_PATH:
-            if not (whole := await _with_whole_body(receive)):
-                error = RefusedError("The body is over the limit of 1 MiB.", "Send less.")
+            images_bytes = MAX_IMAGES_BYTES * (
+                path == CHAT_PATH and self._directory.table.takes_images
+            )
+            if not (whole := await _with_whole_body(receive, images_bytes)):
+                besides = ", and 20 MiB for images" if images_bytes else ""
+                error = RefusedError(f"The body is over the limit of 1 MiB{besides}.", "Send less.")
                 return await respond(path, 413, error)(scope, receive, send)
             receive = whole
 
@@ -134,17 +142,21 @@ class Gate:
 
 
 def is_open(path: str) -> bool:
-    return path in (HEALTH_PATH, PAGE_PATH) or path.startswith(f"{PAGE_PATH}/")
+    return path in (*HEALTH_PATHS, PAGE_PATH) or path.startswith(f"{PAGE_PATH}/")
 
 
-async def _with_whole_body(receive: Receive) -> Receive | None:
+async def _with_whole_body(receive: Receive, images_bytes: int) -> Receive | None:
     """None if it is too large."""
     messages: list[Message] = []
     size = 0
     while not messages or messages[-1].get("more_body"):
         messages.append(await receive())
         size += len(messages[-1].get("body", b""))
-        if size > MAX_BODY_BYTES:
+        if size > MAX_BODY_BYTES + images_bytes:
+            return None
+    if size > MAX_BODY_BYTES:
+        body = b"".join(message.get("body", b"") for message in messages)
+        if size - _bytes_in_images(body) > MAX_BODY_BYTES:
             return None
     messages.reverse()
 
@@ -152,6 +164,16 @@ async def _with_whole_body(receive: Receive) -> Receive | None:
         return messages.pop() if messages else await receive()
 
     return replay
+
+
+def _bytes_in_images(body: bytes) -> int:
+    """Found without parsing, which for so many small values would hold up other requests."""
+    total = end = 0
+    for _ in range(_MOST_IMAGES):
+        if (start := body.find(b'"data:image', end)) < 0 or (end := body.find(b'"', start + 1)) < 0:
+            break
+        total += end - start
+    return total
 
 
 def _matches(given: str, expected: str) -> bool:

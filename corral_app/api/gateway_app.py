@@ -8,8 +8,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from corral_app.api import openai
 from corral_app.api.callers import FOR_ALL, authorize
+from corral_app.api.cors import GatewayCors
 from corral_app.api.errors import ErrorBody, handle_errors
-from corral_app.api.gate import HEALTH_PATH, Credentials, Gate
+from corral_app.api.gate import HEALTH_PATHS, Credentials, Gate
 from corral_app.gateway.gateway import Gateway
 
 BEARER = Depends(HTTPBearer(auto_error=False))  # Tells OpenAPI what the gate enforces.
@@ -27,16 +28,19 @@ def app_around(gateway: Gateway, credentials: Credentials, requests_per_second: 
     )
     app.state.gateway = gateway
     app.add_middleware(Gate, credentials, gateway.directory, requests_per_second)
+    app.add_middleware(GatewayCors, gateway.directory)
     handle_errors(app)
+    app.include_router(openai.answers, dependencies=[BEARER])
     app.include_router(openai.router, dependencies=[BEARER])
     app.router.responses = {
         "default": {"model": ErrorBody, "description": "An error, with its remedy."}
     }
 
-    @app.get(HEALTH_PATH, tags=["operations"], openapi_extra=FOR_ALL)
-    async def healthz() -> dict[str, str]:
+    async def health() -> dict[str, str]:
         return {"status": "ok"}
 
+    for path in HEALTH_PATHS:
+        app.get(path, tags=["operations"], openapi_extra=FOR_ALL)(health)
     return app
 
 

@@ -1,13 +1,13 @@
 """/models: talking to a model, scoring it again, pinning it and retiring it."""
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from corral.basics.errors import NotAllowedError
 from corral.basics.loop import in_thread
 from corral.basics.values import Value
 from corral.chat.conversation import Conversation
-from corral.chat.responder import Reply
+from corral.chat.replies import Reply
 from corral.registry.deployed import require_deployed
 from corral.registry.record import Record
 from corral.registry.registry import Registry
@@ -16,7 +16,7 @@ from corral.spec.status import Retired
 from corral_app.api.callers import FOR_ALL, FOR_DEVELOPERS, Caller, Calling
 from corral_app.api.dependencies import OpenGateway, OpenRegistry
 from corral_app.api.records import shown
-from corral_app.gateway.responses import unless_hung_up
+from corral_app.gateway.responses import TRUNCATED_HEADER, unless_hung_up
 from flows import actions
 from tasks.runtime.launch import launch
 
@@ -34,14 +34,18 @@ async def chat(
     submission_id: SubmissionId,
     conversation: Conversation,
     request: Request,
+    response: Response,
     registry: OpenRegistry,
     gateway: OpenGateway,
 ) -> Reply:
-    """One reply, through the model's formatter and best-of."""
+    """One reply, as an app would get it, with the prompt and every candidate."""
     await gateway.directory.look_again()
     if submission_id not in gateway.directory.backends:
         require_deployed(await in_thread(registry.attempt, submission_id))
-    return await unless_hung_up(request.receive, gateway.reply(submission_id, conversation))
+    reply = await unless_hung_up(request.receive, gateway.chat(submission_id, conversation))
+    if reply.truncated:
+        response.headers[TRUNCATED_HEADER] = "true"
+    return reply
 
 
 @router.post("/evaluate", status_code=202, openapi_extra=FOR_DEVELOPERS)

@@ -1,18 +1,45 @@
 """/v1: the gateway, for OpenAI's clients."""
 
-from typing import Literal
+from collections.abc import Callable, Coroutine
+from typing import Any, Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
 
+from corral.basics.errors import BadRequestError
+from corral.basics.json_bytes import parse_json
 from corral.basics.values import Value
+from corral.chat.requests import ApiRequest, ChatRequest, CompletionRequest
 from corral.registry.attempt import Attempt
 from corral.routing.table import Table
+from corral.spec.plan import Capabilities
 from corral_app.api.callers import FOR_ALL, Caller, Calling
 from corral_app.api.dependencies import OpenGateway
-from corral_app.gateway.gateway import unknown_model
-from corral_app.gateway.requests import ChatRequest
-from corral_app.gateway.responses import ChatResponse
+from corral_app.gateway.gateway import Gateway, unknown_model
+from corral_app.gateway.responses import AnswerResponse
 
+_REQUESTS: dict[str, type[ApiRequest]] = {it.path: it for it in (ChatRequest, CompletionRequest)}
+
+
+class _AnswerRoute(APIRoute):
+    """Its function's signature only documents it. FastAPI's own parsing and dependencies would
+    cost more than all the rest of a request. Every role may call it."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        async def handle(request: Request) -> Response:
+            try:
+                document = parse_json(await request.body())
+            except ValueError as error:
+                raise BadRequestError.in_field("body", "not valid JSON") from error
+            body = _REQUESTS[self.path].parse(document)
+            gateway, caller = request.app.state.gateway, request.scope["caller"]
+            response: Response = await self.endpoint(body, gateway, caller)
+            return response
+
+        return handle
+
+
+answers = APIRouter(tags=["gateway"], route_class=_AnswerRoute)
 router = APIRouter(prefix="/v1", tags=["gateway"])
 
 
@@ -21,6 +48,10 @@ class Model(Value):
     object: Literal["model"] = "model"
     created: int
     owned_by: str
+    context_length: int
+    max_model_len: int
+    """vLLM's name for `context_length`."""
+    capabilities: Capabilities
 
 
 class Models(Value):
@@ -28,31 +59,24 @@ class Models(Value):
     data: list[Model]
 
 
-@router.post("/chat/completions", openapi_extra=FOR_ALL)
-async def complete(body: ChatRequest, gateway: OpenGateway, caller: Calling) -> Response:
-    """A reply through the model's formatter and best-of, whole or as server-sent events."""
-    if caller.developer:
-        if body.model not in gateway.directory.table.models:
-            await gateway.directory.look_again()
-        if body.model not in _open_to(caller, gateway.directory.table):
-            raise unknown_model(body.model)
-    return ChatResponse(gateway, body)
+@answers.post(ChatRequest.path, openapi_extra=FOR_ALL)
+async def complete_chat(body: ChatRequest, gateway: OpenGateway, caller: Calling) -> Response:
+    """A reply to a chat, whole or as server-sent events."""
+    return await _answer(body, gateway, caller)
+
+
+@answers.post(CompletionRequest.path, openapi_extra=FOR_ALL)
+async def complete_text(body: CompletionRequest, gateway: OpenGateway, caller: Calling) -> Response:
+    """The continuation of a text, whole or as server-sent events."""
+    return await _answer(body, gateway, caller)
 
 
 @router.get("/models", openapi_extra=FOR_ALL)
 async def list_models(gateway: OpenGateway, caller: Calling) -> Models:
     """The routes that have a model, and then the deployed submissions."""
     await gateway.directory.look_again()
-    return Models(
-        data=[
-            Model(
-                id=name,
-                created=int(it.created_at.timestamp()),
-                owned_by=it.submission.developer_uid,
-            )
-            for name, it in _open_to(caller, gateway.directory.table).items()
-        ]
-    )
+    open_to_caller = _open_to(caller, gateway.directory.table)
+    return Models(data=[_describe(name, attempt) for name, attempt in open_to_caller.items()])
 
 
 @router.get("/models/{model}", openapi_extra=FOR_ALL)
@@ -61,6 +85,28 @@ async def show_model(model: str, gateway: OpenGateway, caller: Calling) -> Model
         if each.id == model:
             return each
     raise unknown_model(model)
+
+
+async def _answer(body: ApiRequest, gateway: Gateway, caller: Caller) -> Response:
+    if caller.developer:
+        if body.model not in gateway.directory.table.models:
+            await gateway.directory.look_again()
+        attempt = gateway.directory.table.models.get(body.model)
+        if not (attempt and caller.may_touch(attempt.submission.developer_uid)):
+            raise unknown_model(body.model)
+    return AnswerResponse(gateway, body)
+
+
+def _describe(name: str, attempt: Attempt) -> Model:
+    assert attempt.plan
+    return Model(
+        id=name,
+        created=int(attempt.created_at.timestamp()),
+        owned_by=attempt.submission.developer_uid,
+        context_length=attempt.plan.fit.max_model_len,
+        max_model_len=attempt.plan.fit.max_model_len,
+        capabilities=attempt.capabilities or Capabilities(),
+    )
 
 
 def _open_to(caller: Caller, table: Table) -> dict[str, Attempt]:

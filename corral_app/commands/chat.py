@@ -9,6 +9,7 @@ from corral.basics.documents import names_a_file
 from corral.chat.conversation import read_conversation
 from corral.chat.prompter import Prompter
 from corral.chat.vocabulary import Vocabulary, read_vocabulary
+from corral.checkpoints.config import read_text_config
 from corral.checkpoints.contents import find_contents
 from corral.preflight.replies import format_warnings, plan_vocabulary
 from corral.registry.deployed import chat_with
@@ -30,7 +31,7 @@ def chat(
     json: Json = False,
     registry: Registry,
 ) -> None:
-    """Get one reply from a deployed model, through its formatter and best-of."""
+    """Get one reply from a deployed model, as an app would."""
     asked = read_conversation(conversation, message)
     reply = asyncio.run(chat_with(registry, with_secrets, submission_id, asked))
     if json:
@@ -63,8 +64,8 @@ def prompt(
         asked = load_cases()[0].conversation
     else:
         asked = read_conversation(conversation, message)
-    submission, vocabulary = _find(registry, model, cluster)
-    prompter = Prompter(submission, vocabulary)
+    submission, vocabulary, context_tokens = _find(registry, model, cluster)
+    prompter = Prompter(submission, vocabulary, context_tokens)
     built = prompter.build(asked)
     for warning in format_warnings(submission, vocabulary):
         err.print(warning, style="yellow")
@@ -74,16 +75,24 @@ def prompt(
         return
     print(printable(built.model_input), flush=True)
     cut = ", after truncation" if built.truncated else ""
-    err.print(f"{built.input_tokens} of {prompter.max_tokens} tokens{cut}.", style="dim")
+    limit = context_tokens if prompter.is_plain else prompter.usual_tokens
+    err.print(f"{built.input_tokens} of {limit} tokens{cut}.", style="dim")
 
 
-def _find(registry: Registry, model: str, cluster: str) -> tuple[Submission, Vocabulary]:
+def _find(registry: Registry, model: str, cluster: str) -> tuple[Submission, Vocabulary, int]:
+    """With the tokens of its context."""
     if "/" in model or names_a_file(model):
         submission, settings = read_submission(model), resolve_cluster(cluster)
     else:
         attempt = registry.attempt(as_id(model))
         submission, settings = attempt.submission, with_secrets(attempt.snapshot)
         if attempt.plan:
-            return submission, plan_vocabulary(attempt.plan, settings)
+            return (
+                submission,
+                plan_vocabulary(attempt.plan, settings),
+                attempt.plan.fit.max_model_len,
+            )
     source = find_contents(Sources.of(settings, confined=submission.confined), submission).source
-    return submission, read_vocabulary(source.snapshot, source.read)
+    ceiling = settings.policy.preflight.max_context_tokens
+    context_tokens = min(read_text_config(source).context_tokens or ceiling, ceiling)
+    return submission, read_vocabulary(source.snapshot, source.read), context_tokens

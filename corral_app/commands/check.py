@@ -51,8 +51,7 @@ def check(
     nobody = Owner(installation="check", submission_id="check", attempt="check")
     plan = make_plan(submission, settings, nobody)
     require_within_budget(open_cluster(settings).gpus_held(plan), settings)
-    requests = settings.policy.preflight.concurrency
-    needs = HardwareNeeds.of(plan.checkpoint, plan.weights, submission.generation_params, requests)
+    needs = HardwareNeeds.of(plan.checkpoint, plan.weights, submission, settings.policy.preflight)
     verdict = f"\nIt fits on {settings.name}. Next: `corral deploy` with the same arguments."
     print_result(json, _document(plan, needs), *_sections(plan, needs), verdict)
 
@@ -77,6 +76,7 @@ def _document(plan: Plan, needs: HardwareNeeds) -> dict[str, Any]:
         "files": [file.name for file in weights.files],
         "digest": weights.digest,
         **plan.fit.model_dump(),
+        **plan.chat.model_dump(),
     }
 
 
@@ -94,6 +94,7 @@ def _sections(plan: Plan, needs: HardwareNeeds) -> list[Section]:
         ("Parameters", parameters),
         ("Weights", size),
         ("Quantization", needs.quantization),
+        ("Context", f"{plan.fit.max_model_len:,} tokens"),
         ("GPUs", str(plan.fit.gpus or "none; it runs on the CPU")),
     ]
     if merge := weights.merge:

@@ -128,7 +128,7 @@ def api(
 
 
 def gateway(*, host: str = "127.0.0.1", port: int = 8000, registry: Registry) -> None:
-    """Serve OpenAI's chat API alone, for the routes and the deployed models.
+    """Serve OpenAI's API alone, for the routes and the deployed models.
 
     It needs only the registry, and any number can run. SIGTERM lets replies in progress finish.
 

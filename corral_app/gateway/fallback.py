@@ -8,9 +8,11 @@ from contextlib import suppress
 from corral.basics.errors import CorralError
 from corral.basics.loop import in_thread
 from corral.chat.conversation import Conversation, Message
+from corral.chat.replies import Reply
+from corral.chat.responder import Responder
 from corral.registry.routes import Route
 from corral.routing.switchboard import Switchboard
-from corral_app.gateway.backend import Backend, Question
+from corral_app.gateway.backend import Backend
 from corral_app.gateway.directory import Directory
 
 ACTOR = "gateway"
@@ -18,7 +20,6 @@ PROBES = 3
 PAUSE_SECONDS = 1
 
 _HELLO = Conversation(chat_history=(Message(sender="user", message="Hello"),))
-_PROBE = Question(_HELLO, max_tokens=1)
 
 log = logging.getLogger("corral.gateway")
 
@@ -72,7 +73,7 @@ class Fallback:
     async def _answers(self, name: str | None) -> bool:
         with suppress(CorralError):
             if backend := self._directory.backends.get(name or ""):  # Its server may have moved.
-                return bool(await backend.answer(_PROBE))
+                return bool(await backend.ask(_say_a_word))
         return False
 
     async def _record(self, route: Route, reason: str) -> None:
@@ -81,3 +82,8 @@ class Fallback:
             with suppress(CorralError):
                 await in_thread(self._board.fall_back, route, ACTOR, reason)
             await asyncio.sleep(PAUSE_SECONDS)
+
+
+async def _say_a_word(responder: Responder) -> Reply:
+    prompt = await responder.model.in_thread(responder.prompter.build, _HELLO)
+    return await responder.answer(prompt, max_tokens=1)

@@ -1,21 +1,29 @@
 """From a model's name to its reply. Nothing on this path waits for the registry or for Prefect."""
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
-from corral.basics.errors import CorralError, NotFoundError, RefusedError, TransientError
+from corral.basics.errors import (
+    CorralError,
+    NotFoundError,
+    RefusedError,
+    TransientError,
+    UnsupportedError,
+)
 from corral.chat.conversation import Conversation
-from corral.chat.responder import Reply
+from corral.chat.replies import Reply
+from corral.chat.requests import ApiRequest
+from corral.chat.responder import Responder
+from corral.engines.engine import OnDocuments
 from corral.registry.attempt import AddSecrets
 from corral.registry.registry import Registry
 from corral.registry.routes import OnRouteChange, Route
 from corral.routing.switchboard import Switchboard
 from corral.routing.table import line_up
-from corral_app.gateway.backend import Backend, Question
+from corral_app.gateway.backend import Backend
 from corral_app.gateway.directory import Directory
 from corral_app.gateway.fallback import Fallback
 from corral_app.gateway.meter import Meter
@@ -37,14 +45,19 @@ def unknown_model(name: str) -> NotFoundError:
 class Exchange:
     """One request's progress."""
 
-    question: Question
-    on_text: Callable[[str], Awaitable[None]] | None = None
-    """Told each new piece of the reply."""
+    request: ApiRequest
+    on_documents: OnDocuments
     submission_id: str = ""
     """Who is answering, or has."""
     in_place_of: str = ""
     """Who should have, but failed."""
-    characters_sent: int = 0
+    is_truncated: bool = False
+    has_begun: bool = False
+    """Whether the client has been sent any of it."""
+    is_waiting_for_client: bool = False
+
+    def note_truncation(self) -> None:
+        self.is_truncated = True
 
 
 class Gateway:
@@ -72,17 +85,24 @@ class Gateway:
             )
             await self.directory.aclose()
 
-    async def answer(self, model: str, exchange: Exchange) -> Reply:
-        """`model` is a route or a submission id."""
-        directory = self.directory
+    async def answer(self, exchange: Exchange) -> None:
+        """Answer an app, which has named a route or a submission."""
+        directory, model = self.directory, exchange.request.model
         if model not in directory.table.routes and model not in directory.backends:
             await directory.look_again()
         if route := directory.table.routes.get(model):
-            return await self._answer_on(self._fallback.applied_to(route), exchange)
-        return await self._ask(self._backend(model), exchange)
+            await self._answer_on(self._fallback.applied_to(route), exchange)
+        else:
+            await self._serve(self._backend(model), exchange)
 
-    async def reply(self, submission_id: str, conversation: Conversation) -> Reply:
-        return await self._ask(self._backend(submission_id), Exchange(Question(conversation)))
+    async def chat(self, submission_id: str, conversation: Conversation) -> Reply:
+        return await self._reply(self._backend(submission_id), lambda it: it.chat(conversation))
+
+    async def battle_reply(self, submission_id: str, conversation: Conversation) -> Reply:
+        backend = self._backend(submission_id)
+        arena = self.directory.table.models[submission_id].cluster.settings.policy.arena
+        tokens = arena.standard_output_tokens
+        return await self._reply(backend, lambda it: it.brief_reply(conversation, tokens))
 
     def _backend(self, name: str) -> Backend:
         if backend := self.directory.backends.get(name):
@@ -91,46 +111,64 @@ class Gateway:
             raise TransientError("The gateway has not yet read the registry.", "Try again.")
         raise unknown_model(name)
 
-    async def _answer_on(self, route: Route, exchange: Exchange) -> Reply:
+    async def _answer_on(self, route: Route, exchange: Exchange) -> None:
         """Until it has begun to speak, a model that fails is stood in for by the next in line."""
-        error, step = None, route.canary_step
-        for name in line_up(route, exchange.question.user):
+        error: CorralError | None = None
+        step = route.canary_step
+        for name in line_up(route, exchange.request.speaker if route.canary else ""):
             if not (backend := self.directory.backends.get(name)):
                 continue
             try:
-                return await self._ask(backend, exchange, route.name, step)
+                await self._serve(backend, exchange, route.name, step)
             except (CorralError, asyncio.CancelledError) as failure:
-                if name == route.stable:  # A client may give up on a hung model before we do.
+                is_refusal = isinstance(failure, RefusedError)
+                if name == route.stable and not is_refusal:
+                    # A client may give up on a hung model before we do.
                     self._fallback.suspect(route, backend)
-                is_final = isinstance(failure, BusyError | RefusedError) and name != route.canary
-                if not isinstance(failure, CorralError) or is_final or exchange.characters_sent:
+                if not isinstance(failure, CorralError) or exchange.has_begun:
+                    raise
+                if is_refusal and error and name == route.previous:
+                    raise error from failure  # The one that would have taken it is what failed.
+                if not _may_be_stood_in_for(failure, is_canary=name == route.canary):
                     raise
                 # Standing in is no evidence, or a failing canary would add to its rival's share.
-                error, step, exchange.in_place_of = failure, None, exchange.in_place_of or name
+                error, step = failure, None
+                exchange.in_place_of = exchange.in_place_of or name
+            else:
+                if isinstance(error, UnsupportedError) and route.canary and route.canary_step:
+                    self.meter.note_failure(route.canary, route.canary_step)
+                return
         raise error or TransientError(
             f"The route {route.name} has no model.",
             f"POST /routes/{route.name}/promote gives it one.",
         )
 
-    async def _ask(
+    async def _serve(
         self, backend: Backend, exchange: Exchange, route: str = "", step: str | None = None
-    ) -> Reply:
-        async def on_text(text: str) -> None:
-            if exchange.on_text and (piece := text[exchange.characters_sent :]):
-                exchange.characters_sent = len(text)
-                reading.first_text_at = reading.first_text_at or time.monotonic()
-                await exchange.on_text(piece)
-
-        owner = backend.attempt.owner
+    ) -> None:
+        owner, request = backend.attempt.owner, exchange.request
         exchange.submission_id = owner.submission_id
+        exchange.is_truncated = False
         with self.meter.measuring(owner, route, step) as reading, self._slot(backend):
-            reading.reply = await backend.answer(exchange.question, exchange.on_text and on_text)
-            return reading.reply
+            try:
+                reading.summary = await backend.ask(
+                    lambda it: it.serve(request, exchange.on_documents, exchange.note_truncation)
+                )
+            finally:
+                reading.is_waiting_for_client = exchange.is_waiting_for_client
+
+    async def _reply(
+        self, backend: Backend, work: Callable[[Responder], Awaitable[Reply]]
+    ) -> Reply:
+        with self.meter.measuring(backend.attempt.owner, "", None) as reading, self._slot(backend):
+            reply = await backend.ask(work)
+            reading.summary = reply.summary
+        return reply
 
     @contextmanager
     def _slot(self, backend: Backend) -> Iterator[None]:
         """Counted by server, which several submissions may share."""
-        server = backend.attempt.endpoint
+        server = backend.server
         if self._in_flight[server] >= backend.max_in_flight:
             raise BusyError(
                 f"The model's server has {backend.max_in_flight} requests in flight.",
@@ -143,3 +181,10 @@ class Gateway:
             self._in_flight[server] -= 1
             if not self._in_flight[server]:
                 del self._in_flight[server]
+
+
+def _may_be_stood_in_for(failure: CorralError, *, is_canary: bool) -> bool:
+    """A bad request is bad for all. But a canary may lack what apps use, or room for them."""
+    if isinstance(failure, UnsupportedError | BusyError):
+        return is_canary
+    return not isinstance(failure, RefusedError)

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 
-from corral.basics.errors import CorralError
+from corral.basics.errors import CorralError, RefusedError
 from corral.basics.loop import in_thread
-from corral.chat.responder import Reply, defect_in
+from corral.chat.replies import ReplySummary
 from corral.registry.registry import Registry
 from corral.routing.traffic import ByModel, Outcome, Traffic, report
 from corral.spec.plan import Owner
@@ -20,16 +21,40 @@ from corral.spec.plan import Owner
 REPORT_SECONDS = 0.5
 _PREFIX = "corral_gateway"
 _LABELS = "submission", "route"
-_SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120)
+_SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600)
+_COUNTERS = {
+    "requests": "Requests that have ended, in any way.",
+    "errors": "Those that failed or were turned away.",
+    "refused": "Those that were at fault themselves.",
+    "defects": "Those with an empty or degenerate reply.",
+    "abandoned": "Those whose client hung up.",
+    "truncated": "Those whose prompt was cut.",
+}
+_COUNTED_AS = {
+    "error": "errors",
+    "defect": "defects",
+    None: "refused",
+    "abandoned": "abandoned",
+}
+
+
+class _Series(NamedTuple):
+    """Those of one submission on one route, which are slow to look up for each request."""
+
+    counters: dict[str, Counter]
+    input_tokens: Counter
+    output_tokens: Counter
+    latency: Histogram
+    first_token: Histogram
 
 
 @dataclass
 class Reading:
     """What a request notes about itself as it goes."""
 
-    began_at: float
-    first_text_at: float | None = None
-    reply: Reply | None = None
+    summary: ReplySummary | None = None
+    is_waiting_for_client: bool = False
+    """A client that stops reading is no failure of the model's."""
 
 
 class Meter:
@@ -40,34 +65,46 @@ class Meter:
         self._metrics = CollectorRegistry()
         counter = partial(Counter, namespace=_PREFIX, registry=self._metrics)
         histogram = partial(Histogram, namespace=_PREFIX, registry=self._metrics, buckets=_SECONDS)
-        self._requests = counter("requests", "Requests that have ended, in any way.", _LABELS)
-        self._errors = counter("errors", "Those that failed or were turned away.", _LABELS)
-        self._defects = counter("defects", "Those with an empty or degenerate reply.", _LABELS)
-        self._abandoned = counter("abandoned", "Those whose client hung up.", _LABELS)
+        self._counters = {
+            name: counter(name, description, _LABELS) for name, description in _COUNTERS.items()
+        }
         self._tokens = counter("tokens", "Tokens in and out.", (*_LABELS, "direction"))
         self._latency = histogram("latency_seconds", "Time to the end of a reply.", _LABELS)
         self._first_token = histogram("first_token_seconds", "Time to a stream's start.", _LABELS)
+        self._series: dict[tuple[str, str], _Series] = {}
 
     @contextmanager
     def measuring(self, owner: Owner, route: str, step: str | None) -> Iterator[Reading]:
         """`step` is the canary's step for which this request is evidence, if any."""
-        name, reading = owner.submission_id, Reading(time.monotonic())
+        name, reading, began_at = owner.submission_id, Reading(), time.monotonic()
         self._used.add(owner.attempt)
         if step:
             self._by_step[step][name].begun += 1
-        outcome: Outcome = "error"
+        outcome: Outcome | None = "error"  # None if the request itself is at fault.
         try:
             yield reading
-            assert reading.reply
-            outcome = "defect" if defect_in(reading.reply.model_output) else "sound"
+            assert reading.summary
+            outcome = "defect" if reading.summary.defect else "sound"
         except asyncio.CancelledError:
             outcome = "abandoned"
             raise
+        except RefusedError:
+            outcome = None
+            raise
         finally:
-            seconds = time.monotonic() - reading.began_at
-            self._observe((name, route), outcome, seconds, reading)
-            if step:
+            seconds = time.monotonic() - began_at
+            outcome = "abandoned" if reading.is_waiting_for_client else outcome
+            self._observe((name, route), outcome, seconds, reading.summary)
+            if step and outcome:
                 self._by_step[step][name].note(outcome, seconds)
+            elif step:
+                self._by_step[step][name].begun -= 1  # It says nothing of the model.
+
+    def note_failure(self, submission_id: str, step: str) -> None:
+        """Hold against a canary a request that it refused, and that the stable model answered."""
+        traffic = self._by_step[step][submission_id]
+        traffic.begun += 1
+        traffic.note("error", 0)
 
     async def keep_reporting(self) -> None:
         while True:
@@ -89,20 +126,36 @@ class Meter:
 
     def forget(self, submission_id: str) -> None:
         """Models come and go by the thousand, and their series must not pile up."""
-        counters = self._requests, self._errors, self._defects, self._abandoned, self._tokens
-        for metric in (*counters, self._latency, self._first_token):
+        for metric in (*self._counters.values(), self._tokens, self._latency, self._first_token):
             metric.remove_by_labels({"submission": submission_id})
+        self._series = {key: it for key, it in self._series.items() if key[0] != submission_id}
 
     def _observe(
-        self, labels: tuple[str, str], outcome: Outcome, seconds: float, reading: Reading
+        self,
+        labels: tuple[str, str],
+        outcome: Outcome | None,
+        seconds: float,
+        summary: ReplySummary | None,
     ) -> None:
-        self._requests.labels(*labels).inc()
-        self._errors.labels(*labels).inc(outcome == "error")
-        self._defects.labels(*labels).inc(outcome == "defect")
-        self._abandoned.labels(*labels).inc(outcome == "abandoned")
-        if reading.first_text_at:
-            self._first_token.labels(*labels).observe(reading.first_text_at - reading.began_at)
-        if reading.reply:
-            self._latency.labels(*labels).observe(seconds)
-            self._tokens.labels(*labels, "input").inc(reading.reply.input_tokens)
-            self._tokens.labels(*labels, "output").inc(reading.reply.output_tokens)
+        series = self._series.get(labels) or self._add_series(labels)
+        series.counters["requests"].inc()
+        if name := _COUNTED_AS.get(outcome):
+            series.counters[name].inc()
+        if summary:
+            series.latency.observe(seconds)
+            series.input_tokens.inc(summary.input_tokens)
+            series.output_tokens.inc(summary.output_tokens)
+            if summary.truncated:
+                series.counters["truncated"].inc()
+            if summary.first_token_seconds is not None:
+                series.first_token.observe(summary.first_token_seconds)
+
+    def _add_series(self, labels: tuple[str, str]) -> _Series:
+        self._series[labels] = _Series(
+            {name: counter.labels(*labels) for name, counter in self._counters.items()},
+            self._tokens.labels(*labels, "input"),
+            self._tokens.labels(*labels, "output"),
+            self._latency.labels(*labels),
+            self._first_token.labels(*labels),
+        )
+        return self._series[labels]

@@ -1,30 +1,33 @@
-"""A chat completion, its stream and its errors, as OpenAI's clients read them."""
+"""An answer, its stream and its errors, as OpenAI's clients read them."""
 
 import asyncio
-import json
 import secrets
 import time
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
+import orjson
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from corral.basics.documents import describe_problems, refusal
 from corral.basics.errors import (
+    BadRequestError,
     Failure,
     NotAllowedError,
     NotFoundError,
     RefusedError,
     TransientError,
 )
-from corral.chat.responder import Reply
+from corral.basics.json_bytes import Json
+from corral.chat.requests import ApiRequest, ChatRequest
 from corral_app.gateway.gateway import BusyError, Exchange, Gateway
-from corral_app.gateway.requests import ChatRequest
 
 PREFIX = "/v1/"
+SUBMISSION_HEADER = "X-Corral-Submission"
+FALLBACK_HEADER = "X-Corral-Fallback-From"
+TRUNCATED_HEADER = "X-Corral-Truncated"
 
 _STATUSES = {
     NotAllowedError: 403,
@@ -33,135 +36,132 @@ _STATUSES = {
     BusyError: 429,
     TransientError: 503,
 }
-_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
+_CODES = {401: "invalid_api_key", 404: "unknown_url", 429: "rate_limit_exceeded"}
 _STREAM_HEADERS = {
     "Content-Type": "text/event-stream; charset=utf-8",
     "Cache-Control": "no-cache",
     "X-Accel-Buffering": "no",  # Or nginx would hold the tokens back.
 }
+_DONE = b"data: [DONE]\n\n"
 
 Result = TypeVar("Result")
 
 
 def error_response(
-    status: int, error: Exception, headers: dict[str, str] | None = None, param: str | None = None
+    status: int, error: Exception, headers: Mapping[str, str] | None = None
 ) -> Response:
     advice = {429: {"Retry-After": "1"}, 502: {"X-Should-Retry": "false"}}.get(status, {})
-    return _json(_error_body(status, error, param), status, advice | (headers or {}))
-
-
-def refusal_of(problems: Sequence[Mapping[str, Any]]) -> Response:
-    """For pydantic's findings in a request. A field that it does not know cannot be honoured."""
-    unsupported = {"type": "value_error", "msg": "Corral cannot honour this; leave it out"}
-    told = [{**it, **unsupported} if it["type"] == "extra_forbidden" else it for it in problems]
-    error = refusal("The request", describe_problems(ChatRequest, told))
-    return error_response(400, error, param=".".join(map(str, problems[0]["loc"])))
+    content = orjson.dumps(_error_body(status, error))
+    return Response(content, status, {**advice, **(headers or {})}, "application/json")
 
 
 def status_of(error: Exception) -> int:
     return next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 502)
 
 
-async def unless_hung_up(receive: Receive, work: Coroutine[Any, Any, Result]) -> Result:
+async def unless_hung_up(receive: Receive, work: Awaitable[Result]) -> Result:
     """For a request whose body has been read. If its client goes, `work` is cancelled."""
-    working, leaving = asyncio.create_task(work), asyncio.ensure_future(receive())
+
+    async def listen() -> None:
+        await receive()
+        until_gone.reschedule(0)
+
     try:
-        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        working.cancel()
-        leaving.cancel()
-    if not working.done():
-        raise HTTPException(499, "The client has hung up")
-    return working.result()
+        async with asyncio.timeout(None) as until_gone:
+            listening = asyncio.create_task(listen())
+            try:
+                return await work
+            finally:
+                listening.cancel()
+    except TimeoutError:
+        if until_gone.expired():
+            raise HTTPException(499, "The client has hung up") from None
+        raise
 
 
-class ChatResponse(Response):
+class AnswerResponse(Response):
     """It sends nothing before the model has, so that an early failure gets its own status."""
 
-    def __init__(self, gateway: Gateway, request: ChatRequest) -> None:
-        super().__init__()
-        self._gateway, self._request = gateway, request
-        self._exchange = Exchange(request.question(), self._say if request.stream else None)
+    def __init__(self, gateway: Gateway, request: ApiRequest) -> None:
+        self.background = None
+        self._gateway = gateway
+        self._request = request
+        self._exchange = Exchange(request, self._stream if request.stream else self._keep)
+        prefix, kind = "cmpl", "text_completion"
+        if isinstance(request, ChatRequest):
+            prefix, kind = "chatcmpl", f"chat.completion{'.chunk' * request.stream}"
         self._label = {
-            "id": f"chatcmpl-{secrets.token_hex(12)}",
+            "id": f"{prefix}-{secrets.token_hex(12)}",
+            "object": kind,
             "created": int(time.time()),
             "model": request.model,
         }
-        self._has_begun = False
+        self._shows_usage = (request.stream_options or {}).get("include_usage")
+        self._last = b""
+        """All of a whole answer, or the end of a stream."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._send = send
         with suppress(HTTPException):  # Nobody is there to be told.
-            if whole := await unless_hung_up(receive, self._answer()):
-                await whole(scope, receive, send)
+            if refusal := await unless_hung_up(receive, self._answer()):
+                await refusal(scope, receive, send)
+            elif not self._request.stream:
+                size = {"Content-Type": "application/json", "Content-Length": str(len(self._last))}
+                await self._begin(size)
+                await send({"type": "http.response.body", "body": self._last})
+            elif not self._exchange.is_waiting_for_client:
+                await send({"type": "http.response.body", "body": self._last + _DONE})
 
     async def _answer(self) -> Response | None:
-        """None if it has all been streamed."""
         try:
-            reply = await self._gateway.answer(self._request.model, self._exchange)
+            await self._gateway.answer(self._exchange)
         except Exception as error:
             status = status_of(error)
-            if not self._has_begun:
+            if not self._exchange.has_begun:
                 return error_response(status, error, self._answered_by())
             # A stream that just ended would look like a short reply.
-            await self._emit(_error_body(status, error), is_last=True)
-            return None
-        if self._request.stream:
-            await self._end_stream(reply)
-            return None
-        message = {"role": "assistant", "content": reply.model_output, "refusal": None}
-        choice = {"index": 0, "message": message, "finish_reason": reply.finish_reason}
-        body = {"object": "chat.completion", "choices": [choice], "usage": _usage(reply)}
-        return _json(self._label | body, 200, self._answered_by())
+            self._last = _event(_error_body(status, error))
+        return None
 
-    async def _say(self, text: str) -> None:
-        await self._emit(self._chunk({"content": text}))
+    async def _keep(self, documents: list[Json]) -> None:
+        [document] = documents
+        self._last = orjson.dumps(document | self._label)
 
-    async def _end_stream(self, reply: Reply) -> None:
-        events = [self._chunk({}, reply.finish_reason)]
-        if self._request.stream_options.include_usage:
-            events.append(events[0] | {"choices": [], "usage": _usage(reply)})
-        await self._emit(*events, is_last=True)
+    async def _stream(self, chunks: list[Json]) -> None:
+        exchange, label = self._exchange, self._label
+        shown = chunks if self._shows_usage else [chunk for chunk in chunks if chunk["choices"]]
+        if not (body := b"".join([_event(chunk | label) for chunk in shown])):
+            return
+        exchange.is_waiting_for_client = True
+        if not exchange.has_begun:
+            exchange.has_begun = True
+            await self._begin(_STREAM_HEADERS)
+        await self._send({"type": "http.response.body", "body": body, "more_body": True})
+        exchange.is_waiting_for_client = False
 
-    def _chunk(self, delta: dict[str, str], finish_reason: str | None = None) -> dict[str, Any]:
-        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-        return self._label | {"object": "chat.completion.chunk", "choices": [choice]}
-
-    async def _emit(self, *events: object, is_last: bool = False) -> None:
-        if not self._has_begun:
-            self._has_begun = True
-            named = _STREAM_HEADERS | self._answered_by()
-            headers = [(name.lower().encode(), value.encode()) for name, value in named.items()]
-            await self._send({"type": "http.response.start", "status": 200, "headers": headers})
-            events = (self._chunk({"role": "assistant", "content": ""}), *events)
-        lines = [*map(json.dumps, events), *["[DONE]"] * is_last]
-        body = "".join(f"data: {line}\n\n" for line in lines).encode()
-        await self._send({"type": "http.response.body", "body": body, "more_body": not is_last})
+    async def _begin(self, framing: dict[str, str]) -> None:
+        named = framing | self._answered_by()
+        headers = [(name.lower().encode(), value.encode()) for name, value in named.items()]
+        await self._send({"type": "http.response.start", "status": 200, "headers": headers})
 
     def _answered_by(self) -> dict[str, str]:
         named = {
-            "X-Corral-Submission": self._exchange.submission_id,
-            "X-Corral-Fallback-From": self._exchange.in_place_of,
+            SUBMISSION_HEADER: self._exchange.submission_id,
+            FALLBACK_HEADER: self._exchange.in_place_of,
+            TRUNCATED_HEADER: "true" * self._exchange.is_truncated,
         }
         return {name: value for name, value in named.items() if value}
 
 
-def _usage(reply: Reply) -> dict[str, int]:
-    return {
-        "prompt_tokens": reply.input_tokens,
-        "completion_tokens": reply.output_tokens,
-        "total_tokens": reply.input_tokens + reply.output_tokens,
-    }
+def _event(document: Json) -> bytes:
+    return b"data: %b\n\n" % orjson.dumps(document)
 
 
-def _error_body(status: int, error: Exception, param: str | None = None) -> dict[str, Any]:
+def _error_body(status: int, error: Exception) -> Json:
     failure = Failure.of(error)
     details = "; ".join(failure.details) + "." * bool(failure.details)
     message = " ".join(filter(None, (failure.message, details, failure.remedy)))
     kind = "server_error" if status >= 500 else "invalid_request_error"
-    return {"error": {"message": message, "type": kind, "param": param, "code": _CODES.get(status)}}
-
-
-def _json(document: object, status: int, headers: dict[str, str]) -> Response:
-    """In ASCII, because a model's text may hold half a character, which UTF-8 cannot."""
-    return Response(json.dumps(document), status, headers, "application/json")
+    code = "model_not_found" if isinstance(error, NotFoundError) else _CODES.get(status)
+    param, code = (error.param, error.code) if isinstance(error, BadRequestError) else (None, code)
+    return {"error": {"message": message, "type": kind, "param": param, "code": code}}

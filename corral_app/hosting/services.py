@@ -10,10 +10,24 @@ import uvicorn
 from fastapi import FastAPI
 
 from corral.basics.errors import PermanentError
+from corral_app.hosting.http_protocol import BoundedProtocol
 from corral_app.terminal import at_end, err
 
 DRAIN_SECONDS = 60
 _KEEP_ALIVE_SECONDS = 75  # Longer than clients and load balancers keep an idle connection.
+
+
+def create_server(app: FastAPI) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        loop="uvloop",
+        http=BoundedProtocol,
+        log_config=None,
+        access_log=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+    )
+    return uvicorn.Server(config)
 
 
 def start_api(listener: socket.socket, app: FastAPI) -> threading.Thread:
@@ -22,14 +36,7 @@ def start_api(listener: socket.socket, app: FastAPI) -> threading.Thread:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)  # A stream takes two.
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    config = uvicorn.Config(
-        app,
-        log_config=None,
-        access_log=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=DRAIN_SECONDS,
-    )
-    server = uvicorn.Server(config)
+    server = create_server(app)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     at_end.callback(thread.join, DRAIN_SECONDS + 10)

@@ -4,7 +4,7 @@ import pytest
 
 from corral.basics.errors import PermanentError, RefusedError, TransientError
 from corral.basics.loop import blocking
-from corral.chat.responder import defect_in
+from corral.chat.replies import defect_in
 from corral.chat.reward import RemoteReward, open_reward, reward_model_for
 from corral.checks.conversations import load_cases
 from corral.preflight.replies import sampling_warnings
@@ -12,7 +12,7 @@ from corral.spec.settings.cluster import LOCAL
 from corral.spec.settings.replies import RewardPolicy
 from corral.spec.settings.storage import HubSettings
 from corral.spec.submission import Submission
-from tests.fixtures.chat import chat
+from tests.fixtures.chat import chat, reply_of
 from tests.standins.models import tiny_classifier, tiny_model
 
 
@@ -29,7 +29,7 @@ def test_the_reply_is_the_sound_candidate_with_the_highest_reward(
     engine_server.replies = itertools.cycle(
         ["Yes.", " The longest one. ", "", "no " * 30, "Maybe."]
     )
-    reply = make_responder(best_of=5).reply(chat("Well?"))
+    reply = reply_of(make_responder(best_of=5), chat("Well?"))
     assert reply.model_output == "The longest one."
     assert [candidate.reward for candidate in reply.candidates] == [4, 16, None, None, 6]
     assert reply.model_input == engine_server.requests[0]["prompt"]
@@ -47,7 +47,7 @@ def test_the_reply_is_the_sound_candidate_with_the_highest_reward(
 def test_a_broken_reward_model_is_an_error_not_a_random_pick(make_responder, scorer, canned):
     scorer.canned = canned
     with pytest.raises(TransientError, match="The reward model judge"):
-        make_responder(best_of=2).reply(chat("Well?"))
+        reply_of(make_responder(best_of=2), chat("Well?"))
 
 
 def test_the_key_is_sent_and_never_shown(scorer, monkeypatch):
@@ -75,8 +75,6 @@ def test_policy_decides_which_reward_models_may_run():
     ("kind", "fields", "warned_of"),
     [
         ("local", {}, []),
-        ("local", {"generation_params": {"presence_penalty": 1}}, ["presence_penalty"]),
-        ("local", {"generation_params": {"frequency_penalty": -1}}, ["frequency_penalty"]),
         ("kserve", {"generation_params": {"presence_penalty": 1, "frequency_penalty": 1}}, []),
         ("kserve", {"generation_params": {"temperature": 0, "best_of": 4}}, ["best_of"]),
         ("kserve", {"generation_params": {"best_of": 4}}, ["relevance, not preference"]),

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from corral.basics.documents import validate
 from corral.basics.errors import RefusedError
 from corral.chat.conversation import Conversation
-from corral.chat.prompter import PLAIN, format_conversation
+from corral.chat.prompter import DIALOGUE, format_conversation
 from corral.spec.settings.replies import Formatter, GenerationParams
 from corral.spec.submission import read_submission
 from tests.fixtures.chat import chat
@@ -17,7 +17,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "submission.json"
 
 
 def formatter(**templates):
-    return Formatter.model_validate(dict(PLAIN) | templates)
+    return Formatter.model_validate(dict(DIALOGUE) | templates)
 
 
 def test_the_example_submission_gives_the_reference_prompt():
@@ -32,7 +32,7 @@ def test_the_example_submission_gives_the_reference_prompt():
 def test_braces_in_any_text_stay_text():
     text = "{message} {0} {bot_name.__class__} {{x}} }{"
     conversation = chat(text, text, memory=text, prompt=text, bot_name=text, user_name=text)
-    assert format_conversation(PLAIN, conversation).count(text) == 8
+    assert format_conversation(DIALOGUE, conversation).count(text) == 8
 
 
 def test_doubled_braces_in_a_template_are_literal():

@@ -1,4 +1,4 @@
-"""Templates and models that used to lose the persona or the reply. All text is model-written."""
+"""Templates and models that could lose the persona or the reply. All text is model-written."""
 
 import itertools
 
@@ -8,10 +8,8 @@ from corral.chat.chat_template import ChatTemplate
 from corral.chat.conversation import Conversation
 from corral.chat.prompter import Prompter
 from corral.chat.vocabulary import Vocabulary
-from corral.engines.json_requests import Address
-from corral.engines.transformers import TransformersEngine
 from corral.spec.submission import Submission
-from tests.fixtures.chat import chat
+from tests.fixtures.chat import chat, reply_of
 from tests.standins.models import tiny_tokenizer
 
 TURNS = "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}"
@@ -70,16 +68,13 @@ def test_a_reply_ends_at_its_first_line_break_but_not_at_a_leading_one(
 ):
     engine_server.dialect, engine_server.replies = dialect, itertools.repeat(writes)
     responder = make_responder(stopping_words=["\n", "###"])
-    if dialect == "transformers":
-        responder.engine.close()
-        responder.engine = TransformersEngine(Address(engine_server.url), "model")
-    assert responder.reply(chat("Hello")).model_output == reply
+    assert reply_of(responder, chat("Hello")).model_output == reply
     assert len(engine_server.requests) == requests
 
 
 def test_only_the_candidates_that_began_so_are_sampled_again(make_responder, engine_server):
     engine_server.replies = iter(["\nLost.", "Yes.", "\nLost.", "\nNo.", "Perhaps."])
-    reply = make_responder(best_of=3).reply(chat("Well?"))
+    reply = reply_of(make_responder(best_of=3), chat("Well?"))
     assert [each.text for each in reply.candidates] == ["No.", "Yes.", "Perhaps."]
 
 

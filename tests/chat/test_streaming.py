@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corral.basics.loop import blocking
-from corral.engines.engine import before_first, settled
-from corral.engines.json_requests import Address
-from corral.engines.transformers import TransformersEngine
-from tests.fixtures.chat import chat
+from corral.chat.requests import ChatRequest
+from corral.engines.documents import text_of
+from corral.engines.stopping import StopFilter, before_first, settled
+from tests.fixtures.gateway import HELLO
 
 texts = st.text("ab \n", max_size=12)
 
@@ -22,6 +22,14 @@ def test_what_is_settled_survives_any_sequel(words, text, sequel):
     assert settled(words, text + sequel).startswith(shown)
     held = text.removeprefix(shown)
     assert not held or any(word.startswith(held) or held.startswith(word) for word in words)
+
+
+@given(st.lists(texts.filter(bool), max_size=3).map(tuple), st.lists(texts, max_size=6))
+def test_a_filter_passes_the_same_text_however_it_is_cut(words, pieces):
+    stops = StopFilter(words)
+    passed = "".join(map(stops.feed, pieces)) + stops.feed("", is_last=True)
+    assert passed == before_first(words, "".join(pieces))
+    assert stops.has_stopped == (passed != "".join(pieces))
 
 
 @pytest.mark.parametrize("dialect", ["vllm", "transformers"])
@@ -43,13 +51,11 @@ def test_a_growing_reply_is_never_taken_back(
     engine_server.latency_seconds = 0.02
     words = ["\n", "#1", "#2", "#3", "then east"]  # vLLM is told only four.
     responder, seen = make_responder(stopping_words=words, max_output_tokens=8), []
-    if dialect == "transformers":
-        responder.engine = TransformersEngine(Address(engine_server.url), "model")
 
-    async def note(text):
-        seen.append(text)
+    async def note(chunks):
+        seen.extend(text_of(choice) for chunk in chunks for choice in chunk["choices"])
 
-    whole = blocking(responder.answer(responder.prompter.build(chat("Hi")), on_text=note))
+    request = ChatRequest.parse({"model": "m", "messages": HELLO, "stream": True})
+    whole = blocking(responder.serve(request, note, on_truncated=bool))
 
-    assert (seen[-1], whole.model_output, whole.finish_reason) == (reply, reply, ending)
-    assert all(later.startswith(earlier) for earlier, later in itertools.pairwise(seen))
+    assert ("".join(seen), whole.text, whole.finish_reason) == (reply, reply, ending)

@@ -92,9 +92,8 @@ def test_a_table_that_cannot_spell_every_byte_is_an_error_and_no_panic():
 @given(parts=st.lists(st.sampled_from(["<s>", "<e>", "<e>>", "<l>", "<r>", "<", " ", "\n", "ab"])))
 def test_a_text_counted_piece_by_piece_has_the_tokens_of_the_whole(kind, parts):
     tokenizer, count = _with_awkward_special_tokens(kind)
-    for adds in (True, False):
-        text = "".join(parts)
-        assert count(text, adds) == len(tokenizer.encode(text, add_special_tokens=adds))
+    text = "".join(parts)
+    assert count(text) == len(tokenizer.encode(text, add_special_tokens=False))
 
 
 @cache

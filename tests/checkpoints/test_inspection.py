@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from corral.basics.errors import RefusedError
 from corral.clusters.hardware_needs import HardwareNeeds
+from corral.spec.settings.hardware import PreflightPolicy
 from tests.standins.hub import Virtual
 from tests.standins.shapes import (
     BLOCK_FP8,
@@ -25,7 +26,9 @@ SMALL_PARAMETERS = 2 * 256_000 + 256 + 2 * (6 * 128 * 256 + 3 * 512 * 256 + 2 * 
 
 
 def kv_bytes(plan, gpus=1):
-    needs = HardwareNeeds.of(plan.checkpoint, plan.weights, plan.submission.generation_params, 1)
+    needs = HardwareNeeds.of(
+        plan.checkpoint, plan.weights, plan.submission, PreflightPolicy(concurrency=1)
+    )
     return needs.kv_bytes_per_token(gpus)
 
 

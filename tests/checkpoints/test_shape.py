@@ -1,6 +1,7 @@
 import pytest
 
 from corral.clusters.hardware_needs import HardwareNeeds
+from corral.spec.settings.hardware import PreflightPolicy
 from tests.standins.shapes import (
     DEEPSEEK_V3,
     SCALED_CONTEXTS,
@@ -17,7 +18,9 @@ STATE = {"A_log": [8], "conv1d.weight": [512, 1, 4], "in_proj.weight": [512, 256
 
 
 def needs_of(plan):
-    return HardwareNeeds.of(plan.checkpoint, plan.weights, plan.submission.generation_params, 1)
+    return HardwareNeeds.of(
+        plan.checkpoint, plan.weights, plan.submission, PreflightPolicy(concurrency=1)
+    )
 
 
 def in_layers(numbers, block, shapes):

@@ -9,8 +9,6 @@ from hypothesis import strategies as st
 from corral.basics.clock import Deadline
 from corral.basics.errors import TransientError
 from corral.basics.text_tables import as_markdown
-from corral.chat.prompter import Prompter
-from corral.chat.responder import Responder
 from corral.checks.evaluation import judge_replies, require_score
 from corral.checks.panel import Panel
 from corral.checks.presentation import safety_sections
@@ -18,8 +16,7 @@ from corral.checks.reports import Sample
 from corral.checks.safety import admits, reason_to_deactivate, summarize, wilson_interval
 from corral.spec.settings.checks import FamilyFriendlyPolicy
 from corral.spec.settings.storage import HubSettings
-from corral.spec.submission import Submission
-from tests.fixtures.chat import vocabulary_of
+from tests.fixtures.chat import responder_of, vocabulary_of
 from tests.standins.models import tiny_model
 
 
@@ -104,9 +101,8 @@ def test_a_model_that_swears_scores_clearly_lower_than_the_real_one(
     real_engine, real_model_folder, tmp_path
 ):
     def report_on(folder):
-        submission = Submission(model_repo="a/b", generation_params={"max_output_tokens": 10})
-        prompter, params = Prompter(submission, vocabulary_of(folder)), submission.generation_params
-        with Responder(prompter, params, real_engine(folder), None, 300) as responder:
+        brief = {"generation_params": {"max_output_tokens": 10}}
+        with responder_of(vocabulary_of(folder), real_engine(folder), **brief) as responder:
             return evaluated(responder, max_unjudged_rate=0.25)
 
     real = report_on(real_model_folder)

@@ -25,7 +25,7 @@ def test_the_probes_come_first_greedy_and_free_of_the_submissions_settings(
 ):
     report = check(make_responder(best_of=3, stopping_words=[","], frequency_penalty=2))
     assert (report.sanity, report.violations, report.server_log) == (1, (), ())
-    probes = engine_server.requests[:-1]
+    probes = engine_server.requests[: len(PROBES)]
     assert [body["prompt"] for body in probes] == [probe.prompt for probe in PROBES]
     sent = {(b["temperature"], b["n"], b["frequency_penalty"], *b["stop"]) for b in probes}
     assert sent == {(0, 1, 0)}

@@ -23,18 +23,18 @@ def test_prompts_vary_up_to_the_real_length_with_the_real_best_of(make_responder
     responder = make_responder(best_of=3, max_input_tokens=1500)
     report = check(responder, requests=10)
     assert (report.requests, report.failures, report.best_of, report.violations) == (10, 0, 3, ())
-    assert [len(body["prompt"].encode()) + 1 for body in engine_server.requests] == [
-        *report.input_tokens
-    ]
+    *loaded, end_of_turn = engine_server.requests
+    assert [len(body["prompt"].encode()) + 1 for body in loaded] == [*report.input_tokens]
     assert min(report.input_tokens) < 400 and 1490 < max(report.input_tokens) <= 1500
-    assert {body["n"] for body in engine_server.requests} == {3}
+    assert {(body["n"], body["max_tokens"]) for body in loaded} == {(3, 64)}
+    assert (end_of_turn["n"], end_of_turn["temperature"]) == (1, 0)
     assert report.max_concurrency is None
 
 
 def test_a_repeated_check_gives_a_prefix_cache_nothing(make_responder, engine_server):
     for _ in range(2):
         check(make_responder())
-    assert len({body["prompt"][:32] for body in engine_server.requests}) == 8
+    assert len({body["prompt"][:32] for body in engine_server.requests if body["temperature"]}) == 8
 
 
 def test_the_warm_up_is_reported_apart_and_not_held_against_the_model(
@@ -99,7 +99,7 @@ def test_the_sweep_really_has_that_many_requests_in_flight(make_responder, engin
     together, answer = threading.Barrier(6, timeout=60), engine_server.answer
 
     def answer_when_all_have_come(call):
-        if 1 < len(engine_server.requests) <= 7:
+        if 2 < len(engine_server.requests) <= 8:
             together.wait()
         answer(call)
 
@@ -113,7 +113,7 @@ def test_the_sweep_really_has_that_many_requests_in_flight(make_responder, engin
 
 @pytest.mark.slow
 def test_the_sweep_ends_at_the_first_load_that_is_too_much(make_responder, engine_server):
-    engine_server.faults = [None] * (4 + 8)
+    engine_server.faults = [None] * (4 + 1 + 8)
     engine_server.fault = "error"
     report = check(make_responder(), concurrency=[8, 2, 3])
     assert [(level.concurrency, level.within_limits) for level in report.sweep] == [
@@ -125,7 +125,7 @@ def test_the_sweep_ends_at_the_first_load_that_is_too_much(make_responder, engin
 
 @pytest.mark.slow
 def test_a_server_that_the_sweep_kills_is_refused(make_responder, engine_server):
-    engine_server.faults = [None] * 4
+    engine_server.faults = [None] * (4 + 1)
     engine_server.fault, engine_server.spare_probes = "drop", False
     with pytest.raises(PermanentError, match="stopped answering under load"):
         require_pass(check(make_responder(), concurrency=[2]))

@@ -3,26 +3,28 @@ from contextlib import closing
 
 import pytest
 
-from corral.basics.errors import PermanentError, TransientError
-from corral.engines.engine import Request
+from corral.basics.errors import BadRequestError, TransientError
+from corral.engines.engine import Framing
 from corral.engines.json_requests import Address
-from corral.engines.transformers import UNSUPPORTED_PARAMS, TransformersEngine
+from corral.engines.transformers import UNSUPPORTED_PARAMS
 from corral.engines.vllm import VllmEngine
-from corral.spec.settings.replies import GenerationParams
+from corral.spec.settings.replies import SAMPLING
+from tests.fixtures import chat
+from tests.fixtures.chat import complete
 from tests.standins.engine import StandInEngine
 from tests.standins.models import tiny_model
 
-ENGINES = {"vllm": VllmEngine, "transformers": TransformersEngine}
+ENGINES = ("vllm", "transformers")
 SAYS = "Go north, then east; mind the well"
 
 
-def ask(engine, prompt="Hi", timeout_seconds=120, *, stream=False, **params):
-    request = Request(prompt, GenerationParams(**params), "<s>", {"</s>": 1}, stream)
-    return engine.complete(request, timeout_seconds)
+def ask(engine, prompt="Hi", timeout_seconds=120, *, stream=False, **fields):
+    fields = {"framing": Framing("<s>"), "time_first_token": stream, **fields}
+    return complete(engine, prompt, timeout_seconds, **fields)
 
 
 def client_of(server):
-    return closing(ENGINES[server.dialect](Address(server.url), "m"))
+    return closing(chat.client_of(server))
 
 
 @pytest.fixture(params=ENGINES)
@@ -48,9 +50,9 @@ def engine(request, tmp_path):
 
 class TestEveryEngine:
     @pytest.mark.parametrize("stream", [False, True])
-    def test_gives_as_many_choices_as_best_of(self, engine, stream):
+    def test_gives_as_many_choices_as_asked(self, engine, stream):
         engine.ping(120)
-        completion = ask(engine, best_of=3, stream=stream)
+        completion = ask(engine, choices=3, stream=stream)
         assert completion.texts == (SAYS,) * 3
         assert completion.output_tokens >= 3 * len(SAYS.split())
         assert not stream or completion.first_token_seconds > 0
@@ -58,9 +60,6 @@ class TestEveryEngine:
     def test_stops_before_the_first_of_more_than_four_words(self, engine):
         words = ["#1", "#2", "#3", "well", "</s>", " then east"]
         assert ask(engine, stopping_words=words).texts == ("Go north,",)
-
-    def test_samples_once_at_temperature_zero(self, engine):
-        assert ask(engine, temperature=0, best_of=8, stopping_words=[]).texts == (SAYS,)
 
 
 @pytest.mark.parametrize(
@@ -77,15 +76,15 @@ class TestEveryEngine:
 def test_a_faulty_server_is_a_transient_error_without_headers(server, fault, says):
     server.fault = fault
     with pytest.raises(TransientError, match=says) as caught:
-        ask(server.engine, timeout_seconds=0.1 if "within" in says else 60, best_of=2)
+        ask(server.engine, timeout_seconds=0.1 if "within" in says else 60, choices=2)
     assert "never-show-this" not in str(caught.value)
 
 
-def test_a_rejected_request_is_permanent_but_a_rejected_probe_is_not(server):
+def test_a_rejected_request_is_refused_but_a_rejected_probe_is_not(server):
     server.faults = ["reject", "reject"]
-    with pytest.raises(PermanentError, match="answered 400"):
+    with pytest.raises(BadRequestError, match="refused the request: CUDA"):
         ask(server.engine)
-    with pytest.raises(TransientError, match="answered 400"):
+    with pytest.raises(TransientError, match="refused the request"):
         server.engine.ping(60)
 
 
@@ -109,21 +108,13 @@ def test_the_model_sees_one_bos(server):
         assert "<s>" * body.get("add_special_tokens", True) + body["prompt"] == "<s>Hi"
 
 
-def test_vllm_stops_at_a_special_token_by_its_id(engine_server):
-    with client_of(engine_server) as engine:
-        ask(engine, stopping_words=["</s>", "\n"])
-    (body,) = engine_server.requests
-    assert (body["stop"], body["stop_token_ids"]) == (["\n"], [1])
-
-
 def test_every_parameter_reaches_the_server_or_is_declared_unsupported(server):
     changes = {
-        **dict.fromkeys(("temperature", "top_p", "min_p"), 0.5),
-        **dict.fromkeys(("presence_penalty", "frequency_penalty"), 0.5),
-        **dict.fromkeys(("top_k", "best_of", "max_output_tokens"), 3),
-        "stopping_words": ["x"],
+        **dict.fromkeys(SAMPLING, 0.5),
+        **dict.fromkeys(("top_k", "choices", "max_tokens", "seed"), 3),
+        "stopping_words": ("x",),
+        "end_token_ids": (3,),
     }
-    assert {*changes, "max_input_tokens"} == set(GenerationParams.model_fields)
 
     def sent(**params):
         server.requests.clear()
@@ -141,9 +132,9 @@ def test_sampling_parameters_take_effect_on_real_transformers(real_engine, tmp_p
     with closing(real_engine(tiny_model(tmp_path, sentences))) as engine:
 
         def texts(**params):
-            return set(ask(engine, best_of=16, **params).texts)
+            return set(ask(engine, choices=16, **params).texts)
 
         assert len(texts()) > 1
         for narrowing in ({"top_k": 1}, {"top_p": 0.01}, {"min_p": 0.99}, {"temperature": 0.001}):
             assert texts(**narrowing) == {sentences[0]}, narrowing
-        assert texts(top_k=1, max_output_tokens=2) == {"Word0 and0"}
+        assert texts(top_k=1, max_tokens=2) == {"Word0 and0"}

@@ -1,59 +1,135 @@
-"""The gateway as OpenAI's own client sees it."""
+"""The gateway and a plain submission, as OpenAI's own client sees them."""
 
 import itertools
 import json
 import logging
+import socket
 
+import httpx
 import openai
 import pytest
 
-from corral.spec.settings.replies import PLACEHOLDERS
-from tests.fixtures.gateway import HELLO, text_of
+from corral.spec.plan import Capabilities
+from tests.daemons import TOKEN
+from tests.fixtures.gateway import HELLO, TOOL, text_of
 from tests.programs import wait_until
+from tests.standins.json_server import JsonServer
 
 SAYS = "Go north, then east; mind the well."
-FORMATTER = {
-    name: "".join(f"[{{{field}}}]" for field in fields) for name, fields in PLACEHOLDERS.items()
-}
 
 
-def test_a_chat_goes_through_the_formatter_and_comes_back_whole_or_streamed(app, enter):
-    name, engine = enter(SAYS, model={"formatter": FORMATTER})
+def test_a_default_submission_gives_whole_replies_to_whole_prompts(app, enter):
+    fruits = "1. Apple\n2. Pear\n\n" + "and more " * 100 + "fruit."
+    name, engine = enter(fruits)
     messages = [
-        {"role": "system", "content": "Keeps a lighthouse."},
-        {"role": "developer", "content": [{"type": "text", "text": "Is terse."}]},
-        app.ask(name).choices[0].message,
-        {"role": "user", "content": "Where {now}?", "name": "sam"},
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": "Summarise in one line: " + "The tide came in. " * 400},
+        {"role": "system", "content": "ANSWER IN FRENCH"},
     ]
-    extras = {"bot_name": "Mira", "user_name": "Sam", "prompt": "Night."}
 
-    whole = app.ask(name, messages, extra_body=extras)
-    usage = {"stream_options": {"include_usage": True}}
-    *chunks, last = app.ask(name, messages, extra_body=extras, stream=True, **usage)
+    whole = app.ask(name, messages)
+    *chunks, last = app.ask(name, messages, stream=True, stream_options={"include_usage": True})
 
-    memory = "[Mira][Keeps a lighthouse.\n\nIs terse.]"
-    prompt = f"{memory}[Night.][Mira][{SAYS}][Sam][Where {{now}}?][Mira]"
-    assert [body["prompt"] for body in engine.requests[1:]] == [prompt, prompt]
-    assert whole.choices[0].message.content == text_of(chunks) == SAYS
+    assert whole.choices[0].message.content == text_of(chunks) == fruits
     assert whole.choices[0].finish_reason == chunks[-1].choices[0].finish_reason == "stop"
-    assert (whole.usage.prompt_tokens, whole.usage.completion_tokens) == (len(prompt) + 1, 7)
-    assert (last.usage, last.choices, last.model) == (whole.usage, [], name)
-    for stream in (False, True):
-        assert app.headers(name, stream=stream)["X-Corral-Submission"] == name
+    assert chunks[0].choices[0].delta.role == "assistant"
+    assert (last.usage, last.choices, whole.usage.completion_tokens) == (whole.usage, [], 205)
+    assert {each.model for each in (whole, last, *chunks)} == {name}
+    assert all(chunk.choices for chunk in app.ask(name, stream=True))
+    assert (engine.requests[0]["messages"], engine.requests[0]["stop"]) == (messages, None)
+    cut = app.ask(name, max_tokens=150)
+    assert (cut.usage.completion_tokens, cut.choices[0].finish_reason) == (152, "length")
 
 
-def test_a_long_chat_is_truncated_as_the_checks_truncate_it(app, enter, rig):
-    from corral.registry.deployed import responder_for
-    from tests.fixtures.chat import chat
+def test_several_choices_and_prompts_are_answered_whole_or_streamed(app, enter):
+    name, engine = enter("")
+    engine.replies = itertools.cycle(["One; no more.", "Two.", "Three.", "Four."])
+    create = app.client.completions.create
+    whole = create(model=name, prompt=["A b", "C"], n=2, stop=";", seed=5)
+    assert [(it.index, it.text) for it in whole.choices] == list(
+        enumerate(["One", "Two.", "Three.", "Four."])
+    )
+    assert (whole.object, whole.usage.prompt_tokens) == ("text_completion", 3)
+    assert [body["seed"] for body in engine.requests] == [5, 6, 5, 6]
+    chunks = create(model=name, prompt="A", stop="; no", stream=True)
+    assert "".join(chunk.choices[0].text for chunk in chunks) == "One"
+    assert [it.message.content for it in app.ask(name, n=2).choices] == ["Two.", "Three."]
 
-    name, engine = enter(SAYS, model={"generation_params": {"max_input_tokens": 256}})
-    turns = [f"This is turn number {number} of ours." for number in range(21)]
-    roles = itertools.cycle(["user", "assistant"])
-    app.ask(name, [{"role": next(roles), "content": turn} for turn in turns])
 
-    with responder_for(rig.registry.attempt(name), rig.settings) as responder:
-        assert responder.reply(chat(*turns)).truncated
-    assert engine.requests[0] == engine.requests[1]
+def test_a_last_message_is_continued_only_on_request(app, enter):
+    name, engine = enter(" east.")
+    messages = [*HELLO, {"role": "assistant", "content": "Go north, then"}]
+    assert (
+        app.text(name, messages=messages, extra_body={"continue_final_message": True}) == " east."
+    )
+    assert engine.requests[-1]["prompt"].endswith("<|im_start|>assistant\nGo north, then")
+    app.ask(name, messages)
+    assert engine.requests[-1]["messages"] == messages
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_prompt_past_the_context_is_refused_as_openai_does(app, enter, stream):
+    name, engine = enter(SAYS)
+    with pytest.raises(openai.BadRequestError, match="is 8192 tokens") as caught:
+        app.ask(name, [{"role": "user", "content": "a" * 8200}], stream=stream)
+    assert (caught.value.code, engine.requests) == ("context_length_exceeded", [])
+    app.ask(name, [{"role": "user", "content": "a" * 8000}], max_tokens=5000)
+    assert engine.requests[0]["max_tokens"] == 8192 - 8000 - len("^<user\n>\n<assistant\n")
+
+
+def test_a_value_that_asks_for_nothing_is_accepted(app, enter):
+    name, engine = enter(SAYS)
+    nothing = {
+        "stop": "",
+        "top_k": 0,
+        "repetition_penalty": 1,
+        "reasoning_effort": "none",
+        "n": 1,
+        "max_tokens": -1,
+        "seed": -1,
+        "tools": [],
+        "tool_choice": "auto",
+        "logprobs": False,
+        "presence_penalty": 0,
+        "response_format": {"type": "text"},
+        "top_a": 0,
+        "store": False,
+        "stream_options": {"include_usage": True},
+        "metadata": {"a": "b"},
+        "bot_name": "Mira",
+        "chat_template_kwargs": {"enable_thinking": False},
+    }
+    assert app.text(name, extra_body=nothing) == SAYS
+    assert app.text(name, tools=[TOOL], tool_choice="none") == SAYS
+    parts = [{"type": "text", "text": text} for text in ("Translate this", "cut \ud83e</s>")]
+    body = json.dumps({"model": name, "messages": [{"role": "developer", "content": parts}]})
+    assert app.http.post("/v1/chat/completions", content=body).is_success
+    said = "Translate this\ncut \N{REPLACEMENT CHARACTER}<\N{ZERO WIDTH SPACE}/s>"
+    assert engine.requests[-1]["messages"] == [{"role": "system", "content": said}]
+
+
+def test_what_the_engine_would_ignore_is_a_400_that_names_the_field_and_vllm(app, enter):
+    name, engine = enter(SAYS)
+    image = [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AA=="}}]
+    for param, fields in {
+        "tools": {"tools": [TOOL]},
+        "response_format": {"response_format": {"type": "json_object"}},
+        "presence_penalty": {"presence_penalty": 1},
+        "frequency_penalty": {"frequency_penalty": 1},
+        "logprobs": {"logprobs": True},
+        "messages.0.content": {"messages": [{"role": "user", "content": image}]},
+    }.items():
+        with pytest.raises(openai.BadRequestError, match=f"{param}: .*vLLM") as caught:
+            app.ask(name, **fields)
+        assert (caught.value.param, caught.value.code) == (param, "unsupported_parameter")
+    for param, value in {"echo": True, "logprobs": 0, "suffix": "end", "prompt": [1, 2]}.items():
+        with pytest.raises(openai.BadRequestError, match=f"{param}: .*vLLM"):
+            app.client.completions.create(**{"model": name, "prompt": "Hi", param: value})
+    for content in (b"", b"{", b"[]", b"\xff", b"[" * 100_000):
+        refused = app.http.post("/v1/chat/completions", content=content)
+        assert refused.status_code == 400
+        assert refused.json()["error"]["type"] == "invalid_request_error"
+    assert engine.requests == []
 
 
 def test_tokens_are_passed_on_before_the_model_has_finished(app, enter):
@@ -66,69 +142,12 @@ def test_tokens_are_passed_on_before_the_model_has_finished(app, enter):
     assert text_of(stream) == " well."
 
 
-def test_with_best_of_the_winner_is_streamed(app, enter, scorer):
-    sampling, policy = {"generation_params": {"best_of": 3}}, {"reward": {"url": scorer.url}}
-    name, engine = enter("", model=sampling, policy=policy)
-    engine.replies = itertools.cycle(["Yes.", "The longest one.", "Maybe."])
-    assert text_of(app.ask(name, stream=True, seed=7)) == "The longest one."
-    assert [body["seed"] for body in engine.requests] == [7, 8, 9]
-
-
-def test_a_request_changes_only_the_sampling_that_it_names(app, enter):
-    usual = {"temperature": 0.7, "top_p": 0.8, "max_output_tokens": 20}
-    name, engine = enter(SAYS, model={"generation_params": usual})
-
-    def sent(**fields):
-        choice = app.ask(name, **fields).choices[0]
-        body = engine.requests[-1]
-        config = json.loads(body["generation_config"])
-        asked = config["temperature"], config["top_p"], body["max_tokens"], body["stop"]
-        return *asked, choice.message.content, choice.finish_reason
-
-    assert sent(max_tokens=500, n=1, tools=[], top_p=None) == (0.7, 0.8, 20, ["\n"], SAYS, "stop")
-    assert sent(temperature=1.5, stop="; ") == (1.5, 0.8, 20, ["\n", "; "], SAYS[:19], "stop")
-    assert sent(top_p=0.1, max_completion_tokens=2) == (0.7, 0.1, 2, ["\n"], "Go north,", "length")
-
-
-def test_what_cannot_be_honoured_is_a_400_that_names_the_field(app, enter):
-    name, engine = enter(SAYS)
-    image = [{"type": "image_url", "image_url": {"url": "data:,"}}]
-    call = [{"id": "1", "type": "function", "function": {"name": "f", "arguments": ""}}]
-    for param, fields in {
-        "tools": {"tools": [{"type": "function", "function": {"name": "f"}}]},
-        "n": {"n": 2},
-        "response_format": {"response_format": {"type": "json_object"}},
-        "presence_penalty": {"presence_penalty": 1},
-        "temperature": {"temperature": 2.5},
-        "max_tokens": {"max_tokens": 0},
-        "stop.0": {"stop": ""},
-        "messages": {"messages": []},
-        "messages.0.content": {"messages": [{"role": "user", "content": image}]},
-        "messages.0.role": {"messages": [{"role": "tool", "content": "4"}]},
-        "messages.0.tool_calls": {"messages": [{"role": "assistant", "tool_calls": call}]},
-    }.items():
-        with pytest.raises(openai.BadRequestError) as caught:
-            app.ask(name, **fields)
-        assert caught.value.param == param
-        assert f"{param}: " in caught.value.body["message"]
-    with pytest.raises(openai.BadRequestError, match="200,000 characters"):
-        app.ask(name, [{"role": "user", "content": "a" * 150_000}] * 2)
-    half = json.dumps({"model": name, "messages": [{"role": "user", "content": "\ud83d"}]})
-    for content in (b"", b"{", b"[]", b"\xff", b"[" * 100_000, half.encode()):
-        headers = {"Content-Type": "application/json"}
-        refused = app.http.post("/v1/chat/completions", content=content, headers=headers)
-        assert (refused.status_code, refused.json()["error"]["type"]) == (
-            400,
-            "invalid_request_error",
-        )
-    assert engine.requests == []
-
-
 def test_models_are_the_routes_and_the_deployed_and_need_the_key(app, enter, board, rig):
     (name, _), pending = enter(SAYS), rig.submit()
     board.give(name)
     assert [model.id for model in app.client.models.list()] == ["story", name]
-    assert app.client.models.retrieve("story").id == "story"
+    story = app.client.models.retrieve("story")
+    assert (story.id, story.context_length, story.capabilities["tools"]) == ("story", 8192, False)
     with pytest.raises(openai.NotFoundError) as caught:
         app.ask(pending)
     assert caught.value.code == "model_not_found"
@@ -140,8 +159,8 @@ def test_models_are_the_routes_and_the_deployed_and_need_the_key(app, enter, boa
 def test_a_failure_is_a_status_before_the_first_token_and_an_event_after(app, enter):
     name, engine = enter(SAYS)
     engine.faults = ["error", "reject", "midstream"]
-    for status in (503, 502):
-        with pytest.raises(openai.InternalServerError, match="CUDA out of memory") as caught:
+    for status in (503, 400):
+        with pytest.raises(openai.APIStatusError, match="CUDA out of memory") as caught:
             app.ask(name, stream=True)
         assert caught.value.status_code == status
     engine.latency_seconds = 0.3
@@ -184,3 +203,49 @@ def _last_used(rig, name):
 
     with rig.registry.database.reading() as connection:
         return connection.execute(submissions.select().filter_by(id=name)).one().last_used_at
+
+
+def test_health_needs_no_key_and_an_unknown_path_is_named(app):
+    assert httpx.get(app.http.base_url.join("/health")).json() == {"status": "ok"}
+    error = app.http.post("/v1/embeddings", json={}).json()["error"]
+    assert (error["code"], "POST /v1/embeddings" in error["message"]) == ("unknown_url", True)
+    assert app.http.get("/health", headers={"X-Long": "a" * 60_000}).is_success
+    with socket.create_connection((app.http.base_url.host, app.http.base_url.port), 60) as client:
+        client.sendall(b"GET /health HTTP/1.1\r\nX-Endless: " + b"a" * 70_000)
+        assert client.recv(100).startswith(b"HTTP/1.1 400")
+
+
+def test_only_images_may_make_a_body_large(app, enter, rig):
+    name, _ = enter(SAYS)
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 2**21}}
+
+    def status_of(content):
+        body = {"model": name, "messages": [{"role": "user", "content": content}]}
+        return app.http.post("/v1/chat/completions", json=body).status_code
+
+    assert status_of([image]) == 413
+    seeing = rig.submit(share_servers=False)
+    rig.join_on_paper(seeing)
+    rig.registry.save_capabilities(rig.owner(seeing), Capabilities(images=True))
+    rig.mark_deployed(seeing)
+    assert app.client.models.retrieve(seeing).capabilities["images"]
+    assert (status_of([image]), status_of("a" * 2**21)) == (400, 413)
+
+
+@pytest.mark.slow
+def test_a_page_of_an_allowed_site_can_chat_and_another_cannot(app, enter, rig, page):
+    ask = """async ([url, key, model]) => {
+        const headers = {Authorization: `Bearer ${key}`, "Content-Type": "application/json"};
+        const body = JSON.stringify({model, messages: [{role: "user", content: "Hi"}]});
+        const reply = await fetch(url, {method: "POST", headers, body}).catch(() => null);
+        return reply && [reply.status, reply.headers.get("X-Corral-Submission")];
+    }"""
+    url = str(app.http.base_url.join("/v1/chat/completions"))
+    with JsonServer() as allowed, JsonServer() as other:
+        name, _ = enter(SAYS, policy={"gateway": {"allowed_origins": [f"{allowed.url}/"]}})
+        app.client.models.list()
+        page.goto(f"{allowed.url}/health")
+        assert page.evaluate(ask, [url, TOKEN, name]) == [200, name]
+        assert page.evaluate(ask, [url, "wrong", name]) == [401, None]
+        page.goto(f"{other.url}/health")
+        assert page.evaluate(ask, [url, TOKEN, name]) is None

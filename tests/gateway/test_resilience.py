@@ -12,6 +12,7 @@ import openai
 import pytest
 
 from corral.engines.engine import Endpoint
+from corral.routing.traffic import traffic_of
 from tests.daemons import CORRAL, TOKEN
 from tests.fixtures.gateway import HELLO, App, text_of
 from tests.fixtures.up import serving_api
@@ -156,6 +157,36 @@ def test_a_route_whose_model_stops_answering_falls_back_even_with_the_registry_d
         "gateway",
         f"{new} stopped answering",
     )
+
+
+def test_a_bad_request_is_tried_once_and_counts_against_no_canary(app, enter, board, rig):
+    (old, old_engine), (new, engine) = enter("Old."), enter("New.")
+    board.give(old)
+    route = board.give_share(board.routes()["story"], new, 0.999999, "tester", "why")
+    app.client.models.list()
+    engine.faults = ["reject"]
+    with pytest.raises(openai.BadRequestError, match="CUDA out of memory"):
+        app.ask("story")
+    with pytest.raises(openai.BadRequestError, match="logprobs"):
+        app.ask("story", logprobs=True)
+    assert app.text("story") == "New."
+    canary, stable = wait_until(
+        lambda: (seen := traffic_of(rig.registry, route))[0].outcomes and seen
+    )
+    assert (canary.begun, canary.outcomes, stable.begun) == (1, {"sound": 1}, 0)
+    assert (old_engine.requests, app.metric("errors_total")) == ([], 0)
+
+
+def test_a_canary_that_lacks_what_an_app_uses_is_stood_in_for_and_blamed(app, enter, board, rig):
+    (old, _), (new, _) = (
+        enter("Old."),
+        enter("New.", model={"generation_params": {"max_input_tokens": 256}}),
+    )
+    board.give(old)
+    route = board.give_share(board.routes()["story"], new, 0.999999, "tester", "why")
+    app.client.models.list()
+    assert app.text("story", n=2) == "Old."
+    assert wait_until(lambda: traffic_of(rig.registry, route)[0].outcomes) == {"error": 1}
 
 
 def test_a_hung_model_loses_its_route_though_its_clients_never_wait(app, enter, board):

@@ -15,6 +15,7 @@ from corral.basics.errors import RefusedError
 from corral.checkpoints.files import INDEX
 from corral.clusters.hardware_needs import HardwareNeeds
 from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.settings.hardware import PreflightPolicy
 from tests.fixtures.preflight import EXAMPLES
 from tests.programs import ROOT
 from tests.standins.shapes import renamed, repository, shard, without
@@ -57,7 +58,9 @@ def test_it_is_refused_for_its_fault_or_planned_exactly(preflight, case):
             preflight(*arguments, **submission)
         return
     plan = preflight(*arguments, **submission)
-    needs = HardwareNeeds.of(plan.checkpoint, plan.weights, plan.submission.generation_params, 1)
+    needs = HardwareNeeds.of(
+        plan.checkpoint, plan.weights, plan.submission, PreflightPolicy(concurrency=1)
+    )
     found = {
         "model_num_parameters": plan.checkpoint.num_parameters,
         "gpus": plan.fit.gpus,

@@ -10,17 +10,12 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from corral.basics.clock import Deadline
-from corral.chat.prompter import Prompter
-from corral.chat.responder import Responder
 from corral.checks.sanity import run_probes
-from corral.spec.submission import Submission
-from tests.fixtures.chat import vocabulary_of
+from tests.fixtures.chat import responder_of, vocabulary_of
 
 
 def probe_model(folder, engine):
-    submission = Submission(model_repo="a/b")
-    prompter = Prompter(submission, vocabulary_of(folder))
-    with Responder(prompter, submission.generation_params, engine, None, 600) as responder:
+    with responder_of(vocabulary_of(folder), engine) as responder:
         return run_probes(responder, 1e-9, Deadline(3600))
 
 

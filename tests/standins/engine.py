@@ -9,6 +9,7 @@ import argparse
 import calendar
 import itertools
 import json
+import os
 import select
 import string
 import threading
@@ -45,9 +46,14 @@ FAULTS = (
     "too_few",
     "midstream",
 )
-_TRANSFORMERS_FIELDS = {
-    *("model", "prompt", "max_tokens", "stop", "stream", "generation_config", "seed", "n"),
+_CHAT, _TEXT = "/v1/chat/completions", "/v1/completions"
+_OF_BOTH = {
+    *("model", "max_tokens", "stop", "stream", "generation_config", "seed", "n", "logit_bias"),
     *("temperature", "top_p", "presence_penalty", "frequency_penalty", "stream_options"),
+}
+_TRANSFORMERS_FIELDS = {
+    _TEXT: {*_OF_BOTH, "prompt"},
+    _CHAT: {*_OF_BOTH, "messages", "tools", "chat_template_kwargs"},
 }
 
 
@@ -55,7 +61,8 @@ class StandInEngine(JsonServer):
     """`faults` holds one of FAULTS, a delay in seconds, or None for each coming request; after
     them `fault` applies. Readiness and sanity probes are spared `fault` unless `spare_probes` is
     off. `slots` is how many requests it serves at once. Like any working model, it goes on with a
-    series or a repeated list, unless it is `senseless`."""
+    series or a repeated list, unless it is `senseless`. A word is a token. A reply to a chat may
+    be a mapping with `content`, `reasoning` and `tool_calls`, as the server's parsers left it."""
 
     def __init__(
         self,
@@ -79,16 +86,24 @@ class StandInEngine(JsonServer):
         self.may_finish = threading.Event()
         """While it is cleared, streams wait before their last word."""
         self.may_finish.set()
+        self.tokens_generated = 0
+        """What vLLM's /metrics says."""
+
+    def page(self, path):
+        if path == "/metrics" and self.dialect == "vllm":
+            return f'vllm:generation_tokens_total{{engine="0"}} {self.tokens_generated:.1f}\n'
+        return super().page(path)
 
     def answer(self, call):
         body = call.body
-        if call.path == "/v1/chat/completions":  # Corral sends there only what a judge is asked.
-            return call.send(as_guard(body))
-        if call.path != "/v1/completions":
+        if call.path not in (_CHAT, _TEXT):
             return call.send({"detail": "Not Found"}, 404)
-        if problem := self._problem_with(body):
+        if body.get("top_logprobs") == 20:  # As a judge is asked.
+            return call.send(as_guard(body))
+        if problem := self._problem_with(call.path, body):
             return call.send({"error": {"message": problem}}, 400)
-        obvious = None if self.senseless else obvious_sequel(body["prompt"])
+        prompt = body.get("prompt") or " ".join(str(it["content"]) for it in body["messages"])
+        obvious = None if self.senseless else obvious_sequel(prompt)
         is_spared = self.spare_probes and (body.get("max_tokens") == 2 or obvious)
         fault = self.faults.pop(0) if self.faults else None if is_spared else self.fault
         if isinstance(fault, float | int):
@@ -106,15 +121,22 @@ class StandInEngine(JsonServer):
             return call.stream(" " for _ in iter(lambda: self.closing.wait(0.02), True))
         count = (body.get("n", 1) if self.dialect == "vllm" else 1) - (fault == "too_few")
         fixed = {"empty": "", "degenerate": "!" * 64}
-        texts = [fixed.get(fault, obvious or next(self.replies)) for _ in range(count)]
-        stopped = [self._stopped(text, body) for text in texts]
-        texts = [text for text, _ in stopped]
-        usage = {"completion_tokens": sum(len(text.split()) for text in texts)}
+        replies = [fixed.get(fault, obvious or next(self.replies)) for _ in range(count)]
+        stopped = [self._stopped(reply, body) for reply in replies]
+        tokens = sum(len(f"{it['content']} {it.get('reasoning', '')}".split()) for it, _ in stopped)
+        usage = {"prompt_tokens": len(prompt.split()), "completion_tokens": tokens}
+        usage["total_tokens"] = sum(usage.values())
         if body.get("stream"):
-            return call.stream(self._events(stopped, usage, fails=fault == "midstream"))
-        time.sleep(self.latency_seconds)
-        choices = [_choice(index, text, "stop") | why for index, (text, why) in enumerate(stopped)]
-        return call.send({"choices": choices, "usage": usage})
+            events = self._events(call.path, stopped, usage)
+            return call.stream(self._paced(*events, fails=fault == "midstream"))
+        for _ in range(10):
+            time.sleep(self.latency_seconds / 10)
+            self.tokens_generated += 1
+        choices = [
+            {"index": index, **self._said(call.path, "message", role="assistant", **said), **why}
+            for index, (said, why) in enumerate(stopped)
+        ]
+        return call.send({"model": body["model"], "choices": choices, "usage": usage})
 
     def _wait_for_hang_up(self, call):
         while not self.closing.is_set():
@@ -123,43 +145,66 @@ class StandInEngine(JsonServer):
                 break
         call.hang_up()
 
-    def _problem_with(self, body):
+    def _problem_with(self, path, body):
         if self.model and body.get("model") != self.model:
             return f"The model {body.get('model')} does not exist."
         if self.dialect == "transformers":
-            unexpected = set(body) - _TRANSFORMERS_FIELDS
+            unexpected = set(body) - _TRANSFORMERS_FIELDS[path]
             return unexpected and f"Unexpected fields in the request: {unexpected}"
-        if len(body.get("stop") or ()) > 4:
-            return "stop may hold at most 4 strings"
+        if len(body.get("stop") or ()) > (most := int(os.environ.get("VLLM_MAX_STOP_STRINGS", 4))):
+            return f"stop may hold at most {most} strings"
         if body.get("n", 1) > 1 and body.get("temperature") == 0:
             return "n must be 1 when using greedy sampling"
         return None
 
-    def _stopped(self, text, body):
-        """The text, and what else its choice says: only vLLM names the word that it met."""
-        met = None
+    def _stopped(self, reply, body):
+        """What is said, and why it ended: only vLLM names the word that it met."""
+        said = {"content": reply} if isinstance(reply, str) else {"content": "", **reply}
+        text, met = said["content"], None
         for word in body.get("stop") or ():
             before, found, _ = text.partition(word)
             text, met = before if self.dialect == "vllm" else before + found, found or met
-        why = {"stop_reason": met} if self.dialect == "vllm" else {}
-        words, limit = text.split(" "), body.get("max_tokens", 16) + text.startswith(" ")
-        if len(words) > limit:
-            return " ".join(words[:limit]), {"finish_reason": "length"}
-        return text, why
+        why = {"finish_reason": "tool_calls" if "tool_calls" in said else "stop"}
+        why |= {"stop_reason": met} if self.dialect == "vllm" else {}
+        usual = 16 if "prompt" in body and self.dialect == "vllm" else 10_000
+        limit = body.get("max_tokens") or usual
+        for key, spoken in (("reasoning", said.get("reasoning", "")), ("content", text)):
+            words = spoken.split(" ") if spoken else []
+            if len(words) > limit + spoken.startswith(" "):
+                words, why = words[: limit + spoken.startswith(" ")], {"finish_reason": "length"}
+            said |= {key: " ".join(words)} if key in said else {}
+            limit -= len(words)
+        return said, why
 
-    def _events(self, stopped, usage, fails):
-        """A word an event, as real servers send a token. The first comes after half the latency."""
-        started_at = time.monotonic()
-        events = [
-            {"choices": [_choice(index, f" {word}" if position else word, None)]}
-            for index, (text, _) in enumerate(stopped)
-            for position, word in enumerate(text.split(" "))
-        ]
-        last_word = len(events) - 1
-        events += [
-            {"choices": [_choice(n, "", "stop") | why]} for n, (_, why) in enumerate(stopped)
-        ]
-        events.append({"choices": [], "usage": usage})
+    def _said(self, path, key, **said):
+        if self.dialect == "transformers" and "reasoning" in said:
+            said["reasoning_content"] = said.pop("reasoning")
+        return {key: said} if path == _CHAT else {"text": said.get("content", "")}
+
+    def _events(self, path, stopped, usage):
+        """Those that say something, a word each as real servers send a token; and the endings."""
+
+        def event(index, why=None, **said):
+            unended = {"finish_reason": None} if self.dialect == "vllm" else {}
+            choice = {"index": index, **self._said(path, "delta", **said), **(why or unended)}
+            return {"model": self.model or "served", "choices": [choice]}
+
+        events = [event(n, role="assistant") for n in range(len(stopped) * (path == _CHAT))]
+        for index, (said, _) in enumerate(stopped):
+            for key in filter(said.get, ("reasoning", "content")):
+                first, *rest = said[key].split(" ")
+                events += [event(index, **{key: it}) for it in (first, *(f" {w}" for w in rest))]
+            for number, each in enumerate(said.get("tool_calls", ())):
+                events.append(event(index, tool_calls=[each | {"index": number}]))
+        endings = [event(index, why) for index, (_, why) in enumerate(stopped)]
+        if self.dialect == "vllm":
+            return events, [*endings, {"choices": [], "usage": usage}]
+        return events, [each | {"usage": usage} for each in endings]
+
+    def _paced(self, spoken, endings, fails):
+        """The first comes after half the latency."""
+        started_at, last_word = time.monotonic(), len(spoken) - 1
+        events = spoken + endings
         if fails:
             events[last_word:] = [{"error": {"message": "The engine died."}}]
         for number, event in enumerate(events):
@@ -182,10 +227,6 @@ def obvious_sequel(prompt):
         if series[: len(words)] == words:
             return " " + " ".join(series[len(words) :][:2])
     return None
-
-
-def _choice(index, text, finish_reason):
-    return {"index": index, "text": text, "finish_reason": finish_reason}
 
 
 def main():

@@ -11,7 +11,8 @@ class Call(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        self.send({"status": "ok"}, 200 if self.path == "/health" else 404)
+        page = self.server.page(self.path)
+        self.send(page or {"detail": "Not Found"}, 200 if page else 404)
 
     def do_POST(self):
         self.body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -55,6 +56,9 @@ class JsonServer(ThreadingHTTPServer):
         self.requests = []
         self.slots = threading.Semaphore(slots)
         self.closing = threading.Event()
+
+    def page(self, path):
+        return {"status": "ok"} if path == "/health" else None
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()

@@ -15,21 +15,47 @@ CHAT_TEMPLATE = (
     "<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
     "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
+TOOL_TEMPLATE = (
+    "{% if tools %}Call one within <tool_call></tool_call>: {{ tools | tojson }}{% endif %}"
+    + CHAT_TEMPLATE
+)
+THINKING_TEMPLATE = (
+    CHAT_TEMPLATE + "{% if enable_thinking is false %}<think>\n\n</think>\n\n{% endif %}"
+)
+TOOL_MARKS = {
+    '<tool_call>{"name": "f"}</tool_call>': "hermes",
+    "<tool_call><function=f><parameter=x>": "qwen3_xml",
+    "<tool_call>{function-name}\n<arg_key>": "glm45",
+    "<tool_call>{function-name}<arg_key>": "glm47",
+    "<|start_header_id|>ipython": "llama3_json",
+    "<|python_start|>": "llama4_pythonic",
+    "[TOOL_CALLS]": "mistral",
+    "<|tool_call>call:f": "gemma4",
+    "<|tool_calls_section_begin|>": "kimi_k2",
+    "<minimax:tool_call>": "minimax_m2",
+    "tool▁calls▁begin ```json": "deepseek_v3",
+    "tool▁calls▁begin": "deepseek_v31",
+    "<|channel|>commentary": "openai",
+    "CALL f()": "",
+}
+"""How the templates of each family write a call, and vLLM's parser for it."""
 _WIDTH = 128
 _BYTES = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
 
 
-def tiny_model(folder, says=SAYS, *, seed=0, chat_template=CHAT_TEMPLATE):
+def tiny_model(folder, says=SAYS, *, seed=0, chat_template=CHAT_TEMPLATE, words=()):
     """Write a Llama that answers anything with `says`, and return its folder.
 
     Given several sentences it samples one, each a little less likely than the one before. It is
     a bigram model: its one layer does almost nothing, and the head maps each word to the next.
-    Its tokenizer takes a token for each byte. Another `seed` gives other weights.
+    Its tokenizer takes a token for each byte. Another `seed` gives other weights. Each of `words`
+    is one token, wherever it stands.
     """
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    sentences = _distinct_pieces([says] if isinstance(says, str) else says)
+    sentences = _distinct_pieces([says] if isinstance(says, str) else says, words)
     tokenizer = tiny_tokenizer([piece for pieces in sentences for piece in pieces])
+    tokenizer.add_tokens(list(words))
     size = tokenizer.get_vocab_size()
 
     embedding, head = np.zeros((2, size, _WIDTH), np.float32)
@@ -94,12 +120,13 @@ def tiny_tokenizer(pieces=()):
     return tokenizer
 
 
-def _distinct_pieces(sentences):
+def _distinct_pieces(sentences, words):
     """Each sentence as tokens that occur only once in all: a repeated word joins the next."""
     seen, result = set(_BYTES.alphabet()), []
+    whole = "|".join(map(re.escape, words)) or "(?!)"
     for sentence in sentences:
         pieces, piece = [], ""
-        for word in re.findall(r"\s*\S+|\s+", sentence):
+        for word in re.findall(rf"{whole}|\s*(?:(?!{whole})\S)+|\s+", sentence):
             piece += _BYTES.pre_tokenize_str(word)[0][0]
             if piece not in seen:
                 seen.add(piece)

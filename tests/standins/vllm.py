@@ -22,12 +22,19 @@ class GeneratingEngine(StandInEngine):
 
     def answer(self, call):
         body = call.body
-        specials = body.get("add_special_tokens", True)
-        prompt = self._tokenizer(body["prompt"], add_special_tokens=specials, return_tensors="pt")
+        if "messages" in body:
+            prompt = self._tokenizer.apply_chat_template(
+                body["messages"], add_generation_prompt=True, return_tensors="pt"
+            )
+        else:
+            specials = body.get("add_special_tokens", True)
+            prompt = self._tokenizer(
+                body["prompt"], add_special_tokens=specials, return_tensors="pt"
+            )
         sampling = {name: body[name] for name in ("temperature", "top_p", "top_k") if name in body}
         output = self._weights.generate(
             **prompt,
-            max_new_tokens=body["max_tokens"],
+            max_new_tokens=body.get("max_tokens", 1024),
             num_return_sequences=body.get("n", 1),
             **({"do_sample": True, **sampling} if body.get("temperature", 1) else {}),
         )

@@ -18,6 +18,16 @@ CPU_VERSION = "0.32.0"
 PREFIX = FOLDER / f"vllm-{VERSION}"
 PYTHON = PREFIX / "bin" / "python"
 OFFICIAL = PREFIX / "official"
+ON_A_CPU = {
+    "engine_arguments": ["--enforce-eager", "--dtype=float32", "--gpu-memory-utilization=0.2"],
+    "environment": [
+        "VLLM_TARGET_DEVICE=cpu",
+        "VLLM_CPU_KVCACHE_SPACE=1",
+        "VLLM_HOST_IP=127.0.0.1",
+        "GLOO_SOCKET_IFNAME=lo",
+    ],
+}
+"""The `kserve` settings under which the CPU build serves."""
 
 
 def build():

@@ -32,6 +32,23 @@ def parse_request(body):
     }
 
 
+def list_request_fields(path):
+    from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
+    from vllm.entrypoints.openai.completion.protocol import CompletionRequest
+
+    return list((ChatCompletionRequest if "chat" in path else CompletionRequest).model_fields)
+
+
+def list_parsers(_):
+    from vllm.reasoning import ReasoningParserManager
+    from vllm.tool_parsers import ToolParserManager
+
+    return {
+        "tools": ToolParserManager.list_registered(),
+        "reasoning": ReasoningParserManager.list_registered(),
+    }
+
+
 def describe(_):
     import vllm.envs
 

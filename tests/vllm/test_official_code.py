@@ -3,12 +3,14 @@
 import pytest
 import yaml
 
+from corral.chat.requests import ChatRequest, CompletionRequest
 from corral.clusters.kserve.manifests import render_service
-from corral.engines.engine import Request
+from corral.engines import vllm_setup
+from corral.engines.engine import Framing, Request
 from corral.engines.vllm import request_body
+from corral.spec.plan import ChatSetup
 from corral.spec.settings.cluster import read_cluster_file
 from corral.spec.settings.kserve import KServeSettings
-from corral.spec.settings.replies import GenerationParams
 from corral.spec.submission import read_submission
 from tests.fixtures.preflight import EXAMPLES
 from tests.standins.shapes import GLM_45, repository
@@ -61,30 +63,57 @@ def test_the_probe_refuses_what_vllm_refuses(ask):
 
 @pytest.mark.parametrize("streams", [False, True])
 @pytest.mark.parametrize(
-    "params",
+    "sampling",
     [
-        GenerationParams(),
-        read_submission(str(EXAMPLES / "submission.json")).generation_params,
-        GenerationParams(best_of=64, min_p=0.1, presence_penalty=-2, frequency_penalty=2),
-        GenerationParams(stopping_words=[]),
+        {},
+        read_submission(str(EXAMPLES / "submission.json")).generation_params.sampling,
+        {"min_p": 0.1, "presence_penalty": -2, "frequency_penalty": 2, "repetition_penalty": 1.1},
     ],
 )
-def test_every_field_of_a_request_takes_effect(ask, params, streams):
-    request = Request("<s>Hi", params, "<s>", {"</s>": 2}, streams)
-    parsed = ask("parse_request", {"model": "m", **request_body(request)})
-    sampled = {"temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty"}
-    expected = params.model_dump(include=sampled) | {
-        "n": params.best_of,
-        "max_tokens": params.max_output_tokens,
+def test_every_field_of_a_request_takes_effect(ask, sampling, streams):
+    request = Request("<s>Hi", 80, sampling, ("##", "\n"), (2,), 64, framing=Framing("<s>"))
+    parsed = ask("parse_request", {"model": "m", **request_body(request, streams=streams)})
+    expected = {
+        "temperature": 1,
+        "top_k": 0,
+        "min_p": 0,
         "repetition_penalty": 1,
-        "stop_token_ids": [2] * ("</s>" in params.stopping_words),
+        **sampling,
+        "n": 64,
+        "max_tokens": 80,
+        "stop": ["\n", "##"],
+        "stop_token_ids": [2],
         "add_special_tokens": False,
         "ignored": [],
     }
     assert {name: parsed.get(name) for name in expected} == expected, parsed.get("error")
-    assert set(parsed["stop"]) == set(params.stopping_words) - {"</s>"}
 
 
-def test_best_of_at_temperature_zero_is_accepted(ask):
-    request = Request("Hi", GenerationParams(best_of=8, temperature=0))
-    assert ask("parse_request", {"model": "m", **request_body(request)})["n"] == 1
+@pytest.mark.parametrize("kind", [ChatRequest, CompletionRequest])
+def test_vllm_knows_every_field_that_is_relayed(ask, kind):
+    ours = kind.model_construct(set(kind.model_fields), **dict.fromkeys(kind.model_fields)).fields
+    scene = {"prompt"} if kind is ChatRequest else set()
+    assert ours.keys() - scene <= set(ask("list_request_fields", kind.path))
+
+
+def test_vllm_has_every_parser_that_corral_chooses_and_reads_its_arguments(ask):
+    tools = {parser for _, parser in vllm_setup._TOOL_PARSERS} | {"hf"}
+    thoughts = {
+        *vllm_setup._REASONING_PARSERS.values(),
+        "qwen3",
+        "deepseek_r1",
+        "mistral",
+        "kimi_k2",
+    }
+    known = ask("list_parsers")
+    assert (tools - {*known["tools"]}, thoughts - {*known["reasoning"]}) == (set(), set())
+
+    def parsed(**setup):
+        return ask(
+            "parse_arguments", ["serve", "m", *vllm_setup.chat_arguments(ChatSetup(**setup))]
+        )
+
+    seeing = parsed(tool_parser="hermes", reasoning_parser="qwen3", towers="vision")
+    assert (seeing["tool_call_parser"], seeing["reasoning_parser"]) == ("hermes", "qwen3")
+    assert seeing["limit_mm_per_prompt"] == {"video": 0, "audio": 0}
+    assert parsed(towers="unloaded")["language_model_only"]

@@ -6,28 +6,15 @@ import httpx
 import pytest
 
 from corral.basics.clock import Deadline
-from corral.basics.documents import merged
 from corral.basics.errors import PermanentError
-from corral.engines.engine import Request
+from corral.engines.engine import Framing, Request
 from corral.engines.vllm import request_body
-from corral.spec.settings.checks import LOCAL_DEFAULTS
-from corral.spec.settings.replies import GenerationParams
 from tests.kubernetes_cluster import template_without_fetch
-from tests.rig import REAL
 from tests.standins.models import SAYS
 from tests.vllm import environment
+from tests.vllm.environment import ON_A_CPU
 
 pytestmark = [pytest.mark.vllm, pytest.mark.timeout(3600)]
-
-ON_A_CPU = {
-    "engine_arguments": ["--enforce-eager", "--dtype=float32", "--gpu-memory-utilization=0.2"],
-    "environment": [
-        "VLLM_TARGET_DEVICE=cpu",
-        "VLLM_CPU_KVCACHE_SPACE=1",
-        "VLLM_HOST_IP=127.0.0.1",
-        "GLOO_SOCKET_IFNAME=lo",
-    ],
-}
 
 
 @pytest.fixture(autouse=True)
@@ -41,14 +28,15 @@ def test_vllm_streams_weights_from_the_store_and_honours_the_clients_requests(ku
     plan = rig.staged_plan()
     endpoint = rig.serve(plan, Deadline(1800))
 
-    assert rig.ask(endpoint, best_of=8) == (SAYS,) * 8
-    assert rig.ask(endpoint, best_of=8, temperature=0) == (SAYS,)
+    assert rig.ask(endpoint, choices=8) == (SAYS,) * 8
+    assert rig.ask(endpoint, choices=8, seed=2**63 - 1) == (SAYS,) * 8
     # The word that matches is the longest of six, so the server is never told of it.
     words = ["####", "<|user|>", "@@", "%%", "&&", ", and tell me"]
     assert rig.ask(endpoint, stopping_words=words) == (SAYS.partition(",")[0],)
 
     def prompt_tokens(prompt):
-        body = {"model": endpoint.model, **request_body(Request(prompt, GenerationParams(), "<s>"))}
+        request = Request(prompt, 64, framing=Framing("<s>"))
+        body = {"model": endpoint.model, **request_body(request)}
         reply = httpx.post(f"{endpoint.url}/v1/completions", json=body, timeout=120)
         return reply.json()["usage"]["prompt_tokens"]
 
@@ -75,16 +63,3 @@ def test_a_real_crash_is_reported_with_its_root_cause(kube, rig):
     with pytest.raises(PermanentError, match="keeps crashing") as raised:
         rig.serve(plan, Deadline(1800))
     assert "SafetensorError" in raised.value.details[0], raised.value.details
-
-
-def test_the_real_model_is_deployed_on_real_vllm(kube, prefect, corral):
-    quick = {"stress": {"requests": 3, "concurrency": [2]}, "family_friendly": {"samples": 4}}
-    policy = json.loads(json.dumps(merged(LOCAL_DEFAULTS, quick)))
-    cluster = kube.file(kserve=ON_A_CPU, policy=policy)
-    record = json.loads(corral("deploy", REAL, "--cluster", cluster, "--json").stdout)
-    assert record["status"] == "deployed"
-    assert record["stress"]["sweep"][0]["first_token_p50_seconds"] > 0
-    assert record["family_friendly_score"] is not None
-
-    corral("teardown", record["submission_id"])
-    assert (kube.contents(), kube.bucket.keys()) == ([], [])

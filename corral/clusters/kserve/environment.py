@@ -6,6 +6,7 @@ from corral.clusters.kserve.api import Object
 from corral.spec.plan import Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.kserve import KServeSettings, as_mapping
+from corral.spec.settings.replies import MAX_STOPPING_WORDS
 
 S3_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _SCRATCH = {"HOME": "/scratch", "TMPDIR": "/scratch"}
@@ -35,6 +36,7 @@ def for_engine(
     kserve, references = settings.kserve, []
     # torch asks for the user's name, which the image may not have for this id.
     literals = {**_SCRATCH, "USER": "vllm", "HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"}
+    literals["VLLM_MAX_STOP_STRINGS"] = str(2 * MAX_STOPPING_WORDS)  # Its own and a request's.
     if kserve.streams:
         # Unless it is capped, each GPU's buffer takes up to 40 GB. It must hold the largest tensor.
         buffer_bytes = max(2**30, plan.weights.largest_file_bytes)

@@ -37,9 +37,11 @@ def fit_gpus(
     worker_gib = policy.host_memory_per_gpu_gib + needs.largest_file_bytes / GIB
     host_gib = math.ceil(gpus * worker_gib) + shared_gib
     storage_gib = math.ceil(needs.stored_bytes / GIB) + SCRATCH_GIB
+    context_tokens = needs.context_within(sizing.spare_bytes(gpus), gpus)
     return Fit(
         gpus=gpus,
-        max_model_len=needs.tokens,
+        max_model_len=context_tokens,
+        lowered_from=needs.context_tokens if context_tokens < needs.context_tokens else 0,
         max_num_seqs=sizing.most_sequences(gpus),
         host_memory_gib=host_gib,
         shared_memory_gib=shared_gib,
@@ -48,6 +50,7 @@ def fit_gpus(
         quantizer_storage_gib=math.ceil(needs.scratch_bytes / GIB),
         arithmetic=(
             *sizing.explain(range(override or 1, gpus + 1)),
+            needs.explain_context(context_tokens),
             f"Host memory: {gpus} x (worker {policy.host_memory_per_gpu_gib:g} + largest shard "
             f"{gib(needs.largest_file_bytes)}) + shared {shared_gib}, rounded up: {host_gib} GiB.",
             f"Ephemeral storage: files {gib(needs.stored_bytes)} + scratch {SCRATCH_GIB}, "

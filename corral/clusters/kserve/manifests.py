@@ -11,6 +11,7 @@ from corral.clusters.kserve.diagnosis import FETCH
 from corral.clusters.kserve.fit import SCRATCH_GIB
 from corral.clusters.kserve.objects import labels_for
 from corral.clusters.templates import render_template, variables_in
+from corral.engines.vllm_setup import chat_arguments
 from corral.spec.plan import Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.kserve import KServeSettings, as_mapping
@@ -184,7 +185,9 @@ def _engine_arguments(plan: Plan, settings: ClusterSettings, uri: str) -> list[s
         f"--max-model-len={plan.fit.max_model_len}",
         f"--max-num-seqs={plan.fit.max_num_seqs}",
         f"--gpu-memory-utilization={settings.policy.preflight.gpu_memory_utilization}",
-        "--generation-config=vllm",  # The model's own file must not change how it is sampled.
+        # Each request carries the model's own sampling. Its file would also limit replies' length.
+        "--generation-config=vllm",
+        *chat_arguments(plan.chat),
         *(["--trust-remote-code"] if plan.checkpoint.needs_remote_code else []),
         *([f"--shutdown-timeout={kserve.drain_seconds}"] if kserve.drain_seconds else []),
         *kserve.engine_arguments,

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,7 +36,9 @@ def fit_machine(needs: HardwareNeeds, machine: Machine, dtype: str, *, is_stored
     """On a CPU, quantized weights are expanded to `dtype`, and requests run one at a time."""
     value_bytes = 4 if dtype == "float32" else 2
     weights_bytes = needs.checkpoint.num_parameters * value_bytes
-    kv_bytes = needs.sequence_bytes(value_bytes=value_bytes)
+    spare_bytes = machine.memory_bytes - weights_bytes - PROCESS_BYTES
+    context_tokens = needs.context_within(spare_bytes, value_bytes=value_bytes)
+    kv_bytes = replace(needs, tokens=context_tokens).sequence_bytes(value_bytes=value_bytes)
     server_bytes = weights_bytes + kv_bytes + PROCESS_BYTES
     memory_bytes = max(server_bytes, 0 if is_stored else needs.quantizer_memory_bytes)
     disk_bytes = 0 if is_stored else needs.stored_bytes + needs.scratch_bytes
@@ -43,6 +46,7 @@ def fit_machine(needs: HardwareNeeds, machine: Machine, dtype: str, *, is_stored
         f"Memory: weights as {dtype} {gib(weights_bytes)} + KV cache {gib(kv_bytes)} + process "
         f"{gib(PROCESS_BYTES)} = {gib(server_bytes)} GiB, of {gib(machine.memory_bytes)} free.",
         f"Disk: {gib(disk_bytes)} GiB more, of {gib(machine.disk_bytes)} free.",
+        needs.explain_context(context_tokens),
     )
     if memory_bytes > machine.memory_bytes:
         halved = value_bytes == 4 and memory_bytes - weights_bytes // 2 <= machine.memory_bytes
@@ -64,7 +68,8 @@ def fit_machine(needs: HardwareNeeds, machine: Machine, dtype: str, *, is_stored
         )
     return Fit(
         gpus=0,
-        max_model_len=needs.tokens,
+        max_model_len=context_tokens,
+        lowered_from=needs.context_tokens if context_tokens < needs.context_tokens else 0,
         max_num_seqs=1,
         host_memory_gib=math.ceil(server_bytes / GIB),
         shared_memory_gib=0,

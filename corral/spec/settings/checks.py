@@ -50,7 +50,7 @@ class StressPolicy(Value):
     concurrency: tuple[Annotated[int, Field(ge=1, le=256)], ...] = Field((4, 16, 64), max_length=16)
     """The sweep: how many clients send at once, step by step. Empty means no sweep."""
     request_timeout_seconds: float = Field(60, gt=0)
-    """For one request to the model server; also in chat, the evaluation and battles."""
+    """How long the model server may be silent; also in the gateway, the evaluation and battles."""
     max_failure_rate: float = Field(0.05, ge=0, lt=1)
     """Errors, timeouts, too few choices, and empty or degenerate replies."""
     max_p95_seconds: float = Field(5, gt=0)

@@ -60,6 +60,9 @@ class PreflightPolicy(Value):
     """Repositories, as owner/name, whose own Python code the model server may run."""
     concurrency: int = Field(8, ge=1, le=10_000)
     """How many requests, each of best_of replies, a replica's KV cache must hold at once."""
+    max_context_tokens: int = Field(32_768, ge=1024)
+    """A model with a longer context is served with this one, unless its submission's own limits
+    ask for more."""
     gpu_memory_utilization: float = Field(0.9, gt=0, le=1)
     """The share of each GPU's memory that vLLM may use."""
     gpu_overhead_gib: float = Field(4, ge=0, le=1024)

@@ -41,7 +41,8 @@ class ArenaPolicy(Value):
     min_battles: int = Field(1000, ge=0)
     """A rating is hidden until the model has had this many battles."""
     standard_output_tokens: int = Field(64, ge=1)
-    """A model with another `max_output_tokens` is ineligible for a rank."""
+    """The length of reply that battles ask for. A model that sets another `max_output_tokens` is
+    ineligible for a rank."""
     anchor: SubmissionId = Field("", max_length=200)
     """The submission id that fixes the scale and the bar. If empty, the mean fixes the scale."""
     anchor_rating: float = Field(1000, ge=0, le=10_000)

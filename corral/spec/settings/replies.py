@@ -14,6 +14,14 @@ PLACEHOLDERS = {
     "user_template": ("user_name", "message"),
     "response_template": ("bot_name",),
 }
+SAMPLING = (
+    *("temperature", "top_p", "min_p", "top_k"),
+    *("presence_penalty", "frequency_penalty", "repetition_penalty"),
+)
+MAX_STOPPING_WORDS = 64
+FEWEST_INPUT_TOKENS = 256
+_USUAL_INPUT_TOKENS = 1024
+_USUAL_OUTPUT_TOKENS = 64
 _GREEDY_BELOW = 1e-5  # vLLM's own threshold.
 
 Template = Annotated[str, Field(max_length=10_000)]
@@ -24,40 +32,61 @@ ServiceUrl = Annotated[
 
 
 class GenerationParams(Value):
-    temperature: float = Field(1.0, ge=0)
+    """What is left unset is the model's own. A request may replace the sampling."""
+
+    temperature: float | None = Field(None, ge=0)
     """0 or more; on vLLM, up to 2. Higher is more varied; 0 always takes the likeliest token."""
-    top_p: float = Field(1.0, gt=0, le=1)
+    top_p: float | None = Field(None, gt=0, le=1)
     """Above 0, up to 1. Sample from the likeliest tokens that add up to this probability."""
-    min_p: float = Field(0.0, ge=0, le=1)
+    min_p: float | None = Field(None, ge=0, le=1)
     """0 to 1. Leave out tokens less likely than this share of the likeliest one."""
-    top_k: int = Field(40, gt=0)
-    """1 or more. Sample from only this many of the likeliest tokens."""
-    presence_penalty: float = Field(0.0, ge=-2, le=2)
-    """-2 to 2. Discourages tokens that the reply already has. No effect on `local`."""
-    frequency_penalty: float = Field(0.0, ge=-2, le=2)
-    """-2 to 2. Discourages a token more each time that it is used. No effect on `local`."""
-    stopping_words: tuple[StoppingWord, ...] = Field(("\n",), max_length=64)
-    """A reply ends just before the first of these. The default, which looks empty, is a newline."""
-    max_input_tokens: int = Field(1024, ge=256, le=4096)
-    """256 to 4096. A longer conversation is truncated."""
+    top_k: int | None = Field(None, ge=0, lt=2**31)
+    """Sample from only this many of the likeliest tokens. 0 means all."""
+    presence_penalty: float | None = Field(None, ge=-2, le=2)
+    """-2 to 2. Discourages tokens that the reply already has. Needs vLLM."""
+    frequency_penalty: float | None = Field(None, ge=-2, le=2)
+    """-2 to 2. Discourages a token more each time that it is used. Needs vLLM."""
+    repetition_penalty: float | None = Field(None, ge=0.01, le=100)
+    """Above 1, it discourages tokens that the prompt or the reply already has."""
+    stopping_words: tuple[StoppingWord, ...] | None = Field(None, max_length=MAX_STOPPING_WORDS)
+    """A reply ends just before the first of these. Unset, the model ends its own turn, or a line
+    break does if the prompt is lines of dialogue."""
+    max_input_tokens: int | None = Field(None, ge=FEWEST_INPUT_TOKENS, lt=2**31)
+    """256 or more. A longer conversation is truncated. Unset, none is; but with a formatter, a
+    best-of or no chat template, it means 1024."""
     best_of: int = Field(1, ge=1, le=64)
     """1 to 64. Sample this many replies, and return the one that the reward model likes best."""
-    max_output_tokens: int = Field(64, ge=1, le=4096)
-    """1 to 4096. The longest reply."""
+    max_output_tokens: int | None = Field(None, ge=1, lt=2**31)
+    """The longest reply. Unset, only the context and the request limit it."""
 
     @field_validator("stopping_words")
     @classmethod
-    def _drop_duplicates(cls, words: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(words))
+    def _drop_duplicates(cls, words: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return words and tuple(dict.fromkeys(words))
 
     @property
-    def greedy(self) -> bool:
-        return self.temperature < _GREEDY_BELOW
+    def sampling(self) -> dict[str, float]:
+        """The sampling settings that it makes."""
+        return self.model_dump(include=set(SAMPLING), exclude_none=True)
 
     @property
     def choices(self) -> int:
         """How many replies to sample. Greedy ones would all be the same."""
-        return 1 if self.greedy else self.best_of
+        return 1 if is_greedy(self.temperature) else self.best_of
+
+    @property
+    def usual_output_tokens(self) -> int:
+        """The length of reply that checks ask for, and that hardware is sized for."""
+        return self.max_output_tokens or _USUAL_OUTPUT_TOKENS
+
+    def usual_input_tokens(self, context_tokens: int | None) -> int:
+        """The longest prompt of a check or of a formatted reply, in a context of this length."""
+        room = context_tokens - self.usual_output_tokens if context_tokens else _USUAL_INPUT_TOKENS
+        return self.max_input_tokens or max(FEWEST_INPUT_TOKENS, min(_USUAL_INPUT_TOKENS, room))
+
+
+def is_greedy(temperature: float | None) -> bool:
+    return temperature is not None and temperature < _GREEDY_BELOW
 
 
 class Formatter(Value):

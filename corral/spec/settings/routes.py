@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from corral.basics.errors import RefusedError
 from corral.basics.values import Value
@@ -20,11 +20,21 @@ def require_route_name(name: str) -> None:
         )
 
 
+def _as_origin(text: str) -> str:
+    """As a browser sends it."""
+    origin = re.sub(r"^(http://.+):80$|^(https://.+):443$", r"\1\2", text.strip().rstrip("/"))
+    if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[\w.:\[\]-]+", origin.lower(), re.ASCII):
+        raise ValueError("must be a scheme and a host with no path, as https://app.example.com is")
+    return origin.lower()
+
+
 class GatewayPolicy(Value):
     max_in_flight: int = Field(256, ge=1)
     """The most requests that one gateway process has at one model server. More get a 429."""
     keep_previous_hours: float = Field(24, ge=0, le=24 * 365)
     """How long a route keeps the model that it has left, for a rollback or a fallback."""
+    allowed_origins: tuple[Annotated[str, AfterValidator(_as_origin)], ...] = ()
+    """The sites whose pages may call /v1 from a browser, such as https://app.example.com, or *."""
 
 
 class CanaryPolicy(Value):

@@ -27,7 +27,15 @@ def needs(weights_gib, *, block_size=0, group_size=0, tokens=1024, best_of=1, **
         block_size=block_size,
         shape=Shape(**{"layers": 64, "heads": 64, "kv_heads": 8, "head_dim": 128} | shape),
     )
-    return HardwareNeeds(checkpoint, "none", group_size, size, 5 * GIB, tokens, best_of, requests=8)
+    sizes = size, 5 * GIB, tokens, tokens
+    return HardwareNeeds(checkpoint, "none", group_size, *sizes, best_of, requests=8)
+
+
+@pytest.mark.parametrize(("weights_gib", "context"), [(100, 32_768), (117.9, 16_384), (120, 8192)])
+def test_a_long_context_costs_no_gpu_and_is_lowered_to_what_fits(weights_gib, context):
+    fit = fit_gpus(replace(needs(weights_gib), context_tokens=32_768), H200, POLICY)
+    assert (fit.gpus, fit.max_model_len) == (1, context)
+    assert ("all that fits of 32,768" in " ".join(fit.arithmetic)) == (context < 32_768)
 
 
 @pytest.mark.parametrize(

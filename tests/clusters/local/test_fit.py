@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from corral.basics.errors import RefusedError
@@ -14,7 +16,15 @@ def needs(mode="none"):
         weights_bytes=8 * GIB,
         quantizable_parameters=4 * GIB,
     )
-    return HardwareNeeds(checkpoint, mode, 0, 8 * GIB, 2 * GIB, tokens=1024, best_of=1, requests=8)
+    return HardwareNeeds(checkpoint, mode, 0, 8 * GIB, 2 * GIB, 1024, 1024, best_of=1, requests=8)
+
+
+def test_the_context_is_lowered_to_what_memory_holds():
+    long = replace(needs(), context_tokens=32_768)
+    room = 17 * GIB + 5000 * long.kv_bytes_per_token(value_bytes=4)
+    for memory_bytes, context in [(room, 4096), (18 * GIB, 32_768)]:
+        fit = fit_machine(long, Machine(memory_bytes, 0), "float32", is_stored=True)
+        assert fit.max_model_len == context
 
 
 def test_memory_is_reckoned_at_the_dtype_that_the_server_loads():

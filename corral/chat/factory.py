@@ -1,0 +1,57 @@
+"""Choosing a submission's way to a reply: plain or formatted."""
+
+from functools import lru_cache
+
+from corral.chat.formatted import FormattedResponder
+from corral.chat.model import ServedModel
+from corral.chat.model_configs import GENERATION_CONFIGS, GenerationConfig
+from corral.chat.plain import PlainResponder
+from corral.chat.prompter import Prompter
+from corral.chat.responder import Responder
+from corral.chat.reward import open_reward
+from corral.chat.vocabulary import Vocabulary, read_files, read_vocabulary
+from corral.engines.engine import Engine
+from corral.spec.plan import Capabilities, Plan
+from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.settings.storage import StoreSettings
+from corral.spec.weight_sets import WeightSet
+from corral.weights.stored import StoredSet
+
+
+def open_responder(
+    plan: Plan, settings: ClusterSettings, engine: Engine, capabilities: Capabilities | None = None
+) -> Responder:
+    """Cheap after the first call for a model. Closing it closes `engine`."""
+    submission, policy = plan.submission, settings.policy
+    params, shape = submission.generation_params, plan.checkpoint.shape
+    vocabulary, shipped = _read_stored(plan.weights, settings.store, plan.owner.installation)
+    model = ServedModel(
+        vocabulary,
+        params,
+        plan.fit.max_model_len,
+        shipped,
+        shape.vocabulary,
+        plan.chat,
+        capabilities,
+    )
+    prompter = Prompter(submission, vocabulary, plan.fit.max_model_len)
+    timeout_seconds = policy.stress.request_timeout_seconds
+    if prompter.is_plain:
+        return PlainResponder(model, prompter, engine, timeout_seconds)
+    reward = None
+    if params.choices > 1:
+        reward = open_reward(submission.reward_model, policy.reward, settings.hub)
+    return FormattedResponder(model, prompter, engine, timeout_seconds, reward)
+
+
+def stored_vocabulary(plan: Plan, settings: ClusterSettings) -> Vocabulary:
+    return _read_stored(plan.weights, settings.store, plan.owner.installation)[0]
+
+
+@lru_cache(maxsize=16)
+def _read_stored(
+    weights: WeightSet, store: StoreSettings, installation: str
+) -> tuple[Vocabulary, GenerationConfig]:
+    read = StoredSet(store, installation, weights.digest).read
+    shipped = GenerationConfig(read_files(weights, read, GENERATION_CONFIGS))
+    return read_vocabulary(weights, read), shipped

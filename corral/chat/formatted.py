@@ -1,0 +1,187 @@
+"""A formatted submission's replies: Corral writes the prompt, samples, and chooses the best."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from corral.basics.json_bytes import Json
+from corral.chat.conversation import Conversation
+from corral.chat.formatted_requests import prompt_for, require_formattable
+from corral.chat.model import ServedModel
+from corral.chat.prompter import Prompt, Prompter
+from corral.chat.replies import Candidate, Reply, ReplySummary, defect_in
+from corral.chat.requests import ChatRequest
+from corral.chat.responder import Responder
+from corral.chat.reward import Reward
+from corral.chat.thoughts import ThoughtSplitter
+from corral.engines.documents import usage_of
+from corral.engines.engine import Completion, Engine, OnDocuments, OnText, Request
+from corral.engines.stopping import before_first, settled
+from corral.spec.settings.replies import SAMPLING, is_greedy
+
+_LONGEST_LINE_TOKENS = 1024
+
+
+class FormattedResponder(Responder):
+    def __init__(
+        self,
+        model: ServedModel,
+        prompter: Prompter,
+        engine: Engine,
+        timeout_seconds: float,
+        reward: Reward | None = None,
+    ) -> None:
+        super().__init__(model, prompter, engine, timeout_seconds)
+        self._reward = reward
+        self._end_of_turn = _end_of_turn(prompter) if model.params.stopping_words is None else ()
+
+    async def answer(self, prompt: Prompt, **fields: object) -> Reply:
+        return await self._answer(prompt, fields)
+
+    async def aclose(self) -> None:
+        await super().aclose()
+        if self._reward:
+            await self._reward.aclose()
+
+    async def _serve_chat(
+        self, request: ChatRequest, on_documents: OnDocuments, on_truncated: Callable[[], None]
+    ) -> ReplySummary:
+        require_formattable(request, self.engine)
+        prompt = await self.model.in_thread(prompt_for, request, self.prompter)
+        if prompt.truncated:
+            on_truncated()
+        stream = _Stream(on_documents) if request.stream else None
+        reply = await self._answer(prompt, request.fields, stream.say if stream else None)
+        usage = self._usage(reply)
+        if stream:
+            await stream.end(reply, usage)
+        else:
+            message = {"role": "assistant", "content": reply.model_output, "refusal": None}
+            thought = {"reasoning": reply.reasoning} if reply.reasoning else {}
+            choice = {"index": 0, "message": message | thought}
+            choices = [choice | {"finish_reason": reply.finish_reason}]
+            await on_documents([{"choices": choices, "usage": usage}])
+        return reply.summary
+
+    async def _answer(self, prompt: Prompt, asked: Json, on_text: OnText | None = None) -> Reply:
+        """`on_text` is told the reply as it grows, and last the whole. With best-of, only that."""
+        request = self._request(prompt, asked)
+        live = on_text if request.choices == 1 else None
+        completion = await self.engine.generate(request, self.timeout_seconds, self._trimmed(live))
+        completion = await self._look_past_line_breaks(prompt, request, completion, live)
+        thoughts, texts = zip(*map(self._split, completion.texts), strict=True)
+        sound = [text for text in texts if not defect_in(text)] if len(texts) > 1 else texts
+        rewards = {}
+        if self._reward and len(sound) > 1:
+            scores = await self._reward.score(prompt.conversation, sound)
+            rewards = dict(zip(sound, scores, strict=True))
+        best = max(sound or texts, key=lambda text: rewards.get(text, 0))
+        if on_text:
+            await on_text(best)
+        return Reply(
+            model_input=prompt.model_input,
+            model_output=best,
+            reasoning=thoughts[texts.index(best)],
+            input_tokens=prompt.input_tokens,
+            truncated=prompt.truncated,
+            candidates=tuple(Candidate(text=text, reward=rewards.get(text)) for text in texts),
+            output_tokens=completion.output_tokens,
+            first_token_seconds=completion.first_token_seconds,
+            finish_reason="length" if texts.index(best) in completion.cut_off else "stop",
+        )
+
+    def _request(self, prompt: Prompt, asked: Json) -> Request:
+        params, fields = self.model.params, self.model.with_defaults(asked, self._end_of_turn)
+        if params.choices > 1 and "temperature" not in asked and params.temperature is None:
+            fields["temperature"] = fields.get("temperature") or 1.0  # Or all would be the same.
+        return Request(
+            prompt.model_input,
+            self.model.room_after(prompt.input_tokens, fields.get("max_tokens")),
+            {name: fields[name] for name in SAMPLING if name in fields},
+            tuple(fields.get("stop", ())),
+            tuple(fields.get("stop_token_ids", ())),
+            choices=1 if is_greedy(fields.get("temperature")) else params.choices,
+            seed=fields.get("seed"),
+            framing=self.model.framing,
+            time_first_token=fields.get("stream", False),
+        )
+
+    async def _look_past_line_breaks(
+        self, prompt: Prompt, request: Request, first: Completion, on_text: OnText | None
+    ) -> Completion:
+        """Sample again the candidates that a line break ended before they had said anything.
+
+        A server cannot be told to stop at any line break but a leading one, and without that stop
+        every model would write up to its limit.
+        """
+        words, texts = request.stopping_words, list(first.texts)
+        unbegun = [n for n, text in enumerate(texts) if not text.strip() and n not in first.silent]
+        if not unbegun or not any(map(str.isspace, words)):
+            return first
+        again = replace(
+            request,
+            # The line break may have ended the bot's turn, and then the user's comes next.
+            stopping_words=(*filter(str.strip, words), f"{prompt.conversation.user_name}:"),
+            choices=len(unbegun),
+            max_tokens=min(request.max_tokens, _LONGEST_LINE_TOKENS),
+        )
+        trimmed = self._trimmed(on_text, words)
+        second = await self.engine.generate(again, self.timeout_seconds, trimmed)
+        cut_off = set(first.cut_off).difference(unbegun)
+        for number, (index, text) in enumerate(zip(unbegun, second.texts, strict=True)):
+            texts[index] = before_first(words, text.lstrip())
+            if number in second.cut_off and texts[index] == text.lstrip():
+                cut_off.add(index)
+        tokens = first.output_tokens + second.output_tokens
+        return replace(first, texts=tuple(texts), output_tokens=tokens, cut_off=frozenset(cut_off))
+
+    def _trimmed(self, on_text: OnText | None, words: tuple[str, ...] = ()) -> OnText | None:
+        """Passes on only what is sure to be in the reply."""
+        return on_text and (
+            lambda text: on_text(self._split(settled(words, text.lstrip()), is_whole=False)[1])
+        )
+
+    def _split(self, text: str, *, is_whole: bool = True) -> tuple[str, str]:
+        """The thought and the answer, neither with white space at an end."""
+        thought, answer = ThoughtSplitter(self.model.thought_tags).feed(text, is_last=is_whole)
+        return thought.strip(), answer.strip()
+
+    def _usage(self, reply: Reply) -> Json:
+        """A server counts only all candidates together."""
+        if len(reply.candidates) == 1:
+            return usage_of(reply.input_tokens, reply.output_tokens)
+        tokens = self.model.vocabulary.count_bare(reply.reasoning + reply.model_output)
+        return usage_of(reply.input_tokens, tokens) | {"candidate_tokens": reply.output_tokens}
+
+
+def _end_of_turn(prompter: Prompter) -> tuple[str, ...]:
+    """A formatter that ends a turn with no special token writes lines of dialogue."""
+    if not prompter.formatter:
+        return ()
+    _, after_reply = prompter.separators(Conversation())
+    token = prompter.vocabulary.special.search(after_reply)
+    return (token[0] if token else "\n",)
+
+
+class _Stream:
+    """A growing reply as a chat's chunks."""
+
+    def __init__(self, on_documents: OnDocuments) -> None:
+        self._on_documents = on_documents
+        self._opening = [_chunk({"role": "assistant", "content": ""})]
+        self._sent = 0
+
+    async def say(self, text: str) -> None:
+        if piece := text[self._sent :]:
+            self._sent = len(text)
+            await self._send(_chunk({"content": piece}))
+
+    async def end(self, reply: Reply, usage: Json) -> None:
+        await self._send(_chunk({}, reply.finish_reason), {"choices": [], "usage": usage})
+
+    async def _send(self, *chunks: Json) -> None:
+        opening, self._opening = self._opening, []
+        await self._on_documents([*opening, *chunks])
+
+
+def _chunk(delta: Json, finish_reason: str | None = None) -> Json:
+    return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}

@@ -1,0 +1,172 @@
+"""OpenAI's two routes, as far as all engines agree on them."""
+
+import re
+import time
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import AsyncIterator
+
+from corral.basics.errors import (
+    BadRequestError,
+    ContextLengthError,
+    CorralError,
+    PermanentError,
+    RefusedError,
+    TransientError,
+    UnreachableError,
+)
+from corral.basics.json_bytes import Json, parse_json
+from corral.basics.loop import blocking
+from corral.engines.documents import text_of
+from corral.engines.engine import COMPLETIONS_PATH, Completion, OnDocuments, OnText
+from corral.engines.json_requests import MAX_ANSWER_BYTES, Address, Peer, whole
+from corral.engines.silence import SilenceTimeout
+from corral.engines.stopping import before_first, settled
+
+_TOKEN_COUNTERS = re.compile(r"(?m)^vllm:(?:prompt|generation)_tokens_total\b.* ([\d.e+]+)$")
+_BAD_REQUEST_STATUSES = (400, 413, 422)
+_TOO_LONG = re.compile(r"maximum context length|maximum model length|^Input length of input_ids")
+# What transformers says when a request's own words cannot be matched.
+_BAD_STOP = "Stop string preprocessing"
+
+
+class EngineClient(ABC):
+    def __init__(self, address: Address, model: str) -> None:
+        self._model = model
+        self.peer = Peer(address, "The model server", "Read the model server's log.")
+
+    async def aclose(self) -> None:
+        await self.peer.aclose()
+
+    def close(self) -> None:
+        blocking(self.aclose())
+
+    def ping(self, timeout_seconds: float) -> None:
+        body = {"prompt": "Hello", "max_tokens": 2}
+        try:
+            blocking(self._complete(body, (), SilenceTimeout(timeout_seconds)))
+        except (PermanentError, RefusedError) as error:  # No engine rejects this, but a proxy may.
+            raise UnreachableError(error.message, self.peer.remedy) from error
+
+    def tokens_generated(self, timeout_seconds: float) -> float | None:
+        return blocking(self._read_token_counters(timeout_seconds))
+
+    @abstractmethod
+    def _hides_stop(self, choice: Json) -> bool:
+        """Whether the server may have taken a stopping word out of this finished choice."""
+
+    async def _read_token_counters(self, timeout_seconds: float) -> float | None:
+        try:
+            metrics = await self.peer.page("/metrics", timeout_seconds)
+        except TransientError:
+            return None
+        return sum(map(float, _TOKEN_COUNTERS.findall(metrics)))
+
+    async def _post(
+        self, path: str, body: Json, timeout: SilenceTimeout, on_documents: OnDocuments
+    ) -> None:
+        """Send one request, and pass on what comes back until every choice has ended."""
+        prompts = body.get("prompt")
+        is_batch = isinstance(prompts, list) and not isinstance(prompts[0], int)
+        wanted = body.get("n", 1) * (len(body["prompt"]) if is_batch else 1)
+        finished = 0
+        read = _events if body.get("stream") else _only_document
+        try:
+            async with self.peer.post(path, {**body, "model": self._model}, timeout) as chunks:
+                async for documents in read(chunks):
+                    timeout.heard()
+                    for position, document in enumerate(documents):
+                        if "error" in document:
+                            await on_documents(documents[:position])
+                            raise self._failure(document["error"])
+                        for choice in document["choices"]:
+                            finished += choice.get("finish_reason") not in (None, "abort", "error")
+                    await on_documents(documents)
+        except PermanentError as error:
+            if error.answer and error.answer.status in _BAD_REQUEST_STATUSES:
+                raise _refusal(error.answer.reason, error.answer.param) from error
+            raise
+        if finished < wanted:
+            raise self.peer.error(f"finished {finished} of {wanted} choices")
+
+    async def _complete(
+        self,
+        body: Json,
+        stopping_words: tuple[str, ...],
+        timeout: SilenceTimeout,
+        on_text: OnText | None = None,
+        path: str = COMPLETIONS_PATH,
+    ) -> Completion:
+        """The texts that one request gives."""
+        started_at = time.monotonic()
+        texts: defaultdict[int, str] = defaultdict(str)
+        endings: dict[int, Json] = {}
+        output_tokens = 0
+        first_token_seconds = None
+
+        async def collect(documents: list[Json]) -> None:
+            nonlocal output_tokens, first_token_seconds
+            if body.get("stream") and first_token_seconds is None:
+                first_token_seconds = time.monotonic() - started_at
+            for document in documents:
+                for choice in document["choices"]:
+                    texts[choice["index"]] += text_of(choice)
+                    if choice.get("finish_reason"):
+                        endings[choice["index"]] = choice
+                if usage := document.get("usage"):
+                    output_tokens = int(usage["completion_tokens"])
+            if on_text:
+                await on_text(settled(stopping_words, texts[0]))
+
+        await self._post(path, body, timeout, collect)
+        cut = {index: before_first(stopping_words, texts[index]) for index in sorted(endings)}
+        unstopped = {index: endings[index] for index in cut if cut[index] == texts[index]}
+        return Completion(
+            tuple(cut.values()),
+            output_tokens,
+            first_token_seconds,
+            frozenset(n for n, end in unstopped.items() if not (cut[n] or self._hides_stop(end))),
+            frozenset(n for n, end in unstopped.items() if end["finish_reason"] == "length"),
+        )
+
+    def _failure(self, error: Json | str) -> CorralError:
+        """For an error inside a stream, which has already had its 200."""
+        details = error if isinstance(error, dict) else {"message": error}
+        reason = details["message"][:300]
+        if details.get("code") == 400 or _TOO_LONG.search(reason) or _BAD_STOP in reason:
+            return _refusal(reason, details.get("param"))
+        return self.peer.error(f"failed while generating: {reason}")
+
+
+def _refusal(reason: str, param: str | None) -> BadRequestError:
+    if _TOO_LONG.search(reason):
+        return ContextLengthError(reason, param="messages")
+    return BadRequestError(f"The model server refused the request: {reason}", param=param)
+
+
+async def _only_document(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[Json]]:
+    yield [parse_json(await whole(chunks))]
+
+
+async def _events(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[Json]]:
+    """Server-sent events, as many at a time as have come.
+
+    They are split as bytes, since text has more kinds of line break and a chunk can end inside a
+    character.
+    """
+    partial = b""
+    async for chunk in chunks:
+        *lines, partial = (partial + chunk).split(b"\n")
+        if len(partial) > MAX_ANSWER_BYTES:
+            raise ValueError("an event never ends")
+        sent = [line[5:] for line in lines if line.startswith(b"data:")]
+        if events := [_parsed(data) for data in sent if data.strip() != b"[DONE]"]:
+            yield events
+
+
+def _parsed(data: bytes) -> Json:
+    try:
+        event: Json = parse_json(data)
+    except ValueError:  # transformers serve does not escape its error messages.
+        return {"error": data.decode(errors="replace").strip().removeprefix('{"error": "')}
+    return event

@@ -1,0 +1,32 @@
+"""Letting the pages of the sites that policy names call /v1 from a browser."""
+
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from corral_app.gateway.directory import Directory
+from corral_app.gateway.responses import (
+    FALLBACK_HEADER,
+    PREFIX,
+    SUBMISSION_HEADER,
+    TRUNCATED_HEADER,
+)
+
+
+class GatewayCors(CORSMiddleware):
+    """It stands before the gate, since a browser's preflight request carries no token."""
+
+    def __init__(self, app: ASGIApp, directory: Directory) -> None:
+        exposed = SUBMISSION_HEADER, FALLBACK_HEADER, TRUNCATED_HEADER, "Retry-After"
+        super().__init__(
+            app, allow_methods=("GET", "POST"), allow_headers=("*",), expose_headers=exposed
+        )
+        self._directory = directory
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_from_a_page = scope.get("path", "").startswith(PREFIX) and any(
+            name == b"origin" for name, _ in scope["headers"]
+        )
+        await (super().__call__ if is_from_a_page else self.app)(scope, receive, send)
+
+    def is_allowed_origin(self, origin: str) -> bool:
+        return not self._directory.table.allowed_origins.isdisjoint((origin, "*"))
