@@ -47,9 +47,8 @@ class Relay:
 
     @property
     def may_call_tools(self) -> bool:
-        """As far as can be told without a probe."""
-        has_parser = self._model.setup.tool_parser or not self._engine.takes_parsers
-        return bool(has_parser) and "tools" in self._template_words
+        """Whether its template shows it any. Only a probe tells if the engine reads its calls."""
+        return "tools" in self._template_words
 
     @cached_property
     def _template_words(self) -> set[str]:
@@ -80,7 +79,7 @@ class Relay:
         is_forced = fields.get("tool_choice", "auto") != "auto"
         calls_tools = self.may_call_tools and (is_forced or not proven or proven.tools)
         if "tools" in fields and not calls_tools:
-            problem = "this model's template has none, or its calls cannot be read"
+            problem = "this model's template has no place for them"
             if self.may_call_tools:
                 problem = "this model called none when it was probed"
             raise UnsupportedError.in_field(
