@@ -9,6 +9,7 @@ import sys
 from cyclopts import CycloptsError
 
 from corral.basics.errors import CorralError, Failure
+from corral.basics.version import check_version
 from corral_app.commands import app_for
 from corral_app.terminal import ProgressLines, at_end, err, print_json, printable
 
@@ -26,6 +27,7 @@ def _run(arguments: list[str]) -> int:
     """A command returns nothing, or an exit status if it has already reported its failure."""
     try:
         with at_end:
+            arguments = check_version(arguments)  # Another version may pass unknown options.
             app = app_for(arguments[0] if arguments else "")
             command, bound, wanted = app.parse_args(
                 arguments, exit_on_error=False, print_error=False

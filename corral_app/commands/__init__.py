@@ -1,9 +1,10 @@
 """The commands. Prefect reads its settings as it loads, so each imports flows after `connect()`."""
 
-from importlib.metadata import version
 from pkgutil import resolve_name
 
 from cyclopts import App, Group, Parameter
+
+from corral.basics.version import VERSION
 
 # As module:function, in the order of `--help`.
 _COMMANDS = {
@@ -29,7 +30,7 @@ def app_for(asked: str) -> App:
         "endpoint, rate it in battles, and retire it cleanly.",
         help_format="markdown",
         default_parameter=Parameter(negative=(), parse="^(?!registry$)"),
-        version=lambda: version("corral"),
+        version=VERSION,
     )
     commands = {
         app.name_transform(path.partition(":")[2]): (path, group)

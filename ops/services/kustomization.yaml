@@ -12,4 +12,4 @@ patches:
   - path: shared.yaml
     target: {kind: Deployment}
 images:
-  - {name: corral, newName: corral, newTag: 0.1.0}
+  - {name: corral, newName: corral, newTag: 0.2.0}

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from corral.basics.errors import CorralError, PermanentError, TransientError
+from corral.basics.version import VERSION, wrong_image
 from corral.clusters.kserve.api import Object
 from corral.weights.uploader import failure_in
 
@@ -48,12 +49,20 @@ class Problem:
     kind: type[CorralError] = PermanentError
 
     def error(self, log: Sequence[str]) -> CorralError:
-        if self.container == FETCH and (own := failure_in(log)):
+        if self.container == FETCH and (own := reported_failure(log)):
             return self.kind(f"{self.cause} {own.message}", own.remedy, own.details)
         text = "\n".join(log)
         known = (remedy for sign, remedy in _REMEDIES_BY_LOG.items() if re.search(sign, text))
         remedy = next(known, self.remedy) if self.container == SERVER else self.remedy
         return self.kind(self.cause, remedy, excerpt(log))
+
+
+def reported_failure(log: Sequence[str]) -> CorralError | None:
+    """The error that `corral` printed in a pod. Only an older one does not know its arguments."""
+    failure = failure_in(log)
+    if failure and failure.message.startswith(("Unknown command", "Unknown option")):
+        return wrong_image("an older Corral", VERSION)
+    return failure
 
 
 def excerpt(log: Sequence[str]) -> list[str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from corral.basics.documents import parse_document
 from corral.basics.errors import RefusedError
+from corral.basics.version import EXPECT_THIS_VERSION
 from corral.clusters.kserve import environment
 from corral.clusters.kserve.api import SERVICE, Object
 from corral.clusters.kserve.diagnosis import FETCH
@@ -47,6 +48,7 @@ def tolerations(settings: ClusterSettings) -> list[str]:
 def render_job(plan: Plan, settings: ClusterSettings, *, needs_token: bool = False) -> str:
     kserve, fit = settings.kserve, plan.fit
     buffer_gib = math.ceil(settings.store.buffer_mib / 1024)
+    arguments = [*stage_arguments(plan, settings.store), EXPECT_THIS_VERSION]
     return render_template(
         (_TEMPLATES / "job.yaml.j2").read_text(),
         name=f"{plan.owner.name}-uploader",
@@ -56,7 +58,7 @@ def render_job(plan: Plan, settings: ClusterSettings, *, needs_token: bool = Fal
         image=kserve.image,
         image_pull_secrets=[{"name": name} for name in kserve.image_pull_secrets],
         # Kubernetes would put a secret in the place of a submitted `$(HF_TOKEN)`.
-        arguments=[word.replace("$", "$$") for word in stage_arguments(plan, settings.store)],
+        arguments=[word.replace("$", "$$") for word in arguments],
         environment=environment.for_uploader(settings, needs_token),
         ca=environment.ca_of(kserve),
         cpus=kserve.uploader_cpus,
@@ -157,10 +159,11 @@ def _service_labels(owner: Owner, kserve: KServeSettings) -> dict[str, str]:
 def _fetch_container(plan: Plan, settings: ClusterSettings, uri: str, early: bool) -> Object:
     wait_seconds = math.ceil(settings.policy.deadlines.upload_seconds)
     waiting = [f"--wait={wait_seconds}", f"--size={total_bytes(plan.weights.files)}"]
-    options = f"--addressing={settings.store.addressing}", f"--connections={_FETCH_CONNECTIONS}"
+    options = [f"--addressing={settings.store.addressing}", f"--connections={_FETCH_CONNECTIONS}"]
+    options += waiting if early else []
     return {
         "image": settings.kserve.image,
-        "arguments": ["fetch", uri, _WEIGHTS, *options, *(waiting if early else []), "--json"],
+        "arguments": ["fetch", uri, _WEIGHTS, *options, "--json", EXPECT_THIS_VERSION],
         "environment": environment.for_fetch(settings),
     }
 

@@ -13,7 +13,6 @@ from corral.clusters.kserve.logs import LogRelay
 from corral.clusters.kserve.objects import Patience, Waiting
 from corral.clusters.kserve.refusals import refusal_in
 from corral.spec.plan import Owner
-from corral.weights.uploader import failure_in
 
 # The stage's own deadline may be what ended the work. What this misses, cleanup removes.
 _REMOVAL_SECONDS = 120
@@ -79,7 +78,7 @@ def _follow(
             return None
         if (failed := diagnosis.condition(job, "Failed")).get("status") == "True":
             end = diagnosis.uploader_end(failed.get("reason", ""), pod)
-            return failure_in(relay.lines) or end.error(relay.lines)
+            return diagnosis.reported_failure(relay.lines) or end.error(relay.lines)
         if pod is None:
             said = objects.latest_warning(api, job, deadline).get("message", "")
             problem, why = refusal_in(said, "the uploader"), said.rpartition("is forbidden: ")[2]

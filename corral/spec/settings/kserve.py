@@ -4,11 +4,13 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, PlainSerializer
 
 from corral.basics.values import ANY_CASE, Value
+from corral.basics.version import VERSION
 from corral.spec.settings.storage import Endpoint
 
+_DEFAULT_IMAGE = f"corral:{VERSION}"
 # Corral finds and calls the server by the first four, and policy alone decides the last.
 _OWN_ARGUMENTS = ("--host", "--port", "--model", "--served-model-name", "--trust-remote-code")
 
@@ -38,6 +40,13 @@ def _engine_argument(text: str) -> str:
 
 Pair = Annotated[str, AfterValidator(_pair)]
 Image = Annotated[str, Field(pattern=r"^\S+$")]
+# The default is stored as "", so that what one release saves names the next one's image too.
+CorralImage = Annotated[
+    str,
+    Field(pattern=r"^\S*$"),
+    AfterValidator(lambda image: image or _DEFAULT_IMAGE),
+    PlainSerializer(lambda image: "" if image == _DEFAULT_IMAGE else image, return_type=str),
+]
 Name = Annotated[str, Field(max_length=253, pattern=r"^([a-z0-9]([a-z0-9.-]*[a-z0-9])?)?$")]
 
 
@@ -51,8 +60,8 @@ class KServeSettings(Value):
     ingress_url: str = Field("", pattern=r"^(https?://[^\s/@]+/?)?$")
     """With `ingress`, the gateway to connect to if the services' host names do not resolve."""
 
-    image: Image = "corral:0.1.0"
-    """Corral's own image, as you pushed it. The uploader Job and `fetch` run it."""
+    image: CorralImage = _DEFAULT_IMAGE
+    """Corral's own image, for the uploader Job and `fetch`. If empty, its tag follows upgrades."""
     nvidia_image: Image = "vllm/vllm-openai:v0.35.0"
     """vLLM's image for NVIDIA GPUs."""
     amd_image: Image = "vllm/vllm-openai-rocm:v0.35.0"

@@ -1,5 +1,6 @@
 import logging
 import math
+import sys
 
 import pytest
 
@@ -66,6 +67,17 @@ def test_a_crash_runs_once_is_transient_and_shows_the_last_lines(kube, rig):
     assert raised.value.details == ("Segmentation fault",)
     assert len(kube.node.pods) == 1
     assert kube.contents() == []
+
+
+def test_an_image_of_an_earlier_release_is_named_as_the_cause(kube, rig, released_tree):
+    kube.run_as_corral("env", "-C", str(released_tree), sys.executable, "-m", "corral_app")
+    with pytest.raises(PermanentError, match="image holds an older Corral") as raised:
+        rig.upload(rig.plan())
+    assert "kserve.image" in raised.value.remedy
+
+    rig.changes = {"kserve": {"weights_loading": "fetch"}}
+    with pytest.raises(PermanentError, match=r"fetch keeps failing.*image holds an older Corral"):
+        rig.serve(rig.plan())
 
 
 def test_an_image_that_cannot_be_pulled_fails_at_once(kube, rig):
