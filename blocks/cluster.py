@@ -1,6 +1,7 @@
 """A cluster's four blocks. Each takes its fields from the library's own settings."""
 
 import json
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -8,13 +9,19 @@ from prefect.blocks.core import Block
 from pydantic import ConfigDict, Field
 
 from corral.spec.settings.cluster import Compute
+from corral.spec.settings.migration import changes_for_format_2
 from corral.spec.settings.policy import Policy
 from corral.spec.settings.storage import HubSettings, StoreSettings
 
 # Prefect keeps bookkeeping of its own on a block, and so needs it open and mutable.
 _OPEN = ConfigDict(frozen=False, extra="allow")
 
-FORMAT = 1
+FORMAT = 2
+
+
+def migration_of(data: Mapping[str, Any]) -> dict[str, Any]:
+    """What to lay over one block's data to bring it to the present format."""
+    return changes_for_format_2(data) | {"version": 2} if data.get("version") == 1 else {}
 
 
 class _Versioned(Block):

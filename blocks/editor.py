@@ -8,7 +8,7 @@ from prefect.client.schemas.actions import BlockDocumentUpdate, VariableCreate, 
 from prefect.client.schemas.objects import BlockDocument
 from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 
-from blocks.cluster import PARTS, ClusterBlock
+from blocks.cluster import PARTS, ClusterBlock, migration_of
 from blocks.server import prefect_client
 
 MASK = "********"
@@ -26,7 +26,7 @@ def with_parts(client: Any, cluster: BlockDocument) -> dict[str, Any]:
 
 
 def renew_forms() -> None:
-    """The editor draws a block by the schema that it was saved with, so move each to today's."""
+    """Move each block to today's format and schema, since the editor draws it by its own."""
     kinds: list[type[Block]] = [*PARTS.values(), ClusterBlock]
     with prefect_client() as client:
         ClusterBlock.register_type_and_schema()
@@ -34,12 +34,14 @@ def renew_forms() -> None:
             for block in client.read_block_documents_by_type(kind.get_block_type_slug()):
                 if block.block_document_references:
                     _note_links(client, block)
-                if block.block_schema_id != kind._block_schema_id:
+                changes = migration_of(block.data)
+                if changes or block.block_schema_id != kind._block_schema_id:
                     links = {  # An update keeps the data that it leaves out, but not the links.
                         key: {"$ref": {"block_document_id": link["block_document"]["id"]}}
                         for key, link in block.block_document_references.items()
                     }
-                    update = BlockDocumentUpdate(block_schema_id=kind._block_schema_id, data=links)
+                    data = links | changes
+                    update = BlockDocumentUpdate(block_schema_id=kind._block_schema_id, data=data)
                     client.update_block_document(block.id, update)
 
 

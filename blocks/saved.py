@@ -6,10 +6,10 @@ from typing import Any
 from prefect.exceptions import ObjectNotFound
 from pydantic import SecretStr, ValidationError
 
-from blocks.cluster import FORMAT, PARTS, ClusterBlock
+from blocks.cluster import FORMAT, PARTS, ClusterBlock, migration_of
 from blocks.editor import MASK, with_parts
 from blocks.server import prefect_client, prefect_errors
-from corral.basics.documents import describe_problems, refusal
+from corral.basics.documents import describe_problems, merged, refusal
 from corral.basics.errors import NotFoundError, PermanentError
 from corral.basics.redaction import conceal
 from corral.registry.attempt import SettingsSnapshot
@@ -75,6 +75,8 @@ def _read(name: str) -> dict[str, Any] | None:
         except ObjectNotFound:
             return None
         fields: dict[str, Any] = _without_bookkeeping(with_parts(client, document)) | {"name": name}
+    parts = {key: migration_of(fields[key]) for key in PARTS if key in fields}
+    fields = merged(fields, migration_of(fields) | parts)
     versions = [
         block.pop("version", FORMAT) for block in (fields, *(fields.get(key, {}) for key in PARTS))
     ]

@@ -13,6 +13,8 @@ import pytest
 
 from corral.arena.leaderboard import refresh_leaderboard
 from corral.registry.presentation import full_report
+from corral.spec.settings.hardware import Formats
+from corral.spec.settings.kserve import KServeSettings
 from corral.spec.settings.storage import StoreSettings
 from corral.spec.weight_sets import MANIFEST_NAME
 from corral.weights.stored import StoredSet
@@ -47,6 +49,14 @@ def test_an_old_registry_opens_with_all_that_it_held_and_goes_on_working(rig):
     old = registry.attempt(inactive.submission_id)
     assert lifecycle.redeploy(inactive.submission_id, old.snapshot, "me").plan == old.plan
     assert lifecycle.submit(old.submission, old.snapshot, "me").owner.submission_id.endswith("_v5")
+
+
+def test_the_old_defaults_in_snapshots_become_today_s(rig):
+    attempts = rig.registry.attempts()
+    assert len(attempts) >= 4
+    for snapshot in (each for it in attempts for each in (it.snapshot, it.cluster)):
+        assert snapshot.settings.kserve == KServeSettings()
+        assert snapshot.settings.policy.preflight.formats == Formats()
 
 
 def test_an_old_plan_still_finds_its_weights_and_their_manifest_opens(release, rig, tmp_path):
@@ -90,4 +100,6 @@ def test_old_blocks_load_with_their_values_and_secrets(release, prefect):
 
     assert (settings.kind, settings.gpu.vendor, settings.gpu_budget) == ("kserve", "nvidia", 8)
     assert settings.policy.stress.requests == 2
+    assert (settings.kserve.image, settings.kserve.streams) == (KServeSettings().image, True)
+    assert settings.policy.preflight.formats == Formats()
     assert settings.hub.token.get_secret_value() == "an-example-token"

@@ -93,6 +93,9 @@ def test_a_home_of_the_release_is_whole_after_an_upgrade(released_tree, rig, blo
     saved = load_cluster(NAME)
     assert saved.hub.token.get_secret_value() == hub.token
     configured["hub"]["token"] = str(saved.hub.token)  # Its mask: it was entered afterwards.
+    configured["kserve"] |= {"image": "", "weights_loading": "fetch"}
+    formats = configured["policy"]["preflight"]["formats"]
+    formats |= {hardware: ["default"] for hardware in formats}
     assert cut_to(configured, saved.model_dump(mode="json")) == configured
 
     report = new("reconcile")

@@ -43,7 +43,7 @@ class Support:
 def support_on(hardware: str, policy: PreflightPolicy) -> Support:
     """Of the engine that runs on `hardware`, as amended by an operator with another one."""
     pinned = _transformers() if hardware == "local" else _vllm(hardware)
-    listed, other = policy.formats.chosen_for(hardware), policy.engine
+    listed, other = frozenset(getattr(policy.formats, hardware)), policy.engine
     return replace(
         pinned,
         formats=listed - {ENGINE_DEFAULT} | (pinned.formats if ENGINE_DEFAULT in listed else set()),

@@ -95,6 +95,12 @@ def test_a_cluster_file_with_a_secret_is_refused_without_repeating_it(tmp_path):
     assert "a-marked-secret" not in str(refused.value)
 
 
+def test_a_removed_setting_is_refused_with_its_replacement(tmp_path):
+    (tmp_path / "c.yaml").write_text("name: c\nkserve: {weights_loading: Initializer}")
+    with pytest.raises(RefusedError, match=r"kserve\.weights_loading: .* write `fetch`"):
+        read_cluster_file(tmp_path / "c.yaml")
+
+
 def cluster_with(tmp_path, policy):
     (tmp_path / "c.yaml").write_text(f"name: c\npolicy: {policy}", encoding="utf-8")
     return read_cluster_file(tmp_path / "c.yaml").policy

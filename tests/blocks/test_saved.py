@@ -69,11 +69,11 @@ def test_an_invalid_edit_blocks_neither_cleanup_nor_reconcile_nor_its_own_repair
 
 
 def test_a_block_from_a_newer_corral_is_refused():
-    from blocks.cluster import HubBlock
+    from blocks.cluster import FORMAT, HubBlock
     from blocks.saved import load_cluster, save_cluster
 
     save_cluster(ClusterSettings(name="newer"))
-    HubBlock(version=2).save("newer", overwrite=True)
+    HubBlock(version=FORMAT + 1).save("newer", overwrite=True)
     with pytest.raises(PermanentError, match="Upgrade Corral"):
         load_cluster("newer")
 
@@ -149,6 +149,31 @@ def test_with_no_block_to_follow_the_editor_s_copy_stands_but_its_masks_are_no_s
     HubBlock.delete("copied")
 
     assert load_cluster("copied") == ClusterSettings(name="copied", hub=hub)
+
+
+def test_format_1_is_migrated_once_and_a_later_choice_of_its_values_stands(edit, prefect):
+    from blocks.editor import renew_forms
+    from blocks.saved import load_cluster, save_cluster
+
+    def stored_image():
+        path = f"{prefect.url}/block_types/slug/corral-cluster/block_documents/name/first"
+        return httpx.get(path).json()["data"]["kserve"]["image"]
+
+    settings = ClusterSettings(name="first", hub={"token": "a-token"})
+    listed = {"formats": {"local": ["fp8", "int8", "w4a16", "w8a16"]}}
+    save_cluster(settings)
+    assert stored_image() == ""
+    kserve = {"image": "corral:0.1.0", "weights_loading": "initializer"}
+    edit("cluster", "first", version=1, kserve=kserve)
+    edit("policy", "first", version=1, preflight=listed)
+    edit("hub", "first", version=1)
+    assert load_cluster("first") == settings
+
+    renew_forms()
+    assert (load_cluster("first"), stored_image()) == (settings, "")
+    edit("policy", "first", preflight=listed)
+    renew_forms()
+    assert list(load_cluster("first").policy.preflight.formats.local) == listed["formats"]["local"]
 
 
 def test_unknown_fields_are_ignored_at_any_depth_but_wrong_values_are_refused(edit):

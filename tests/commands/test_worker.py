@@ -12,6 +12,7 @@ import psutil
 import pytest
 import yaml
 
+from corral.basics.documents import merged
 from tests.daemons import CORRAL
 from tests.fixtures.released import run_command
 from tests.programs import ROOT, wait_until
@@ -126,12 +127,17 @@ def test_corral_worker_registers_the_deployments_runs_them_and_stops_at_ctrl_c(s
     assert parts and not psutil.wait_procs(parts, timeout=10)[1]
 
 
-def test_starting_gives_old_blocks_the_new_form_and_changes_nothing_in_them(server, before_start):
+def test_starting_gives_old_blocks_the_new_form_and_changes_only_old_defaults(server, before_start):
     after = blocks(server)
     assert len(before_start) == 5
+    formats = {hardware: ["default"] for hardware in ("nvidia", "amd", "local")}
+    parts = {kind: {"version": 2} for kind in ("hub", "store", "policy")}
+    parts["policy"]["preflight"] = {"formats": formats}
+    kserve = {"image": "", "weights_loading": "fetch"}
+    migrated = parts | {"cluster": {"version": 2, "kserve": kserve, **parts}}
     for (kind, name), old in before_start.items():
         new = after[kind, name]
-        assert new["data"] == old["data"]
+        assert new["data"] == merged(old["data"], migrated[kind] if name == "old" else {})
         assert new["block_document_references"] == old["block_document_references"]
         assert new["block_schema_id"] == after[kind, "local"]["block_schema_id"]
         assert new["block_schema_id"] != old["block_schema_id"]

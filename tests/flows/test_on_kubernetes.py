@@ -75,7 +75,7 @@ def test_an_amd_cluster_serves_the_checkpoint_that_is_meant_for_it(kube, rig):
     rig.hub.publish("acme/for-nvidia", repository())
     parameters = rig.plan(TINY).checkpoint.num_parameters
     assert parameters != rig.plan("acme/for-nvidia").checkpoint.num_parameters
-    kserve = {"weights_loading": "initializer", "start_early": False}
+    kserve = {"weights_loading": "fetch", "start_early": False}
     rig.changes = {"gpu": {"vendor": "amd"}, "kserve": kserve}
 
     record = rig.deploy_here({"model_repo": "acme/for-nvidia", "amd_model_repo": TINY})

@@ -81,11 +81,9 @@ def test_a_quantized_indexer_is_refused(preflight):
 
 
 @pytest.mark.parametrize("hardware", ["nvidia", "amd", "local"])
-def test_the_lists_that_the_first_release_saved_are_no_override(hardware):
+def test_an_operator_s_list_of_formats_stands_even_if_it_was_once_the_default(hardware):
     blocks = json.loads((ROOT / "tests/data/formats/1/blocks.json").read_text())
-    saved = PreflightPolicy(**blocks["policy"]["preflight"])
-    assert support_on(hardware, saved) == support_on(hardware, PreflightPolicy())
-    for chosen in ([], ["fp8"]):
+    for chosen in ([], ["fp8"], blocks["policy"]["preflight"]["formats"][hardware]):
         policy = PreflightPolicy(formats={hardware: chosen})
         assert support_on(hardware, policy).formats == set(chosen)
 

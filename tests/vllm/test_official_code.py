@@ -23,7 +23,7 @@ def test_this_is_the_release_of_both_images(ask):
 
 
 @pytest.mark.parametrize("cluster", ["h200", "mi300x"])
-@pytest.mark.parametrize("loading", ["initializer", "streaming"])
+@pytest.mark.parametrize("loading", ["fetch", "streaming"])
 def test_vllm_reads_the_rendered_command_as_meant(ask, preflight, cluster, loading):
     settings = read_cluster_file(EXAMPLES / f"cluster-{cluster}.yaml")
     kserve = KServeSettings(weights_loading=loading, engine_arguments=["--max-num-seqs=64"])

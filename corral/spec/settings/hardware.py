@@ -7,12 +7,6 @@ from pydantic import Field
 from corral.basics.values import ANY_CASE, Value
 
 ENGINE_DEFAULT = "default"
-# Corral 0.1.0 wrote these into every saved block and snapshot, though nobody had chosen them.
-_FIRST_DEFAULTS = {
-    "nvidia": "fp8 int8 w4a16 w8a16 mxfp4 nvfp4 awq gptq auto-round modelopt bitsandbytes",
-    "amd": "fp8 int8 w4a16 w8a16 mxfp4",
-    "local": "fp8 int8 w4a16 w8a16",
-}
 
 
 class Gpu(Value):
@@ -33,11 +27,6 @@ class Formats(Value):
     nvidia: tuple[str, ...] = (ENGINE_DEFAULT,)
     amd: tuple[str, ...] = (ENGINE_DEFAULT,)
     local: tuple[str, ...] = (ENGINE_DEFAULT,)
-
-    def chosen_for(self, hardware: str) -> frozenset[str]:
-        names = frozenset(getattr(self, hardware))
-        is_no_choice = names == set(_FIRST_DEFAULTS[hardware].split())
-        return frozenset([ENGINE_DEFAULT]) if is_no_choice else names
 
 
 class OtherEngine(Value):

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, PlainSerializer
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 from corral.basics.values import ANY_CASE, Value
 from corral.basics.version import VERSION
@@ -38,6 +38,15 @@ def _engine_argument(text: str) -> str:
     return text
 
 
+def _not_initializer(loading: object) -> object:
+    if loading == "initializer":
+        raise ValueError("`initializer` was removed; write `fetch`, which does the same")
+    return loading
+
+
+WeightsLoading = Annotated[
+    Literal["fetch", "streaming"], BeforeValidator(_not_initializer), ANY_CASE
+]
 Pair = Annotated[str, AfterValidator(_pair)]
 Image = Annotated[str, Field(pattern=r"^\S+$")]
 # The default is stored as "", so that what one release saves names the next one's image too.
@@ -87,8 +96,8 @@ class KServeSettings(Value):
     ca_config_map: Name = ""
     """A ConfigMap whose `ca.crt` has the certificates to trust for the Hub and the store."""
 
-    weights_loading: Annotated[Literal["fetch", "streaming", "initializer"], ANY_CASE] = "fetch"
-    """`fetch`, or `initializer`, copies the weights to the node; `streaming` has vLLM read S3."""
+    weights_loading: WeightsLoading = "fetch"
+    """`fetch` copies the weights to the node; `streaming` has vLLM read S3."""
     start_early: bool = True
     """Start the server's pod during the upload, when the GPUs that it holds are not wanted."""
     compile_cache_claim: Name = ""
