@@ -31,11 +31,6 @@ _WORKLOADS = (
 _SET_UP = ("resourcequotas", "limitranges", "secrets", "configmaps")
 
 
-def template_without_fetch():
-    """An operator's own, which counts on the initializer that STORAGE_URI brings."""
-    return (Path(__file__).parent / "data" / "formats" / "1" / "service.yaml.j2").read_text()
-
-
 def script(source):
     """A command for an image that ignores its arguments."""
     return sys.executable, "-u", "-c", f"import os, sys, time\n{source}"
@@ -50,7 +45,7 @@ class KubernetesCluster:
         self.folder = Path(tempfile.mkdtemp(prefix="node"))  # Short: servers put sockets in it.
         self.kubeconfig = control_plane.kubeconfig(self.folder / "kubeconfig", token)
         self.network = Network(control_plane.tunnel)
-        self.images = {kserve.INITIALIZER_IMAGE: kserve.INITIALIZER}
+        self.images = {}
         self.run_as_corral(sys.executable, "-m", "corral_app")
         self.run_as_vllm(*VLLM)
         certificate = control_plane.certificate, control_plane.certificate_key
@@ -151,17 +146,8 @@ class KubernetesCluster:
         wait_until(is_swept)
 
     def _create_secrets(self):
-        """Only KServe's own initializer needs the annotations."""
-        annotations = {
-            "serving.kserve.io/s3-endpoint": self.bucket.endpoint.removeprefix("http://"),
-            "serving.kserve.io/s3-usehttps": "0",
-            "serving.kserve.io/s3-usevirtualbucket": "false",
-        }
-        for metadata in (
-            {"name": DEFAULTS.store_secret},
-            {"name": DEFAULTS.reader_secret, "annotations": annotations},
-        ):
-            self.admin.create("secrets", {"metadata": metadata, "stringData": CREDENTIALS})
+        for name in (DEFAULTS.store_secret, DEFAULTS.reader_secret):
+            self.admin.create("secrets", {"metadata": {"name": name}, "stringData": CREDENTIALS})
 
     def _reconcile(self):
         while not self._closing.wait(0.1):

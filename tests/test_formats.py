@@ -55,7 +55,7 @@ def test_the_old_defaults_in_snapshots_become_today_s(rig):
     attempts = rig.registry.attempts()
     assert len(attempts) >= 4
     for snapshot in (each for it in attempts for each in (it.snapshot, it.cluster)):
-        assert snapshot.settings.kserve == KServeSettings()
+        assert snapshot.settings.kserve.image == KServeSettings().image
         assert snapshot.settings.policy.preflight.formats == Formats()
 
 

@@ -13,7 +13,6 @@ import psutil
 
 from benchmarks.staging.rig import FILES, STORE_PORT, environment
 from tests.programs import program
-from tests.standins.kserve import INITIALIZER
 
 PEERS = ("rclone", "s5cmd")
 
@@ -39,7 +38,8 @@ def s5cmd(model, target):
 
 
 def kserve_storage(model, target):
-    return [*INITIALIZER["initializer"], model.uri, target]
+    download = "import sys, kserve_storage; kserve_storage.Storage.download(*sys.argv[1:])"
+    return [sys.executable, "-c", download, model.uri, target]
 
 
 class Run(NamedTuple):

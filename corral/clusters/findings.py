@@ -34,8 +34,8 @@ def has_hub_token(hub: HubSettings) -> bool:
     return bool(hub.token or get_token())
 
 
-def bucket_exists(store: StoreSettings, *, as_initializer: bool = False) -> bool:
-    """Raises unless the keys are accepted. KServe's initializer also needs HeadBucket."""
+def bucket_exists(store: StoreSettings) -> bool:
+    """Whether the store's bucket exists. Raises unless the keys are accepted."""
     from corral.sources.s3_client import MissingError, S3Session  # boto3 is slow to import.
 
     session = S3Session(store, Deadline(CHECK_SECONDS), CHECK_SECONDS)
@@ -45,8 +45,6 @@ def bucket_exists(store: StoreSettings, *, as_initializer: bool = False) -> bool
         session.call(
             lambda: session.client.list_objects_v2(Bucket=bucket, Prefix=prefix, MaxKeys=1)
         )
-        if as_initializer:
-            session.call(lambda: session.client.head_bucket(Bucket=bucket))
     except MissingError:
         return False
     return True

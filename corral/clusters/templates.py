@@ -2,16 +2,16 @@
 
 import json
 import re
-from contextlib import suppress
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateError, Undefined, meta
+from jinja2 import StrictUndefined, TemplateError, Undefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from corral.basics.errors import RefusedError
 
 # Characters that JSON leaves bare, but that YAML forbids or reads as a line break.
 _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
+_REPLACEMENTS = {"'vendor' is undefined": "Use `gpu_resource`, such as amd.com/gpu, for `vendor`."}
 
 
 def render_template(source: str, **values: Any) -> str:
@@ -23,17 +23,11 @@ def render_template(source: str, **values: Any) -> str:
         return environment.from_string(source).render(values) + "\n"
     except (TemplateError, TypeError) as error:
         line = f" at line {error.lineno}" if hasattr(error, "lineno") else ""
+        remedy = _REPLACEMENTS.get(str(error), "Correct the cluster's template.")
         raise RefusedError(
             f"The service template cannot be rendered{line}: {error}.",
-            f"Correct the cluster's template. It may use: {', '.join(sorted(values))}.",
-        ) from None
-
-
-def variables_in(source: str) -> set[str]:
-    """None, for a template that cannot be parsed: rendering it says why."""
-    with suppress(TemplateError):
-        return meta.find_undeclared_variables(ImmutableSandboxedEnvironment().parse(source))
-    return set()
+            f"{remedy} It may use: {', '.join(sorted(values))}.",
+        ) from error
 
 
 def _as_yaml(value: object) -> str:

@@ -12,12 +12,8 @@ metadata:
 automountServiceAccountToken: false
 ---
 # Model servers. With workload identity, let this account read the bucket.
-# KServe looks at the listed Secret only for a service with STORAGE_URI, such as one from an
-# operator's own template. For Corral's services it need not exist.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: corral-model
 automountServiceAccountToken: false
-secrets:
-  - name: corral-store-reader

@@ -7,7 +7,7 @@ import pytest
 
 from corral.doctor import examine
 from corral.spec.settings.cluster import ClusterSettings
-from tests.kubernetes_cluster import template_without_fetch
+from tests.fixtures.minio import CREDENTIALS
 from tests.programs import free_port
 from tests.standins.web import Server
 
@@ -32,15 +32,16 @@ def test_a_cluster_set_up_as_documented_passes_and_is_left_unchanged(kube, hub, 
 @pytest.mark.slow
 def test_the_printed_commands_mend_the_secrets(kube, hub, corral, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", hub.token)
-    kube.admin.patch("secrets", "corral-store-reader", {"metadata": {"annotations": None}})
-    assert faults_of(kube.settings()).keys() == {"Hub token"}  # `fetch` needs no annotations.
-    own = {"service_template": template_without_fetch()}
-    printed = corral("doctor", "--cluster", kube.file(kserve=own), status=1).stdout
+    kube.admin.delete("secrets", "corral-store-reader")
+    assert faults_of(kube.settings()).keys() == {"servers' keys", "Hub token"}
+    printed = corral("doctor", "--cluster", kube.file(), status=1).stdout
+    for key, value in CREDENTIALS.items():
+        printed = printed.replace(f"{key}=...", f"{key}={value}")
     fixes = re.findall("Fix: kubectl(.*)", printed)
     assert len(fixes) == 2
     for fix in fixes:
         kube.control_plane.kubectl(*shlex.split(fix))
-    assert faults_of(kube.settings(kserve=own)) == {}
+    assert faults_of(kube.settings()) == {}
 
 
 @pytest.mark.slow

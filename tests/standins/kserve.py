@@ -5,15 +5,11 @@ The Deployment is real, so the API server's own admission and quotas judge its p
 """
 
 import copy
-import sys
 
 import httpx
 
 from corral.basics.documents import merged
 
-INITIALIZER_IMAGE = "kserve/storage-initializer:v0.20.0"
-_DOWNLOAD = "import sys, kserve_storage; kserve_storage.Storage.download(*sys.argv[1:])"
-INITIALIZER = {"initializer": [sys.executable, "-c", _DOWNLOAD]}
 _PREFIX = "serving.kserve.io/"
 _POD_LABEL = f"{_PREFIX}inferenceservice"
 _FINALIZER = "inferenceservice.finalizers"
@@ -27,8 +23,6 @@ class _ReconcileError(Exception):
 class Controller:
     def __init__(self, admin, network):
         self.admin, self.network = admin, network
-        self.installed_by_helm = False
-        """Only the chart gives the storage initializer a security context."""
         self._addresses, self._written = {}, {}
 
     def reconcile(self):
@@ -100,7 +94,6 @@ class Controller:
             container.setdefault("env", []).append(named)
             if container.get("name") == "kserve-container":
                 _apply_defaults(container)
-                self._inject_initializer(pod, container)
         annotations = service["metadata"].get("annotations", {})
         spec = {
             "replicas": predictor.get("minReplicas", 1),
@@ -112,57 +105,6 @@ class Controller:
             "strategy": predictor.get("deploymentStrategy", {"type": "RollingUpdate"}),
         }
         return {"metadata": metadata, "spec": spec}
-
-    def _inject_initializer(self, pod, server):
-        """What KServe's webhook does to each pod."""
-        literals = {each["name"]: each.get("value") for each in server["env"]}
-        if not (uri := literals.get("STORAGE_URI")):
-            return
-        mount = {"name": "kserve-provision-location", "mountPath": "/mnt/models"}
-        server.setdefault("volumeMounts", []).append(mount | {"readOnly": True})
-        pod.setdefault("volumes", []).append({"name": mount["name"], "emptyDir": {}})
-        initializer = {
-            "name": "storage-initializer",
-            "image": INITIALIZER_IMAGE,
-            "command": ["initializer"],
-            "args": [uri, "/mnt/models"],
-            "env": self._credentials(pod.get("serviceAccountName", "default")),
-            "resources": {
-                "requests": {"cpu": "100m", "memory": "100Mi"},
-                "limits": {"cpu": "1", "memory": "1Gi"},
-            },
-            "volumeMounts": [mount],
-        }
-        if self.installed_by_helm:
-            confined = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
-            initializer["securityContext"] = confined | {"runAsNonRoot": True}
-        pod.setdefault("initContainers", []).append(initializer)
-
-    def _credentials(self, account_name):
-        """The initializer knows only what the secrets of the pod's account say."""
-        variables = []
-        for listed in (self.admin.get("serviceaccounts", account_name) or {}).get("secrets", []):
-            if not (secret := self.admin.get("secrets", listed["name"])):
-                raise _ReconcileError(
-                    "FailedCreate",
-                    'admission webhook "inferenceservice.kserve-webhook-server.pod-mutator" '
-                    f'denied the request: secrets "{listed["name"]}" not found',
-                )
-            variables += [
-                {"name": key, "valueFrom": {"secretKeyRef": listed | {"key": key}}}
-                for key in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
-            ]
-            notes = secret["metadata"].get("annotations", {})
-            scheme = "http" if notes.get(f"{_PREFIX}s3-usehttps") == "0" else "https"
-            host = notes.get(f"{_PREFIX}s3-endpoint")
-            literals = {
-                # With no endpoint, the real initializer would go to AWS.
-                "AWS_ENDPOINT_URL": f"{scheme}://{host}" if host else self.network.ingress_url,
-                "AWS_DEFAULT_REGION": notes.get(f"{_PREFIX}s3-region"),
-                "S3_USER_VIRTUAL_BUCKET": notes.get(f"{_PREFIX}s3-usevirtualbucket"),
-            }
-            variables += [{"name": k, "value": v} for k, v in literals.items() if v]
-        return variables or [{"name": "AWS_ENDPOINT_URL", "value": self.network.ingress_url}]
 
     def _route(self, service, host, pods):
         metadata = _child(service)

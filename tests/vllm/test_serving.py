@@ -12,7 +12,6 @@ from corral.engines.engine import Request
 from corral.engines.vllm import request_body
 from corral.spec.settings.checks import LOCAL_DEFAULTS
 from corral.spec.settings.replies import GenerationParams
-from tests.kubernetes_cluster import template_without_fetch
 from tests.rig import REAL
 from tests.standins.models import SAYS
 from tests.vllm import environment
@@ -66,12 +65,11 @@ def test_vllm_streams_weights_from_the_store_and_honours_the_clients_requests(ku
 
 
 def test_a_real_crash_is_reported_with_its_root_cause(kube, rig):
-    kube.controller.installed_by_helm = True  # `fetch` would not let the damage through.
-    own = {"weights_loading": "initializer", "service_template": template_without_fetch()}
-    rig.changes = {"kserve": ON_A_CPU | own}
+    # `fetch` lets no damage through, so it is done just before `vllm serve FOLDER` starts.
+    damage = 'yes | head -c 100 > "$2/model.safetensors" && exec "$0" "$@"'
+    kube.run_as_vllm("sh", "-c", damage, environment.PREFIX / "bin" / "vllm")
+    rig.changes = {"kserve": ON_A_CPU | {"weights_loading": "fetch"}}
     plan = rig.staged_plan()
-    damaged = {"Key": f"{rig.weights(plan).prefix}model.safetensors", "Body": b"\xff" * 100}
-    kube.bucket.client.put_object(Bucket=kube.bucket.name, **damaged)
     with pytest.raises(PermanentError, match="keeps crashing") as raised:
         rig.serve(plan, Deadline(1800))
     assert "SafetensorError" in raised.value.details[0], raised.value.details

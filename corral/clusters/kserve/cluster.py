@@ -162,7 +162,5 @@ class KServeCluster:
     def _could_wait_for_weights(self, plan: Plan) -> bool:
         """Not if they are made first, or go up a desk's link: GPUs would be held for nothing."""
         is_slow = plan.weights.recipe or plan.weights.merge or self._uploads_from_here(plan)
-        if not self._settings.kserve.start_early or is_slow:
-            return False
-        service = manifests.read_service(self.render(plan), plan.owner, self._api.namespace)
-        return manifests.runs_fetch(service)
+        kserve = self._settings.kserve
+        return kserve.start_early and not (kserve.streams or is_slow)

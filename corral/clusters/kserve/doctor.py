@@ -3,7 +3,6 @@
 from base64 import b64decode
 from collections.abc import Callable
 from functools import partial
-from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
@@ -13,7 +12,7 @@ from corral.clusters.findings import CHECK_SECONDS, Finding, bucket_exists, find
 from corral.clusters.kserve import gpu_nodes, manifests
 from corral.clusters.kserve.access import uses_proxy
 from corral.clusters.kserve.api import SERVICE, Api, Kind, Object
-from corral.clusters.kserve.environment import S3_KEYS, store_endpoint, uses_virtual_buckets
+from corral.clusters.kserve.environment import S3_KEYS
 from corral.spec.ids import MAX_LENGTH
 from corral.spec.settings.cluster import ClusterSettings
 
@@ -110,26 +109,8 @@ def _store_secret(api: Api, settings: ClusterSettings, deadline: Deadline) -> st
 def _reader_secret(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
     if not (name := api.settings.reader_secret):
         return "Left to the workload identity of corral-model, which is not tested."
-    secret = _require_secret(api, name, S3_KEYS, deadline)
-    as_initializer = manifests.leaves_weights_to_kserve(api.settings)
-    _try_keys(secret, settings, as_initializer)
-    if not as_initializer:
-        return f"The store accepts the keys in {name}."
-    # KServe's initializer learns of the store only from this Secret, through the pod's account.
-    account = api.get(_ACCOUNT, "corral-model", deadline) or {}
-    if name not in [listed["name"] for listed in account.get("secrets", [])]:
-        raise PermanentError(
-            f"The account corral-model does not list the Secret {name}.",
-            "Add it under `secrets` in ops/base/accounts.yaml, and apply that.",
-        )
-    present = secret["metadata"].get("annotations", {})
-    wanted = _initializer_annotations(settings)
-    if wrong := [f"{key}={value}" for key, value in wanted.items() if present.get(key) != value]:
-        raise PermanentError(
-            f"The Secret {name} does not lead KServe to this cluster's store.",
-            f"kubectl -n {api.namespace} annotate --overwrite secret {name} {' '.join(wrong)}",
-        )
-    return f"The store accepts the keys in {name}, and its annotations lead KServe there."
+    _try_keys(_require_secret(api, name, S3_KEYS, deadline), settings)
+    return f"The store accepts the keys in {name}."
 
 
 def _hub_secret(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
@@ -141,19 +122,7 @@ def _hub_secret(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
     return f"The Secret {name} has HF_TOKEN."
 
 
-def _initializer_annotations(settings: ClusterSettings) -> dict[str, str]:
-    endpoint = urlsplit(store_endpoint(settings))
-    annotations = {"s3-region": settings.store.region}
-    if endpoint.netloc:
-        annotations |= {
-            "s3-endpoint": endpoint.netloc + endpoint.path,
-            "s3-usehttps": f"{endpoint.scheme == 'https':d}",
-            "s3-usevirtualbucket": str(uses_virtual_buckets(settings)).lower(),
-        }
-    return {f"serving.kserve.io/{key}": value for key, value in annotations.items() if value}
-
-
-def _try_keys(secret: Object, settings: ClusterSettings, as_initializer: bool = False) -> None:
+def _try_keys(secret: Object, settings: ClusterSettings) -> None:
     name = secret["metadata"]["name"]
     values = [b64decode(secret["data"][key]).decode(errors="replace") for key in S3_KEYS]
     if not all(value.isprintable() for value in values):
@@ -162,7 +131,7 @@ def _try_keys(secret: Object, settings: ClusterSettings, as_initializer: bool = 
         )
     keys = dict(zip(("access_key_id", "secret_access_key"), map(SecretStr, values), strict=True))
     try:
-        bucket_exists(settings.store.model_copy(update=keys), as_initializer=as_initializer)
+        bucket_exists(settings.store.model_copy(update=keys))
     except PermanentError as error:
         remedy = f"Put keys in {name} that may list the bucket."
         raise PermanentError(error.message, remedy) from None

@@ -28,24 +28,20 @@ def for_fetch(settings: ClusterSettings) -> list[Object]:
     return [*_literals(_for_transfers(settings)), *keys]
 
 
-def for_engine(
-    plan: Plan, settings: ClusterSettings, *, storage_uri: str, has_ca: bool
-) -> list[Object]:
-    """A `storage_uri` makes KServe add its own initializer."""
+def for_engine(plan: Plan, settings: ClusterSettings) -> list[Object]:
     kserve, references = settings.kserve, []
     # torch asks for the user's name, which the image may not have for this id.
     literals = {**_SCRATCH, "USER": "vllm", "HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"}
     if kserve.streams:
         # Unless it is capped, each GPU's buffer takes up to 40 GB. It must hold the largest tensor.
         buffer_bytes = max(2**30, plan.weights.largest_file_bytes)
-        literals |= _store_variables(settings) | (_ca_variables(kserve) if has_ca else {})
+        literals |= _store_variables(settings) | _ca_variables(kserve)
         literals |= {
-            "RUNAI_STREAMER_S3_USE_VIRTUAL_ADDRESSING": f"{uses_virtual_buckets(settings):d}",
+            "RUNAI_STREAMER_S3_USE_VIRTUAL_ADDRESSING": f"{_uses_virtual_buckets(settings):d}",
             "RUNAI_STREAMER_CONCURRENCY": str(_STREAMER_THREADS),
             "RUNAI_STREAMER_MEMORY_LIMIT": str(buffer_bytes),
         }
         references = _references(kserve.reader_secret, S3_KEYS)
-    literals["STORAGE_URI"] = storage_uri
     return [*_literals(literals | as_mapping(kserve.environment)), *references]
 
 
@@ -57,15 +53,15 @@ def ca_of(kserve: KServeSettings) -> Object | None:
     return {"volume": volume, "mount": mount} if kserve.ca_config_map else None
 
 
-def store_endpoint(settings: ClusterSettings) -> str:
+def _store_endpoint(settings: ClusterSettings) -> str:
     """Empty for AWS itself."""
     inherited = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL", "")
     return settings.store.endpoint or inherited.rstrip("/")
 
 
-def uses_virtual_buckets(settings: ClusterSettings) -> bool:
+def _uses_virtual_buckets(settings: ClusterSettings) -> bool:
     if settings.store.addressing == "auto":
-        return not store_endpoint(settings)
+        return not _store_endpoint(settings)
     return settings.store.addressing == "virtual"
 
 
@@ -82,7 +78,7 @@ def _store_variables(settings: ClusterSettings) -> dict[str, str]:
     """A pod inherits nothing, so it is told what this process takes from its environment."""
     regions = settings.store.region, *map(os.environ.get, ("AWS_REGION", "AWS_DEFAULT_REGION"))
     region = next(filter(None, regions), "")
-    return {"AWS_ENDPOINT_URL": store_endpoint(settings), "AWS_DEFAULT_REGION": region}
+    return {"AWS_ENDPOINT_URL": _store_endpoint(settings), "AWS_DEFAULT_REGION": region}
 
 
 def _ca_variables(kserve: KServeSettings) -> dict[str, str]:

@@ -11,7 +11,7 @@ from corral.clusters.kserve.api import SERVICE, Object
 from corral.clusters.kserve.diagnosis import FETCH
 from corral.clusters.kserve.fit import SCRATCH_GIB
 from corral.clusters.kserve.objects import labels_for
-from corral.clusters.templates import render_template, variables_in
+from corral.clusters.templates import render_template
 from corral.spec.plan import Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.kserve import KServeSettings, as_mapping
@@ -72,8 +72,6 @@ def render_service(plan: Plan, settings: ClusterSettings, *, early: bool = False
     kserve, fit = settings.kserve, plan.fit
     uri = StoredSet.of(plan, settings).uri
     template = kserve.service_template or (_TEMPLATES / "service.yaml.j2").read_text()
-    storage_uri = uri if leaves_weights_to_kserve(kserve) else ""
-    has_ca = "ca" in variables_in(template)
     specification = render_template(
         template,
         name=plan.owner.name,
@@ -81,7 +79,6 @@ def render_service(plan: Plan, settings: ClusterSettings, *, early: bool = False
         labels=_service_labels(plan.owner, kserve),
         model=f"{plan.weights.repo}@{plan.weights.commit}",
         developer=plan.submission.developer_uid,
-        vendor=settings.gpu.vendor,
         replicas=kserve.replicas,
         image=kserve.amd_image if settings.gpu.vendor == "amd" else kserve.nvidia_image,
         image_pull_secrets=[{"name": name} for name in kserve.image_pull_secrets],
@@ -89,7 +86,7 @@ def render_service(plan: Plan, settings: ClusterSettings, *, early: bool = False
         tolerations=tolerations(settings),
         supplemental_groups=kserve.supplemental_groups,
         arguments=_engine_arguments(plan, settings, uri),
-        environment=environment.for_engine(plan, settings, storage_uri=storage_uri, has_ca=has_ca),
+        environment=environment.for_engine(plan, settings),
         fetch=None if kserve.streams else _fetch_container(plan, settings, uri, early),
         early=early and not kserve.streams,
         ca=environment.ca_of(kserve),
@@ -104,7 +101,7 @@ def render_service(plan: Plan, settings: ClusterSettings, *, early: bool = False
         storage=f"{SCRATCH_GIB if kserve.streams else fit.ephemeral_storage_gib}Gi",
         startup_seconds=math.ceil(settings.policy.deadlines.deploy_seconds),
     )
-    read_service(specification, plan.owner, settings.namespace)
+    _require_weights(read_service(specification, plan.owner, settings.namespace), kserve)
     return specification
 
 
@@ -139,15 +136,23 @@ def read_service(specification: str, owner: Owner, namespace: str) -> Object:
     return service
 
 
-def runs_fetch(service: Object) -> bool:
-    starters = service["spec"]["predictor"].get("initContainers") or []
-    return any(isinstance(each, dict) and each.get("name") == FETCH for each in starters)
-
-
-def leaves_weights_to_kserve(kserve: KServeSettings) -> bool:
-    """An operator's template that knows nothing of `fetch` counts on KServe's initializer."""
-    template = kserve.service_template
-    return bool(template) and not kserve.streams and "fetch" not in variables_in(template)
+def _require_weights(service: Object, kserve: KServeSettings) -> None:
+    """Refuse a template whose pod would have no way to its weights."""
+    predictor = service["spec"]["predictor"]
+    starters = predictor.get("initContainers") or []
+    if not kserve.streams and not any(_includes(each, {"name": FETCH}) for each in starters):
+        raise RefusedError(
+            "The service template has no init container named `fetch`, so its pod gets no weights.",
+            "Copy the built-in template's `{% if fetch %}` parts, which take the place of KServe's "
+            "storage initializer, or set kserve.weights_loading to streaming.",
+        )
+    ca = environment.ca_of(kserve)
+    if ca and not any(_includes(each, ca["volume"]) for each in predictor.get("volumes") or []):
+        raise RefusedError(
+            "The service template does not mount kserve.ca_config_map.",
+            "Add {{ ca.volume }} to its volumes, and {{ ca.mount }} to the mounts of the container "
+            "that reads the store, as the built-in template does.",
+        )
 
 
 def _service_labels(owner: Owner, kserve: KServeSettings) -> dict[str, str]:

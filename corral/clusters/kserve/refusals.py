@@ -19,12 +19,6 @@ _PASSING = re.compile(
 _OVER_QUOTA = re.compile(r"exceeded quota: .*requested: (\S+), used: \S+, limited: (\S+)")
 # A sign, its remedy, and for how many seconds it may last. The first that matches holds.
 _FINAL = (
-    (
-        r"violates PodSecurity.*storage-initializer",
-        "KServe's own initializer breaks the namespace's rules. Give the service template the "
-        "`fetch` container of the built-in one, or install KServe with Helm.",
-        0,
-    ),
     (r"violates PodSecurity", "Give the template's containers the security contexts named.", 0),
     (r"error looking up service account", "Run `kubectl apply -k ops/base`.", SETTLING_SECONDS),
     (r"failed quota: .*must specify", f"State those resources. {_RENDER}", 0),
@@ -60,7 +54,7 @@ def refusal_in(message: str, subject: str, replicas: int = 1) -> Problem | None:
 
 
 def pod_of_service(service: Object) -> Object | None:
-    """As KServe will make it, but for any initializer. None if KServe supplies the server."""
+    """The pod that KServe will make of a service. None if KServe supplies the server."""
     predictor = service["spec"]["predictor"]
     others = [each for each in predictor.get("containers", []) if each.get("name") != SERVER]
     defaults = {"resources": dict.fromkeys(("requests", "limits"), _KSERVES_DEFAULTS)}

@@ -9,7 +9,7 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import DeadlineError, PermanentError, RefusedError
 from tests.deadlines import HastyClock, once, patiently, until
 from tests.fixtures.minio import CREDENTIALS
-from tests.kubernetes_cluster import VLLM, script, template_without_fetch
+from tests.kubernetes_cluster import VLLM, script
 from tests.programs import wait_until
 from tests.standins.engine import REPLIES
 from tests.standins.proxy import FaultProxy
@@ -74,18 +74,6 @@ def test_a_pod_fetches_its_set_and_not_one_whose_name_begins_alike(kube, rig, ca
     assert list(kube.folder.rglob("model.safetensors"))
     assert not list(kube.folder.rglob("other.safetensors"))
     assert "fetch: Fetched " in caplog.text
-
-
-def test_an_own_template_gets_kserve_s_initializer_and_is_told_if_that_is_refused(kube, rig):
-    rig.changes = {"kserve": FETCH["kserve"] | {"service_template": template_without_fetch()}}
-    plan = rig.staged_plan()
-    with pytest.raises(PermanentError, match=r"violates PodSecurity.*storage-initial") as raised:
-        rig.serve(plan)
-    assert "Helm" in raised.value.remedy
-
-    rig.cluster.delete_service(plan.owner, patiently())
-    kube.controller.installed_by_helm = True
-    assert rig.ask(rig.serve(plan))
 
 
 def test_workload_identity_needs_none_of_the_secrets_that_ops_names(kube, rig):

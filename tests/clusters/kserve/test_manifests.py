@@ -15,15 +15,18 @@ from corral.spec.plan import Owner
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.weight_sets import Recipe
 from tests.fixtures.preflight import EXAMPLES
-from tests.kubernetes_cluster import template_without_fetch
+from tests.programs import ROOT
 from tests.standins.shapes import repository
 
 OWN_TEMPLATE = """
 apiVersion: serving.kserve.io/v1beta1
 kind: InferenceService
 metadata: {name: {{ name }}, labels: {{ labels }}}
-spec: {predictor: {priorityClassName: high, containers: [{args: {{ arguments }}}]}}
+spec: {predictor: {priorityClassName: high, containers: [{args: {{ arguments }}}],
+  initContainers: [{name: fetch, args: {{ fetch.arguments }}}]}}
 """
+WITHOUT_FETCH = (ROOT / "tests/data/formats/1/service.yaml.j2").read_text()
+STREAMING = {"weights_loading": "streaming"}
 OWN_LABEL = "    networking.kserve.io/visibility: own\n  annotations:"
 
 
@@ -90,9 +93,8 @@ def test_the_service_follows_the_fit_and_avoids_kserves_defaults(plan):
     assert probe["periodSeconds"] * probe["failureThreshold"] >= 3600
 
 
-@pytest.mark.parametrize("loading", ["fetch", "initializer"])
-def test_only_the_fetch_container_has_the_keys_and_may_write_the_weights(plan, loading):
-    predictor, server, _ = predictor_of(plan, cluster(kserve={"weights_loading": loading}))
+def test_only_the_fetch_container_has_the_keys_and_may_write_the_weights(plan):
+    predictor, server, _ = predictor_of(plan, cluster())
     [fetch] = predictor["initContainers"]
     uri = f"s3://corral-models/test/weights/{plan.weights.digest}/"
     assert [*fetch["command"], *fetch["args"][:3]] == ["corral", "fetch", uri, server["args"][0]]
@@ -136,9 +138,9 @@ def test_each_server_gets_its_own_copy_of_its_model_s_compile_cache(plan, tmp_pa
     [
         ({}, "cluster-local"),
         ({"access": "ingress"}, None),
-        ({"service_template": template_without_fetch()}, "cluster-local"),
+        ({"service_template": OWN_TEMPLATE}, "cluster-local"),
         (
-            {"service_template": template_without_fetch().replace("  annotations:", OWN_LABEL)},
+            STREAMING | {"service_template": WITHOUT_FETCH.replace("  annotations:", OWN_LABEL)},
             "own",
         ),
     ],
@@ -154,7 +156,6 @@ def test_a_service_is_cluster_local_unless_the_operator_says_otherwise(plan, kse
     [
         {"start_early": False},
         {"weights_loading": "streaming"},
-        {"service_template": template_without_fetch()},
     ],
     ids=lambda kserve: next(iter(kserve)),
 )
@@ -225,6 +226,21 @@ def test_an_own_template_is_used_if_corral_can_find_its_service_again(plan):
         with pytest.raises(RefusedError):
             template = OWN_TEMPLATE.replace(part, wrong)
             render_service(plan, cluster(kserve={"service_template": template}))
+
+
+@pytest.mark.parametrize(
+    ("template", "kserve", "replacement"),
+    [
+        (WITHOUT_FETCH, {}, "{% if fetch %}"),
+        (WITHOUT_FETCH, STREAMING | {"ca_config_map": "trust"}, "{{ ca.volume }}"),
+        (OWN_TEMPLATE + "{% if vendor == 'amd' %}{% endif %}", {}, "Use `gpu_resource`"),
+    ],
+    ids=["fetch", "ca", "vendor"],
+)
+def test_a_template_that_lacks_a_part_is_told_what_to_use(plan, template, kserve, replacement):
+    with pytest.raises(RefusedError) as refused:
+        render_service(plan, cluster(kserve=kserve | {"service_template": template}))
+    assert replacement in refused.value.remedy
 
 
 def test_a_name_that_kserve_would_never_reconcile_is_refused(plan):
