@@ -75,7 +75,7 @@ def _upload(run: Run, plan: Plan) -> Done[Weights]:
     relay.show_percent(100)
     files = format_files(len(manifest.files), manifest.bytes_total)
     titles = dict.fromkeys(each.title for each in Sources.of(run.settings).behind(plan.weights))
-    summary = f"{files}, {format_bytes(relay.bytes_from_hub)} from {' and '.join(titles)}"
+    summary = f"{files}, {format_bytes(relay.bytes_from_source)} from {' and '.join(titles)}"
     return Done(Weights(plan=plan, uri=stored.uri), summary)
 
 
@@ -83,12 +83,12 @@ class _Relay:
     """Passes the uploader's lines to the log, and its progress to an artifact."""
 
     def __init__(self) -> None:
-        self.bytes_from_hub = 0
+        self.bytes_from_source = 0
         self._artifact: UUID | None = None
 
     def on_line(self, line: str) -> None:
         if document := document_in(line):
-            self.bytes_from_hub = document.get("bytes_from_hub", 0)
+            self.bytes_from_source = document.get("bytes_from_source", 0)
             return
         log.info("%s", line)
         if (percent := percent_in(line)) is not None:

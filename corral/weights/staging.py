@@ -28,8 +28,7 @@ class Staged(Value):
     digest: str
     files: int
     bytes_total: int
-    bytes_from_hub: int
-    """Or from whichever other source the model has."""
+    bytes_from_source: int
     bytes_copied: int
     """Taken from other sets in the same store."""
 
@@ -146,12 +145,12 @@ def _quantize_into(
         return store_folder(quantized, stored, on_progress)
 
 
-def _staged(stored: StoredSet, manifest: Manifest, from_hub: int = 0, copied: int = 0) -> Staged:
+def _staged(stored: StoredSet, manifest: Manifest, from_source: int = 0, copied: int = 0) -> Staged:
     return Staged(
         uri=stored.uri,
         digest=stored.digest,
         files=len(manifest.files),
         bytes_total=manifest.bytes_total,
-        bytes_from_hub=from_hub,
+        bytes_from_source=from_source,
         bytes_copied=copied,
     )

@@ -76,5 +76,6 @@ def stage(
     if not json:
         files = format_files(staged.files, staged.bytes_total)
         source = Sources(HubSettings(), settings).open(submission.model_repo).title
-        err.print(f"{files}, {format_bytes(staged.bytes_from_hub)} from {source}.", style="green")
+        moved = format_bytes(staged.bytes_from_source)
+        err.print(f"{files}, {moved} from {source}.", style="green")
     print_result(json, staged, staged.uri)

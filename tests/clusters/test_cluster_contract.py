@@ -27,7 +27,7 @@ def test_a_model_is_uploaded_served_and_removed_and_every_step_can_be_repeated(r
 
     rig.upload(plan)
     assert rig.weights(plan).manifest().digest == plan.weights.digest
-    assert sum("bytes_from_hub" in line for line in rig.uploader_lines) == 1
+    assert sum("bytes_from_source" in line for line in rig.uploader_lines) == 1
     assert rig.resources() == []
 
     endpoint = rig.serve(plan)

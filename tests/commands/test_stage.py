@@ -77,7 +77,7 @@ def test_it_stores_only_what_serving_needs_and_imports_no_prefect(corral, hub, f
     staged, size = json.loads(result.stdout), sum(map(len, files.values()))
     folder = tmp_path / "s/standalone/weights" / staged["digest"]
     assert staged["uri"] == f"{folder.as_uri()}/"
-    assert staged["bytes_total"] == staged["bytes_from_hub"] == size
+    assert staged["bytes_total"] == staged["bytes_from_source"] == size
     assert {path.name for path in folder.iterdir()} == {*files, MANIFEST_NAME}
     assert "Staged 29.0 MiB of 29.0 MiB (100%)" in result.stderr
     assert not re.search(r"\| +(prefect|torch|boto3)$", result.stderr, re.MULTILINE)
@@ -131,7 +131,7 @@ def test_two_processes_on_one_set_both_succeed(hub, files, stager, start):
     results = [json.loads(process.communicate()[0]) for process in processes]
     assert [process.returncode for process in processes] == [0, 0]
     assert results[0]["uri"] == results[1]["uri"]
-    assert min(result["bytes_from_hub"] for result in results) >= 20 * MIB
+    assert min(result["bytes_from_source"] for result in results) >= 20 * MIB
     assert stager.contents(stager.weights()) == files
     assert "unfinished" not in stager.left_behind(stager.weights())
 
@@ -191,7 +191,7 @@ def test_planned_weights_that_are_stored_need_no_hub(corral, hub, files, to_fold
 
     result = corral(*arguments(to_folder, "--digest", weights.digest, "--json"))
 
-    assert json.loads(result.stdout)["bytes_from_hub"] == 0
+    assert json.loads(result.stdout)["bytes_from_source"] == 0
 
 
 def test_other_weights_than_those_planned_are_not_staged(corral, files, to_folder):

@@ -80,7 +80,7 @@ def test_it_is_staged_under_the_hashes_of_its_content_and_only_once(place, stage
         stored.store.describe(stored.prefix + WEIGHTS).hash
         == hashlib.sha256(files[WEIGHTS]).hexdigest()
     )
-    assert (first.bytes_from_hub, second.bytes_from_hub) == (first.bytes_total, 0)
+    assert (first.bytes_from_source, second.bytes_from_source) == (first.bytes_total, 0)
     stored.delete(Deadline(60))
     assert stager.weights(place.repo) == weights, "the source is as it was"
 
@@ -100,7 +100,7 @@ class TestWithoutCommits:
 
         staged = to_folder.stage(to_folder.weights(unversioned.repo))
 
-        assert (staged.bytes_copied, staged.bytes_from_hub) == (1000, 2)
+        assert (staged.bytes_copied, staged.bytes_from_source) == (1000, 2)
 
     @pytest.mark.parametrize("name", [WEIGHTS, "config.json"])
     @pytest.mark.parametrize("verb", ["Hashed", "Staged"])

@@ -20,7 +20,7 @@ def test_every_file_arrives_whatever_its_size(hub, stager):
     staged = stager.stage(weights, on_progress=seen.append)
 
     assert stager.contents(weights) == files
-    assert staged.bytes_total == staged.bytes_from_hub == hub.bytes_served == sum(sizes)
+    assert staged.bytes_total == staged.bytes_from_source == hub.bytes_served == sum(sizes)
     assert stager.stored(weights).manifest().commit == commit
     assert sorted(stager.left_behind(weights)) == sorted([*files, MANIFEST_NAME])
     assert set(hub.resolves.values()) == {1}
@@ -36,7 +36,7 @@ def test_known_weights_move_nothing_even_under_another_name(hub, stager):
     second = stager.stage(stager.weights("other/fork"))
 
     assert (second.uri, second.bytes_total) == (first.uri, first.bytes_total)
-    assert second.bytes_from_hub == second.bytes_copied == hub.bytes_served == 0
+    assert second.bytes_from_source == second.bytes_copied == hub.bytes_served == 0
 
 
 def test_a_new_revision_copies_its_unchanged_files_inside_the_store(hub, stager):
@@ -51,7 +51,7 @@ def test_a_new_revision_copies_its_unchanged_files_inside_the_store(hub, stager)
     staged = stager.stage(new)
     stager.stored(old).delete(Deadline(60))
 
-    assert (staged.bytes_copied, staged.bytes_from_hub) == (1000, 2)
+    assert (staged.bytes_copied, staged.bytes_from_source) == (1000, 2)
     assert hub.served == {"config.json": 2}
     assert stager.contents(new) == files
 
@@ -73,7 +73,7 @@ def test_another_installations_weights_are_neither_adopted_nor_copied(hub, stage
 
     staged = stager.stage(stager.weights(), "ours")
 
-    assert staged.bytes_from_hub == staged.bytes_total
+    assert staged.bytes_from_source == staged.bytes_total
 
 
 def test_a_rerun_keeps_finished_files_but_trusts_none_by_its_size(hub, stager):
@@ -84,7 +84,7 @@ def test_a_rerun_keeps_finished_files_but_trusts_none_by_its_size(hub, stager):
     stored.store.delete([stored.prefix + MANIFEST_NAME])
     stored.store.put(stored.prefix + "b.safetensors", memoryview(noise(2000, seed=9)))
 
-    assert stager.stage(weights).bytes_from_hub == 2000
+    assert stager.stage(weights).bytes_from_source == 2000
     assert stager.contents(weights) == files
 
 
@@ -95,7 +95,7 @@ def test_a_published_set_that_lost_a_file_gets_only_that_file_again(hub, stager)
     stored = stager.stored(weights)
     stored.store.delete([stored.prefix + "model.safetensors"])
 
-    assert stager.stage(weights).bytes_from_hub == 1000
+    assert stager.stage(weights).bytes_from_source == 1000
     assert stager.contents(weights) == files
 
 

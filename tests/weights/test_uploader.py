@@ -22,7 +22,7 @@ def test_secrets_go_in_the_environment_and_never_in_the_arguments(preflight):
 
 def test_the_uploaders_error_is_recovered_with_its_kind_and_remedy():
     failure = Failure(kind="refused", message="It is gated.", remedy="Accept its terms.")
-    noise = ["Streaming {", '{"error": "of some library"}', '{"bytes_from_hub": 0}', "[]"]
+    noise = ["Streaming {", '{"error": "of some library"}', '{"bytes_from_source": 0}', "[]"]
 
     error = failure_in([*noise, f'job: {{"error": {failure.model_dump_json()}}}', *noise])
 
