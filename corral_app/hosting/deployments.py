@@ -17,7 +17,7 @@ from blocks.saved import save_if_missing
 from blocks.server import prefect_client
 from corral.basics.errors import PermanentError
 from corral.registry.registry import Registry
-from corral.spec.settings.cluster import LOCAL, ClusterSettings
+from corral.spec.settings.cluster import LOCAL
 from tasks.runtime.launch import INSTALLATION_TAG
 from tasks.runtime.runs import POOL
 
@@ -36,10 +36,7 @@ def register(registry: Registry) -> None:
                 name, concurrency_limit=limit, priority=priority, work_pool_name=POOL
             )
     renew_forms()
-    # Operators get a `local` to edit in the UI. It keeps the pins and budget of a file so named.
-    was = registry.clusters.in_use().get(LOCAL.name, LOCAL)
-    policy = {"arena": was.policy.arena}
-    save_if_missing(ClusterSettings(name=LOCAL.name, gpu_budget=was.gpu_budget, policy=policy))
+    save_if_missing(LOCAL)  # For operators to edit in the UI.
     _deploy_all(registry.installation)
 
 

@@ -1,11 +1,9 @@
 """`corral worker` starts on a server whose blocks the release saved, and a browser edits them."""
 
 import json
-import os
 import re
 import signal
 import subprocess
-from pathlib import Path
 
 import httpx
 import psutil
@@ -13,10 +11,10 @@ import pytest
 import yaml
 
 from corral.basics.documents import merged
+from corral.spec.settings.cluster import LOCAL
 from tests.daemons import CORRAL
 from tests.fixtures.released import run_command
 from tests.programs import ROOT, wait_until
-from tests.rig import Rig
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("worker")]
 
@@ -75,8 +73,6 @@ def before_start(server, released_tree, tmp_path_factory):
     }
     spoilt = {"name": "spoilt", "data": {"retry_delay_seconds": -1, "novel": 1}, **ids}
     server.post("/api/block_documents/", json=spoilt).raise_for_status()
-    pinning = {"arena": {"retirement": {"pinned": ["pin_v2"]}}, "watch": ["acme/unasked"]}
-    Rig(Path(os.environ["CORRAL_HOME"])).submit(name="local", policy=pinning)
     return blocks(server)
 
 
@@ -143,9 +139,10 @@ def test_starting_gives_old_blocks_the_new_form_and_changes_only_old_defaults(se
         assert new["block_schema_id"] != old["block_schema_id"]
 
 
-def test_the_local_that_it_saves_keeps_the_pins_of_a_file_of_that_name(server):
-    policy = blocks(server)["policy", "local"]["data"]
-    assert (policy["arena"]["retirement"]["pinned"], policy["watch"]) == (["pin_v2"], [])
+def test_it_saves_the_built_in_local_for_operators_to_edit():
+    from blocks.saved import saved_cluster
+
+    assert saved_cluster("local") == LOCAL
 
 
 def test_cancel_back_and_save_change_nothing_and_later_edits_apply(server, before_start, page):
