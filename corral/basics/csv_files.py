@@ -1,15 +1,12 @@
-"""Reading CSV: under title rows, with any usual separator, and never past a stray quote."""
+"""Reading CSV, under title rows and with any usual separator."""
 
 import csv
 import io
-import re
-from collections import Counter
+import logging
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import pandas as pd
-import pyarrow
-import pyarrow.csv
 
 from corral.basics.columns import (
     MAX_COLUMNS,
@@ -24,23 +21,24 @@ from corral.basics.columns import (
 MAX_ROWS_ABOVE_HEADER = 50
 MAX_ROW_BYTES = 2**24
 SEPARATORS = ",;\t|"
-_QUOTING = "Put quotes around the whole cell, and double each quote inside it."
 
 csv.field_size_limit(MAX_ROW_BYTES)
+logger = logging.getLogger(__name__)
 
 
 def read_csv(
     content: bytes, layouts: Sequence[Columns], max_rows: int
 ) -> tuple[Columns, pd.DataFrame]:
+    """The layout that UTF-8 text has, and its columns by row number."""
     rows_above, separator, headings = _find_header(content, layouts)
     layout, positions = locate(headings, layouts)
-    body = content.split(b"\n", rows_above)[-1]
-    shape = separator, len(headings), positions
-    table = _parse_plain(body, *shape) if body.count(b"\n") <= max_rows else None
-    if table is None:
-        table = _parse(body, *shape, rows_above + 1, max_rows)
-    else:
-        table.index += rows_above + 1
+    width, numbers, cells = len(headings), [], []
+    for number, row in islice(_rows(content, rows_above, separator, width), max_rows + 2):
+        numbers.append(number)
+        cells += row
+    require_within(len(numbers) - 1, max_rows, "rows")
+    columns = {name: cells[position::width] for name, position in positions.items()}
+    table = pd.DataFrame(columns, index=numbers, dtype="str")
     return layout, table[(table != table.iloc[0]).any(axis="columns")]  # Joined files repeat it.
 
 
@@ -62,85 +60,39 @@ def _find_header(content: bytes, layouts: Sequence[Columns]) -> tuple[int, str, 
     return best
 
 
-def _parse_plain(
-    body: bytes, separator: str, width: int, positions: dict[str, int]
-) -> pd.DataFrame | None:
-    """Arrow is several times faster, but refuses short rows and misreads untidy quotes."""
-    tidy_cell = rf'"(?<![^\n{separator}]")[^"\n]*+(?:""[^"\n]*+)*+"(?![^\n{separator}])'.encode()
-    if b'"' in body and b'"' in re.sub(tidy_cell, b"", body):
-        return None
-    wanted = [str(position) for position in positions.values()]
-    as_text = dict.fromkeys(wanted, pyarrow.large_string())
+def _rows(
+    content: bytes, rows_above: int, separator: str, width: int
+) -> Iterator[tuple[int, list[str]]]:
+    """The header and each later row that is not blank, as its number and `width` cells."""
+    lines = islice(_lines(content), rows_above, None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    number, lines_read, doubtful = rows_above, 0, []
     try:
-        table = pyarrow.csv.read_csv(
-            pyarrow.BufferReader(body),
-            pyarrow.csv.ReadOptions(column_names=list(map(str, range(width))), use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=as_text, include_columns=wanted),
+        for number, row in enumerate(reader, rows_above + 1):
+            if reader.line_num > (lines_read := lines_read + 1):
+                lines_read = reader.line_num
+                inside = filter(None, separator.join(row).split("\n"))
+                if width > 1 and all(line.count(separator) == width - 1 for line in inside):
+                    doubtful.append(number)
+            if len(row) != width:
+                if "".join(row[width:]).strip():
+                    remedy = "Put quotes around text that has a separator."
+                    raise MalformedError(f"row {number} has more cells than the header", remedy)
+                row = (row + [""] * width)[:width]
+            if any(row):
+                yield number, row
+    except csv.Error as error:
+        raise MalformedError(
+            f"row {number + 1} opens a quote that does not close at the end of its cell ({error})",
+            "Put quotes around the whole cell, and double each quote inside it.",
+        ) from error
+    if doubtful:  # Two stray quotes make valid CSV of the rows between them.
+        logger.warning(
+            "Row %d has a quoted cell whose lines each look like a row (%d such in all). It is "
+            "read as one row; if they are several, remove the stray quotes.",
+            doubtful[0],
+            len(doubtful),
         )
-    except pyarrow.ArrowInvalid:
-        return None
-    return pd.DataFrame(table.rename_columns(list(positions)).to_pandas())
-
-
-def _parse(
-    body: bytes, separator: str, width: int, positions: dict[str, int], first: int, max_rows: int
-) -> pd.DataFrame:
-    lines: list[str] = []  # Of the row that is being read.
-    rows: dict[int, list[str]] = {}
-    doubtful: dict[int, set[tuple[int, str]]] = {}
-
-    def remembered() -> Iterator[str]:
-        for line in _lines(body + b"\n\n"):  # So that a quote left open takes another line.
-            lines.append(line)
-            yield line
-
-    reader = csv.reader(remembered(), delimiter=separator, skipinitialspace=True)
-    try:
-        for number, cells in enumerate(reader, first):
-            if len(lines) > 1:
-                doubtful[number] = _swallowed(lines, cells, separator, width, number)
-            lines.clear()
-            if "".join(cells[width:]).strip():
-                remedy = "Put quotes around text that has a separator."
-                raise MalformedError(f"row {number} has more cells than the header", remedy)
-            if any(cells):
-                rows[number] = [cells[at] if at < len(cells) else "" for at in positions.values()]
-                require_within(len(rows) - 1, max_rows, "rows")
-    except csv.Error:
-        raise MalformedError("a quote never closes, or a cell is over 16 MiB", _QUOTING) from None
-    columns = list(positions.values())
-    known = (
-        {each for row in rows.values() for each in zip(columns, row, strict=True)}
-        if doubtful
-        else set()
-    )
-    for number, cells_inside in doubtful.items():
-        if cells_inside & known:
-            raise MalformedError(
-                f"a quote in row {number} seems to swallow the next rows", _QUOTING
-            )
-    return pd.DataFrame(rows.values(), index=list(rows), columns=list(positions), dtype="str")
-
-
-def _swallowed(
-    lines: list[str], cells: list[str], separator: str, width: int, number: int
-) -> set[tuple[int, str]]:
-    """For a row of several lines: the cells, by column, that it has lost if each was a row.
-
-    Two stray quotes make valid CSV of the rows between them. It shows in that those have as many
-    cells as the header, and values that their columns have elsewhere.
-    """
-    tidy = (re.sub(rf'" +(?=[{separator}\n])', '"', line) for line in lines)
-    try:
-        next(csv.reader(tidy, delimiter=separator, skipinitialspace=True, strict=True))
-    except csv.Error:
-        raise MalformedError(f"row {number} opens a quote that never closes", _QUOTING) from None
-    rows = [line.rstrip("\n").split(separator) for line in lines if line.strip()]
-    if width == 1 or any(len(row) != width for row in rows):
-        return set()
-    inside = Counter(each for row in rows for each in enumerate(row) if each[1])
-    return set(inside - Counter(enumerate(cells)))
 
 
 def _lines(content: bytes) -> Iterator[str]:

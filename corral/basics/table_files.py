@@ -2,16 +2,13 @@
 
 import io
 import json
-import logging
 import re
 from collections.abc import Iterator, Sequence
-from math import inf
 from pathlib import Path
 
 import pandas as pd
 import pyarrow
 import pyarrow.parquet
-from charset_normalizer import from_bytes
 
 from corral.basics.columns import (
     MAX_COLUMNS,
@@ -25,9 +22,6 @@ from corral.basics.csv_files import read_csv
 from corral.basics.errors import RefusedError
 
 MAX_BYTES = 1024**3
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-
-logger = logging.getLogger(__name__)
 
 
 def read_table(
@@ -42,7 +36,7 @@ def read_table(
     try:
         content, read = _read_bytes(path), _read_parquet
         if not content.startswith(b"PAR1"):
-            content = _as_utf8(content, path)
+            content = _as_utf8(content)
             is_json = re.match(rb'\s*((```|//).*\n\s*)*(\[\s*)?\{\s*"', content[:4096])
             read = _read_json if is_json else read_csv
         layout, table = read(content, layouts, max_rows)
@@ -52,7 +46,7 @@ def read_table(
             raise MalformedError("it has no rows", "Check that the export finished.")
     except MalformedError as error:
         cause, remedy = error.args
-        raise RefusedError(f"Cannot read {path}: {cause}.", remedy) from None
+        raise RefusedError(f"Cannot read {path}: {cause}.", remedy) from error
     return layout, table
 
 
@@ -63,7 +57,7 @@ def _read_bytes(path: Path) -> bytes:
         with path.open("rb") as file:
             content = b"" if too_large else file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise MalformedError(error.strerror, "Check the path.") from None
+        raise MalformedError(error.strerror, "Check the path.") from error
     if too_large or len(content) > MAX_BYTES:
         raise MalformedError("it is over the limit of 1 GiB", "Split it, or drop unused columns.")
     if not content or content.isspace():
@@ -73,18 +67,14 @@ def _read_bytes(path: Path) -> bytes:
     return content
 
 
-def _as_utf8(content: bytes, path: Path) -> bytes:
-    """The text with plain line ends, and without a closing code fence."""
-    # Its own choice goes by how natural the text looks, and takes unusual UTF-8 for Windows-1252.
-    readings = from_bytes(
-        content, cp_isolation=ENCODINGS, threshold=inf, preemptive_behaviour=False
-    )
-    decoded = min(readings, key=lambda each: ENCODINGS.index(each.encoding), default=None)
-    if decoded is None:
-        raise MalformedError("it is not UTF-8, UTF-16 or Windows-1252 text", "Save it as UTF-8.")
-    if decoded.encoding == "cp1252":
-        logger.warning("%s is not UTF-8. Reading it as Windows-1252, as Excel saves it.", path)
-    content = str(decoded).encode()
+def _as_utf8(content: bytes) -> bytes:
+    """The text with plain line ends, and without a byte-order mark or a closing code fence."""
+    try:
+        content = content.decode(json.detect_encoding(content)).encode()
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        remedy = 'Save it as UTF-8; in Excel, as "CSV UTF-8".'
+        raise MalformedError(f"line {line} is not UTF-8 text", remedy) from error
     if b"\0" in content:
         line = content.count(b"\n", 0, content.index(b"\0")) + 1
         raise MalformedError(f"line {line} has a NUL byte", "Save it as UTF-8 CSV or JSON Lines.")
@@ -132,7 +122,7 @@ def _parse_json(content: bytes, first_line: int) -> object:
         cause = getattr(error, "msg", "too deep or too long")
         raise MalformedError(
             f"line {line} is not valid JSON ({cause})", "Write one JSON object on each line."
-        ) from None
+        ) from error
 
 
 def _as_text(value: object) -> str:
@@ -162,6 +152,6 @@ def _read_parquet(
         table = pd.DataFrame({name: as_text(headings[at]) for name, at in positions.items()})
     except (pyarrow.ArrowException, OSError) as error:
         cause = f"it is not a Parquet file that can be read ({str(error).rstrip('.')})"
-        raise MalformedError(cause, "Export it again.") from None
+        raise MalformedError(cause, "Export it again.") from error
     table.index += 1
     return layout, table

@@ -24,7 +24,6 @@ SAVED = {
     "clean": CLEAN,
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
-    "windows-1252": CLEAN.encode("cp1252"),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "windows line ends": CLEAN.replace("\n", "\r\n"),
     "old mac line ends": CLEAN.replace("\n", "\r"),
@@ -87,9 +86,7 @@ def test_rows_are_numbered_as_a_spreadsheet_shows_them(read):
         ('Title\nuser_text,score\na,1\n"b,1\nc,1', "row 4 opens a quote"),
         ('user_text,score\na,1\nb,"1', "row 3 opens a quote"),
         ('user_text,score\n"a,1\nsay "b" twice,0\nc,1', "row 2 opens a quote"),
-        ('user_text\tscore\na\t0\n"b\t1\nc\t0\n12"\t0', "quote in row 3 seems to swallow"),
-        ('user_text,score\n"b,1\n\n12",1', "quote in row 2 seems to swallow"),
-        ('user_text,score,note\na,1,"so\nb,1,12"', "quote in row 2 seems to swallow"),
+        ('user_text,score\n"Hi" she said,1', "row 2 opens a quote"),
         ("user_text,score" + "," * 20_000, "limit of 16,384 columns"),
         ("user_text,score\na\0b,1", "line 2 has a NUL"),
         (JSON_LINES + '\n{"user_text": ', "line 4 is not valid JSON"),
@@ -105,9 +102,24 @@ def test_a_malformed_table_is_refused_with_its_cause(read, content, cause):
         read(content)
 
 
-def test_cells_of_several_lines_and_untidy_quotes_that_lose_nothing_are_read(read):
-    table = read('user_text,score\n"Hi, there\nfriend",1\n"a\nb" ,0\n12" wide,1')
-    assert table["user_text"].tolist() == ["Hi, there\nfriend", "a\nb", '12" wide']
+def test_cells_of_several_lines_and_quotes_inside_a_cell_are_read(read, caplog):
+    table = read('user_text,score\n"Hi, you, there\nfriend",1\n"a\nb",0\n12" wide,1')
+    assert table["user_text"].tolist() == ["Hi, you, there\nfriend", "a\nb", '12" wide']
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "row"),
+    [
+        ('user_text\tscore\na\t0\n"b\t1\nc\t0\n12"\t0', 3),
+        ('user_text,score\n"b,1\n\n12",1', 2),
+        ('user_text,score,note\n"x\ny",0,\na,1,"so\nb,1,12"', 3),
+    ],
+)
+def test_quotes_that_may_swallow_whole_rows_are_not_passed_in_silence(read, caplog, content, row):
+    assert read(content).index[-1] == row
+    [warning] = caplog.messages
+    assert warning.startswith(f"Row {row} has a quoted cell whose lines each look like a row (1 ")
 
 
 @pytest.mark.parametrize("form", ["plain", "quoted", "json", "parquet"])
@@ -137,9 +149,9 @@ def test_utf_8_is_never_taken_for_anything_else(read, text):
 
 
 @pytest.mark.parametrize("text", ["Zoë", "\u201cnaïve\u201d \u2013 5 €", "ÀÉÎÕÜ ßæø"])
-def test_windows_1252_is_read_with_a_warning(read, caplog, text):
-    assert read(f"user_text,score\n{text},1".encode("cp1252"))["user_text"].tolist() == [text]
-    assert "Windows-1252" in caplog.text
+def test_another_character_set_is_refused_at_its_first_line(read, text):
+    with pytest.raises(RefusedError, match="line 3 is not UTF-8"):
+        read(f"user_text,score\na,0\n{text},1".encode("cp1252"))
 
 
 def test_an_oversized_file_is_refused_unread(tmp_path):
