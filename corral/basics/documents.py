@@ -37,7 +37,7 @@ def read_document(path: Path, *, is_prose: bool = False) -> dict[str, Any]:
         with path.expanduser().open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise RefusedError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+        raise RefusedError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
     if len(content) > MAX_BYTES:
         raise RefusedError(
             f"{path} is over the limit of 1 MiB.", "Check that it is the right file."
@@ -50,15 +50,15 @@ def parse_document(
 ) -> dict[str, Any]:
     try:
         document = _parse(content, load_yaml)
-    except UnicodeDecodeError:
-        raise RefusedError(f"{source} is not UTF-8 text.", "Save it as UTF-8.") from None
+    except UnicodeDecodeError as error:
+        raise RefusedError(f"{source} is not UTF-8 text.", "Save it as UTF-8.") from error
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise RefusedError(
             f"{source} is not valid JSON or YAML: {line}{error.problem}.", "Correct the file."
-        ) from None
+        ) from error
     except (yaml.YAMLError, ValueError) as error:
-        raise RefusedError(f"{source} cannot be read: {error}.", "Correct the file.") from None
+        raise RefusedError(f"{source} cannot be read: {error}.", "Correct the file.") from error
     if not isinstance(document, dict):
         raise RefusedError(
             f"{source} must hold one mapping of names to values.", "See the files in examples/."
@@ -71,7 +71,7 @@ def validate(model: type[Model], document: object, source: object) -> Model:
     try:
         read = model.model_validate(document)
     except ValidationError as error:
-        raise refusal(source, describe_problems(model, error.errors())) from None
+        raise refusal(source, describe_problems(model, error.errors())) from error
     if problems := list(_misread(document, read)):
         raise refusal(source, problems)
     return read
@@ -113,11 +113,11 @@ def _keys_at(model: Any, location: list[str]) -> list[str]:
 
 def _parse(content: bytes, load_yaml: Callable[[str], object]) -> object:
     text = content.decode(json.detect_encoding(content))
-    # JSON goes first because YAML 1.1 misreads some of it: tabs, `1e3` and surrogate pairs.
+    # JSON goes first because libyaml refuses its surrogate pairs.
     try:
         return json.loads(text, object_pairs_hook=without_repeats, parse_float=_number_or_text)
-    except RecursionError:
-        raise ValueError(f"it nests more than {MAX_DEPTH} levels deep") from None
+    except RecursionError as error:
+        raise ValueError(f"it nests more than {MAX_DEPTH} levels deep") from error
     except json.JSONDecodeError:
         return load_yaml(text)
 

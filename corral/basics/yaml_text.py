@@ -1,4 +1,4 @@
-"""YAML as a program's manifest means it, and as a person who writes settings does."""
+"""Loading YAML within limits: settings by the types of YAML 1.2, and manifests by 1.1's."""
 
 import re
 from collections.abc import Iterable
@@ -8,21 +8,24 @@ import yaml
 
 MAX_DEPTH = 20
 MAX_VALUES = 100_000
-# YAML 1.1 makes 52 of 064, 90 of 1:30 and true of `yes`. Left as text, each is read by its field.
-_FOR_THE_FIELD = re.compile(
-    r"(?i)yes|no|on|off|[-+]?0\d[\d_]*|[-+]?\d+(:\d+)+(\.\d*)?|\d{4}-\d\d?-\d\d?([t ].*)?"
-)
 MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+_TYPES = (
+    ("null", "~|null|Null|NULL|"),
+    ("bool", "true|True|TRUE|false|False|FALSE"),
+    ("int", "-?(0|[1-9][0-9]*)"),
+    ("float", rf"(?!{MAYBE_THOUSANDS.pattern}$)-?[0-9]+\.[0-9]+"),
+)
 _CURLY_QUOTES = "\u2018\u2019\u201a\u201c\u201d\u201e\u00ab"
 
 
 def load_manifest(text: str) -> object:
+    """Load YAML as Kubernetes does, to which a file mode such as 0444 is octal."""
     _require_small(text)
     return yaml.load(text, _Loader)
 
 
 def load_settings(text: str, *, is_prose: bool) -> object:
-    """In prose, such as a conversation, a value may well begin with a curly quote."""
+    """Load what a person wrote. Only in prose may a value begin with a curly quote."""
     is_json = text.lstrip().startswith("{")
     for scalar in _require_small(text):
         line = f"line {scalar.start_mark.line + 1}" if scalar.start_mark else "it"
@@ -48,7 +51,7 @@ def without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _require_small(text: str) -> list[yaml.ScalarEvent]:
-    """Returns its scalars. Nothing is built from it before this has passed."""
+    """Check the limits before anything is built from the text, and return its scalars."""
     depth, scalars = 0, []
     for count, event in enumerate(yaml.parse(text, yaml.CSafeLoader)):
         depth += isinstance(event, yaml.CollectionStartEvent)
@@ -73,8 +76,8 @@ class _Loader(yaml.CSafeLoader):
 
 
 class _SettingsLoader(_Loader):
-    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-        is_doubtful = kind is yaml.ScalarNode and (
-            _FOR_THE_FIELD.fullmatch(value) or MAYBE_THOUSANDS.fullmatch(value)
-        )
-        return self.DEFAULT_SCALAR_TAG if is_doubtful else super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+    """YAML 1.2's plain types. Any other value, such as 064 or `no`, is text for its field."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        None: [(f"tag:yaml.org,2002:{kind}", re.compile(f"({form})$")) for kind, form in _TYPES]
+    }

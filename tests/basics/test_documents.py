@@ -137,6 +137,8 @@ def test_a_field_reads_its_value_as_its_author_meant_it(tmp_path):
     [read] = cluster_with(tmp_path, f"{{watch: [{watch}]}}").watch
     assert (read.model_revision, read.developer_uid, read.dedicated) == ("2026-01-02", "no", True)
     assert (read.generation_params.temperature, read.generation_params.max_output_tokens) == (1, 64)
+    names = cluster_with(tmp_path, "{internal_developers: [007, 0x1f, 1_0, =]}").internal_developers
+    assert names == ("007", "0x1f", "1_0", "=")
     assert parse_document(b"defaultMode: 0444", "A manifest") == {"defaultMode": 0o444}
 
 
