@@ -5,6 +5,7 @@ import io
 import logging
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from operator import itemgetter
 
 import pandas as pd
 
@@ -21,6 +22,7 @@ from corral.basics.columns import (
 MAX_ROWS_ABOVE_HEADER = 50
 MAX_ROW_BYTES = 2**24
 SEPARATORS = ",;\t|"
+_BATCH_ROWS = 20_000  # As Python strings, a whole file takes several times its size.
 
 csv.field_size_limit(MAX_ROW_BYTES)
 logger = logging.getLogger(__name__)
@@ -30,22 +32,23 @@ def read_csv(
     content: bytes, layouts: Sequence[Columns], max_rows: int
 ) -> tuple[Columns, pd.DataFrame]:
     """The layout that UTF-8 text has, and its columns by row number."""
+    require_within(max(map(len, io.BytesIO(content)), default=0), MAX_ROW_BYTES, "bytes in a row")
     rows_above, separator, headings = _find_header(content, layouts)
     layout, positions = locate(headings, layouts)
-    width, numbers, cells = len(headings), [], []
-    for number, row in islice(_rows(content, rows_above, separator, width), max_rows + 2):
-        numbers.append(number)
-        cells += row
-    require_within(len(numbers) - 1, max_rows, "rows")
-    columns = {name: cells[position::width] for name, position in positions.items()}
-    table = pd.DataFrame(columns, index=numbers, dtype="str")
+    rows, parts = _rows(content, rows_above, separator, len(headings)), []
+    pick = itemgetter(*positions.values())
+    while batch := {number: pick(row) for number, row in islice(rows, _BATCH_ROWS)}:
+        parts.append(pd.DataFrame(batch.values(), list(batch), list(positions), dtype="str"))
+        require_within(sum(map(len, parts)) - 1, max_rows, "rows")
+    table = pd.concat(parts)
     return layout, table[(table != table.iloc[0]).any(axis="columns")]  # Joined files repeat it.
 
 
 def _find_header(content: bytes, layouts: Sequence[Columns]) -> tuple[int, str, list[str]]:
     """The first line, and its separator, that names the most of a layout's columns."""
     best, best_fit = None, (-1.0, False)
-    for number, line in enumerate(islice(_lines(content), MAX_ROWS_ABOVE_HEADER + 1)):
+    lines = map(bytes.decode, io.BytesIO(content))
+    for number, line in enumerate(islice(lines, MAX_ROWS_ABOVE_HEADER + 1)):
         for separator in SEPARATORS if line.strip() else ():
             headings = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             require_within(len(headings), MAX_COLUMNS, "columns")
@@ -64,7 +67,7 @@ def _rows(
     content: bytes, rows_above: int, separator: str, width: int
 ) -> Iterator[tuple[int, list[str]]]:
     """The header and each later row that is not blank, as its number and `width` cells."""
-    lines = islice(_lines(content), rows_above, None)
+    lines = islice(map(bytes.decode, io.BytesIO(content)), rows_above, None)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     number, lines_read, doubtful = rows_above, 0, []
     try:
@@ -93,10 +96,3 @@ def _rows(
             doubtful[0],
             len(doubtful),
         )
-
-
-def _lines(content: bytes) -> Iterator[str]:
-    stream = io.BytesIO(content)
-    while line := stream.readline(MAX_ROW_BYTES + 1):
-        require_within(len(line), MAX_ROW_BYTES, "bytes in a row")
-        yield line.decode()
