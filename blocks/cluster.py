@@ -8,6 +8,7 @@ from typing import Any
 from prefect.blocks.core import Block
 from pydantic import ConfigDict, Field
 
+from corral.basics.documents import merged
 from corral.spec.settings.cluster import Compute
 from corral.spec.settings.migration import changes_for_format_2
 from corral.spec.settings.policy import Policy
@@ -20,8 +21,10 @@ FORMAT = 2
 
 
 def migration_of(data: Mapping[str, Any]) -> dict[str, Any]:
-    """What to lay over one block's data to bring it to the present format."""
-    return changes_for_format_2(data) | {"version": 2} if data.get("version") == 1 else {}
+    """The fields of one block that the present format changes, each with its whole new value."""
+    changes = changes_for_format_2(data) | {"version": 2} if data.get("version") == 1 else {}
+    migrated = merged(data, changes)
+    return {key: migrated[key] for key in changes}  # Prefect's update replaces a field whole.
 
 
 class _Versioned(Block):

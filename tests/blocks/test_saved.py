@@ -159,7 +159,8 @@ def test_format_1_is_migrated_once_and_a_later_choice_of_its_values_stands(edit,
         path = f"{prefect.url}/block_types/slug/corral-cluster/block_documents/name/first"
         return httpx.get(path).json()["data"]["kserve"]["image"]
 
-    settings = ClusterSettings(name="first", hub={"token": "a-token"})
+    others = {"kserve": {"replicas": 2}, "policy": {"preflight": {"concurrency": 3}}}
+    settings = ClusterSettings(name="first", hub={"token": "a-token"}, **others)
     listed = {"formats": {"local": ["fp8", "int8", "w4a16", "w8a16"]}}
     save_cluster(settings)
     assert stored_image() == ""
