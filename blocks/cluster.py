@@ -1,20 +1,30 @@
 """A cluster's four blocks. Each takes its fields from the library's own settings."""
 
 import json
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from prefect.blocks.core import Block
 from pydantic import ConfigDict, Field
 
+from corral.basics.documents import merged
 from corral.spec.settings.cluster import Compute
+from corral.spec.settings.migration import changes_for_format_2
 from corral.spec.settings.policy import Policy
 from corral.spec.settings.storage import HubSettings, StoreSettings
 
 # Prefect keeps bookkeeping of its own on a block, and so needs it open and mutable.
 _OPEN = ConfigDict(frozen=False, extra="allow")
 
-FORMAT = 1
+FORMAT = 2
+
+
+def migration_of(data: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of one block that the present format changes, each with its whole new value."""
+    changes = changes_for_format_2(data) | {"version": 2} if data.get("version") == 1 else {}
+    migrated = merged(data, changes)
+    return {key: migrated[key] for key in changes}  # Prefect's update replaces a field whole.
 
 
 class _Versioned(Block):

@@ -13,6 +13,8 @@ import pytest
 
 from corral.arena.leaderboard import refresh_leaderboard
 from corral.registry.presentation import full_report
+from corral.spec.settings.hardware import Formats
+from corral.spec.settings.kserve import KServeSettings
 from corral.spec.settings.storage import StoreSettings
 from corral.spec.weight_sets import MANIFEST_NAME
 from corral.weights.stored import StoredSet
@@ -58,6 +60,14 @@ def test_an_old_submission_keeps_its_settings_and_leaves_none_to_the_model(rig):
     assert plan.submission.asks_for_formatting
 
 
+def test_the_old_defaults_in_snapshots_become_today_s(rig):
+    attempts = rig.registry.attempts()
+    assert len(attempts) >= 4
+    for snapshot in (each for it in attempts for each in (it.snapshot, it.cluster)):
+        assert snapshot.settings.kserve.image == KServeSettings().image
+        assert snapshot.settings.policy.preflight.formats == Formats()
+
+
 def test_an_old_plan_still_finds_its_weights_and_their_manifest_opens(release, rig, tmp_path):
     registry = rig.registry
     record = registry.records()[0]
@@ -99,4 +109,6 @@ def test_old_blocks_load_with_their_values_and_secrets(release, prefect):
 
     assert (settings.kind, settings.gpu.vendor, settings.gpu_budget) == ("kserve", "nvidia", 8)
     assert settings.policy.stress.requests == 2
+    assert (settings.kserve.image, settings.kserve.streams) == (KServeSettings().image, True)
+    assert settings.policy.preflight.formats == Formats()
     assert settings.hub.token.get_secret_value() == "an-example-token"

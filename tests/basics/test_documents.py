@@ -95,6 +95,12 @@ def test_a_cluster_file_with_a_secret_is_refused_without_repeating_it(tmp_path):
     assert "a-marked-secret" not in str(refused.value)
 
 
+def test_a_removed_setting_is_refused_with_its_replacement(tmp_path):
+    (tmp_path / "c.yaml").write_text("name: c\nkserve: {weights_loading: Initializer}")
+    with pytest.raises(RefusedError, match=r"kserve\.weights_loading: .* write `fetch`"):
+        read_cluster_file(tmp_path / "c.yaml")
+
+
 def cluster_with(tmp_path, policy):
     (tmp_path / "c.yaml").write_text(f"name: c\npolicy: {policy}", encoding="utf-8")
     return read_cluster_file(tmp_path / "c.yaml").policy
@@ -131,6 +137,8 @@ def test_a_field_reads_its_value_as_its_author_meant_it(tmp_path):
     [read] = cluster_with(tmp_path, f"{{watch: [{watch}]}}").watch
     assert (read.model_revision, read.developer_uid, read.dedicated) == ("2026-01-02", "no", True)
     assert (read.generation_params.temperature, read.generation_params.max_output_tokens) == (1, 64)
+    names = cluster_with(tmp_path, "{internal_developers: [007, 0x1f, 1_0, =]}").internal_developers
+    assert names == ("007", "0x1f", "1_0", "=")
     assert parse_document(b"defaultMode: 0444", "A manifest") == {"defaultMode": 0o444}
 
 

@@ -1,21 +1,20 @@
 """`corral worker` starts on a server whose blocks the release saved, and a browser edits them."""
 
 import json
-import os
 import re
 import signal
 import subprocess
-from pathlib import Path
 
 import httpx
 import psutil
 import pytest
 import yaml
 
+from corral.basics.documents import merged
+from corral.spec.settings.cluster import LOCAL
 from tests.daemons import CORRAL
 from tests.fixtures.released import run_command
 from tests.programs import ROOT, wait_until
-from tests.rig import Rig
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("worker")]
 
@@ -74,8 +73,6 @@ def before_start(server, released_tree, tmp_path_factory):
     }
     spoilt = {"name": "spoilt", "data": {"retry_delay_seconds": -1, "novel": 1}, **ids}
     server.post("/api/block_documents/", json=spoilt).raise_for_status()
-    pinning = {"arena": {"retirement": {"pinned": ["pin_v2"]}}, "watch": ["acme/unasked"]}
-    Rig(Path(os.environ["CORRAL_HOME"])).submit(name="local", policy=pinning)
     return blocks(server)
 
 
@@ -126,20 +123,26 @@ def test_corral_worker_registers_the_deployments_runs_them_and_stops_at_ctrl_c(s
     assert parts and not psutil.wait_procs(parts, timeout=10)[1]
 
 
-def test_starting_gives_old_blocks_the_new_form_and_changes_nothing_in_them(server, before_start):
+def test_starting_gives_old_blocks_the_new_form_and_changes_only_old_defaults(server, before_start):
     after = blocks(server)
     assert len(before_start) == 5
+    formats = {hardware: ["default"] for hardware in ("nvidia", "amd", "local")}
+    parts = {kind: {"version": 2} for kind in ("hub", "store", "policy")}
+    parts["policy"]["preflight"] = {"formats": formats}
+    kserve = {"image": "", "weights_loading": "fetch"}
+    migrated = parts | {"cluster": {"version": 2, "kserve": kserve, **parts}}
     for (kind, name), old in before_start.items():
         new = after[kind, name]
-        assert new["data"] == old["data"]
+        assert new["data"] == merged(old["data"], migrated[kind] if name == "old" else {})
         assert new["block_document_references"] == old["block_document_references"]
         assert new["block_schema_id"] == after[kind, "local"]["block_schema_id"]
         assert new["block_schema_id"] != old["block_schema_id"]
 
 
-def test_the_local_that_it_saves_keeps_the_pins_of_a_file_of_that_name(server):
-    policy = blocks(server)["policy", "local"]["data"]
-    assert (policy["arena"]["retirement"]["pinned"], policy["watch"]) == (["pin_v2"], [])
+def test_it_saves_the_built_in_local_for_operators_to_edit():
+    from blocks.saved import saved_cluster
+
+    assert saved_cluster("local") == LOCAL
 
 
 def test_cancel_back_and_save_change_nothing_and_later_edits_apply(server, before_start, page):

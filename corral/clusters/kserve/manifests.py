@@ -5,12 +5,13 @@ from pathlib import Path
 
 from corral.basics.documents import parse_document
 from corral.basics.errors import RefusedError
+from corral.basics.version import EXPECT_THIS_VERSION
 from corral.clusters.kserve import environment
 from corral.clusters.kserve.api import SERVICE, Object
 from corral.clusters.kserve.diagnosis import FETCH
 from corral.clusters.kserve.fit import SCRATCH_GIB
 from corral.clusters.kserve.objects import labels_for
-from corral.clusters.templates import render_template, variables_in
+from corral.clusters.templates import render_template
 from corral.engines.vllm_setup import chat_arguments
 from corral.spec.plan import Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
@@ -48,6 +49,7 @@ def tolerations(settings: ClusterSettings) -> list[str]:
 def render_job(plan: Plan, settings: ClusterSettings, *, needs_token: bool = False) -> str:
     kserve, fit = settings.kserve, plan.fit
     buffer_gib = math.ceil(settings.store.buffer_mib / 1024)
+    arguments = [*stage_arguments(plan, settings.store), EXPECT_THIS_VERSION]
     return render_template(
         (_TEMPLATES / "job.yaml.j2").read_text(),
         name=f"{plan.owner.name}-uploader",
@@ -57,7 +59,7 @@ def render_job(plan: Plan, settings: ClusterSettings, *, needs_token: bool = Fal
         image=kserve.image,
         image_pull_secrets=[{"name": name} for name in kserve.image_pull_secrets],
         # Kubernetes would put a secret in the place of a submitted `$(HF_TOKEN)`.
-        arguments=[word.replace("$", "$$") for word in stage_arguments(plan, settings.store)],
+        arguments=[word.replace("$", "$$") for word in arguments],
         environment=environment.for_uploader(settings, needs_token),
         ca=environment.ca_of(kserve),
         cpus=kserve.uploader_cpus,
@@ -71,8 +73,6 @@ def render_service(plan: Plan, settings: ClusterSettings, *, early: bool = False
     kserve, fit = settings.kserve, plan.fit
     uri = StoredSet.of(plan, settings).uri
     template = kserve.service_template or (_TEMPLATES / "service.yaml.j2").read_text()
-    storage_uri = uri if leaves_weights_to_kserve(kserve) else ""
-    has_ca = "ca" in variables_in(template)
     specification = render_template(
         template,
         name=plan.owner.name,
@@ -80,7 +80,6 @@ def render_service(plan: Plan, settings: ClusterSettings, *, early: bool = False
         labels=_service_labels(plan.owner, kserve),
         model=f"{plan.weights.repo}@{plan.weights.commit}",
         developer=plan.submission.developer_uid,
-        vendor=settings.gpu.vendor,
         replicas=kserve.replicas,
         image=kserve.amd_image if settings.gpu.vendor == "amd" else kserve.nvidia_image,
         image_pull_secrets=[{"name": name} for name in kserve.image_pull_secrets],
@@ -88,7 +87,7 @@ def render_service(plan: Plan, settings: ClusterSettings, *, early: bool = False
         tolerations=tolerations(settings),
         supplemental_groups=kserve.supplemental_groups,
         arguments=_engine_arguments(plan, settings, uri),
-        environment=environment.for_engine(plan, settings, storage_uri=storage_uri, has_ca=has_ca),
+        environment=environment.for_engine(plan, settings),
         fetch=None if kserve.streams else _fetch_container(plan, settings, uri, early),
         early=early and not kserve.streams,
         ca=environment.ca_of(kserve),
@@ -103,7 +102,7 @@ def render_service(plan: Plan, settings: ClusterSettings, *, early: bool = False
         storage=f"{SCRATCH_GIB if kserve.streams else fit.ephemeral_storage_gib}Gi",
         startup_seconds=math.ceil(settings.policy.deadlines.deploy_seconds),
     )
-    read_service(specification, plan.owner, settings.namespace)
+    _require_weights(read_service(specification, plan.owner, settings.namespace), kserve)
     return specification
 
 
@@ -138,15 +137,23 @@ def read_service(specification: str, owner: Owner, namespace: str) -> Object:
     return service
 
 
-def runs_fetch(service: Object) -> bool:
-    starters = service["spec"]["predictor"].get("initContainers") or []
-    return any(isinstance(each, dict) and each.get("name") == FETCH for each in starters)
-
-
-def leaves_weights_to_kserve(kserve: KServeSettings) -> bool:
-    """An operator's template that knows nothing of `fetch` counts on KServe's initializer."""
-    template = kserve.service_template
-    return bool(template) and not kserve.streams and "fetch" not in variables_in(template)
+def _require_weights(service: Object, kserve: KServeSettings) -> None:
+    """Refuse a template whose pod would have no way to its weights."""
+    predictor = service["spec"]["predictor"]
+    starters = predictor.get("initContainers") or []
+    if not kserve.streams and not any(_includes(each, {"name": FETCH}) for each in starters):
+        raise RefusedError(
+            "The service template has no init container named `fetch`, so its pod gets no weights.",
+            "Copy the built-in template's `{% if fetch %}` parts, which take the place of KServe's "
+            "storage initializer, or set kserve.weights_loading to streaming.",
+        )
+    ca = environment.ca_of(kserve)
+    if ca and not any(_includes(each, ca["volume"]) for each in predictor.get("volumes") or []):
+        raise RefusedError(
+            "The service template does not mount kserve.ca_config_map.",
+            "Add {{ ca.volume }} to its volumes, and {{ ca.mount }} to the mounts of the container "
+            "that reads the store, as the built-in template does.",
+        )
 
 
 def _service_labels(owner: Owner, kserve: KServeSettings) -> dict[str, str]:
@@ -158,10 +165,11 @@ def _service_labels(owner: Owner, kserve: KServeSettings) -> dict[str, str]:
 def _fetch_container(plan: Plan, settings: ClusterSettings, uri: str, early: bool) -> Object:
     wait_seconds = math.ceil(settings.policy.deadlines.upload_seconds)
     waiting = [f"--wait={wait_seconds}", f"--size={total_bytes(plan.weights.files)}"]
-    options = f"--addressing={settings.store.addressing}", f"--connections={_FETCH_CONNECTIONS}"
+    options = [f"--addressing={settings.store.addressing}", f"--connections={_FETCH_CONNECTIONS}"]
+    options += waiting if early else []
     return {
         "image": settings.kserve.image,
-        "arguments": ["fetch", uri, _WEIGHTS, *options, *(waiting if early else []), "--json"],
+        "arguments": ["fetch", uri, _WEIGHTS, *options, "--json", EXPECT_THIS_VERSION],
         "environment": environment.for_fetch(settings),
     }
 
