@@ -80,7 +80,7 @@ def _preferences(registry: Registry) -> pd.DataFrame:
 
 def _as_prompt(conversation: Conversation) -> str:
     formatter = (
-        DIALOGUE if conversation.memory else PLAIN.model_copy(update={"memory_template": ""})
+        DIALOGUE if conversation.memory else DIALOGUE.model_copy(update={"memory_template": ""})
     )
     return format_conversation(formatter, conversation).lstrip()
 
