@@ -14,6 +14,7 @@ def start_service(run: Run, launch: Launch, after: Weights | None = None) -> Don
     server = run.server
     if run.is_guest and server.address:
         return as_guest(run, server.address)
-    endpoint = run.cluster.start_service(launch.plan, launch.specification, run.deadline)
+    run.cluster.ensure_service(launch.plan, launch.specification, run.deadline)
+    endpoint = run.cluster.wait_until_ready(launch.plan, run.deadline)
     run.registry.servers.save_endpoint(server.server_id, endpoint)
     return Done(endpoint, f"answering at {endpoint.url}")

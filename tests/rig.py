@@ -232,8 +232,9 @@ class Rig:
         return plan
 
     def serve(self, plan, deadline=None):
-        cluster = self.cluster
-        return cluster.start_service(plan, cluster.render(plan), deadline or patiently())
+        deadline = deadline or patiently()
+        self.cluster.ensure_service(plan, self.cluster.render(plan), deadline)
+        return self.cluster.wait_until_ready(plan, deadline)
 
     def ask(self, endpoint, prompt="Hello", **fields):
         from tests.fixtures.chat import complete

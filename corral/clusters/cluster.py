@@ -79,8 +79,14 @@ class Cluster(Protocol):
     def render(self, plan: Plan, *, early: bool = False) -> str:
         """The service's launch specification, as YAML. An `early` one waits for its weights."""
 
-    def start_service(self, plan: Plan, specification: str, deadline: Deadline) -> Endpoint:
-        """Start the service and wait until a real completion comes back."""
+    def ensure_service(self, plan: Plan, specification: str, deadline: Deadline) -> None:
+        """Create the service, or adopt the one that exists. It does not wait for the model."""
+
+    def require_startable(self, plan: Plan, deadline: Deadline) -> None:
+        """Look at the service once, and raise the cause if it can never start."""
+
+    def wait_until_ready(self, plan: Plan, deadline: Deadline) -> Endpoint:
+        """Wait until a real completion comes back from the service."""
 
     def engine(self, endpoint: Endpoint) -> Engine:
         """A client for a service of this cluster. The caller closes it."""

@@ -157,7 +157,7 @@ def test_a_transient_error_is_retried_and_a_cleanup_error_is_not_the_cause(rig, 
         return method
 
     with monkeypatch.context() as faults:
-        faults.setattr(LocalCluster, "start_service", fail("start"))
+        faults.setattr(LocalCluster, "ensure_service", fail("start"))
         faults.setattr(LocalCluster, "delete_service", fail("delete"))
         record = rig.deploy_here()
     assert calls == ["start"] * 3 + ["delete"] * 4

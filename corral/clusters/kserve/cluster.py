@@ -110,9 +110,15 @@ class KServeCluster:
     def render(self, plan: Plan, *, early: bool = False) -> str:
         return manifests.render_service(plan, self._settings, early=early)
 
-    def start_service(self, plan: Plan, specification: str, deadline: Deadline) -> Endpoint:
+    def ensure_service(self, plan: Plan, specification: str, deadline: Deadline) -> None:
         service = manifests.read_service(specification, plan.owner, self._api.namespace)
-        return deployer.start_service(self._api, plan.owner, service, deadline)
+        objects.ensure(self._api, SERVICE, service, deadline)
+
+    def require_startable(self, plan: Plan, deadline: Deadline) -> None:
+        deployer.require_startable(self._api, plan.owner, deadline)
+
+    def wait_until_ready(self, plan: Plan, deadline: Deadline) -> Endpoint:
+        return deployer.wait_until_ready(self._api, plan.owner, deadline)
 
     def engine(self, endpoint: Endpoint) -> Engine:
         return access.open_engine(self._api, endpoint)

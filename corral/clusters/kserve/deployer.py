@@ -1,10 +1,11 @@
-"""Creating an InferenceService, and waiting until it really answers."""
+"""Watching an InferenceService start, until it really answers."""
 
 import logging
 from contextlib import closing
+from datetime import UTC, datetime
 
 from corral.basics.clock import Deadline
-from corral.basics.errors import CorralError, DeadlineError, PermanentError
+from corral.basics.errors import CorralError, DeadlineError, PermanentError, TransientError
 from corral.clusters.kserve import diagnosis, objects
 from corral.clusters.kserve.access import open_engine
 from corral.clusters.kserve.api import SERVICE, Api, Object
@@ -21,12 +22,29 @@ _PING_SECONDS = 60
 log = logging.getLogger(__name__)
 
 
-def start_service(api: Api, owner: Owner, body: Object, deadline: Deadline) -> Endpoint:
-    created, patience = objects.ensure(api, SERVICE, body, deadline), Patience(deadline)
+def require_startable(api: Api, owner: Owner, deadline: Deadline) -> None:
+    """Raise the service's problem, if it has outlasted its patience.
+
+    One look cannot tell how long a problem has lasted, so the age of its pod stands in for that.
+    """
+    try:
+        service = _viable_service(api, owner, deadline)
+        pods = objects.pods_of(api, owner, "service", deadline)
+        problem = _worst_problem(api, service, pods, deadline)
+    except TransientError:
+        return  # Pods carry on while the API server is away.
+    if problem:
+        troubled = next((pod for pod in pods if pod["metadata"]["name"] == problem.pod), service)
+        if _age_seconds(troubled) >= problem.patience_seconds:
+            raise _error_for(api, problem)
+
+
+def wait_until_ready(api: Api, owner: Owner, deadline: Deadline) -> Endpoint:
+    patience = Patience(deadline)
     relay = LogRelay(api, FETCH, _show_progress)
 
     def look() -> Endpoint | Waiting:
-        service = _require_viable(owner, objects.still_there(api, SERVICE, created, deadline))
+        service = _viable_service(api, owner, deadline)
         pods = objects.pods_of(api, owner, "service", deadline)
         live = [pod for pod in pods if diagnosis.is_live(pod)]
         for pod in live[:1]:  # The other replicas would say much the same.
@@ -34,7 +52,7 @@ def start_service(api: Api, owner: Owner, body: Object, deadline: Deadline) -> E
                 relay.catch_up(pod, deadline)
         problem = _worst_problem(api, service, pods, deadline)
         if patience.is_exhausted_by(problem) and problem:
-            raise problem.error(log_tail(api, problem.pod, problem.container, previous="true"))
+            raise _error_for(api, problem)
         if subject := _unfinished(service, live):
             return Waiting(subject)
         status = service["status"]
@@ -70,8 +88,18 @@ def _show_progress(line: str) -> None:
         log.info("%s: %s", FETCH, line)
 
 
-def _require_viable(owner: Owner, service: Object | None) -> Object:
-    if service is None:
+def _age_seconds(found: Object) -> float:
+    created_at = datetime.fromisoformat(found["metadata"]["creationTimestamp"])
+    return max(0.0, (datetime.now(UTC) - created_at).total_seconds())
+
+
+def _error_for(api: Api, problem: Problem) -> CorralError:
+    return problem.error(log_tail(api, problem.pod, problem.container, previous="true"))
+
+
+def _viable_service(api: Api, owner: Owner, deadline: Deadline) -> Object:
+    service = api.get(SERVICE, owner.name, deadline)
+    if not service or objects.is_being_deleted(service) or objects.owner_of(service) != owner:
         raise PermanentError(
             f"The InferenceService {owner.name} was deleted while Corral waited for it.",
             "Find out who deletes services in this namespace, then submit again.",

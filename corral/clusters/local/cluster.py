@@ -49,6 +49,9 @@ _INSTALL = how_to_install("local")
 
 log = logging.getLogger(__name__)
 
+# The servers that this process started. Only a parent can learn its child's exit status.
+_children: dict[Owner, subprocess.Popen[bytes]] = {}
+
 
 class Launch(Value):
     command: tuple[str, ...] = Field(min_length=1)
@@ -118,17 +121,31 @@ class LocalCluster:
             trust_remote_code=plan.checkpoint.needs_remote_code,
         )
 
-    def start_service(self, plan: Plan, specification: str, deadline: Deadline) -> Endpoint:
-        mark, weights = Mark(kind="service", owner=plan.owner), StoredSet.of(plan, self._settings)
-        child = None
+    def ensure_service(self, plan: Plan, specification: str, deadline: Deadline) -> None:
+        mark = Mark(kind="service", owner=plan.owner)
         if not processes.find(mark):
-            weights.fetch(deadline)
-            child = _start_server(mark, _launch(specification))
+            StoredSet.of(plan, self._settings).fetch(deadline)
+            _children[plan.owner] = _start_server(mark, _launch(specification))
             log.info("Started the model server; waiting for its first completion.")
+
+    def require_startable(self, plan: Plan, deadline: Deadline) -> None:
+        if child := _children.get(plan.owner):
+            ending = child.poll() is not None and processes.ending(child.returncode)
+        else:
+            ending = not processes.find(Mark(kind="service", owner=plan.owner)) and "vanished"
+        if ending:
+            _children.pop(plan.owner, None)
+            raise PermanentError(
+                f"The model server {ending} before it was ready.",
+                "See its last lines, above. If it was killed, check this machine's memory.",
+                self.log_tail(plan.owner),
+            )
+
+    def wait_until_ready(self, plan: Plan, deadline: Deadline) -> Endpoint:
         try:
-            return self._wait_until_ready(mark, child, str(weights.local_path), deadline)
+            return self._first_completion(plan, deadline)
         except DeadlineError as error:
-            raise DeadlineError(error.message, error.remedy, self.log_tail(plan.owner)) from None
+            raise DeadlineError(error.message, error.remedy, self.log_tail(plan.owner)) from error
 
     def engine(self, endpoint: Endpoint) -> Engine:
         return TransformersEngine(Address(endpoint.url), endpoint.model)
@@ -149,7 +166,8 @@ class LocalCluster:
         self, plan: Plan, specification: str, deadline: Deadline
     ) -> Endpoint | None:
         self.delete_service(plan.owner, deadline)
-        return self.start_service(plan, specification, deadline)
+        self.ensure_service(plan, specification, deadline)
+        return self.wait_until_ready(plan, deadline)
 
     def scale(self, owner: Owner, replicas: int, deadline: Deadline) -> None:
         assert replicas == self.most_replicas
@@ -165,6 +183,7 @@ class LocalCluster:
 
     def delete_service(self, owner: Owner, deadline: Deadline) -> bool:
         existed = processes.stop(Mark(kind="service", owner=owner), deadline)
+        _children.pop(owner, None)
         _log_path(owner).unlink(missing_ok=True)
         return existed
 
@@ -188,24 +207,18 @@ class LocalCluster:
     def _has_engine(self) -> bool:
         return bool(self._settings.local.template) or all(map(find_spec, ("torch", "transformers")))
 
-    def _wait_until_ready(
-        self, mark: Mark, child: subprocess.Popen[bytes] | None, model: str, deadline: Deadline
-    ) -> Endpoint:
+    def _first_completion(self, plan: Plan, deadline: Deadline) -> Endpoint:
+        mark = Mark(kind="service", owner=plan.owner)
+        model = str(StoredSet.of(plan, self._settings).local_path)
         waiting_for = "the model server to listen"
         while True:
-            running = processes.find(mark)
-            if child.poll() is not None if child else not running:
-                ending = processes.ending(child.returncode) if child else "vanished"
-                raise PermanentError(
-                    f"The model server {ending} before it was ready.",
-                    "See its last lines, above. If it was killed, check this machine's memory.",
-                    self.log_tail(mark.owner),
-                )
-            if port := processes.listening_port(running):
+            self.require_startable(plan, deadline)
+            if port := processes.listening_port(processes.find(mark)):
                 endpoint = Endpoint(url=f"http://127.0.0.1:{port}", model=model)
                 try:
                     with closing(self.engine(endpoint)) as engine:
                         engine.ping(min(30, max(1, deadline.remaining_seconds)))
+                    _children.pop(plan.owner, None)
                     return endpoint
                 except TransientError as error:
                     waiting_for = f"a first completion ({error.message.rstrip('.')})"

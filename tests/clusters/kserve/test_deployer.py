@@ -30,7 +30,8 @@ def start_edited(rig, edit, deadline=None):
     service = yaml.safe_load(rig.cluster.render(plan))
     edit(service["spec"]["predictor"])
     specification = yaml.safe_dump(service)
-    return rig.cluster.start_service(plan, specification, deadline or patiently())
+    rig.cluster.ensure_service(plan, specification, patiently())
+    return rig.cluster.wait_until_ready(plan, deadline or patiently())
 
 
 def test_all_replicas_stream_their_weights_and_answer_by_every_route(kube, rig):
@@ -114,6 +115,16 @@ def test_a_bad_image_fails_early(kube, rig):
     with pytest.raises(PermanentError, match="vllm/typo:v1 cannot be pulled") as raised:
         rig.serve(plan)
     assert "image_pull_secrets" in raised.value.remedy
+
+
+def test_a_look_passes_a_service_that_is_starting_and_raises_for_one_that_never_will(kube, rig):
+    rig.changes = {"kserve": {"nvidia_image": "vllm/typo:v1"}}
+    plan = rig.plan()
+    with kube.frozen():
+        rig.cluster.ensure_service(plan, rig.cluster.render(plan), patiently())
+        rig.cluster.require_startable(plan, patiently())
+    with pytest.raises(PermanentError, match="vllm/typo:v1 cannot be pulled"):
+        wait_until(lambda: rig.cluster.require_startable(plan, patiently()))
 
 
 def test_a_crash_loop_fails_early_with_the_log_tail_and_what_it_suggests(kube, rig):
