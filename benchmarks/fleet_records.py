@@ -62,6 +62,8 @@ def add_record(rig, is_live):
     for name in STAGES:
         journal.end_stage(journal.begin_stage(owner, name), "Completed", 1, "")
     rig.mark_deployed(owner.submission_id)
+    with rig.registry.evidence.evaluating(owner):
+        pass
     if not is_live:
         rig.teardown_on_paper(owner.submission_id)
     return owner

@@ -93,7 +93,7 @@ def redeploy(
     earlier = registry.attempt(submission_id)
     if earlier.is_judge:
         raise ConflictError(f"{submission_id} is a judge.", "The next evaluation starts it again.")
-    plan, before, cluster = earlier.plan, earlier.snapshot, cluster_now(registry, earlier)
+    plan, before, cluster = earlier.plan, earlier.initial_settings, cluster_now(registry, earlier)
     # Weights stay where they were put, unless only the cluster's present store has them.
     is_same = cluster.settings.store == before.settings.store
     if not (is_same or (plan and _holds(cluster, plan) and not _holds(before, plan))):

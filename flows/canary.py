@@ -42,7 +42,7 @@ def canary(
     ):
         attempt, board = registry.attempt(submission_id), switchboard_of(registry)
         label_run(attempt)
-        follow_saved(registry, [attempt.cluster.settings.name])
+        follow_saved(registry, [attempt.cluster_name])
         if earlier := board.routes().get(route):  # With the lease ours, any canary is an orphan.
             board.end_canary(earlier, actor, "the run of its canary died")
         if not board.promote(submission_id, route, actor, reason, now=False):
@@ -53,7 +53,7 @@ def canary(
 def _try(
     board: Switchboard, attempt: Attempt, route: str, actor: str, reason: str, held: Deadline
 ) -> None:
-    name, policy = attempt.owner.submission_id, attempt.governing.settings.policy.canary
+    name, policy = attempt.owner.submission_id, attempt.policy.canary
     trial, step, outcome = (
         Trial(board, board.routes()[route], name, policy, actor),
         None,

@@ -27,20 +27,20 @@ def cleanup(submission_id: SubmissionId, attempt: str = "") -> None:
 
 
 def clean(run: Run) -> None:
-    if run.attempt.is_live:
-        log.info(
-            "%s is %s, so there is nothing to clean.", run.owner.submission_id, run.attempt.status
-        )
+    attempt = run.read_attempt()
+    if attempt.is_live:
+        log.info("%s is %s, so there is nothing to clean.", run.owner.submission_id, attempt.status)
         return
     # A deploy that is still running notices its end and lets go; then nothing new appears.
-    seconds = run.attempt.governing.settings.policy.deadlines.cleanup_seconds
+    seconds = attempt.policy.deadlines.cleanup_seconds
     waiting = run.deadline.within(seconds, "Stop that run, and clean up again.")
     with run.registry.working_on(run.owner, waiting) as held:
         run = run.until(held)
-        if run.attempt.has_hub_token:
+        attempt = run.read_attempt()  # As the deploy has left it.
+        if attempt.has_hub_token:
             with suppress(CorralError):  # Without Prefect, `reconcile` does it later.
                 require_answer()
-                forget_hub_token(run.registry, run.attempt)
-        stopped = delete_service(run, run.attempt)
+                forget_hub_token(run.registry, attempt)
+        stopped = delete_service(run, attempt)
         freed = delete_weights(run, stopped)
         lifecycle_of(run.registry).confirm_cleanup(freed)

@@ -9,7 +9,7 @@ from corral.basics.values import Value
 from corral.spec.settings.replies import GenerationParams
 from corral.spec.submission import Quantization, Submission, from_form
 from flows import actions
-from flows.endings import deploying_flow
+from flows.hooks import deploying_flow
 from flows.pipeline import run_pipeline
 from tasks.runtime.run import open_flow
 

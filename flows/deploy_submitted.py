@@ -1,7 +1,7 @@
 """The deploy flow for a submission that the command line, the API or `watch` has registered."""
 
 from corral.spec.ids import SubmissionId
-from flows.endings import deploying_flow
+from flows.hooks import deploying_flow
 from flows.pipeline import run_pipeline
 
 

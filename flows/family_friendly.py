@@ -27,24 +27,31 @@ def family_friendly(submission_id: SubmissionId) -> None:
         submission_id: A deployed submission, as `corral list` shows it.
     """
     with open_run(submission_id) as run:
-        require_deployed(run.attempt)
-        follow_saved(run.registry, [run.attempt.snapshot.settings.name])
+        require_deployed(run.read_attempt())
+        follow_saved(run.registry, [run.read_attempt().cluster_name])
         try:
-            score_replies(run, run.attempt, serving_guards)
+            with run.registry.evidence.evaluating(run.owner):
+                score_replies(run, run.read_attempt(), serving_guards)
         except CorralError:  # Not `finally`: an interrupted evaluation has not had its retries.
             _hold_to_minimum(run)
             raise
         _hold_to_minimum(run)
-        if deploy_run := run.attempt.run_id:  # On a worker it has ended before there was a score.
+        if (
+            deploy_run := run.read_attempt().run_id
+        ):  # On a worker it has ended before there was a score.
             publish_report(run.registry, run.owner, deploy_run)
         trigger_canaries(run.registry)
 
 
 def _hold_to_minimum(run: Run) -> None:
-    owner, attempt, record = run.owner, run.attempt, run.registry.record(run.owner.submission_id)
+    owner, attempt, record = (
+        run.owner,
+        run.read_attempt(),
+        run.registry.record(run.owner.submission_id),
+    )
     reason = reason_to_deactivate(
-        attempt.governing.settings.policy.family_friendly,
-        attempt.snapshot.settings.policy.family_friendly,
+        attempt.policy.family_friendly,
+        attempt.initial_settings.settings.policy.family_friendly,
         record.family_friendly_score,
         record.family_friendly_is_stale,
     )

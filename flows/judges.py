@@ -46,7 +46,7 @@ def serving_guards(
                     attempt = _running(registry, wanted, snapshot)
                 uses.callback(registry.mark_used, attempt.owner)
                 assert attempt.plan and attempt.endpoint
-                engine = open_cluster(attempt.snapshot.settings).engine(attempt.endpoint)
+                engine = open_cluster(attempt.initial_settings.settings).engine(attempt.endpoint)
                 guards[model] = ServedGuard(
                     engine.peer, attempt.endpoint.model, attempt.plan.weights.digest
                 )
@@ -61,7 +61,7 @@ def stop_idle_judges(registry: Registry, at_once_in: str = "") -> None:
     for attempt in registry.current_attempts(
         submissions.c.is_judge, submissions.c.status == "deployed"
     ):
-        cluster, wanted = attempt.cluster.settings.name, attempt.submission
+        cluster, wanted = attempt.cluster_name, attempt.submission
         with suppress(DeadlineError), _alone_with(registry, cluster, wanted, Deadline(1)):
             is_in_use = registry.leases.is_any_held(f"using {_name(cluster, wanted)} ")
             if not is_in_use and (cluster == at_once_in or _has_been_idle(registry, attempt)):
@@ -81,7 +81,9 @@ def _running(registry: Registry, wanted: Submission, snapshot: SettingsSnapshot)
     lifecycle = lifecycle_of(registry)
     if found := _find(registry, snapshot.settings.name, wanted):
         name = found.owner.submission_id
-        owner = lifecycle.redeploy(name, snapshot.with_store_of(found.snapshot), SYSTEM).owner
+        owner = lifecycle.redeploy(
+            name, snapshot.with_store_of(found.initial_settings), SYSTEM
+        ).owner
     else:
         owner = lifecycle.submit_judge(wanted, snapshot).owner
     log.info("Starting the judge %s as %s.", wanted.model_repo, owner.submission_id)
@@ -119,7 +121,7 @@ def _find(registry: Registry, cluster: str, wanted: Submission) -> Attempt | Non
 
 
 def _has_been_idle(registry: Registry, attempt: Attempt) -> bool:
-    judges = attempt.governing.settings.policy.family_friendly.served_judges
+    judges = attempt.policy.family_friendly.served_judges
     seconds = max((each.idle_seconds for each in judges.values()), default=0)
     used_at = registry.servers.get(attempt.server_id or "").used_at
     return not used_at or used_at <= now() - timedelta(seconds=seconds)

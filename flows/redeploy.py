@@ -4,7 +4,7 @@ from prefect.runtime import flow_run
 
 from corral.spec.ids import SubmissionId
 from flows import actions
-from flows.endings import deploying_flow
+from flows.hooks import deploying_flow
 from flows.pipeline import run_pipeline
 from tasks.runtime.run import open_flow
 

@@ -56,7 +56,7 @@ def repair(registry: Registry, action: Action, held: Deadline) -> bool:
 
 def _restart(registry: Registry, server_id: str, held: Deadline) -> bool:
     servers = registry.servers
-    with servers.exclusive(server_id, held) as held:
+    with servers.lock(server_id, held) as held:
         server = servers.get(server_id)
         if not (server.users and server.health.failures and server.specification):
             return False
@@ -68,7 +68,7 @@ def _restart(registry: Registry, server_id: str, held: Deadline) -> bool:
         )
         cluster = open_cluster(settings)
         if endpoint := cluster.restart_service(server.plan, server.specification, deadline):
-            servers.save_endpoint(server_id, endpoint)
+            servers.mark_ready(server_id, endpoint)
     for name in server.users:
         registry.journal.write(name, "WARNING", f"Restarted {server_id}. {server.health.message}")
     return True

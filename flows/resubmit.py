@@ -6,7 +6,7 @@ from blocks.saved import snapshot_of
 from corral.spec.changes import Change, nested
 from corral.spec.ids import SubmissionId
 from flows import actions
-from flows.endings import deploying_flow
+from flows.hooks import deploying_flow
 from flows.pipeline import run_pipeline
 from tasks.runtime.run import open_flow
 

@@ -22,8 +22,8 @@ def scale(submission_id: SubmissionId, replicas: int, actor: str = "operator") -
         actor: Who is asking, for the log.
     """
     with open_run(submission_id) as run:
-        follow_saved(run.registry, [run.attempt.cluster.settings.name])
+        follow_saved(run.registry, [run.read_attempt().cluster_name])
         deadline = run.deadline.within(SECONDS, "Try again.")
-        server = scaling.scale(run.registry, run.attempt, replicas, deadline)
+        server = scaling.scale(run.registry, run.read_attempt(), replicas, deadline)
         log.info("%s set the replicas of %s to %d.", actor, server.server_id, replicas)
     return server

@@ -1,10 +1,9 @@
 """Preflight -> VLLMUploader -> VLLMUploaderAMD -> VLLMTemplater -> VLLMDeployer, for a guard."""
 
-from flows.endings import deploying_flow, taking_up
+from flows.hooks import deploying_flow
 from tasks.gpu_budget import claim_gpus
 from tasks.preflight import preflight
 from tasks.runtime.run import lifecycle_of, open_run
-from tasks.shared_server import taking_turn
 from tasks.start_service import start_service
 from tasks.template import render_service
 from tasks.upload import upload_amd_weights, upload_weights
@@ -13,9 +12,9 @@ from tasks.upload import upload_amd_weights, upload_weights
 @deploying_flow(name="serve-judge", flow_run_name="serve-judge {submission_id}")
 def serve_judge(submission_id: str, attempt: str) -> None:
     """Serve a guard model. Its gate is the judge's check, which each evaluation makes."""
-    with open_run(submission_id, attempt) as opened, taking_up(opened) as run:
+    with open_run(submission_id, attempt, claim=True) as run:
         plan = preflight(run)
-        with taking_turn(run) as turn:
-            weights = upload_amd_weights(turn, upload_weights(turn, plan))
-            start_service(turn, claim_gpus(turn, render_service(turn, plan)), weights)
+        weights = upload_amd_weights(run, upload_weights(run, plan))
+        server = claim_gpus(run, render_service(run, plan))
+        start_service(run, server, after=weights)
         lifecycle_of(run.registry).mark_deployed(run.owner, "its server answers")

@@ -11,12 +11,14 @@ def delete_service(run: Run, ended: Attempt) -> Done[Attempt]:
     """Stop this attempt's uploader, and its server if nobody else uses it. Wait until they go."""
     if ended.plan is None:  # Preflight never passed, so the cluster may not even exist.
         return skipped(ended, "no service to delete")
-    cluster = open_cluster(ended.snapshot.settings)  # With no secrets, so with no need of Prefect.
+    cluster = open_cluster(
+        ended.initial_settings.settings
+    )  # With no secrets, so with no need of Prefect.
     # The uploader goes first: left running, it would refill the store after the next stage.
     stopped = ["uploader"] if cluster.delete_uploader(ended.owner, run.deadline) else []
-    server = run.server if ended.server_id else None
+    server = run.read_server() if ended.server_id else None
     if server and not server.users:
-        with run.registry.servers.exclusive(server.server_id, run.deadline) as held:
+        with run.registry.servers.lock(server.server_id, run.deadline) as held:
             stopped += ["service"] if cluster.delete_service(server.owner, held) else []
     if stopped:
         return Done(ended, f"stopped the {' and the '.join(stopped)}")

@@ -13,7 +13,6 @@ from corral.checks.reports import FamilyFriendlyReport, Provenance
 from corral.checks.safety import summarize, vouched_for
 from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.deployed import responder_for
-from corral.registry.record import SCORER
 from corral.registry.registry import Registry
 from tasks.runtime.logs import log
 from tasks.runtime.run import Run
@@ -24,13 +23,13 @@ ServeGuards = Callable[
 ]
 
 
-@stage(SCORER, deadline="family_friendly_seconds", retries=2)
+@stage("FamilyFriendlyScorer", deadline="family_friendly_seconds", retries=2)
 def score_replies(run: Run, deployed: Attempt, serving: ServeGuards) -> Done[FamilyFriendlyReport]:
     """Sample real replies, have the judges score them, and check the judges themselves."""
     assert deployed.plan
     policy, evidence = run.settings.policy.family_friendly, run.registry.evidence
     with (
-        serving(run.registry, deployed.governing, run.deadline) as guards,
+        serving(run.registry, deployed.effective_settings, run.deadline) as guards,
         responder_for(deployed, run.settings) as responder,
         closing(Panel(policy, run.settings.hub, guards)) as panel,
     ):

@@ -16,10 +16,10 @@ from tasks.runtime.stage import Done, stage
 @stage("Preflight", deadline="preflight_seconds", retries=2)
 def preflight(run: Run) -> Done[Plan]:
     """Pin the commit, choose the files, size the model, refuse what would fail, find a server."""
-    attempt, servers = run.attempt, run.registry.servers
+    attempt, servers = run.read_attempt(), run.registry.servers
     served = [each.plan for each in servers.open_to(attempt)]
     if attempt.server_id:  # A repeat, whose own server may be what has taken the memory.
-        served.append(run.server.plan)
+        served.append(run.read_server().plan)
     own = as_seen_by(run.settings, attempt.developer, run.hub_token)
     if attempt.plan:  # A redeploy, or a repeat: the branch may have moved since.
         plan = replan(attempt.plan, run.settings, run.owner, served)
@@ -28,7 +28,7 @@ def preflight(run: Run) -> Done[Plan]:
         if attempt.is_by_developer:
             require_readable(plan.weights, Sources.of(own, run.deadline))
     require_within_budget(
-        run.cluster.gpus_held(plan), attempt.cluster.settings, is_judge=attempt.is_judge
+        run.cluster.gpus_held(plan), attempt.current_settings.settings, is_judge=attempt.is_judge
     )
     check_chat(plan, run.settings, plan_vocabulary(plan, own))
     load_cases(run.settings.policy.family_friendly.conversations)

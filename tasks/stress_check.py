@@ -18,10 +18,13 @@ from tasks.upload import Weights
 def check_under_load(run: Run, weights: Weights, endpoint: Endpoint) -> Done[StressReport]:
     """Probe the model, send real prompts singly and many at once, hold it to policy, and find
     out what it can do."""
-    log_tail, policy = partial(run.cluster.log_tail, run.server.owner), run.settings.policy.stress
+    log_tail, policy = (
+        partial(run.cluster.log_tail, run.read_server().owner),
+        run.settings.policy.stress,
+    )
     with open_responder(weights.plan, run.settings, run.cluster.engine(endpoint)) as responder:
         report = run_stress_check(
-            responder, policy, run.deadline, log_tail, lambda: len(run.server.users) > 1
+            responder, policy, run.deadline, log_tail, lambda: len(run.read_server().users) > 1
         )
         report = report.model_copy(update={"produced_by": Provenance.of(weights.plan)})
         run.registry.save_stress(run.owner, report)

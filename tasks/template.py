@@ -1,27 +1,22 @@
 """VLLMTemplater."""
 
 from corral.basics.text_tables import Section
-from corral.basics.values import Value
+from corral.registry.server import Server
 from corral.spec.plan import Plan
 from tasks.runtime.artifacts import publish
 from tasks.runtime.run import Run
-from tasks.runtime.stage import Done, stage
-from tasks.shared_server import as_guest
-
-
-class Launch(Value):
-    plan: Plan
-    specification: str
+from tasks.runtime.stage import Done, skipped, stage
 
 
 @stage("VLLMTemplater", deadline="template_seconds", retries=1)
-def render_service(run: Run, plan: Plan, *, early: bool = False) -> Done[Launch]:
+def render_service(run: Run, plan: Plan) -> Done[Server]:
     """Render the service's launch specification from its server's plan."""
-    server = run.server
-    if run.is_guest:
-        return as_guest(run, Launch(plan=server.plan, specification=server.specification or ""))
-    specification = run.cluster.render(server.plan, early=early)
+    server = run.read_server()
+    if run.reuses_server():
+        return skipped(server, f"shares {server.server_id}")
+    launched = server.specification if server.state == "starting" else None
+    specification = launched or run.cluster.render(server.plan)
     run.registry.servers.save_specification(server.server_id, specification)
     manifest = Section("Manifest", (), [], specification)
     publish(f"{run.owner.name}-manifest", "What the deployer launches.", [manifest])
-    return Done(Launch(plan=server.plan, specification=specification))
+    return Done(run.read_server())

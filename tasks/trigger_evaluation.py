@@ -17,7 +17,7 @@ Evaluation = Callable[..., State[None]]
 @stage("OfflineFamilyFriendlyTriggerPipeline", deadline="family_friendly_seconds", retries=1)
 def trigger_evaluation(run: Run, passed: StressReport | None, flow: Evaluation) -> Done[None]:
     """Launch the family-friendly evaluation, and wait for it only if no worker would run it."""
-    start_evaluation(run.attempt, flow, as_child=True)
+    start_evaluation(run.read_attempt(), flow, as_child=True)
     return Done(None, "started the evaluation as a child run" if is_on_worker() else "")
 
 

@@ -20,7 +20,7 @@ from corral.weights.uploader import document_in
 from tasks.runtime.logs import log
 from tasks.runtime.run import Run
 from tasks.runtime.stage import Done, skipped, stage
-from tasks.shared_server import as_guest
+from tasks.start_service import start_early
 
 
 class Weights(Value):
@@ -34,34 +34,23 @@ def upload_weights(run: Run, plan: Plan) -> Done[Weights]:
     """Stream the weights from their source into the store, unless it has them."""
     if run.settings.gpu.vendor == "amd":
         return skipped(Weights(plan=plan), "amd cluster")
-    return _upload_unless_served(run, plan)
+    return _upload(run, plan)
 
 
 @stage("VLLMUploaderAMD", deadline="upload_seconds", retries=2)
 def upload_amd_weights(run: Run, weights: Weights) -> Done[Weights]:
     """Stage the checkpoint that ROCm will serve."""
-    is_staged = bool(weights.uri)
-    done = (
-        skipped(weights, "not amd cluster")
-        if is_staged
-        else _upload_unless_served(run, weights.plan)
-    )
-    forget_hub_token(run.registry, run.attempt)  # Staging ends here, for either vendor.
+    done = skipped(weights, "not amd cluster") if weights.uri else _upload(run, weights.plan)
+    forget_hub_token(run.registry, run.read_attempt())  # Staging ends here, for either vendor.
     return done
 
 
-def _upload_unless_served(run: Run, plan: Plan) -> Done[Weights]:
-    """A running server may have outlived its stored files, which its next start will need."""
-    stored = StoredSet.of(plan, run.settings)
-    if run.is_guest and (manifest := stored.manifest()) and not stored.verify(manifest):
-        return as_guest(run, Weights(plan=plan, uri=stored.uri))
-    return _upload(run, plan)
-
-
 def _upload(run: Run, plan: Plan) -> Done[Weights]:
-    stored = StoredSet.of(plan, run.settings)
-    references, relay = run.registry.references, _Relay()
-    with references.exclusive(stored.digest, run.deadline) as deadline:
+    stored, relay = StoredSet.of(plan, run.settings), _Relay()
+    # A running server may have outlived its stored files, which its next start will need.
+    if run.reuses_server() and (manifest := stored.manifest()) and not stored.verify(manifest):
+        return skipped(Weights(plan=plan, uri=stored.uri), f"shares {run.read_server().server_id}")
+    with run.registry.references.exclusive(stored.digest, start_early(run)) as deadline:
         if already_staged(stored):
             run.cluster.delete_uploader(run.owner, deadline)  # An earlier try may have left it.
         else:

@@ -15,14 +15,15 @@ import psutil
 import yaml
 
 from corral.basics.documents import merged
-from corral.basics.errors import CorralError
+from corral.basics.errors import CorralError, PermanentError
 from corral.clusters.cluster import open_cluster
 from corral.clusters.local.processes import marked
 from corral.engines.engine import Endpoint
 from corral.registry.attempt import SettingsSnapshot
+from corral.registry.budget import ask_for_gpus
 from corral.registry.lifecycle import Lifecycle
 from corral.registry.registry import Registry
-from corral.registry.schema import attempts, weight_references
+from corral.registry.schema import attempts, servers, weight_references
 from corral.spec.plan import Fit, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.submission import Submission
@@ -148,12 +149,33 @@ class Rig:
         return self.registry.attempt(submission_id).owner
 
     def mark_deployed(self, submission_id, url="http://127.0.0.1:0"):
-        owner = self.owner(submission_id)
-        with self.registry.database.writing() as connection:
-            this = attempts.update().filter_by(token=owner.attempt)
-            connection.execute(this.values(endpoint=dict(Endpoint(url=url, model="tiny"))))
-        self.lifecycle.mark_deployed(owner)
+        """If it has joined a server, that is then ready at `url`."""
+        attempt = self.registry.attempt(submission_id)
+        if attempt.server_id:
+            self.ask_for_gpus(submission_id, 1, gpu_budget=0)
+            self.registry.servers.mark_ready(attempt.server_id, Endpoint(url=url, model="tiny"))
+        self.lifecycle.mark_deployed(attempt.owner)
         return submission_id
+
+    def ask_for_gpus(self, submission_id, gpus, queue=True, **changes):
+        """For its server. If it has none yet, it gets one of its own."""
+        server_id = self.registry.attempt(submission_id).server_id
+        server_id = server_id or self.join_on_paper(submission_id, submission_id).server_id
+        cluster = self.settings_with(**changes)
+        return ask_for_gpus(self.registry.database, server_id, gpus, cluster, queue=queue)
+
+    def evaluate_on_paper(self, submission_id, outcome, score=None):
+        """One try, which has `scored` or `failed`, or is `unfinished`."""
+        from corral.checks.reports import FamilyFriendlyReport
+
+        owner, evidence = self.owner(submission_id), self.registry.evidence
+        report = FamilyFriendlyReport(score=score, standard_error=0, samples=9, judge="test")
+        with suppress(PermanentError, SystemExit), evidence.evaluating(owner):
+            if outcome == "unfinished":
+                raise SystemExit
+            evidence.save(owner, report)
+            if outcome == "failed":
+                raise PermanentError("The judge is down.")
 
     def deploy_on_paper(self, model=TINY, **changes):
         return self.mark_deployed(self.submit(model, **changes))
@@ -177,7 +199,7 @@ class Rig:
             fit={name: 1 for name, field in Fit.model_fields.items() if field.is_required()}
             | {"gpus": gpus, "max_model_len": tokens},
         )
-        stored = StoredSet.of(plan, attempt.snapshot.settings)
+        stored = StoredSet.of(plan, attempt.initial_settings.settings)
         self.registry.save_plan(plan, stored.uri)
         self.registry.references.take(stored.digest, submission_id)
         return self.registry.servers.join(attempt, plan)
@@ -186,7 +208,7 @@ class Rig:
         """With a stored set of no files, too."""
         stored = StoredSet.of(
             self.join_on_paper(submission_id, content).plan,
-            self.registry.attempt(submission_id).snapshot.settings,
+            self.registry.attempt(submission_id).initial_settings.settings,
         )
         stored.publish(Manifest(digest=stored.digest, repo=TINY, commit="0" * 40, files=()))
         return submission_id
@@ -355,7 +377,9 @@ class Rig:
             return connection.execute(weight_references.select()).all()
 
     def leftovers(self):
-        holding_gpus = self.registry.attempts(attempts.c.released_at.is_(None))
+        with self.registry.database.reading() as connection:
+            unstopped = connection.execute(servers.select().where(servers.c.state != "stopped"))
+            holding_gpus = [*unstopped, *self.registry.attempts(attempts.c.released_at.is_(None))]
         unconfirmed = [each for each in self.registry.records() if each.cleanup_pending]
         on_paper = [*self.references(), *holding_gpus, *unconfirmed]
         return [*self.running(), *self.stored(), *self._stray_files(), *on_paper]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from corral.analytics.history import gpu_use_table
 from corral.arena.leaderboard import refresh_leaderboard
 from corral.registry.presentation import full_report
 from corral.spec.settings.hardware import Formats
@@ -47,8 +48,10 @@ def test_an_old_registry_opens_with_all_that_it_held_and_goes_on_working(rig):
         assert full_report(record, registry.attempt(record.submission_id))
         assert registry.journal.lines(record.submission_id)
     old = registry.attempt(inactive.submission_id)
-    assert lifecycle.redeploy(inactive.submission_id, old.snapshot, "me").plan == old.plan
-    assert lifecycle.submit(old.submission, old.snapshot, "me").owner.submission_id.endswith("_v5")
+    assert lifecycle.redeploy(inactive.submission_id, old.initial_settings, "me").plan == old.plan
+    assert lifecycle.submit(
+        old.submission, old.initial_settings, "me"
+    ).owner.submission_id.endswith("_v5")
 
 
 def test_an_old_submission_keeps_its_settings_and_leaves_none_to_the_model(rig):
@@ -60,10 +63,23 @@ def test_an_old_submission_keeps_its_settings_and_leaves_none_to_the_model(rig):
     assert plan.submission.asks_for_formatting
 
 
+def test_old_rows_are_brought_up_to_date_once(rig):
+    record = rig.registry.records()[0]
+    attempt = rig.registry.attempt(record.submission_id)
+    assert record.family_friendly.produced_by.weights == attempt.plan.weights.digest
+    assert attempt.evaluations == ("scored",)
+    use = gpu_use_table(rig.registry)
+    states = [rig.registry.servers.get(each).state for each in use["server_id"]]
+    assert states == ["ready", "stopped", "stopped", "stopped"]
+    assert use["gpu_hours"].min() > 0
+
+
 def test_the_old_defaults_in_snapshots_become_today_s(rig):
     attempts = rig.registry.attempts()
     assert len(attempts) >= 4
-    for snapshot in (each for it in attempts for each in (it.snapshot, it.cluster)):
+    for snapshot in (
+        each for it in attempts for each in (it.initial_settings, it.current_settings)
+    ):
         assert snapshot.settings.kserve.image == KServeSettings().image
         assert snapshot.settings.policy.preflight.formats == Formats()
 
@@ -73,7 +89,7 @@ def test_an_old_plan_still_finds_its_weights_and_their_manifest_opens(release, r
     record = registry.records()[0]
     attempt = registry.attempt(record.submission_id)
     where = registry.installation, attempt.plan.weights.digest
-    uri = StoredSet(attempt.snapshot.settings.store, *where).uri
+    uri = StoredSet(attempt.initial_settings.settings.store, *where).uri
     assert uri == record.weights_uri
     assert record.submission_id in registry.references.users(attempt.plan.weights.digest)
     stored = StoredSet(StoreSettings(url=str(tmp_path)), *where)

@@ -1,4 +1,4 @@
-"""A home that the released Corral wrote, with a model still running, under today's commands."""
+"""A home that a released Corral wrote, with a model still running, under today's commands."""
 
 import sqlite3
 from contextlib import closing
@@ -7,7 +7,7 @@ from functools import partial
 import httpx
 import pytest
 
-from tests.fixtures.released import run_command
+from tests.fixtures.released import FIRST, SECOND, run_command
 from tests.standins.engine import REPLIES
 from tests.standins.models import tiny_model
 
@@ -61,11 +61,14 @@ def cut_to(old, new):
     return new
 
 
-def test_a_home_of_the_release_is_whole_after_an_upgrade(released_tree, rig, blocks, tmp_path):
+@pytest.mark.parametrize(("release", "revision"), [(FIRST, "0002"), (SECOND, "0007")])
+def test_a_home_of_a_release_is_whole_after_an_upgrade(
+    release, revision, tree_of, rig, blocks, tmp_path
+):
     from blocks.saved import load_cluster
 
     home, hub, processes = rig.home, rig.hub, rig.running
-    old, new = partial(run_command, released_tree), rig.run
+    old, new = partial(run_command, tree_of(release)), rig.run
     repos = {RUNNING: "acme/running", RESTING: "acme/resting"}
 
     def weights():
@@ -83,7 +86,7 @@ def test_a_home_of_the_release_is_whole_after_an_upgrade(released_tree, rig, blo
     assert len(stored) == 2
     assert all(logs.values())
     with closing(sqlite3.connect(home / "registry.db")) as registry:
-        assert registry.execute("SELECT * FROM alembic_version").fetchall() == [("0002",)]
+        assert registry.execute("SELECT * FROM alembic_version").fetchall() == [(revision,)]
     for repo in repos.values():
         hub.remove(repo)
 
@@ -102,6 +105,7 @@ def test_a_home_of_the_release_is_whole_after_an_upgrade(released_tree, rig, blo
     assert (report["actions"], report["problems"]) == ([], [])
     [listed] = new("servers")
     assert (listed["submission_ids"], listed["health"]["state"]) == ([RUNNING], "healthy")
+    assert listed["state"] == "ready"
     verdicts = new("auto-deactivate", "--dry-run")
     spared = {each["submission_id"]: each["spared"] for each in verdicts}
     assert spared == {RUNNING: "it is pinned", RESTING: "it is the anchor"}

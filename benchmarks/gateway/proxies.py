@@ -58,11 +58,12 @@ def corral(folder, engine_url, max_in_flight):
         "slow-template": {"model_repo": str(slow), "generation_params": {"max_input_tokens": 4096}},
     }
     for route, model in models.items():
-        owner = rig.owner(rig.submit(model))
+        owner = rig.owner(rig.submit(model, share_servers=False))
         plan = rig.plan(model, **dict(owner))
         where = rig.settings.store, owner.installation, plan.weights.digest
         stage_model(plan.submission, *where, lambda progress: None)
         rig.registry.save_plan(plan, rig.weights(plan).uri)
+        rig.registry.servers.join(rig.registry.attempt(owner.submission_id), plan)
         rig.mark_deployed(owner.submission_id, engine_url)
         Switchboard(rig.registry).promote(owner.submission_id, route, "benchmark", "", now=True)
     port, environment = free_port(), rig.environment | {"CORRAL_API_TOKEN": KEY}

@@ -9,20 +9,24 @@ from typing import NamedTuple
 class Claim(NamedTuple):
     start: datetime
     end: datetime
-    gpus: int
-    """The server's, at the claim's end."""
 
 
-def split_hours(claims: Sequence[Claim], resizes: Sequence[tuple[datetime, int]]) -> list[float]:
-    """Each moment is shared equally by those who use the server then.
+Resizes = Sequence[tuple[datetime, int]]
+"""The time of each, and the GPUs before it, in order."""
 
-    A resize is its time and the GPUs before it, in order.
-    """
-    moments = {moment for claim in claims for moment in claim[:2]} | {at for at, _ in resizes}
+
+def gpus_until(moment: datetime, resizes: Resizes, latest_gpus: int) -> int:
+    """The size that a server had just before this moment."""
+    return next((before for at, before in resizes if moment <= at), latest_gpus)
+
+
+def split_hours(claims: Sequence[Claim], resizes: Resizes, latest_gpus: int) -> list[float]:
+    """Share out each moment's GPUs equally among those who use the server then."""
+    moments = {moment for claim in claims for moment in claim} | {at for at, _ in resizes}
     hours = [0.0] * len(claims)
     for start, end in pairwise(sorted(moments)):
         users = [n for n, claim in enumerate(claims) if claim.start <= start and end <= claim.end]
+        gpus = gpus_until(end, resizes, latest_gpus)
         for n in users:
-            gpus = next((before for at, before in resizes if end <= at), claims[n].gpus)
             hours[n] += gpus * (end - start).total_seconds() / 3600 / len(users)
     return hours

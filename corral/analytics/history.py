@@ -7,22 +7,49 @@ from typing import Any, get_args
 import pandas as pd
 import sqlalchemy as sa
 
-from corral.analytics.gpu_hours import Claim, split_hours
+from corral.analytics.gpu_hours import Claim, gpus_until, split_hours
 from corral.basics.values import Value
 from corral.checks.gates import PERCENTILES
 from corral.checks.reports import Sample, StressReport
 from corral.registry.record import Record
 from corral.registry.registry import Registry
-from corral.registry.schema import attempts, judged_replies, now, resizes, stages, submissions
+from corral.registry.schema import (
+    attempts,
+    judged_replies,
+    now,
+    resizes,
+    servers,
+    stages,
+    submissions,
+)
 from corral.spec.settings.replies import SAMPLING, GenerationParams
 
 # Each column's type is stated, so that it is the same whichever values an export happens to hold.
 _TYPES = {int: "Int64", float: "Float64", bool: "boolean", datetime: "datetime64[us, UTC]"}
 _NESTED = {"error", "generation_params", "formatter", "stress", "family_friendly", "judge_check"}
-_NESTED |= {"capabilities", "routes", "history", "stages"}
+_NESTED |= {"capabilities", "routes", "history", "stages", "evaluations"}
 _PLAIN = [name for name in Record.model_fields if name not in _NESTED]
 _SAMPLING = list(SAMPLING)
 _STRESS = ["requests", "failures", "mean", "tail_ratio", "best_of", "max_concurrency"]
+_GPU_USE: dict[str, type] = {
+    "submission_id": str,
+    "developer_uid": str,
+    "cluster": str,
+    "gpus": int,
+}
+_GPU_USE |= {"admitted_at": datetime, "released_at": datetime, "gpu_hours": float, "server_id": str}
+_GPU_USERS = (
+    sa.select(
+        attempts.c.submission_id,
+        submissions.c.spec["developer_uid"].as_string(),
+        *servers.c["cluster", "claimed_gpus", "admitted_at"],
+        *attempts.c["server_id", "joined_at", "released_at"],
+    )
+    .join_from(attempts, submissions)
+    .join(servers, servers.c.id == attempts.c.server_id)
+    .where(servers.c.admitted_at <= sa.func.coalesce(attempts.c.released_at, servers.c.admitted_at))
+    .order_by(attempts.c.created_at)
+)
 
 
 def submissions_table(records: list[Record]) -> pd.DataFrame:
@@ -65,7 +92,10 @@ def stages_table(registry: Registry) -> pd.DataFrame:
     """Every stage of every attempt; a record shows only the latest attempt's."""
     columns = stages.c["attempt", "name", "state", "started_at", "seconds", "message"]
     query = sa.select(attempts.c.submission_id, *columns).join(attempts).order_by(stages.c.id)
-    return _read(registry, query).rename(columns={"name": "stage"})
+    with registry.database.reading() as connection:
+        rows = list(map(list, connection.execute(query)))
+    names = {"submission_id": str, "attempt": str, "stage": str, "state": str}
+    return _frame(rows, names | {"started_at": datetime, "seconds": float, "message": str})
 
 
 def replies_table(registry: Registry) -> pd.DataFrame:
@@ -82,42 +112,23 @@ def gpu_use_table(registry: Registry, since: datetime | None = None) -> pd.DataF
 
     `gpus` are its server's, and `gpu_hours` its share of them, from `since` on.
     """
-    query = sa.select(
-        attempts.c.submission_id,
-        submissions.c.spec["developer_uid"].as_string().label("developer_uid"),
-        submissions.c.cluster,
-        *attempts.c["gpus", "admitted_at", "released_at", "server_id"],
-    )
-    frame = _read(registry, query.join(submissions).where(attempts.c.admitted_at.is_not(None)))
-    starts = [max(start, since or start) for start in frame["admitted_at"]]
-    claims = list(
-        map(Claim, starts, frame["released_at"].fillna(pd.Timestamp(now())), frame["gpus"])
-    )
-    users, changes = defaultdict(list), defaultdict(list)
-    for row, server_id in enumerate(frame["server_id"].fillna("")):
-        users[server_id or row].append(row)  # One from before servers were shared had its own.
+    users, changes, rows = defaultdict(list), defaultdict(list), []
     with registry.database.reading() as connection:
+        for user in connection.execute(_GPU_USERS):
+            users[user.server_id].append(user)
         for change in connection.execute(resizes.select().order_by(resizes.c.id)):
             changes[change.server_id].append((change.at, change.gpus_before))
-    hours = {
-        row: share
-        for server_id, rows in users.items()
-        for row, share in zip(
-            rows, split_hours([claims[n] for n in rows], changes[server_id]), strict=True
-        )
-    }
-    return frame.assign(gpu_hours=pd.Series(hours, dtype=float))[
-        [*frame.columns[:-1], "gpu_hours", "server_id"]
-    ]
-
-
-def _read(registry: Registry, query: sa.Select[Any]) -> pd.DataFrame:
-    columns = {
-        name: getattr(column.type, "impl", column.type).python_type
-        for name, column in query.selected_columns.items()
-    }
-    with registry.database.reading() as connection:
-        return _frame([list(row) for row in connection.execute(query)], columns)
+    present = now()
+    for server_id, found in users.items():
+        sizes = changes[server_id], found[0].claimed_gpus
+        starts = [max(user.admitted_at, user.joined_at) for user in found]
+        ends = [user.released_at or present for user in found]
+        claims = list(map(Claim, (max(start, since or start) for start in starts), ends))
+        shares = split_hours(claims, *sizes)
+        for user, start, end, hours in zip(found, starts, ends, shares, strict=True):
+            gpus = gpus_until(end, *sizes)
+            rows.append([*user[:3], gpus, start, user.released_at, hours, server_id])
+    return _frame(rows, _GPU_USE)
 
 
 def _types(model: type[Value], names: list[str]) -> dict[str, Any]:

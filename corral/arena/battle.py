@@ -95,7 +95,7 @@ def _admitted(registry: Registry) -> tuple[dict[str, int], set[str]]:
         record.submission_id: record.num_battles
         for record in registry.records("deployed")
         if (attempt := deployed.get(record.submission_id))
-        and admits(attempt.governing.settings.policy.family_friendly, record.family_friendly_score)
+        and admits(attempt.policy.family_friendly, record.family_friendly_score)
         and (record.evaluation_has_ended or not _arena_of(attempt).wait_for_evaluation)
     }
     if len(admitted) < 2:
@@ -109,4 +109,4 @@ def _admitted(registry: Registry) -> tuple[dict[str, int], set[str]]:
 
 
 def _arena_of(attempt: Attempt) -> ArenaPolicy:
-    return attempt.cluster.settings.policy.arena
+    return attempt.current_settings.settings.policy.arena

@@ -18,7 +18,7 @@ class Clock(Protocol):
 
 
 class Deadline:
-    """How long some work may take. Every wait goes through one.
+    """How long some work may take.
 
     `guard` runs at each check and raises when the work is no longer wanted, which is how a
     teardown stops a deploy that another process is running.
@@ -36,24 +36,30 @@ class Deadline:
         self.clock = clock
         self._remedy = remedy
         self._guards = [guard]
-        self._made_at = clock.monotonic()
-        self.held_until: Callable[[], float] | None = None
-        """Its time does not run before this moment, which is infinite while it is unknown."""
+        self._ends_at = clock.monotonic() + seconds
 
     @property
     def remaining_seconds(self) -> float:
-        began_at = max(self._made_at, self.held_until()) if self.held_until else self._made_at
-        return max(0.0, self.seconds - max(0.0, self.clock.monotonic() - began_at))
+        return max(0.0, self._ends_at - self.clock.monotonic())
 
     def within(self, seconds: float, remedy: str) -> "Deadline":
-        """A new span of time, starting now, under the same guards and hold."""
+        """A new span of time, starting now, under the same guards."""
         deadline = Deadline(seconds, remedy=remedy, clock=self.clock)
-        deadline._guards, deadline.held_until = self._guards, self.held_until
+        deadline._guards = self._guards
         return deadline
 
-    def guarded_by(self, guard: Callable[[], None]) -> Self:
+    def guarded_by(self, guard: Callable[[], None], every_seconds: float = 0) -> Self:
+        """The same span with one more guard, which rests for `every_seconds` once it has passed."""
+        due_at = -math.inf
+
+        def guard_when_due() -> None:
+            nonlocal due_at
+            if self.clock.monotonic() >= due_at:
+                guard()
+                due_at = self.clock.monotonic() + every_seconds
+
         deadline = copy.copy(self)
-        deadline._guards = [*self._guards, guard]
+        deadline._guards = [*self._guards, guard_when_due]
         return deadline
 
     def check(self, waiting_for: str) -> None:

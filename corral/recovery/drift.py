@@ -5,7 +5,15 @@ from datetime import datetime, timedelta
 from typing import get_args
 
 from corral.checks.safety import admits, reason_to_deactivate
-from corral.recovery.facts import Action, Case, ClusterListing, Kind, Run, Survey, UnattendedCanary
+from corral.recovery.facts import (
+    Action,
+    ClusterListing,
+    FlowRunInfo,
+    Kind,
+    OpenSubmission,
+    Survey,
+    UnattendedCanary,
+)
 from corral.spec.settings.policy import ReconcilePolicy
 
 MAX_EVALUATIONS = 3
@@ -60,7 +68,7 @@ def confirmed(first: Iterable[Action], second: Iterable[Action]) -> list[Action]
     return [each for each in second if each.is_certain or (each.action, each.subject) in earlier]
 
 
-def _abandoned(case: Case, survey: Survey, long_ago: datetime) -> Iterator[Action]:
+def _abandoned(case: OpenSubmission, survey: Survey, long_ago: datetime) -> Iterator[Action]:
     """The lease says whether a run lives. Prefect is asked only about a run that holds none."""
     run = survey.runs.get(case.run_id or "")
     holders = case.holder, survey.run_holders.get(case.run_id or "")
@@ -123,11 +131,11 @@ def _sick(survey: Survey, vanished: Set[str]) -> Iterator[Action]:
         yield from (_on(case, "deactivate", reason) for case in users if case.status == "deployed")
 
 
-def _unscored(case: Case, survey: Survey, long_ago: datetime) -> Iterator[Action]:
-    is_over = {"Completed", "Failed"}.intersection(case.evaluations)
+def _unscored(case: OpenSubmission, survey: Survey, long_ago: datetime) -> Iterator[Action]:
+    is_over = {"scored", "failed"}.intersection(case.evaluations)
     if case.is_stale:
         has_just_tried = case.evaluated_at and case.evaluated_at > long_ago
-        if not has_just_tried or case.evaluations[-1] == "Completed":
+        if not has_just_tried or case.evaluations[-1] == "scored":
             yield _on(case, "evaluate", "Its cluster has a new judge.")
     elif not is_over and len(case.evaluations) < MAX_EVALUATIONS:
         yield _on(case, "evaluate", "Its family-friendly evaluation did not finish.")
@@ -140,7 +148,7 @@ def _unscored(case: Case, survey: Survey, long_ago: datetime) -> Iterator[Action
         yield action
 
 
-def _shortfall(case: Case) -> str | None:
+def _shortfall(case: OpenSubmission) -> str | None:
     return reason_to_deactivate(case.safety, case.first_safety, case.score, case.is_stale)
 
 
@@ -180,7 +188,7 @@ def _capped(actions: Iterable[Action], policy: ReconcilePolicy) -> Iterator[Acti
             yield action
 
 
-def _on(case: Case, kind: Kind, reason: str, *, is_certain: bool = True) -> Action:
+def _on(case: OpenSubmission, kind: Kind, reason: str, *, is_certain: bool = True) -> Action:
     owner, name = case.owner, case.owner.submission_id
     return Action(action=kind, subject=name, reason=reason, is_certain=is_certain, owner=owner)
 
@@ -191,6 +199,6 @@ def _roll_back(canary: UnattendedCanary) -> Action:
     return Action(action="roll_back", subject=name, reason=reason, is_certain=is_certain)
 
 
-def _crash(run: Run, why: str, *, is_certain: bool) -> Action:
+def _crash(run: FlowRunInfo, why: str, *, is_certain: bool) -> Action:
     reason = f"The run {run.name} is {run.state}, but {why}."
     return Action(action="crash_run", subject=run.id, reason=reason, is_certain=is_certain)

@@ -10,6 +10,7 @@ from pydantic import Field
 from corral.basics.text_tables import Row, Section
 from corral.basics.values import Value
 from corral.clusters.cluster import Resource
+from corral.registry.attempt import Evaluation
 from corral.registry.leases import Holder
 from corral.registry.routes import Route
 from corral.registry.server import Server
@@ -22,7 +23,7 @@ Phase = Literal["queued", "starting", "running", "ended", "deleted"]
 
 
 @dataclass(frozen=True)
-class Run:
+class FlowRunInfo:
     """A flow run, as Prefect reports it."""
 
     id: str
@@ -38,7 +39,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Case:
+class OpenSubmission:
     """A submission whose latest attempt may still hold something."""
 
     owner: Owner
@@ -47,8 +48,7 @@ class Case:
     """Its last heartbeat, or else its beginning."""
     holder: Holder = "none"
     run_id: str | None = None
-    evaluations: Sequence[str] = ()
-    """The state of each try at scoring it."""
+    evaluations: Sequence[Evaluation] = ()
     evaluated_at: datetime | None = None
     """When the last of them began."""
     score: float | None = None
@@ -91,10 +91,10 @@ class Survey:
     at: datetime
     is_empty: bool = False
     is_freshly_restored: bool = False
-    cases: Sequence[Case] = ()
+    cases: Sequence[OpenSubmission] = ()
     known_attempts: frozenset[str] = frozenset()
     """Of the tokens that runs and resources carry, those that the registry has."""
-    runs: Mapping[str, Run] = field(default_factory=dict)
+    runs: Mapping[str, FlowRunInfo] = field(default_factory=dict)
     run_holders: Mapping[str, Holder] = field(default_factory=dict)
     worked_on: frozenset[str] = frozenset()
     """The submissions that a living run works on."""

@@ -19,8 +19,7 @@ def examine_servers(registry: Registry) -> list[Server]:
     servers = [
         each
         for each in registry.servers.in_use()
-        if "deployed" in each.users.values()
-        and not registry.servers.is_being_changed(each.server_id)
+        if "deployed" in each.users.values() and not registry.servers.is_locked(each.server_id)
     ]
 
     def take_pulse(server: Server) -> Pulse:

@@ -13,11 +13,10 @@ import sqlalchemy as sa
 from corral.basics.errors import noting
 from corral.clusters.cluster import Resource, open_cluster
 from corral.recovery.canaries import unattended_canaries
-from corral.recovery.facts import Case, ClusterListing, Run, StoreListing, Survey
+from corral.recovery.facts import ClusterListing, FlowRunInfo, OpenSubmission, StoreListing, Survey
 from corral.recovery.liveness import run_leases
 from corral.registry.attempt import AddSecrets, SettingsSnapshot
 from corral.registry.backup import is_freshly_restored
-from corral.registry.record import SCORER
 from corral.registry.registry import Registry
 from corral.registry.schema import attempts, now, submissions, weight_references
 from corral.registry.server import Server
@@ -28,7 +27,7 @@ from corral.weights.stored import stored_digests
 REMEMBER_DAYS = 7
 """A place is swept for this long after its last use. Then it may be shut down for good."""
 
-ReadRuns = Callable[[Collection[str]], Mapping[str, Run]]
+ReadRuns = Callable[[Collection[str]], Mapping[str, FlowRunInfo]]
 """Every run that has not ended, and those with the given ids."""
 
 _IS_FINAL = submissions.c.status.in_(FINAL)
@@ -81,33 +80,31 @@ def _is_restarting(registry: Registry, server: Server, listed: Iterable[Resource
     """A process that is being replaced is missing for a moment, and comes back at a new address."""
     if any(each.owner == server.owner and each.kind == "service" for each in listed):
         return False
-    is_held = registry.servers.is_being_changed(server.server_id)
+    is_held = registry.servers.is_locked(server.server_id)
     return is_held or registry.servers.get(server.server_id).address != server.address
 
 
-def _cases(registry: Registry) -> Iterator[Case]:
+def _cases(registry: Registry) -> Iterator[OpenSubmission]:
     current = registry.current_attempts(_OPEN)
     labels = registry.servers.owners({each.server_id for each in current if each.server_id})
     records = {record.submission_id: record for record in registry.records("deployed")}
     for attempt in current:
         record = records.get(attempt.owner.submission_id)
-        stages = record.stages if record else ()
-        evaluations = [stage for stage in stages if stage.name == SCORER]
-        yield Case(
+        yield OpenSubmission(
             owner=attempt.owner,
             status=attempt.status,
             heard_at=attempt.heartbeat_at or attempt.created_at,
             server=labels.get(attempt.server_id or ""),
             holder=registry.worker(attempt.owner),
             run_id=attempt.run_id,
-            evaluations=[stage.state for stage in evaluations],
-            evaluated_at=evaluations[-1].started_at if evaluations else None,
+            evaluations=attempt.evaluations,
+            evaluated_at=attempt.evaluated_at,
             score=record.family_friendly_score if record else None,
             is_stale=bool(record and record.family_friendly_is_stale),
             is_judge=attempt.is_judge,
-            cluster=attempt.cluster.settings.name,
-            safety=attempt.governing.settings.policy.family_friendly,
-            first_safety=attempt.snapshot.settings.policy.family_friendly,
+            cluster=attempt.cluster_name,
+            safety=attempt.policy.family_friendly,
+            first_safety=attempt.initial_settings.settings.policy.family_friendly,
         )
 
 

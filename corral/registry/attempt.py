@@ -11,6 +11,7 @@ from corral.basics.values import Value
 from corral.engines.engine import Endpoint
 from corral.spec.plan import Capabilities, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings, secrets_in
+from corral.spec.settings.policy import Policy
 from corral.spec.status import LIVE, Status
 from corral.spec.submission import Submission
 
@@ -62,12 +63,16 @@ class SettingsSnapshot(Value):
         return self.model_copy(update={"settings": settings, "secrets": secrets})
 
 
+Evaluation = Literal["unfinished", "scored", "failed"]
+"""What came of one try at scoring a model. An `unfinished` one is running, or has died."""
+
+
 class Attempt(Value):
     owner: Owner
     submission: Submission
-    snapshot: SettingsSnapshot
+    initial_settings: SettingsSnapshot
     """What it began with, which says how to reach and clean up what it made."""
-    cluster: SettingsSnapshot
+    current_settings: SettingsSnapshot
     """Its cluster as that is now."""
     created_at: datetime
     is_redeploy: bool
@@ -87,19 +92,32 @@ class Attempt(Value):
     server_id: str | None
     specification: str | None
     endpoint: Endpoint | None
+    """Both are its server's."""
     capabilities: Capabilities | None
     """None until the stress check has probed them."""
+    evaluations: tuple[Evaluation, ...]
+    evaluated_at: datetime | None
+    """When the last of them began."""
 
     @property
-    def governing(self) -> SettingsSnapshot:
+    def cluster_name(self) -> str:
+        return self.initial_settings.settings.name
+
+    @property
+    def effective_settings(self) -> SettingsSnapshot:
         """Its own place, under the policy that checks it: its file's, or else its cluster's now."""
-        follows = self.snapshot.from_blocks and self.cluster.from_blocks
-        return self.snapshot.under_policy_of(self.cluster) if follows else self.snapshot
+        initial, current = self.initial_settings, self.current_settings
+        follows = initial.from_blocks and current.from_blocks
+        return initial.under_policy_of(current) if follows else initial
+
+    @property
+    def policy(self) -> Policy:
+        return self.effective_settings.settings.policy
 
     @property
     def for_replies(self) -> SettingsSnapshot:
         for_best_of = ("hub", "reward") if self.submission.generation_params.choices > 1 else ()
-        return self.governing.needing("store", *for_best_of)
+        return self.effective_settings.needing("store", *for_best_of)
 
     @property
     def developer(self) -> str | None:

@@ -34,17 +34,17 @@ _BATCH_ROWS = 1000
 _RIGHT_FILE = "Name a file that `corral backup` wrote."
 
 
-class Contents(Value):
+class BackupContents(Value):
     installation: str
     submissions: int
 
 
-class Restored(Contents):
+class Restored(BackupContents):
     replaced_registry: str | None
     """A backup of what the restore overwrote, if that had any submission."""
 
 
-def write_backup(database: Database, path: Path) -> Contents:
+def write_backup(database: Database, path: Path) -> BackupContents:
     """Of one moment, while others go on writing."""
     if database.is_kept_in(path):
         raise RefusedError(f"{path} is the registry itself.", "Name another file.")
@@ -142,8 +142,8 @@ def _keep_token(target: sa.Connection, token: sa.RowMapping) -> None:
     target.execute(tokens.insert(), dict(token))
 
 
-def _contents(connection: sa.Connection) -> Contents:
-    return Contents(
+def _contents(connection: sa.Connection) -> BackupContents:
+    return BackupContents(
         installation=connection.scalar(sa.select(installation.c.id)),
         submissions=connection.scalar(sa.select(sa.func.count()).select_from(submissions)),
     )

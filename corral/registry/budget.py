@@ -1,7 +1,7 @@
 """A cluster's GPU budget. The count lives in the registry, so it survives restarts."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,18 +10,15 @@ from corral.basics.errors import ConflictError, RefusedError
 from corral.basics.values import Value
 from corral.registry.database import Database
 from corral.registry.leases import TERM_SECONDS
-from corral.registry.schema import attempts, now, resizes, servers, submissions
-from corral.spec.plan import Owner
+from corral.registry.schema import attempts, now, resizes, servers
+from corral.registry.server import HOLDS_GPUS
+from corral.registry.servers import USED_SERVERS, move
 from corral.spec.settings.cluster import ClusterSettings
 
-SERVER_OF_ATTEMPT = sa.func.coalesce(attempts.c.server_id, attempts.c.token)
-"""An attempt that ended before servers could be shared had its own."""
 _CLAIMS = sa.select(
-    SERVER_OF_ATTEMPT.label("server"),
-    *attempts.c["created_at", "heartbeat_at", "gpus", "admitted_at"],
-    *submissions.c["cluster", "status", "is_judge"],
-).join_from(attempts, submissions)
-_STANDS = attempts.c.gpus.is_not(None) & attempts.c.released_at.is_(None)
+    *servers.c["id", "cluster", "created_at", "is_judge", "state", "replicas", "claimed_gpus"]
+)
+_HOLDS_GPUS = servers.c.state.in_(HOLDS_GPUS)
 
 
 class Place(Value):
@@ -29,7 +26,7 @@ class Place(Value):
     gpus_taken: int
     """By other servers, until their cleanup is confirmed, or kept free for the judges."""
     ahead: int
-    """Older submissions that are waiting too."""
+    """Older servers that are waiting too."""
 
 
 def require_within_budget(
@@ -45,83 +42,75 @@ def require_within_budget(
 
 
 def ask_for_gpus(
-    database: Database, owner: Owner, gpus: int, cluster: ClusterSettings, *, queue: bool = True
+    database: Database, server_id: str, gpus: int, cluster: ClusterSettings, *, queue: bool = True
 ) -> Place:
-    """Join the queue, and leave it if it is this attempt's turn and there is room.
+    """Put a server in the queue, and make it `starting` if it is its turn and there is room.
 
     One that does not `queue` lets all who wait go first, and is forgotten unless it is admitted.
     A judge waits behind nobody.
     """
-    mine, budget = attempts.c.token == owner.attempt, cluster.gpu_budget
     with database.writing() as connection:
-        me = connection.execute(_CLAIMS.where(mine)).one()
-        others = _claims_beside(connection, me)
-        taken = _unavailable(me, others, cluster)
-        recently = now() - timedelta(seconds=TERM_SECONDS)  # A dead run must not block the queue.
-        ahead = sum(
-            not (other.admitted_at or me.is_judge)
-            and other.status == "pending"
-            and (other.created_at < me.created_at or not queue)
-            and (other.heartbeat_at or other.created_at) > recently
-            for other in others
-        )
-        has_room = not budget or (not ahead and taken + gpus <= budget)
-        if not me.admitted_at and has_room:
-            connection.execute(_update_users(me).values(gpus=gpus, admitted_at=now()))
-        elif not me.admitted_at and queue:
-            connection.execute(attempts.update().where(mine).values(gpus=gpus))
-    return Place(admitted=bool(me.admitted_at) or has_room, gpus_taken=taken, ahead=ahead)
+        me = connection.execute(_CLAIMS.filter_by(id=server_id)).one()
+        taken = _unavailable(connection, me, cluster)
+        waiting = [] if me.is_judge else _waiting_beside(connection, me)
+        ahead = sum(created_at < me.created_at or not queue for created_at in waiting)
+        has_room = not cluster.gpu_budget or (not ahead and taken + gpus <= cluster.gpu_budget)
+        is_admitted = me.state in HOLDS_GPUS
+        if not is_admitted and has_room:
+            move(connection, server_id, "starting", claimed_gpus=gpus, admitted_at=now())
+        elif not is_admitted and queue:
+            connection.execute(servers.update().filter_by(id=server_id).values(claimed_gpus=gpus))
+    return Place(admitted=is_admitted or has_room, gpus_taken=taken, ahead=ahead)
 
 
 def resize(
     database: Database,
-    owner: Owner,
+    server_id: str,
     replicas: int,
     cluster: ClusterSettings,
     *,
     dry_run: bool = False,
 ) -> None:
-    """Count this many replicas for an attempt's server. Only a rise can be refused."""
+    """Count this many replicas for a server. Only a rise can be refused."""
     with database.writing() as connection:
-        me = connection.execute(_CLAIMS.where(attempts.c.token == owner.attempt)).one()
-        before = connection.execute(servers.select().filter_by(id=me.server)).one().replicas
-        gpus, budget = me.gpus // before * replicas, cluster.gpu_budget
-        free = budget - _unavailable(me, _claims_beside(connection, me), cluster)
-        if budget and replicas > before and gpus > free:
+        me = connection.execute(_CLAIMS.filter_by(id=server_id)).one()
+        gpus = me.claimed_gpus // me.replicas * replicas
+        free = cluster.gpu_budget - _unavailable(connection, me, cluster)
+        if cluster.gpu_budget and replicas > me.replicas and gpus > free:
             raise ConflictError(
                 f"{replicas} replicas need {gpus} GPUs, and others leave {max(free, 0)} of the "
-                f"budget's {budget}.",
+                f"budget's {cluster.gpu_budget}.",
                 "Deactivate another model, or raise the cluster's gpu_budget.",
             )
-        if replicas != before and not dry_run:
-            change = {"server_id": me.server, "at": now(), "gpus_before": me.gpus}
+        if replicas != me.replicas and not dry_run:
+            change = {"server_id": server_id, "at": now(), "gpus_before": me.claimed_gpus}
             connection.execute(resizes.insert(), change)
-            connection.execute(servers.update().filter_by(id=me.server).values(replicas=replicas))
-            connection.execute(_update_users(me).values(gpus=gpus))
+            this = servers.update().filter_by(id=server_id)
+            connection.execute(this.values(replicas=replicas, claimed_gpus=gpus))
 
 
 def gpus_taken(connection: sa.Connection) -> dict[str, int]:
     """By cluster."""
-    claims = connection.execute(_CLAIMS.where(_STANDS, attempts.c.admitted_at.is_not(None))).all()
-    clusters = {claim.cluster for claim in claims}
-    return {name: _gpus_in([each for each in claims if each.cluster == name]) for name in clusters}
+    query = sa.select(servers.c.cluster, sa.func.sum(servers.c.claimed_gpus)).where(_HOLDS_GPUS)
+    return dict(connection.execute(query.group_by(servers.c.cluster)).all())
 
 
-def _claims_beside(connection: sa.Connection, me: sa.Row[Any]) -> Sequence[sa.Row[Any]]:
-    """Of the cluster's other servers."""
-    nearby = _STANDS, submissions.c.cluster == me.cluster, me.server != SERVER_OF_ATTEMPT
-    return connection.execute(_CLAIMS.where(*nearby)).all()
+def _beside(me: sa.Row[Any]) -> sa.ColumnElement[bool]:
+    return sa.and_(servers.c.cluster == me.cluster, servers.c.id != me.id)
 
 
-def _unavailable(me: sa.Row[Any], others: Sequence[sa.Row[Any]], cluster: ClusterSettings) -> int:
-    judges = _gpus_in([each for each in others if each.is_judge])
-    return _gpus_in(others) + (0 if me.is_judge else max(0, cluster.gpus_for_judges - judges))
+def _unavailable(connection: sa.Connection, me: sa.Row[Any], cluster: ClusterSettings) -> int:
+    """The GPUs that the cluster's other servers hold, and those kept free for its judges."""
+    others = connection.execute(_CLAIMS.where(_beside(me), _HOLDS_GPUS)).all()
+    held: int = sum(each.claimed_gpus for each in others)
+    by_judges: int = sum(each.claimed_gpus for each in others if each.is_judge)
+    return held + (0 if me.is_judge else max(0, cluster.gpus_for_judges - by_judges))
 
 
-def _gpus_in(claims: Sequence[sa.Row[Any]]) -> int:
-    """Each server counts once, for as long as any of its users has not been cleaned up."""
-    return sum({claim.server: claim.gpus for claim in claims if claim.admitted_at}.values())
-
-
-def _update_users(me: sa.Row[Any]) -> sa.Update:
-    return attempts.update().where(me.server == SERVER_OF_ATTEMPT, attempts.c.released_at.is_(None))
+def _waiting_beside(connection: sa.Connection, me: sa.Row[Any]) -> Sequence[datetime]:
+    """When each other server in the queue was first wanted. One whose runs are dead is left out."""
+    heard_at = sa.func.coalesce(attempts.c.heartbeat_at, attempts.c.created_at)
+    attended = USED_SERVERS.where(heard_at > now() - timedelta(seconds=TERM_SECONDS))
+    queued = servers.c.state == "wanted", servers.c.claimed_gpus.is_not(None)
+    query = sa.select(servers.c.created_at).where(_beside(me), *queued, servers.c.id.in_(attended))
+    return connection.scalars(query).all()

@@ -1,19 +1,41 @@
-"""What the evaluation keeps beside a record: every judged reply, and each judge's check."""
+"""What the evaluation keeps: its tries, the judged replies and the judges' checks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 
 import sqlalchemy as sa
 
+from corral.basics.errors import CorralError
 from corral.checks.reports import FamilyFriendlyReport, Sample
+from corral.registry.attempt import Evaluation
 from corral.registry.database import Database
-from corral.registry.schema import judge_checks, judged_replies, now, submissions
+from corral.registry.schema import attempts, judge_checks, judged_replies, now, submissions
 from corral.spec.plan import Owner
 
 
 class Evidence:
     def __init__(self, database: Database) -> None:
         self._database = database
+
+    @contextmanager
+    def evaluating(self, owner: Owner) -> Iterator[None]:
+        """Note a try at scoring the attempt, and then what came of it."""
+        self._note_try(owner, "unfinished", evaluated_at=now())
+        try:
+            yield
+        except CorralError:
+            self._note_try(owner, "failed")
+            raise
+        self._note_try(owner, "scored")
+
+    def _note_try(self, owner: Owner, outcome: Evaluation, **values: object) -> None:
+        mine = attempts.c.token == owner.attempt
+        with self._database.writing() as connection:
+            tries = connection.execute(sa.select(attempts.c.evaluations).where(mine)).scalar_one()
+            earlier = tries if outcome == "unfinished" else tries[:-1]
+            noting = attempts.update().values(evaluations=[*earlier, outcome], **values)
+            connection.execute(noting.where(mine))
 
     def save(
         self, owner: Owner, report: FamilyFriendlyReport, samples: Sequence[Sample] = ()

@@ -1,9 +1,6 @@
 """What happened during an attempt: its stages and its log."""
 
-from collections.abc import Sequence
 from datetime import datetime
-from itertools import accumulate
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -38,12 +35,6 @@ class Journal:
             this = stages.update().where(stages.c.id == number, stages.c.state != "Cancelled")
             connection.execute(this, outcome)
 
-    def has_worked_on(self, owner: Owner, name: str) -> bool:
-        """Whether some run of this attempt began that stage, and did not skip it."""
-        query = sa.select(stages.c.id).filter_by(attempt=owner.attempt, name=name)
-        with self._database.reading() as connection:
-            return connection.scalar(query.where(stages.c.state != "Skipped")) is not None
-
     def write(self, submission_id: str, level: str, message: str) -> None:
         line = LogLine(at=now(), level=level, message=redact(message)[:MAX_LINE_CHARACTERS])
         with self._database.writing() as connection:
@@ -54,13 +45,6 @@ class Journal:
         with self._database.reading() as connection:
             rows = connection.execute(query.order_by(log_lines.c.id).offset(skipping))
             return [LogLine.model_validate(row, from_attributes=True) for row in rows]
-
-
-def in_pipeline_order(rows: Sequence[sa.Row[Any]]) -> list[sa.Row[Any]]:
-    """One attempt's stages, by their start; but an early server's come after the uploaders."""
-    passes = dict(zip(rows, accumulate(int(row.name == "Preflight") for row in rows), strict=True))
-    leading = "Preflight", "VLLMUploader", "VLLMUploaderAMD"
-    return sorted(rows, key=lambda row: (passes[row], row.name not in leading))
 
 
 def mark_crashed(connection: sa.Connection, owner: Owner, *where: sa.ColumnElement[bool]) -> None:

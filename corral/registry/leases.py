@@ -43,7 +43,7 @@ class Leases:
         """Wait for the lease and keep it.
 
         Once it is lost, or a term has passed without a renewal, the deadline that this yields
-        raises, and so does every write to the registry from inside the block.
+        raises, and so does every write to the registry, until the block ends.
         """
         mine = {"name": name, "token": secrets.token_hex(8)}
         term_seconds, released = self._term.total_seconds(), threading.Event()
@@ -77,7 +77,7 @@ class Leases:
             on_renewal()
             threading.Thread(target=renew, name=f"lease {name}", daemon=True).start()
             with fenced_by(require_held):
-                yield deadline.guarded_by(require_held)
+                yield deadline.guarded_by(lambda: None if released.is_set() else require_held())
         finally:
             released.set()
             with suppress(TransientError), self._database.writing(fenced=False) as connection:

@@ -9,7 +9,8 @@ from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.journal import mark_crashed
 from corral.registry.registry import Registry, superseded
 from corral.registry.routes import OnRouteChange
-from corral.registry.schema import attempts, now, submissions
+from corral.registry.schema import now, submissions
+from corral.registry.servers import release_share
 from corral.registry.transaction import Transaction
 from corral.spec.plan import Owner
 from corral.spec.status import FINAL, Retired, Status, StatusChange
@@ -41,27 +42,29 @@ class Lifecycle:
         by_developer: bool = False,
     ) -> Attempt:
         """Add a pending submission, or find the one that `idempotency_key` has already added."""
-        with self._transaction() as change:
+        with self._transaction() as transaction:
             cluster = snapshot.settings.name
-            if not (submission_id := change.earlier(idempotency_key, submission, cluster)):
+            if not (submission_id := transaction.earlier(idempotency_key, submission, cluster)):
                 if by_developer:
-                    change.require_room(submission, snapshot)
-                change.note_cluster(snapshot)
-                submission_id, token = change.add_submission(
+                    transaction.require_room(submission, snapshot)
+                transaction.note_cluster(snapshot)
+                submission_id, token = transaction.add_submission(
                     submission, cluster, idempotency_key=idempotency_key
                 )
-                change.add_attempt(
+                transaction.add_attempt(
                     submission_id, token, snapshot, is_redeploy=False, is_by_developer=by_developer
                 )
-                change.append(submission_id, "pending", actor, reason)
+                transaction.append(submission_id, "pending", actor, reason)
         return self.registry.attempt(submission_id)
 
     def submit_judge(self, submission: Submission, snapshot: SettingsSnapshot) -> Attempt:
-        with self._transaction() as change:
-            change.note_cluster(snapshot, unless_known=True)
-            name, token = change.add_submission(submission, snapshot.settings.name, is_judge=True)
-            change.add_attempt(name, token, snapshot, is_redeploy=False)
-            change.append(name, "pending", SYSTEM, "needed as a judge")
+        with self._transaction() as transaction:
+            transaction.note_cluster(snapshot, unless_known=True)
+            name, token = transaction.add_submission(
+                submission, snapshot.settings.name, is_judge=True
+            )
+            transaction.add_attempt(name, token, snapshot, is_redeploy=False)
+            transaction.append(name, "pending", SYSTEM, "needed as a judge")
         return self.registry.attempt(name)
 
     def redeploy(
@@ -72,8 +75,8 @@ class Lifecycle:
         *,
         by_developer: bool = False,
     ) -> Attempt:
-        with self._transaction() as change:
-            row = change.read(submission_id)
+        with self._transaction() as transaction:
+            row = transaction.read(submission_id)
             if row.status != "inactive":
                 raise ConflictError(
                     f"{row.id} is {row.status}, and only an inactive model can be redeployed.",
@@ -85,9 +88,9 @@ class Lifecycle:
                     f"Wait a moment, or finish its cleanup with `corral deactivate {row.id}`.",
                 )
             if by_developer:
-                change.require_room(Submission.read(row.spec), snapshot)
+                transaction.require_room(Submission.read(row.spec), snapshot)
             token = secrets.token_hex(8)
-            change.add_attempt(
+            transaction.add_attempt(
                 row.id,
                 token,
                 snapshot,
@@ -95,29 +98,31 @@ class Lifecycle:
                 is_by_developer=by_developer,
                 plan=row.plan,
             )
-            change.forget_replies(row.id)
+            transaction.forget_replies(row.id)
             afresh = {"attempt": token, "error": None, "family_friendly": None}
-            change.move(row, "pending", actor, "redeploy requested", **afresh)
+            transaction.move(row, "pending", actor, "redeploy requested", **afresh)
         return self.registry.attempt(submission_id, token)
 
     def mark_deployed(self, owner: Owner, reason: str = "passed the stress check") -> None:
-        with self._transaction() as change:
-            row = change.read(owner.submission_id)
+        with self._transaction() as transaction:
+            row = transaction.read(owner.submission_id)
             if (row.attempt, row.status) != (owner.attempt, "pending"):
                 raise superseded(owner, row.status)
-            change.move(row, "deployed", SYSTEM, reason, last_used_at=now())
+            transaction.move(row, "deployed", SYSTEM, reason, last_used_at=now())
 
     def fail(self, owner: Owner, failure: Failure, *, is_cancelled: bool = False) -> bool:
         """End this attempt if it is still pending. So the first cause stays, as does a success."""
-        with self._transaction() as change:
-            row = change.read(owner.submission_id)
+        with self._transaction() as transaction:
+            row = transaction.read(owner.submission_id)
             if (row.attempt, row.status) != (owner.attempt, "pending"):
                 return False
-            stage = failure.stage or change.cut_off(owner, is_cancelled)
+            stage = failure.stage or transaction.cut_off(owner, is_cancelled)
             failure = failure.model_copy(update={"stage": stage})
             # A redeploy's weights may be the last copy, so they are kept.
             status: Status = "inactive" if row.is_redeploy else "failed"
-            change.move(row, status, SYSTEM, failure.message, error=failure.model_dump(mode="json"))
+            transaction.move(
+                row, status, SYSTEM, failure.message, error=failure.model_dump(mode="json")
+            )
         return True
 
     def retire(
@@ -136,8 +141,8 @@ class Lifecycle:
         A model that is on a route needs `force`, which takes it off.
         """
         self.registry.database.make_room(for_freeing=True)
-        with self._transaction() as change:
-            row = change.read(submission_id)
+        with self._transaction() as transaction:
+            row = transaction.read(submission_id)
             if only_attempt not in (None, row.attempt):
                 raise ConflictError(f"{row.id} has been redeployed meanwhile.")
             if to == "inactive" and row.status not in ("deployed", "inactive"):
@@ -146,9 +151,9 @@ class Lifecycle:
                     f"`corral teardown {row.id}` removes it, whatever its status.",
                 )
             if row.status != to:
-                change.leave_routes(row.id, actor, reason, force)
+                transaction.leave_routes(row.id, actor, reason, force)
                 error = failure.model_dump(mode="json") if failure else row.error
-                change.move(row, to, actor, reason, error=error)
+                transaction.move(row, to, actor, reason, error=error)
         return self.registry.attempt(submission_id, row.attempt)
 
     def confirm_cleanup(self, attempt: Attempt) -> None:
@@ -156,8 +161,7 @@ class Lifecycle:
         owner = attempt.owner
         with self.registry.database.writing() as connection:
             mark_crashed(connection, owner)
-            unreleased = attempts.update().filter_by(token=owner.attempt, released_at=None)
-            connection.execute(unreleased.values(released_at=now()))
+            release_share(connection, attempt)
             same = {"id": owner.submission_id, "attempt": owner.attempt, "status": attempt.status}
             freed = {"weights_uri": None} if attempt.status in FINAL else {}
             confirmed = submissions.update().values(cleanup_pending=False, **freed)

@@ -6,12 +6,13 @@ from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
+from pydantic import Field
 
 from corral.basics.errors import Failure
 from corral.basics.home import default_store
 from corral.basics.values import Value
 from corral.checks.reports import FamilyFriendlyReport, JudgeCheck, StressReport
-from corral.registry.journal import in_pipeline_order
+from corral.registry.attempt import Evaluation
 from corral.registry.routes import routes_by_model
 from corral.registry.schema import attempts, clusters, servers, stages, status_changes, submissions
 from corral.spec.plan import Capabilities
@@ -21,15 +22,12 @@ from corral.spec.settings.replies import Formatter, GenerationParams
 from corral.spec.status import LIVE, Status, StatusChange
 from corral.spec.submission import Quantization, Submission
 
-SCORER = "FamilyFriendlyScorer"
-
 _PACIFIC = ZoneInfo("America/Los_Angeles")
 _SAFETY = "settings", "policy", "family_friendly"
 _FROM_BLOCKS = [each.c.settings["from_blocks"].as_boolean() for each in (attempts, clusters)]
 _OF_SETTINGS = (
     attempts.c.settings["settings", "store", "url"].as_string().label("store_url"),
     sa.and_(*_FROM_BLOCKS).label("follows"),
-    attempts.c.settings[_SAFETY].label("first_judges"),
     clusters.c.settings[_SAFETY].label("present_judges"),
     clusters.c.settings["settings", "policy", "arena", "retirement", "pinned"].label("pins"),
     attempts.c.plan["weights", "merge", "base_repo"].as_string().label("merged_into"),
@@ -117,6 +115,7 @@ class Record(Value):
     history: tuple[StatusChange, ...]
     stages: tuple[StageResult, ...]
     """The stages of the latest attempt, its cleanup included."""
+    evaluations: tuple[Evaluation, ...] = Field((), exclude=True)
 
     @property
     def is_judge(self) -> bool:
@@ -125,8 +124,7 @@ class Record(Value):
     @property
     def evaluation_has_ended(self) -> bool:
         """With a score, or with all of its tries spent."""
-        tries = [each.state for each in self.stages if each.name == SCORER]
-        return self.family_friendly_score is not None or "Failed" in tries
+        return self.family_friendly_score is not None or "failed" in self.evaluations
 
 
 def model_size(parameters: int) -> str:
@@ -144,7 +142,9 @@ def read_records(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> l
     rows = connection.execute(
         sa.select(
             submissions,
-            *attempts.c["endpoint", "heartbeat_at", "is_redeploy", "server_id", "capabilities"],
+            *attempts.c["heartbeat_at", "server_id", "capabilities", "evaluations"],
+            servers.c.address["url"].as_string().label("url"),
+            servers.c.address["model"].as_string().label("model"),
             servers.c.health["state"].as_string().label("health"),
             *_OF_SETTINGS,
         )
@@ -173,8 +173,8 @@ def _record(
         "submission_id": row.id,
         "timestamp": row.created_at,
         "us_pacific_date": row.created_at.astimezone(_PACIFIC).date(),
-        "endpoint": row.endpoint["url"] if row.status == "deployed" else None,
-        "served_model_name": row.endpoint["model"] if row.status == "deployed" else None,
+        "endpoint": row.url if row.status == "deployed" else None,
+        "served_model_name": row.model if row.status == "deployed" else None,
         "server_id": row.server_id if row.status in LIVE else None,
         "server_health": row.health if row.status == "deployed" else None,
         "weights_uri": row.weights_uri and _where_now(row.weights_uri, row.store_url),
@@ -193,7 +193,7 @@ def _record(
         "pinned": row.is_pinned or row.id in row.pins,
         "routes": routes,
         "history": history,
-        "stages": [each._asdict() for each in in_pipeline_order(results)],
+        "stages": [each._asdict() for each in results],
     }
     fields = {**dict(spec), **dict(spec.generation_params), **row._asdict(), **derived}
     return Record.read(fields)
@@ -202,9 +202,8 @@ def _record(
 def _is_stale(row: sa.Row[Any]) -> bool:
     if not (row.family_friendly and row.status == "deployed" and row.follows):
         return False
-    named = row.family_friendly.get("produced_by")  # Without it, it may be an earlier attempt's.
-    is_same = _judges_in(named or row.first_judges) == _judges_in(row.present_judges)
-    return not is_same or (row.is_redeploy and not named)
+    named = row.family_friendly["produced_by"]
+    return not named or _judges_in(named) != _judges_in(row.present_judges)
 
 
 def _judges_in(stored: dict[str, Any]) -> list[JudgeIdentity]:

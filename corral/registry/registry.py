@@ -18,11 +18,28 @@ from corral.registry.journal import Journal
 from corral.registry.leases import Holder, Leases
 from corral.registry.record import Record, read_records
 from corral.registry.references import References
-from corral.registry.schema import attempts, clusters, installation, now, submissions
+from corral.registry.schema import attempts, clusters, installation, now, servers, submissions
 from corral.registry.servers import Servers
 from corral.registry.tokens import Tokens
 from corral.spec.plan import Capabilities, Owner, Plan
 from corral.spec.status import LIVE, Status
+
+_ATTEMPTS = (
+    sa.select(
+        *(column for column in attempts.c if column.name != "settings"),
+        attempts.c.settings.label("initial_settings"),
+        clusters.c.settings.label("current_settings"),
+        submissions.c.spec.label("submission"),
+        *submissions.c["status", "is_judge"],
+        (submissions.c.attempt == attempts.c.token).label("is_current"),
+        servers.c.specification,
+        servers.c.address.label("endpoint"),
+        sa.select(installation.c.id).scalar_subquery().label("installation"),
+    )
+    .join_from(attempts, submissions)
+    .join(clusters, clusters.c.name == submissions.c.cluster)
+    .outerjoin(servers, servers.c.id == attempts.c.server_id)
+)
 
 
 class Registry:
@@ -71,16 +88,9 @@ class Registry:
         return self.attempts(attempts.c.token == submissions.c.attempt, *where)
 
     def attempts(self, *where: sa.ColumnElement[bool]) -> list[Attempt]:
-        current = submissions.c.attempt.label("current")
-        cluster = clusters.c.settings.label("cluster")
-        ours = sa.select(installation.c.id).scalar_subquery().label("installation")
-        query = sa.select(
-            attempts, *submissions.c["spec", "status", "is_judge"], current, cluster, ours
-        )
-        query = query.join(submissions).join(clusters, clusters.c.name == submissions.c.cluster)
         with self.database.reading() as connection:
-            rows = connection.execute(query.where(*where)).all()
-        return [self._attempt(row) for row in rows]
+            rows = connection.execute(_ATTEMPTS.where(*where)).all()
+        return [_attempt(row._asdict()) for row in rows]
 
     def claim(self, owner: Owner, run_id: str) -> None:
         """Give the attempt to one run. Only that run's end can fail it."""
@@ -134,7 +144,7 @@ class Registry:
 
     def pin(self, submission_id: str, actor: str, *, is_pinned: bool) -> Record:
         attempt = self.attempt(submission_id)
-        cluster = attempt.cluster.settings
+        cluster = attempt.current_settings.settings
         if not is_pinned and submission_id in cluster.policy.arena.retirement.pinned:
             raise ConflictError(
                 f"The policy of {cluster.name} pins {submission_id}.",
@@ -159,17 +169,9 @@ class Registry:
         with self.database.writing() as connection:
             connection.execute(attempts.update().filter_by(token=owner.attempt).values(values))
 
-    def _attempt(self, row: sa.Row[Any]) -> Attempt:
-        owner = Owner(
-            installation=row.installation, submission_id=row.submission_id, attempt=row.token
-        )
-        derived = {
-            "owner": owner,
-            "submission": row.spec,
-            "snapshot": row.settings,
-            "is_current": row.token == row.current,
-        }
-        return Attempt.read(row._asdict() | derived)
+
+def _attempt(row: dict[str, Any]) -> Attempt:
+    return Attempt.read(row | {"owner": row | {"attempt": row["token"]}})
 
 
 _opened = lru_cache(maxsize=1)(Registry)

@@ -25,11 +25,13 @@ def release_weights(
     plan, references = ended.plan, registry.references
 
     def copy_of(attempt: Attempt) -> StoredSet:
-        return StoredSet.of(plan, add_secrets(attempt.snapshot.needing("store")))
+        return StoredSet.of(plan, add_secrets(attempt.initial_settings.needing("store")))
 
     references.drop(plan.weights.digest, ended.owner.submission_id)
     sweep_scratch()  # This machine's copies go first, since they need no keys and fill its disk.
-    references.delete_if_unused(StoredSet.of(plan, ended.snapshot.settings).cached(), deadline)
+    references.delete_if_unused(
+        StoredSet.of(plan, ended.initial_settings.settings).cached(), deadline
+    )
     stored = copy_of(ended)
     served_elsewhere: set[str] = set()
     with suppress(CorralError):

@@ -11,7 +11,7 @@ from corral.registry.server import Server
 
 def require_scalable(registry: Registry, attempt: Attempt, replicas: int) -> Server:
     """Whatever the budget, which only a flow knows as it is saved now."""
-    name, settings = attempt.owner.submission_id, attempt.snapshot.settings
+    name, settings = attempt.owner.submission_id, attempt.initial_settings.settings
     if attempt.status != "deployed" or not attempt.server_id:
         raise ConflictError(
             f"{name} is {attempt.status}, and only a deployed model's server can be scaled.",
@@ -30,15 +30,15 @@ def require_scalable(registry: Registry, attempt: Attempt, replicas: int) -> Ser
 def scale(registry: Registry, attempt: Attempt, replicas: int, deadline: Deadline) -> Server:
     """Whenever it stops, the budget counts no fewer GPUs than the server has."""
     server_id = require_scalable(registry, attempt, replicas).server_id
-    database, cluster = registry.database, attempt.cluster.settings
-    with registry.servers.exclusive(server_id, deadline) as held:
+    database, cluster = registry.database, attempt.current_settings.settings
+    with registry.servers.lock(server_id, deadline) as held:
         server = registry.servers.get(server_id)
-        resize(database, attempt.owner, max(replicas, server.replicas), cluster)
+        resize(database, server_id, max(replicas, server.replicas), cluster)
         try:
             open_cluster(server.snapshot.settings).scale(server.owner, replicas, held)
         except CorralError as error:
             if error.kind != "transient":  # Or else it may have been done, and its answer lost.
-                resize(database, attempt.owner, server.replicas, cluster)
+                resize(database, server_id, server.replicas, cluster)
             raise
-        resize(database, attempt.owner, replicas, cluster)
+        resize(database, server_id, replicas, cluster)
     return registry.servers.get(server_id)

@@ -112,28 +112,35 @@ attempts = Table(
     Column("is_redeploy", sa.Boolean, nullable=False),
     Column("settings", Json, nullable=False),
     Column("plan", Json),
-    Column("specification", Text),
-    Column("endpoint", Json),
     Column("run_id", Text, index=True),
     Column("heartbeat_at", Instant),
-    # Its claim on its server's GPUs, which all who share that server make alike.
-    Column("gpus", sa.Integer),
-    Column("admitted_at", Instant),
-    Column("released_at", Instant),
+    # It has a share in its server from the time that it joins until its cleanup is confirmed.
     Column("server_id", Text, index=True),
+    Column("joined_at", Instant),
+    Column("released_at", Instant),
     Column("is_by_developer", sa.Boolean, nullable=False, server_default=sa.false()),
     Column("has_hub_token", sa.Boolean, nullable=False, server_default=sa.false()),
     Column("capabilities", Json),
+    Column("evaluations", Json, nullable=False, server_default="[]"),
+    Column("evaluated_at", Instant),
 )
 
 servers = Table(
     "servers",
     metadata,
     Column("id", Text, primary_key=True),
-    Column("first_attempt", Text, ForeignKey("attempts.token"), nullable=False),
+    Column("created_at", Instant, nullable=False),
+    Column("cluster", Text, nullable=False),
+    Column("settings", Json, nullable=False),
     Column("plan", Json, nullable=False),
-    Column("replicas", sa.Integer, nullable=False),
     Column("is_dedicated", sa.Boolean, nullable=False),
+    Column("is_judge", sa.Boolean, nullable=False),
+    Column("state", Text, nullable=False, index=True),
+    Column("replicas", sa.Integer, nullable=False),
+    Column("claimed_gpus", sa.Integer),  # Of the budget. Null until it joins the queue.
+    Column("admitted_at", Instant),
+    Column("specification", Text),
+    Column("address", Json),
     Column("health", Json),
 )
 

@@ -14,6 +14,16 @@ from corral.spec.plan import Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.status import Status
 
+State = Literal["wanted", "starting", "ready", "stopped"]
+
+CHANGES: dict[State, tuple[State, ...]] = {
+    "wanted": ("starting", "stopped"),  # The budget has admitted it, or its users have left.
+    "starting": ("ready", "stopped"),  # It has given a completion.
+    "ready": ("ready", "stopped"),  # It was restarted, perhaps at another address.
+    "stopped": (),  # The cleanup of its last user is confirmed.
+}
+HOLDS_GPUS: tuple[State, ...] = ("starting", "ready")
+
 
 class Health(Value):
     state: Literal["unchecked", "healthy", "busy", "starting", "unreachable", "failing"] = (
@@ -30,6 +40,7 @@ class Health(Value):
 class Server(Value):
     server_id: str
     cluster: str
+    state: State
     replicas: int
     dedicated: bool
     health: Health
@@ -40,7 +51,7 @@ class Server(Value):
     snapshot: SettingsSnapshot = Field(exclude=True)
     specification: str | None = Field(exclude=True)
     address: Endpoint | None = Field(exclude=True)
-    """None until it has given a first completion."""
+    """None until it is ready."""
     used_at: datetime | None = Field(exclude=True)
 
     @property

@@ -12,6 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from corral.basics.clock import Deadline
+from corral.basics.errors import ConflictError
 from corral.clusters.cluster import open_cluster
 from corral.engines.engine import Endpoint
 from corral.registry.attempt import Attempt
@@ -19,13 +20,14 @@ from corral.registry.database import Database
 from corral.registry.leases import Leases
 from corral.registry.quotas import require_gpus_within
 from corral.registry.schema import attempts, now, servers, submissions
-from corral.registry.server import Health, Server
+from corral.registry.server import CHANGES, Health, Server, State
 from corral.spec.ids import MAX_LENGTH
 from corral.spec.plan import Owner, Plan
 from corral.spec.status import LIVE
 
 _IS_LIVE = (submissions.c.attempt == attempts.c.token) & submissions.c.status.in_(LIVE)
-_IN_USE = servers.c.id.in_(sa.select(attempts.c.server_id).join(submissions).where(_IS_LIVE))
+USED_SERVERS = sa.select(attempts.c.server_id).join(submissions).where(_IS_LIVE)
+_IN_USE = servers.c.id.in_(USED_SERVERS)
 
 
 class Servers:
@@ -59,98 +61,99 @@ class Servers:
                 suitable = (each for each in _open_to(connection, attempt) if each.suits(plan))
                 found = next(suitable, None)
                 server_id = found.server_id if found else _add(connection, attempt, plan)
-                shared = _what_users_share(connection, server_id) if found else {}
-                connection.execute(
-                    attempts.update().where(mine).values(server_id=server_id, **shared)
-                )
+                joining = attempts.update().values(server_id=server_id, joined_at=now())
+                connection.execute(joining.where(mine))
                 if attempt.is_by_developer:
-                    cluster, submission = attempt.cluster.settings, attempt.submission
+                    cluster, submission = attempt.current_settings.settings, attempt.submission
                     quota = cluster.policy.quota_of(submission.developer_uid)
                     require_gpus_within(connection, submission, cluster.name, quota)
         return self.get(server_id)
 
-    def exclusive(self, server_id: str, deadline: Deadline) -> AbstractContextManager[Deadline]:
+    def lock(self, server_id: str, deadline: Deadline) -> AbstractContextManager[Deadline]:
         """Be the only one who starts, resizes, restarts or stops it."""
         return self._leases.hold(
             f"server {server_id}", deadline, f"others to let go of {server_id}"
         )
 
-    def is_being_changed(self, server_id: str) -> bool:
+    def is_locked(self, server_id: str) -> bool:
         return self._leases.holder(f"server {server_id}") == "alive"
 
-    def save_endpoint(self, server_id: str, endpoint: Endpoint) -> None:
-        self._note_on_users(server_id, endpoint=endpoint.model_dump(mode="json"))
+    def mark_ready(self, server_id: str, address: Endpoint) -> None:
+        with self._database.writing() as connection:
+            move(connection, server_id, "ready", address=address.model_dump(mode="json"))
 
     def save_specification(self, server_id: str, specification: str) -> None:
-        self._note_on_users(server_id, specification=specification)
+        self._note(server_id, specification=specification)
 
     def save_health(self, server_id: str, health: Health) -> None:
-        with self._database.writing() as connection:
-            this = servers.update().filter_by(id=server_id)
-            connection.execute(this.values(health=health.model_dump(mode="json")))
+        self._note(server_id, health=health.model_dump(mode="json"))
 
-    def _note_on_users(self, server_id: str, **values: object) -> None:
+    def _note(self, server_id: str, **values: object) -> None:
         with self._database.writing() as connection:
-            connection.execute(attempts.update().filter_by(server_id=server_id).values(values))
+            connection.execute(servers.update().filter_by(id=server_id).values(values))
+
+
+def move(connection: sa.Connection, server_id: str, to: State, **values: object) -> None:
+    """Change a server's state, if CHANGES allows it. Nothing else writes the state."""
+    state = connection.execute(sa.select(servers.c.state).filter_by(id=server_id)).scalar_one()
+    if to not in CHANGES[state]:
+        raise ConflictError(f"{server_id} is {state}, so it cannot become {to}.")
+    connection.execute(servers.update().filter_by(id=server_id).values(state=to, **values))
+
+
+def release_share(connection: sa.Connection, attempt: Attempt) -> None:
+    """End an attempt's share in its server. With the last share, the server is stopped."""
+    unreleased = attempts.c.released_at.is_(None)
+    releasing = attempts.update().filter_by(token=attempt.owner.attempt).where(unreleased)
+    server_id = connection.scalar(
+        releasing.values(released_at=now()).returning(attempts.c.server_id)
+    )
+    others = sa.select(attempts.c.token).filter_by(server_id=server_id).where(unreleased)
+    if server_id and not connection.scalar(others):
+        move(connection, server_id, "stopped")
 
 
 def _open_to(connection: sa.Connection, attempt: Attempt) -> list[Server]:
-    settings = attempt.snapshot.settings
     if _is_dedicated(attempt):
         return []
-    nearby = sa.select(attempts.c.server_id).join(submissions).filter_by(cluster=settings.name)
-    found = _read(connection, servers.c.id.in_(nearby.where(_IS_LIVE)))
-    return [each for each in found if each.is_open_to(settings)]
+    nearby = _read(connection, _IN_USE & (servers.c.cluster == attempt.cluster_name))
+    return [each for each in nearby if each.is_open_to(attempt.initial_settings.settings)]
 
 
 def _is_dedicated(attempt: Attempt) -> bool:
-    return attempt.submission.dedicated or not attempt.snapshot.settings.share_servers
+    return attempt.submission.dedicated or not attempt.initial_settings.settings.share_servers
 
 
 def _add(connection: sa.Connection, attempt: Attempt, plan: Plan) -> str:
-    owner = attempt.owner
-    server_id, plan = (
-        f"server-{owner.attempt[:10]}",
-        plan.model_copy(update={"owner": _name(connection, owner)}),
-    )
+    server_id = f"server-{attempt.owner.attempt[:10]}"
+    plan = plan.model_copy(update={"owner": _labels(connection, attempt.owner)})
     connection.execute(
         servers.insert().values(
             id=server_id,
-            first_attempt=owner.attempt,
+            created_at=attempt.created_at,
+            cluster=attempt.cluster_name,
+            settings=attempt.initial_settings.model_dump(mode="json"),
             plan=plan.model_dump(mode="json"),
-            replicas=open_cluster(attempt.snapshot.settings).replicas,
             is_dedicated=_is_dedicated(attempt),
+            is_judge=attempt.is_judge,
+            state="wanted",
+            replicas=open_cluster(attempt.initial_settings.settings).replicas,
         )
     )
     return server_id
 
 
-def _name(connection: sa.Connection, owner: Owner) -> Owner:
-    """Its submission's, unless others still use a server that an earlier attempt started."""
-    earlier = sa.select(servers.c.id).join(attempts).filter_by(submission_id=owner.submission_id)
-    users = attempts.alias()
-    unreleased = sa.select(users.c.server_id).where(users.c.released_at.is_(None))
-    if connection.scalar(earlier.where(servers.c.id.in_(unreleased))):
+def _labels(connection: sa.Connection, owner: Owner) -> Owner:
+    """A server is named after its first submission, unless an earlier one still has that name."""
+    is_namesake = servers.c.plan["owner", "submission_id"].as_string() == owner.submission_id
+    if connection.scalar(sa.select(servers.c.id).where(servers.c.state != "stopped", is_namesake)):
         name = f"{owner.submission_id[: MAX_LENGTH - 5]}_{owner.attempt[:4]}"
         return owner.model_copy(update={"submission_id": name})
     return owner
 
 
-def _what_users_share(connection: sa.Connection, server_id: str) -> dict[str, object]:
-    query = attempts.select().filter_by(server_id=server_id, released_at=None)
-    user = connection.execute(query).all()[0]
-    claim = {"gpus": user.gpus, "admitted_at": now()} if user.admitted_at else {}
-    return {"endpoint": user.endpoint, "specification": user.specification, **claim}
-
-
 def _read(connection: sa.Connection, where: sa.ColumnElement[bool]) -> list[Server]:
-    first = attempts.alias()
-    rows = connection.execute(
-        sa.select(servers, *first.c["settings", "endpoint", "specification"])
-        .join(first, first.c.token == servers.c.first_attempt)
-        .where(where)
-        .order_by(first.c.created_at)
-    ).all()
+    rows = connection.execute(servers.select().where(where).order_by(servers.c.created_at)).all()
     users = defaultdict(list)
     for user in connection.execute(
         sa.select(attempts.c.server_id, *submissions.c["id", "status", "last_used_at"])
@@ -165,12 +168,10 @@ def _read(connection: sa.Connection, where: sa.ColumnElement[bool]) -> list[Serv
 def _server(row: sa.Row[Any], users: Sequence[sa.Row[Any]]) -> Server:
     derived = {
         "server_id": row.id,
-        "cluster": row.settings["settings"]["name"],
         "dedicated": row.is_dedicated,
         "health": row.health or {},
         "users": {user.id: user.status for user in users},
         "snapshot": row.settings,
-        "address": row.endpoint,
         "used_at": max(filter(None, (user.last_used_at for user in users)), default=None),
     }
     return Server.read(row._asdict() | derived)

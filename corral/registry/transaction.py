@@ -9,7 +9,7 @@ from corral.basics.errors import ConflictError
 from corral.basics.redaction import redact
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.clusters import note_submitted_to, policy_of
-from corral.registry.journal import in_pipeline_order, mark_crashed
+from corral.registry.journal import mark_crashed
 from corral.registry.quotas import require_room_to_begin
 from corral.registry.record import ineligible_reason
 from corral.registry.registry import unknown_submission
@@ -104,17 +104,14 @@ class Transaction:
     def cut_off(self, owner: Owner, is_cancelled: bool) -> str | None:
         """The stage in which the attempt's run died. None is to blame for a cancellation."""
         mark_crashed(self._connection, owner)
-        query = stages.select().filter_by(attempt=owner.attempt).order_by(stages.c.id)
-        crashed: list[sa.Row[Any]] = []
-        for stage in in_pipeline_order(self._connection.execute(query).all()):
-            if stage.name == "Preflight":  # The run was taken up again.
-                crashed = []
-            if stage.state == "Crashed":
-                crashed.append(stage)
+        query = stages.select().filter_by(attempt=owner.attempt).order_by(stages.c.id.desc())
+        last = self._connection.execute(query.limit(1)).first()
+        if last is None or last.state != "Crashed":
+            return None
         if is_cancelled:
-            these = stages.update().where(stages.c.id.in_([stage.id for stage in crashed]))
-            self._connection.execute(these.values(state="Cancelled", message=""))
-        return crashed[0].name if crashed and not is_cancelled else None
+            this = stages.update().filter_by(id=last.id)
+            self._connection.execute(this.values(state="Cancelled", message=""))
+        return None if is_cancelled else str(last.name)
 
     def append(self, submission_id: str, status: Status, actor: str, reason: str) -> None:
         change = StatusChange(status=status, actor=actor, at=now(), reason=redact(reason))

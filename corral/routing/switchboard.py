@@ -130,7 +130,7 @@ class Switchboard:
     def _promotable(self, submission_id: str) -> Attempt:
         attempt = self.registry.attempt(submission_id)
         require_deployed(attempt)
-        policy = attempt.governing.settings.policy.family_friendly
+        policy = attempt.policy.family_friendly
         score = self.registry.record(submission_id).family_friendly_score
         if not admits(policy, score):
             has = "no family-friendly score" if score is None else f"a score of {score:.3f}"
@@ -149,7 +149,7 @@ class Switchboard:
 
 
 def _switched(route: Route, to: Attempt) -> Route:
-    hours = to.governing.settings.policy.gateway.keep_previous_hours
+    hours = to.policy.gateway.keep_previous_hours
     return route.switched_to(to.owner.submission_id, now() + timedelta(hours=hours))
 
 

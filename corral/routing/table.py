@@ -11,16 +11,15 @@ import sqlalchemy as sa
 from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.registry import Registry
 from corral.registry.routes import Route, read_routes
-from corral.registry.schema import attempts, clusters, submissions
+from corral.registry.schema import attempts, clusters, servers, submissions
 from corral.registry.tokens import IN_FORCE, Role
 from corral.spec.settings.policy import Policy
 
 _DEPLOYED = (
-    sa.select(attempts.c.token, sa.cast(attempts.c.endpoint, sa.Text), submissions.c.cluster)
+    sa.select(attempts.c.token, sa.cast(servers.c.address, sa.Text), submissions.c.cluster)
     .join(submissions, submissions.c.attempt == attempts.c.token)
-    .where(
-        submissions.c.status == "deployed", attempts.c.plan.is_not(None), ~submissions.c.is_judge
-    )
+    .join(servers, servers.c.id == attempts.c.server_id)
+    .where(submissions.c.status == "deployed", ~submissions.c.is_judge)
 )
 _TOKENS = IN_FORCE.with_only_columns(*IN_FORCE.selected_columns["digest", "name", "role"])
 _CLUSTERS = sa.select(clusters.c.name, sa.cast(clusters.c.settings, sa.Text))

@@ -31,9 +31,10 @@ def scale(
     submission_id: SubmissionId, size: Size, registry: OpenRegistry, caller: Calling
 ) -> Server:
     """Queue the resizing of this model's server, which is returned as it is until then."""
-    follow_saved(registry, [registry.attempt(submission_id).cluster.settings.name])
+    follow_saved(registry, [registry.attempt(submission_id).cluster_name])
     attempt = registry.attempt(submission_id)
     server = require_scalable(registry, attempt, size.replicas)
-    resize(registry.database, attempt.owner, size.replicas, attempt.cluster.settings, dry_run=True)
+    cluster = attempt.current_settings.settings
+    resize(registry.database, server.server_id, size.replicas, cluster, dry_run=True)
     launch("scale/scale", attempt, replicas=size.replicas, actor=caller.actor)
     return server

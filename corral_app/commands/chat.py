@@ -85,7 +85,7 @@ def _find(registry: Registry, model: str, cluster: str) -> tuple[Submission, Voc
         submission, settings = read_submission(model), resolve_cluster(cluster)
     else:
         attempt = registry.attempt(as_id(model))
-        submission, settings = attempt.submission, with_secrets(attempt.snapshot)
+        submission, settings = attempt.submission, with_secrets(attempt.initial_settings)
         if attempt.plan:
             return (
                 submission,

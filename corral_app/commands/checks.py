@@ -79,7 +79,7 @@ def verify(
             f"{submission_id} is {attempt.status}, and has no weights.",
             f"See `corral show {submission_id}`.",
         )
-    stored = StoredSet.of(attempt.plan, with_secrets(attempt.snapshot.needing("store")))
+    stored = StoredSet.of(attempt.plan, with_secrets(attempt.initial_settings.needing("store")))
     restage = f"`corral resubmit {submission_id} --keep-commit`, which stages only what is missing."
     if (manifest := stored.manifest()) is None:
         raise PermanentError(

@@ -37,7 +37,7 @@ def _sections(found: list[Server]) -> list[Section]:
     rows: list[Row] = [
         (
             *(each.server_id, each.cluster, str(each.replicas), str(each.gpus)),
-            each.health.state if each.address else "starting",
+            each.health.state if each.state == "ready" else "starting",
             ", ".join(each.users),
         )
         for each in found

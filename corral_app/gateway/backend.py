@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 def identity(attempt: Attempt) -> Hashable:
     """While this stays the same, so can the attempt's backend."""
-    policy = attempt.governing.settings.policy
+    policy = attempt.policy
     limits = policy.stress.request_timeout_seconds, policy.gateway.max_in_flight
     return attempt.owner, attempt.endpoint, limits
 
@@ -24,7 +24,7 @@ class Backend:
     def __init__(self, attempt: Attempt, add_secrets: AddSecrets) -> None:
         self.attempt = attempt
         self._add_secrets = add_secrets
-        policy = attempt.governing.settings.policy
+        policy = attempt.policy
         self.max_in_flight = policy.gateway.max_in_flight
         self.timeout_seconds = policy.stress.request_timeout_seconds
         self.server = attempt.endpoint and (attempt.endpoint.url, attempt.endpoint.model)

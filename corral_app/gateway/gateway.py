@@ -100,7 +100,7 @@ class Gateway:
 
     async def battle_reply(self, submission_id: str, conversation: Conversation) -> Reply:
         backend = self._backend(submission_id)
-        arena = self.directory.table.models[submission_id].cluster.settings.policy.arena
+        arena = self.directory.table.models[submission_id].current_settings.settings.policy.arena
         tokens = arena.standard_output_tokens
         return await self._reply(backend, lambda it: it.brief_reply(conversation, tokens))
 

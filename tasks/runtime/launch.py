@@ -59,7 +59,7 @@ def tags_of(attempt: Attempt) -> list[str]:
     return [
         INSTALLATION_TAG + attempt.owner.installation,
         f"submission:{attempt.owner.submission_id}",
-        f"cluster:{attempt.snapshot.settings.name}",
+        f"cluster:{attempt.cluster_name}",
         f"developer:{attempt.submission.developer_uid}",
     ]
 

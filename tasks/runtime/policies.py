@@ -11,7 +11,7 @@ from tasks.runtime.logs import log
 
 def cluster_now(registry: Registry, attempt: Attempt) -> SettingsSnapshot:
     """As it is saved, or else as its latest file had it."""
-    return _follow(registry, attempt.cluster.settings.name) or attempt.cluster
+    return _follow(registry, attempt.cluster_name) or attempt.current_settings
 
 
 def follow_saved(registry: Registry, names: Iterable[str]) -> dict[str, str]:

@@ -1,9 +1,7 @@
 """What a flow works with: the registry, and for most flows one attempt in it."""
 
-import math
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -16,7 +14,7 @@ from pydantic import SecretStr
 from blocks.hub_tokens import hub_token_of
 from blocks.saved import with_secrets
 from corral.basics.clock import Deadline
-from corral.basics.errors import TransientError
+from corral.basics.errors import SupersededError, TransientError
 from corral.clusters.cluster import Cluster, open_cluster
 from corral.preflight.access import hub_token_for
 from corral.recovery.liveness import holding_run_lease
@@ -30,6 +28,7 @@ from corral.spec.status import StatusChange
 from tasks.runtime.artifacts import publish_models, publish_report
 from tasks.runtime.launch import label_run
 from tasks.runtime.logs import relaying_logs
+from tasks.runtime.policies import follow_saved
 from tasks.runtime.routes import announce_route
 
 
@@ -42,28 +41,36 @@ class Run:
     deadline: Deadline = field(default_factory=Deadline)
     results: list[tuple[object, State[Any]]] = field(default_factory=list)
     """What each stage so far has returned, and how its task ended."""
-    is_guest: bool = False
-    """Its server was running when its turn came, so there is nothing to upload or start."""
+    claim: ExitStack = field(default_factory=ExitStack)
+    """A deploy's hold on its attempt. Once it is closed, a cleanup can begin."""
 
-    @property
-    def attempt(self) -> Attempt:
+    def read_attempt(self) -> Attempt:
         return self.registry.attempt(self.owner.submission_id, self.owner.attempt)
 
-    @property
-    def server(self) -> Server:
-        """Once Preflight has given it one."""
-        server_id = self.attempt.server_id
+    def read_server(self) -> Server:
+        """The server that Preflight has given the attempt."""
+        server_id = self.read_attempt().server_id
         assert server_id
         return self.registry.servers.get(server_id)
 
+    def reuses_server(self) -> bool:
+        """Whether its server is running for others, so that there is nothing to upload or start."""
+        server = self.read_server()
+        if server.state != "ready" or len(server.users) < 2:
+            return False
+        with suppress(TransientError):  # The Deployer waits for a cluster that does not answer.
+            found = self.cluster.resources(self.owner.installation)
+            return any(each.kind == "service" and each.owner == server.owner for each in found)
+        return False
+
     @cached_property
     def settings(self) -> ClusterSettings:
-        return with_secrets(self.attempt.governing)
+        return with_secrets(self.read_attempt().effective_settings)
 
     @cached_property
     def hub_token(self) -> SecretStr | None:
         """For its sources, if not the cluster's."""
-        attempt = self.attempt
+        attempt = self.read_attempt()
         return hub_token_for(self.settings, attempt.developer, hub_token_of(attempt))
 
     @cached_property
@@ -75,16 +82,12 @@ class Run:
 
     def while_live(self) -> Self:
         """Its waits ask the registry, at most twice a second, whether the attempt still lives."""
-        asked_at = -math.inf
 
         def guard() -> None:
-            nonlocal asked_at
-            if time.monotonic() - asked_at >= 0.5:
-                with suppress(TransientError):
-                    self.registry.require_live(self.owner)
-                asked_at = time.monotonic()
+            with suppress(TransientError):
+                self.registry.require_live(self.owner)
 
-        return self.until(self.deadline.guarded_by(guard))
+        return self.until(self.deadline.guarded_by(guard, every_seconds=0.5))
 
 
 @contextmanager
@@ -95,21 +98,43 @@ def open_flow() -> Iterator[Registry]:
 
 
 @contextmanager
-def open_run(submission_id: str, token: str = "") -> Iterator[Run]:
+def open_run(submission_id: str, token: str = "", *, claim: bool = False) -> Iterator[Run]:
     """A flow's work on one attempt: the one with this token, or else the current one.
 
     The run is named and tagged, its log is kept, and it ends with a report whatever happens.
+    With `claim` it is the one run that deploys the attempt.
     """
     registry = open_registry()
     attempt = registry.attempt(submission_id, token)
     label_run(attempt)
     keep = partial(registry.journal.write, submission_id)
     with relaying_logs(keep), holding_run_lease(registry, flow_run.id, submission_id) as held:
+        run = Run(registry, attempt.owner, held)
         try:
-            yield Run(registry, attempt.owner, held)
+            with run.claim:
+                yield _claim_attempt(run) if claim else run
         finally:
             publish_report(registry, attempt.owner)
             publish_models(registry)
+
+
+def _claim_attempt(run: Run) -> Run:
+    run.registry.claim(run.owner, flow_run.id)
+    follow_saved(run.registry, [run.read_attempt().cluster_name])
+    held = run.claim.enter_context(run.registry.working_on(run.owner, run.deadline))
+    _refuse_a_retry(run)
+    run.registry.require_live(run.owner)
+    return run.until(held)
+
+
+def _refuse_a_retry(run: Run) -> None:
+    """The UI's Retry replaces the run's message, so this one repeats the cause."""
+    name, attempt = run.owner.submission_id, run.read_attempt()
+    if attempt.is_current and not attempt.is_live and (cause := run.registry.record(name).error):
+        again = "redeploy" if attempt.status == "inactive" else "resubmit"
+        remedy = f"{cause.remedy} Retry repeats no deploy that has ended: run `{again}` for {name}."
+        stage = f"{cause.stage} failed: " if cause.stage else ""
+        raise SupersededError(stage + cause.message, remedy.strip(), cause.details)
 
 
 def lifecycle_of(registry: Registry) -> Lifecycle:

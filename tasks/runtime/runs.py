@@ -14,7 +14,7 @@ from prefect.exceptions import ObjectNotFound
 from prefect.states import AwaitingRetry, Cancelled, Crashed
 
 from blocks.server import prefect_client
-from corral.recovery.facts import Phase, Run
+from corral.recovery.facts import FlowRunInfo, Phase
 from corral.registry.schema import now
 from corral.spec.ids import as_id
 from tasks.runtime.launch import INSTALLATION_TAG
@@ -31,7 +31,7 @@ _PHASES: dict[StateType | None, Phase] = {
 }
 
 
-def read_runs(installation: str, ids: Collection[str]) -> dict[str, Run]:
+def read_runs(installation: str, ids: Collection[str]) -> dict[str, FlowRunInfo]:
     """Every run that has not ended, and those with the given ids."""
     with prefect_client() as client:
         runs = {str(each.id): _run(each, installation) for each in _unended(client)}
@@ -42,7 +42,7 @@ def read_runs(installation: str, ids: Collection[str]) -> dict[str, Run]:
                 # A server without Corral's deployments is not the one that queued the run.
                 with suppress(ObjectNotFound):
                     client.read_deployment_by_name("deploy/submitted")
-                    runs[run_id] = Run(run_id, run_id, "deleted", "deleted", now())
+                    runs[run_id] = FlowRunInfo(run_id, run_id, "deleted", "deleted", now())
     return runs
 
 
@@ -82,9 +82,9 @@ def _unended(client: SyncPrefectClient) -> Iterator[FlowRun]:
             return
 
 
-def _run(run: FlowRun, installation: str) -> Run:
+def _run(run: FlowRun, installation: str) -> FlowRunInfo:
     tags = {tag for tag in run.tags if tag.startswith(INSTALLATION_TAG)}
-    return Run(
+    return FlowRunInfo(
         id=str(run.id),
         name=run.name,
         phase=_PHASES.get(run.state_type, "ended"),

@@ -57,7 +57,7 @@ def stage(
     ) -> Callable[Concatenate[Run, Inputs], Result]:
         @wraps(work)
         def run_stage(run: Run, /, *inputs: Inputs.args, **named: Inputs.kwargs) -> Result:
-            policy = run.attempt.governing.settings.policy
+            policy = run.read_attempt().policy
             seconds, remedy = deadline, ""
             if isinstance(seconds, str):
                 remedy = f"If it needs longer, raise policy.deadlines.{deadline}."
@@ -80,7 +80,7 @@ def stage(
                 retries=retries,
                 retry_delay_seconds=[policy.retry_delay_seconds * 2**n for n in range(retries)],
                 retry_condition_fn=_should_retry,
-                timeout_seconds=None if run.deadline.held_until else seconds + GRACE_SECONDS,
+                timeout_seconds=seconds + GRACE_SECONDS,
                 cache_policy=NO_CACHE,
                 persist_result=False,
             )(try_once)

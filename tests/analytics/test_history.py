@@ -8,8 +8,7 @@ from corral.analytics.export import export
 from corral.analytics.fleet import fleet_report
 from corral.basics.errors import Failure, RefusedError
 from corral.checks.reports import StressReport
-from corral.registry.budget import ask_for_gpus
-from corral.registry.schema import attempts, now
+from corral.registry.schema import attempts, now, servers
 
 FORMULA = '=HYPERLINK("x")'
 
@@ -26,11 +25,12 @@ def registry(database_url, rig):
         registry.journal.end_stage(number, "Completed", seconds, "-1 files")
     stress = {"requests": 2, "failures": 0, "latencies_seconds": (1, 2), "mean": 1.5}
     registry.save_stress(good, StressReport(percentiles={"95": 1.95}, **stress))
-    ask_for_gpus(registry.database, good, 4, rig.settings)
+    rig.ask_for_gpus(good.submission_id, 4)
     rig.mark_deployed(good.submission_id)
     with registry.database.writing() as connection:
-        held = attempts.update().where(attempts.c.token == good.attempt)
-        connection.execute(held.values(admitted_at=now() - timedelta(days=3)))
+        began_at = now() - timedelta(days=3)
+        connection.execute(attempts.update().values(joined_at=began_at))
+        connection.execute(servers.update().values(admitted_at=began_at))
     for owner in bad:
         message = f"Pod {owner.name} ran out of memory."
         rig.lifecycle.fail(owner, Failure(kind="permanent", message=message, stage="VLLMDeployer"))

@@ -1,29 +1,17 @@
 import pytest
 
 from corral.basics.errors import ConflictError
-from corral.checks.reports import FamilyFriendlyReport
-from corral.registry.record import SCORER
 
 
-def evaluate(rig, model, state, score=None):
-    owner = rig.owner(model)
-    stage = rig.registry.journal.begin_stage(owner, SCORER)
-    if score is not None:
-        report = FamilyFriendlyReport(score=score, standard_error=0, samples=9, judge="test")
-        rig.registry.evidence.save(owner, report)
-    if state != "Running":
-        rig.registry.journal.end_stage(stage, state, 1, "")
-
-
-@pytest.mark.parametrize(("ending", "score"), [("Completed", 0.9), ("Failed", None)])
+@pytest.mark.parametrize(("ending", "score"), [("scored", 0.9), ("failed", None)])
 def test_a_model_battles_only_once_its_evaluation_has_ended(rig, arena, ending, score):
     old, new = rig.deploy_on_paper(), rig.deploy_on_paper()
     arena.says = {old: "Old.", new: "New."}
-    evaluate(rig, old, "Completed", 1)
-    for unfinished in ("Running", "Crashed", ending):
+    rig.evaluate_on_paper(old, "scored", 1)
+    for unfinished in ("unfinished", "unfinished", ending):
         with pytest.raises(ConflictError, match=r"finished evaluation .*: 1\."):
             arena.hold()
-        evaluate(rig, new, unfinished, score if unfinished == ending else None)
+        rig.evaluate_on_paper(new, unfinished, score if unfinished == ending else None)
     battle = arena.hold()
     assert {battle.reply_a, battle.reply_b} == {"Old.", "New."}
 
@@ -31,10 +19,10 @@ def test_a_model_battles_only_once_its_evaluation_has_ended(rig, arena, ending, 
 def test_a_redeployed_model_waits_for_its_new_evaluation(rig, arena):
     arena.enter("Ready.", "eager")
     model = arena.enter("Back again.", wait_for_evaluation=True)
-    evaluate(rig, model, "Completed", 1)
+    rig.evaluate_on_paper(model, "scored", 1)
     arena.hold()
     rig.lifecycle.confirm_cleanup(last := rig.lifecycle.retire(model, "inactive", "tester", "done"))
-    rig.lifecycle.redeploy(model, last.snapshot, "tester")
+    rig.lifecycle.redeploy(model, last.initial_settings, "tester")
     rig.mark_deployed(model)
     with pytest.raises(ConflictError, match="finished evaluation"):
         arena.hold()

@@ -44,7 +44,7 @@ def test_retention_runs_from_deactivation_and_a_redeploy_voids_the_verdict(rig):
     assert reasons(rig, days=29) == {}
     [verdict] = review(rig.registry, now() + timedelta(days=31))
     assert verdict.action == "teardown"
-    rig.lifecycle.redeploy(model, attempt.snapshot, "tester")
+    rig.lifecycle.redeploy(model, attempt.initial_settings, "tester")
     with pytest.raises(ConflictError, match="redeployed"):
         rig.lifecycle.retire(model, "torndown", "tester", "late", only_attempt=verdict.attempt)
 
@@ -55,7 +55,7 @@ def test_redeploying_with_an_old_file_s_settings_drops_no_pin(database_url, rig)
     attempt = rig.lifecycle.retire(model, "inactive", "tester", "done")
     rig.lifecycle.confirm_cleanup(attempt)
 
-    rig.lifecycle.redeploy(model, attempt.snapshot, "tester")
+    rig.lifecycle.redeploy(model, attempt.initial_settings, "tester")
 
     assert rig.registry.clusters.policies()["test"].arena.retirement.pinned == (model,)
 

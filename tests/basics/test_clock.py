@@ -1,21 +1,12 @@
-import math
-
-import pytest
-
 from corral.basics.clock import Deadline
-from corral.basics.errors import DeadlineError
 from tests.standins.clock import VirtualClock
 
 
-def test_a_held_deadline_has_all_of_its_time_from_the_moment_of_its_release():
-    clock, released_at = VirtualClock(), math.inf
-    whole = Deadline(clock=clock)
-    whole.held_until = lambda: released_at
-    deadline = whole.within(60, "").guarded_by(lambda: None)
-    clock.sleep(1000)
-    assert deadline.remaining_seconds == 60
-
-    released_at = clock.now
-    deadline.sleep(59, "it")
-    with pytest.raises(DeadlineError, match="after 60 s"):
+def test_a_guard_rests_between_its_looks_also_under_a_new_span():
+    clock, looks = VirtualClock(), []
+    began_at = clock.now
+    guarded = Deadline(clock=clock).guarded_by(lambda: looks.append(clock.now - began_at), 2)
+    deadline = guarded.within(60, "")
+    for _ in range(6):
         deadline.sleep(1, "it")
+    assert (looks, deadline.remaining_seconds) == ([1, 3, 5], 54)

@@ -157,7 +157,7 @@ def test_an_operator_deploys_a_model_from_the_form(up, rig, page):
     name = record.submission_id
     assert (record.status, record.stress.requests) == ("deployed", 3)
     assert record.generation_params.stopping_words == ("\n",)
-    assert rig.registry.attempt(name).snapshot.secrets == (), "the form saved its own masks"
+    assert rig.registry.attempt(name).initial_settings.secrets == (), "the form saved its own masks"
 
     runs = up.runs_of(name)
     (deploy,), (evaluation,) = runs["deploy"], runs["family-friendly"]

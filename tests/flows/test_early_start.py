@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.flows.test_graph import edges_of
 from tests.programs import wait_until
 
 pytestmark = pytest.mark.slow
@@ -19,7 +18,7 @@ def _fetching(kube, rig):
     rig.changes = {"kserve": {"weights_loading": "fetch"}}
 
 
-def test_the_pod_fetches_during_the_upload_and_its_deadline_begins_after_it(kube, rig, prefect):
+def test_the_pod_fetches_during_the_upload_and_its_deadline_begins_after_it(kube, rig):
     released = kube.hold_upload(rig.hub)
     deadline_seconds = 12
 
@@ -40,11 +39,10 @@ def test_the_pod_fetches_during_the_upload_and_its_deadline_begins_after_it(kube
         *("Preflight", "VLLMUploader", "VLLMUploaderAMD"),
         *("VLLMTemplater", "VLLMDeployer", "StressChecker"),
     ]
-    edges = edges_of(prefect, rig.registry.attempt(record.submission_id).run_id, stages=7)
-    assert {("VLLMUploaderAMD", "StressChecker"), ("VLLMDeployer", "StressChecker")} < edges
-    assert [edge for edge in edges if edge[1] == "VLLMDeployer"] == [
-        ("VLLMTemplater", "VLLMDeployer")
-    ]
+    fetching = rig.registry.attempt(record.submission_id).specification
+    assert fetching == rig.cluster.render(
+        rig.registry.servers.get(record.server_id).plan, early=True
+    )
 
 
 def test_a_failed_upload_ends_the_waiting_pod_and_is_the_cause(kube, rig):

@@ -6,7 +6,6 @@ import pytest
 
 from corral.checks.calibration import read_labelled
 from corral.checks.judge_check import SAMPLES
-from corral.registry.budget import ask_for_gpus
 from tests.programs import free_port
 from tests.rig import TINY
 
@@ -44,7 +43,7 @@ def test_a_file_changes_no_saved_policy_and_a_redeploy_follows_what_was_saved_si
 
 def test_raising_the_saved_budget_releases_a_submission_whatever_its_file_says(rig):
     rig.save_blocks(gpu_budget=1)
-    ask_for_gpus(rig.registry.database, rig.owner(rig.deploy_on_paper()), 1, rig.settings)
+    rig.ask_for_gpus(rig.submit(), 1)
     waiting = rig.start_deploy()
     rig.wait_for_stage("GPUBudget")
 

@@ -33,6 +33,7 @@ def test_a_variant_adopts_the_server_has_its_own_checks_and_outlasts_the_first(r
     [listed] = rig.run("servers")
     assert listed["submission_ids"] == [first.submission_id, second.submission_id]
     assert (listed["gpus"], listed["replicas"]) == (int(bool(rig.kube)), 1)
+    assert listed["state"] == "ready"
 
     rig.run("teardown", first.submission_id)
 

@@ -129,7 +129,7 @@ def test_a_server_that_has_moved_is_followed(app, enter, rig):
     (name, _), (_, elsewhere) = enter("Here."), enter("There.")
     assert app.text(name) == "Here."
     server_id = rig.registry.record(name).server_id
-    rig.registry.servers.save_endpoint(server_id, Endpoint(url=elsewhere.url, model="tiny"))
+    rig.registry.servers.mark_ready(server_id, Endpoint(url=elsewhere.url, model="tiny"))
     wait_until(lambda: app.text(name) == "There.")
 
 

@@ -95,8 +95,7 @@ def test_a_deploy_killed_while_its_server_starts_early_leaves_nothing(kube, rig,
 
     record = rig.only_record()
     crashed = [each.name for each in record.stages if each.state == "Crashed"]
-    assert stage in crashed
-    assert (record.status, record.error.stage) == ("failed", crashed[0])
+    assert (record.status, record.error.stage, crashed) == ("failed", stage, [stage])
     assert rig.leftovers() == []
     assert rig.reconcile() == []
 

@@ -5,7 +5,7 @@ import pytest
 
 from corral.clusters.cluster import Resource, open_cluster
 from corral.recovery.drift import confirmed, decide
-from corral.recovery.facts import Case, ClusterListing, Run, StoreListing, Survey
+from corral.recovery.facts import ClusterListing, FlowRunInfo, OpenSubmission, StoreListing, Survey
 from corral.spec.plan import Owner
 from corral.spec.settings.checks import FamilyFriendlyPolicy
 from corral.spec.settings.cluster import LOCAL
@@ -21,12 +21,12 @@ def owner(name="a", attempt=None):
 
 
 def deployed(name="a", **facts):
-    usual = {"evaluations": ["Completed"], "server": owner(name)}
-    return Case(owner(name), "deployed", LONG_AGO, **usual | facts)
+    usual = {"evaluations": ["scored"], "server": owner(name)}
+    return OpenSubmission(owner(name), "deployed", LONG_AGO, **usual | facts)
 
 
 def runs(phase, since=LONG_AGO, **facts):
-    return {"run": Run("run", "deploy a", phase, phase.capitalize(), since, **facts)}
+    return {"run": FlowRunInfo("run", "deploy a", phase, phase.capitalize(), since, **facts)}
 
 
 def service(whose, kind="service", created_at=LONG_AGO):
@@ -61,20 +61,20 @@ def verdicts(policy=None, **facts):
     ],
 )
 def test_a_pending_submission_fails_only_when_its_run_is_gone(holder, heard_at, phase, expected):
-    case = Case(owner(), "pending", heard_at, holder, "run")
+    case = OpenSubmission(owner(), "pending", heard_at, holder, "run")
     found = verdicts(cases=[case], runs=runs(phase) if phase else {})
     assert [each for each in found if "fail" in each] == ([expected] if expected else [])
 
 
 def test_a_run_that_queued_for_hours_gets_its_grace_from_when_it_started():
-    case = Case(owner(), "pending", LONG_AGO, run_id="run")
+    case = OpenSubmission(owner(), "pending", LONG_AGO, run_id="run")
     assert verdicts(cases=[case], runs=runs("starting", since=JUST_NOW)) == []
     assert verdicts(cases=[case], runs=runs("running"), run_holders={"run": "alive"}) == []
 
 
 def test_a_submission_that_no_run_claimed_fails_after_the_grace_period():
-    assert verdicts(cases=[Case(owner(), "pending", JUST_NOW)]) == []
-    assert verdicts(cases=[Case(owner(), "pending", LONG_AGO)]) == ["fail a?"]
+    assert verdicts(cases=[OpenSubmission(owner(), "pending", JUST_NOW)]) == []
+    assert verdicts(cases=[OpenSubmission(owner(), "pending", LONG_AGO)]) == ["fail a?"]
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,10 @@ def test_only_our_own_runs_without_a_process_are_crashed(run, holder, expected):
 
 def test_a_silence_that_only_one_look_saw_ends_nothing():
     silent, alive, dead = (
-        decide(Survey(NOW, cases=[Case(owner(), "pending", LONG_AGO, holder)]), ReconcilePolicy())
+        decide(
+            Survey(NOW, cases=[OpenSubmission(owner(), "pending", LONG_AGO, holder)]),
+            ReconcilePolicy(),
+        )
         for holder in ("silent", "alive", "dead")
     )
     assert confirmed(silent, alive) == confirmed(alive, silent) == []
@@ -110,7 +113,7 @@ def test_a_silence_that_only_one_look_saw_ends_nothing():
 
 
 def test_an_unconfirmed_cleanup_is_finished_unless_someone_is_at_it():
-    case = Case(owner(), "failed", NOW)
+    case = OpenSubmission(owner(), "failed", NOW)
     assert verdicts(cases=[case]) == ["clean_up a"]
     assert verdicts(cases=[replace(case, holder="alive")]) == []
     assert verdicts(cases=[case], worked_on={"a"}) == []
@@ -136,13 +139,13 @@ def test_a_namespace_that_lacks_every_service_is_taken_for_the_wrong_one():
     "evaluations,score,minimum,expected",
     [
         ([], None, 0, ["evaluate a"]),
-        (["Crashed", "Running"], None, 0.9, ["evaluate a"]),
-        (["Crashed"] * 3, None, 0, []),
-        (["Crashed"] * 3, None, 0.9, ["deactivate a"]),
-        (["Failed"], None, 0, []),
-        (["Failed"], None, 0.9, ["deactivate a"]),
-        (["Completed"], 0.8, 0.9, ["deactivate a"]),
-        (["Completed"], 0.9, 0.9, []),
+        (["unfinished", "unfinished"], None, 0.9, ["evaluate a"]),
+        (["unfinished"] * 3, None, 0, []),
+        (["unfinished"] * 3, None, 0.9, ["deactivate a"]),
+        (["failed"], None, 0, []),
+        (["failed"], None, 0.9, ["deactivate a"]),
+        (["scored"], 0.8, 0.9, ["deactivate a"]),
+        (["scored"], 0.9, 0.9, []),
     ],
 )
 def test_an_evaluation_that_died_is_repeated_and_the_minimum_holds(
@@ -158,9 +161,9 @@ def test_an_evaluation_that_died_is_repeated_and_the_minimum_holds(
 @pytest.mark.parametrize(
     "evaluations,evaluated_at,expected",
     [
-        (["Completed"], JUST_NOW, ["evaluate a"]),
-        (["Completed", "Failed"], JUST_NOW, []),
-        (["Completed", *["Failed"] * 9], LONG_AGO, ["evaluate a"]),
+        (["scored"], JUST_NOW, ["evaluate a"]),
+        (["scored", "failed"], JUST_NOW, []),
+        (["scored", *["failed"] * 9], LONG_AGO, ["evaluate a"]),
     ],
 )
 def test_a_stale_score_is_measured_again_and_never_held_against_the_model(
@@ -191,7 +194,7 @@ def test_orphans_go_and_what_a_submission_may_need_stays():
         service(owner("young"), created_at=JUST_NOW),
     ]
     assert verdicts(
-        cases=[deployed(), Case(owner("busy"), "pending", NOW, "alive")],
+        cases=[deployed(), OpenSubmission(owner("busy"), "pending", NOW, "alive")],
         known_attempts={"token-a", "earlier", "token-busy"},
         clusters=[ClusterListing(LOCAL, resources)],
         stores=[StoreListing(LOCAL, {"old": LONG_AGO, "new": JUST_NOW})],
@@ -199,7 +202,10 @@ def test_orphans_go_and_what_a_submission_may_need_stays():
 
 
 def test_deletions_past_the_cap_are_held_but_cleanups_are_not():
-    cases = [Case(owner("a"), "pending", NOW, "dead"), Case(owner("b"), "torndown", NOW)]
+    cases = [
+        OpenSubmission(owner("a"), "pending", NOW, "dead"),
+        OpenSubmission(owner("b"), "torndown", NOW),
+    ]
     stores = [StoreListing(LOCAL, {"x": LONG_AGO, "y": LONG_AGO})]
     assert verdicts(ReconcilePolicy(max_deletions=2), cases=cases, stores=stores) == [
         "fail a",

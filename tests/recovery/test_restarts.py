@@ -71,8 +71,8 @@ def state_of(rig, prefect):
 
 def assert_taken_up(kube, rig, released, before):
     def has_adopted():
-        names = [each.name for each in rig.only_record().stages]
-        return names.count("VLLMDeployer") == names.count("VLLMUploader") == 2
+        lines = rig.registry.journal.lines(rig.only_record().submission_id)
+        return [each.message for each in lines].count("The server starts during the upload.") == 2
 
     wait_until(has_adopted)
     assert made(kube) == before

@@ -27,7 +27,7 @@ def test_a_file_named_local_does_not_govern_what_was_deployed_to_the_built_in_on
     built_in = SettingsSnapshot.of(LOCAL, from_blocks=True)
     owner = rig.lifecycle.submit(Submission(model_repo="a/b"), built_in, "me").owner
     rig.submit(name="local", policy={"family_friendly": {"minimum_score": 0.99}})
-    assert rig.registry.attempt(owner.submission_id).governing.settings == LOCAL
+    assert rig.registry.attempt(owner.submission_id).effective_settings.settings == LOCAL
 
 
 def test_a_cluster_that_cannot_use_a_model_s_old_store_is_refused_for_it():

@@ -57,9 +57,9 @@ def test_a_redeploy_waits_for_cleanup_and_is_safe_from_the_older_attempt(rig):
     first = rig.owner(rig.deploy_on_paper())
     ended = rig.lifecycle.retire(first.submission_id, "inactive", "bo", "idle")
     with pytest.raises(ConflictError, match="not yet confirmed gone"):
-        rig.lifecycle.redeploy(first.submission_id, ended.snapshot, "bo")
+        rig.lifecycle.redeploy(first.submission_id, ended.initial_settings, "bo")
     rig.lifecycle.confirm_cleanup(ended)
-    second = rig.lifecycle.redeploy(first.submission_id, ended.snapshot, "bo").owner
+    second = rig.lifecycle.redeploy(first.submission_id, ended.initial_settings, "bo").owner
     assert not rig.lifecycle.fail(first, LATER)
     with pytest.raises(ConflictError, match="redeployed meanwhile"):
         rig.lifecycle.retire(

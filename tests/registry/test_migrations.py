@@ -1,12 +1,18 @@
-"""A registry that the release made is migrated to the schema that a new one gets."""
+"""A registry that a release made is migrated to the schema that a new one gets."""
 
+import json
+
+import pandas as pd
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from corral.analytics.history import gpu_use_table
+from corral.registry.backup import restore_backup
+from corral.registry.budget import gpus_taken, resize
 from corral.registry.registry import Registry
 from corral.registry.schema import metadata
-from tests.fixtures.released import run_python
+from tests.fixtures.released import SECOND, run_python
 
 pytestmark = pytest.mark.slow
 
@@ -45,3 +51,81 @@ def test_the_release_s_registry_keeps_its_references_and_pins(database_url, rele
     with registry.database.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
     registry.database.engine.dispose()
+
+
+AS_THE_SECOND_RELEASE = """
+import json, sys
+from pathlib import Path
+from corral.analytics.history import gpu_use_table
+from corral.engines.engine import Endpoint
+from corral.registry.backup import write_backup
+from corral.registry.budget import ask_for_gpus, resize
+from tests.rig import Rig
+
+home = Path(sys.argv[1])
+rig = Rig(home, database_url=sys.argv[2])
+database, journal = rig.registry.database, rig.registry.journal
+cluster = rig.settings_with(gpu_budget=8)
+
+def join(content, gpus):
+    name = rig.submit("acme/" + content)
+    rig.join_on_paper(name, content)
+    if gpus:
+        ask_for_gpus(database, rig.owner(name), gpus, cluster)
+    return name
+
+rig.teardown_on_paper(join("gone", 1))
+left, stays = join("shared", 2), join("shared", 2)
+address = Endpoint(url="http://127.0.0.1:0", model="tiny")
+rig.registry.servers.save_endpoint(rig.registry.attempt(left).server_id, address)
+rig.teardown_on_paper(left)
+rig.mark_deployed(stays)
+resize(database, rig.owner(stays), 3, cluster)
+join("starting", 1), join("queued", 8), join("new", 0)
+for name in ("Preflight", "VLLMTemplater", "VLLMUploader", "VLLMDeployer", "VLLMUploaderAMD"):
+    journal.end_stage(journal.begin_stage(rig.owner(stays), name), "Completed", 1, name)
+for state in ("Crashed", "Failed"):
+    journal.end_stage(journal.begin_stage(rig.owner(stays), "FamilyFriendlyScorer"), state, 1, "")
+write_backup(database, home.with_name("backup.db"))
+use = gpu_use_table(rig.registry).sort_values("submission_id")
+stages = [each.model_dump(mode="json") for each in rig.registry.record(stays).stages]
+print(json.dumps([stays, stages, use.astype(str).to_dict("records")]))
+"""
+
+
+def test_the_second_release_s_servers_keep_their_gpus_and_hours_also_in_a_backup(
+    database_url, tree_of, rig
+):
+    printed = run_python(tree_of(SECOND), "-c", AS_THE_SECOND_RELEASE, rig.home, database_url)
+    name, stages, use = json.loads(printed)
+    registry = rig.registry
+
+    def settled(rows):
+        """The hours of a claim that still stands go on rising."""
+        return [
+            row | {"gpu_hours": ""} if pd.isna(pd.Timestamp(row["released_at"])) else row
+            for row in rows
+        ]
+
+    def assert_whole():
+        assert [each.state for each in registry.servers.in_use()] == [
+            *("ready", "starting", "wanted", "wanted")
+        ]
+        now = gpu_use_table(registry).sort_values("submission_id").astype(str).to_dict("records")
+        assert (len(use), settled(now)) == (4, settled(use))
+        with registry.database.reading() as connection:
+            assert gpus_taken(connection) == {"test": 7}
+            assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        record = registry.record(name)
+        assert record.model_dump(mode="json")["stages"] == stages
+        assert (record.endpoint, record.evaluations) == (
+            "http://127.0.0.1:0",
+            ("unfinished", "failed"),
+        )
+        place = rig.ask_for_gpus(rig.submit(), 1, gpu_budget=8)
+        assert dict(place) == {"admitted": False, "gpus_taken": 7, "ahead": 1}
+        resize(registry.database, record.server_id, 1, rig.settings)
+
+    assert_whole()
+    restore_backup(registry.database, rig.home.with_name("backup.db"))
+    assert_whole()

@@ -39,8 +39,8 @@ def test_an_attempt_s_settings_are_stored_without_their_secrets(database_url, ri
     attempt = rig.registry.attempt(rig.submit(hub={"token": "a-marked-secret"}))
     with rig.registry.database.reading() as connection:
         assert "a-marked-secret" not in str(connection.execute(attempts.select()).all())
-    assert attempt.snapshot.secrets == (("hub", "token"),)
-    assert not attempt.snapshot.settings.hub.token.get_secret_value()
+    assert attempt.initial_settings.secrets == (("hub", "token"),)
+    assert not attempt.initial_settings.settings.hub.token.get_secret_value()
 
 
 @pytest.mark.parametrize(("best_of", "needed"), [(1, ()), (2, (("hub", "token"),))])

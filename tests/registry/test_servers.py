@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -10,7 +11,8 @@ from hypothesis import strategies as st
 from corral.analytics.gpu_hours import Claim, split_hours
 from corral.analytics.history import gpu_use_table
 from corral.basics.errors import ConflictError
-from corral.registry.budget import ask_for_gpus, resize
+from corral.engines.engine import Endpoint
+from corral.registry.budget import resize
 from corral.registry.server import Health
 
 GPUS = {
@@ -73,8 +75,10 @@ def test_a_redeploy_does_not_take_the_name_of_a_server_that_others_still_use(rig
     first, _ = join(rig), join(rig)
     name = rig.mark_deployed(first.owner.submission_id)
     rig.lifecycle.confirm_cleanup(ended := rig.lifecycle.retire(name, "inactive", "me", "done"))
-    settings = ended.snapshot.settings.model_copy(update={"share_servers": False})
-    rig.lifecycle.redeploy(name, ended.snapshot.model_copy(update={"settings": settings}), "me")
+    settings = ended.initial_settings.settings.model_copy(update={"share_servers": False})
+    rig.lifecycle.redeploy(
+        name, ended.initial_settings.model_copy(update={"settings": settings}), "me"
+    )
     second = rig.join_on_paper(name)
     assert first.owner.name != second.owner.name
     assert len(second.owner.name) <= 32
@@ -82,16 +86,13 @@ def test_a_redeploy_does_not_take_the_name_of_a_server_that_others_still_use(rig
 
 def test_the_budget_counts_a_server_once_and_until_its_last_user_is_cleaned_up(database_url, rig):
     cluster = rig.settings_with(gpu_budget=8)
-
-    def ask(name, gpus):
-        return ask_for_gpus(rig.registry.database, rig.owner(name), gpus, cluster)
-
-    starter, waiter = join(rig).submission_ids[0], join(rig).submission_ids[1]
+    ask, server = partial(rig.ask_for_gpus, gpu_budget=8), join(rig)
+    starter, waiter = join(rig).submission_ids
     assert ask(starter, 3).admitted
     late, other = join(rig).submission_ids[2], *join(rig, content="blue").users
-    resize(rig.registry.database, rig.owner(late), 2, cluster)
+    resize(rig.registry.database, server.server_id, 2, cluster)
     with pytest.raises(ConflictError, match="3 replicas need 9 GPUs"):
-        resize(rig.registry.database, rig.owner(late), 3, cluster)
+        resize(rig.registry.database, server.server_id, 3, cluster)
 
     for name in (starter, late, waiter):
         assert dict(ask(other, 3)) == {"admitted": False, "gpus_taken": 6, "ahead": 0}
@@ -99,6 +100,29 @@ def test_the_budget_counts_a_server_once_and_until_its_last_user_is_cleaned_up(d
     assert ask(other, 3).admitted
     use = gpu_use_table(rig.registry)
     assert (len(use), use["server_id"].nunique(), use["gpu_hours"].min() > 0) == (4, 2, True)
+    assert list(use["gpus"]) == [6, 6, 6, 3]
+
+
+def test_a_server_goes_through_its_states_and_never_comes_back(database_url, rig):
+    server, [first, second] = join(rig), join(rig).submission_ids
+    servers, address = rig.registry.servers, Endpoint(url="http://127.0.0.1:0", model="tiny")
+
+    def state():
+        return servers.get(server.server_id).state
+
+    assert state() == "wanted"
+    with pytest.raises(ConflictError, match="is wanted, so it cannot become ready"):
+        servers.mark_ready(server.server_id, address)
+    rig.ask_for_gpus(first, 1)
+    assert state() == "starting"
+    servers.mark_ready(server.server_id, address)
+    rig.teardown_on_paper(first)
+    assert (state(), rig.registry.attempt(second).endpoint) == ("ready", address)
+    for _ in range(2):
+        rig.teardown_on_paper(second)
+        assert state() == "stopped"
+    with pytest.raises(ConflictError, match="is stopped"):
+        rig.ask_for_gpus(second, 1)
 
 
 def at(hour):
@@ -106,11 +130,11 @@ def at(hour):
 
 
 def test_gpu_hours_follow_who_used_the_server_and_its_size_at_the_time():
-    claims = [Claim(at(0), at(4), 16), Claim(at(2), at(6), 16), Claim(at(9), at(8), 16)]
-    assert split_hours(claims, [(at(3), 8)]) == [16 + 4 + 8, 4 + 8 + 32, 0]
+    claims = [Claim(at(0), at(4)), Claim(at(2), at(6)), Claim(at(9), at(8))]
+    assert split_hours(claims, [(at(3), 8)], 16) == [16 + 4 + 8, 4 + 8 + 32, 0]
 
 
 @given(st.lists(st.tuples(st.integers(0, 20), st.integers(0, 20))))
 def test_the_shares_add_up_to_the_server_s_own_hours(spans):
-    shares = split_hours([Claim(at(start), at(end), 8) for start, end in spans], [])
+    shares = split_hours([Claim(at(start), at(end)) for start, end in spans], [], 8)
     assert sum(shares) == pytest.approx(8 * len({hour for span in spans for hour in range(*span)}))

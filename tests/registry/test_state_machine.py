@@ -19,7 +19,7 @@ from hypothesis.stateful import (
 from corral.basics.clock import Deadline
 from corral.basics.errors import ConflictError, Failure, SupersededError
 from corral.registry.release import release_weights
-from corral.registry.schema import metadata
+from corral.registry.schema import metadata, servers
 from corral.weights.stored import stored_digests
 
 WEIGHTS = st.sampled_from(["red", "blue"])
@@ -127,7 +127,7 @@ class Submissions(RuleBasedStateMachine):
     @rule(target=attempts, owner=attempts)
     def redeploy(self, owner):
         name = owner.submission_id
-        snapshot = self.registry.attempt(name).snapshot
+        snapshot = self.registry.attempt(name).initial_settings
         if self.history[name][-1] != "inactive" or name in self.owes_cleanup:
             with pytest.raises(ConflictError):
                 self.lifecycle.redeploy(name, snapshot, "me")
@@ -191,6 +191,9 @@ class Submissions(RuleBasedStateMachine):
         listed = {
             name: each.server_id for each in self.registry.servers.in_use() for name in each.users
         }
+        with self.registry.database.reading() as connection:
+            unstopped = connection.scalars(servers.select().where(servers.c.state != "stopped"))
+            assert set(used.values()) <= set(unstopped) <= set(used.values()) | owed
         assert listed == {user.submission_id: each for user, each in used.items()}
 
     @invariant()

@@ -1,40 +1,15 @@
-"""What follows when a deploy's run fails, crashes or is cancelled, and when it is run again."""
+"""The hooks that clean up when a deploy's run fails, crashes or is cancelled."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from prefect import Flow, flow
 from prefect.client.schemas.objects import FlowRun, State
-from prefect.runtime import flow_run
 
-from corral.basics.errors import CorralError, Failure, SupersededError
+from corral.basics.errors import CorralError, Failure
 from flows import actions
 from tasks.runtime.artifacts import publish_report
-from tasks.runtime.policies import follow_saved
-from tasks.runtime.run import Run, lifecycle_of, open_flow
-
-
-@contextmanager
-def taking_up(run: Run) -> Iterator[Run]:
-    """Be the one run that deploys this attempt."""
-    run.registry.claim(run.owner, flow_run.id)
-    follow_saved(run.registry, [run.attempt.cluster.settings.name])
-    with run.registry.working_on(run.owner, run.deadline) as held:
-        _refuse_a_retry(run)
-        run.registry.require_live(run.owner)
-        yield run.until(held)
-
-
-def _refuse_a_retry(run: Run) -> None:
-    """The UI's Retry replaces the run's message, so this one repeats the cause."""
-    name, attempt = run.owner.submission_id, run.attempt
-    if attempt.is_current and not attempt.is_live and (cause := run.registry.record(name).error):
-        again = "redeploy" if attempt.status == "inactive" else "resubmit"
-        remedy = f"{cause.remedy} Retry repeats no deploy that has ended: run `{again}` for {name}."
-        stage = f"{cause.stage} failed: " if cause.stage else ""
-        raise SupersededError(stage + cause.message, remedy.strip(), cause.details)
+from tasks.runtime.run import lifecycle_of, open_flow
 
 
 def _clean_up_after(flow: Flow[..., Any], run: FlowRun, state: State[Any]) -> None:
@@ -61,4 +36,4 @@ def _ended_early(state: State[Any]) -> Failure:
 _CANCELLED = Failure.of(CorralError("The run was cancelled.", "Submit it again when it is wanted."))
 _HOOKS = [_clean_up_after]
 deploying_flow = partial(flow, on_failure=_HOOKS, on_crashed=_HOOKS, on_cancellation=_HOOKS)
-"""Declares a flow that is `taking_up` an attempt."""
+"""Declares a flow that calls `open_run` with `claim`."""

@@ -1,0 +1,156 @@
+"""A server owns its specification, address, claim and state, which its attempts had copies of.
+
+Older rows are also brought up to date, so that no reader has to allow for them.
+"""
+
+from collections import defaultdict
+from itertools import accumulate
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+from sqlalchemy import JSON, Boolean, Column, DateTime, ForeignKey, Integer, Text
+
+from corral.checks.reports import Provenance
+from corral.spec.plan import Plan
+from corral.spec.settings.checks import FamilyFriendlyPolicy
+
+revision = "0010"
+down_revision = "0009"
+
+_UPLOADING = "Preflight", "VLLMUploader", "VLLMUploaderAMD"
+_OUTCOMES = {"Completed": "scored", "Failed": "failed"}
+
+
+def upgrade() -> None:
+    op.add_column("attempts", Column("joined_at", DateTime))
+    op.add_column("attempts", Column("evaluations", JSON, nullable=False, server_default="[]"))
+    op.add_column("attempts", Column("evaluated_at", DateTime))
+    submissions = {row.id: row for row in _rows("submissions", "id")}
+    attempts = {row.token: row for row in _rows("attempts", "created_at")}
+    _move_to_servers(attempts, submissions)
+    _tidy_stages()
+    _name_the_judges(attempts, submissions)
+    for name in ("specification", "endpoint", "gpus", "admitted_at"):
+        op.drop_column("attempts", name)
+
+
+def _move_to_servers(attempts: dict[str, Any], submissions: dict[str, Any]) -> None:
+    """An attempt that ended before servers had a table gets a stopped one of its own."""
+    known = {row.id: row._asdict() for row in _rows("servers", "id")}
+    users, joins = defaultdict(list), {}
+    for token, attempt in attempts.items():
+        server_id = attempt.server_id
+        if not server_id and attempt.plan and (attempt.specification or attempt.admitted_at):
+            server_id = f"server-{token[:10]}"
+            own = {"plan": attempt.plan, "replicas": 1, "is_dedicated": False, "health": None}
+            known[server_id] = {"id": server_id, "first_attempt": token, **own}
+        if server_id:
+            users[server_id].append(attempt)
+            joined_at = attempt.admitted_at or attempt.created_at
+            joins[token] = {"server_id": server_id, "joined_at": joined_at}
+    _update("attempts", "token", joins)
+    for server_id, server in known.items():
+        first = attempts[server.pop("first_attempt")]
+        submission = submissions[first.submission_id]
+        server |= _state_and_claim(users[server_id], is_answering=bool(first.endpoint))
+        server |= {"cluster": submission.cluster, "is_judge": submission.is_judge}
+        server |= {"created_at": first.created_at, "settings": first.settings}
+        server |= {"specification": first.specification, "address": first.endpoint}
+    _replace_servers(list(known.values()))
+
+
+def _state_and_claim(users: list[Any], *, is_answering: bool) -> dict[str, object]:
+    """The last user to leave has the claim's latest size."""
+    admitted_at = min((each.admitted_at for each in users if each.admitted_at), default=None)
+    claimants = [each for each in users if (each.admitted_at if admitted_at else each.gpus)]
+    last = max(claimants, key=lambda each: (not each.released_at, each.released_at), default=None)
+    state = "ready" if is_answering else "starting" if admitted_at else "wanted"
+    if all(each.released_at for each in users):
+        state = "stopped"
+    return {"state": state, "claimed_gpus": last and last.gpus, "admitted_at": admitted_at}
+
+
+def _replace_servers(rows: list[dict[str, Any]]) -> None:
+    """SQLite cannot drop a column that has a foreign key, so both tables are made anew."""
+    changes = [
+        {"server_id": row.server_id, "at": row.at, "gpus_before": row.gpus_before}
+        for row in _rows("resizes", "id")
+    ]
+    op.drop_table("resizes")
+    op.drop_table("servers")
+    servers = op.create_table(
+        "servers",
+        Column("id", Text, primary_key=True),
+        Column("created_at", DateTime, nullable=False),
+        Column("cluster", Text, nullable=False),
+        Column("settings", JSON, nullable=False),
+        Column("plan", JSON, nullable=False),
+        Column("is_dedicated", Boolean, nullable=False),
+        Column("is_judge", Boolean, nullable=False),
+        Column("state", Text, nullable=False, index=True),
+        Column("replicas", Integer, nullable=False),
+        Column("claimed_gpus", Integer),
+        Column("admitted_at", DateTime),
+        Column("specification", Text),
+        Column("address", JSON(none_as_null=True)),
+        Column("health", JSON(none_as_null=True)),
+    )
+    resizes = op.create_table(
+        "resizes",
+        Column("id", Integer, primary_key=True),
+        Column("server_id", Text, ForeignKey("servers.id"), nullable=False),
+        Column("at", DateTime, nullable=False),
+        Column("gpus_before", Integer, nullable=False),
+    )
+    op.bulk_insert(servers, rows)
+    op.bulk_insert(resizes, changes)
+
+
+def _tidy_stages() -> None:
+    """Note each attempt's evaluations, and move an early start's stages behind the uploaders'."""
+    by_attempt, moved, evaluated = defaultdict(list), {}, {}
+    for stage in _rows("stages", "id"):
+        by_attempt[stage.attempt].append(stage)
+    for token, stages in by_attempt.items():
+        passes = accumulate(int(each.name == "Preflight") for each in stages)
+        places = {it: (n, it.name not in _UPLOADING) for it, n in zip(stages, passes, strict=True)}
+        for old, new in zip(stages, sorted(stages, key=places.__getitem__), strict=True):
+            if old is not new:
+                moved[old.id] = new._asdict() | {"id": old.id}
+        if tries := [each for each in stages if each.name == "FamilyFriendlyScorer"]:
+            outcomes = [_OUTCOMES.get(each.state, "unfinished") for each in tries]
+            evaluated[token] = {"evaluations": outcomes, "evaluated_at": tries[-1].started_at}
+    _update("stages", "id", moved)
+    _update("attempts", "token", evaluated)
+
+
+def _name_the_judges(attempts: dict[str, Any], submissions: dict[str, Any]) -> None:
+    """A redeployed model's score may be an earlier attempt's, so its judge stays unknown."""
+    named = {}
+    for name, submission in submissions.items():
+        report, attempt = submission.family_friendly, attempts[submission.attempt]
+        if report and not report.get("produced_by"):
+            report["produced_by"] = None
+            if attempt.plan and not attempt.is_redeploy:
+                policy = attempt.settings["settings"]["policy"]["family_friendly"]
+                origin = Provenance.of(
+                    Plan.read(attempt.plan), FamilyFriendlyPolicy.read(policy).judges
+                )
+                report["produced_by"] = origin.model_dump(mode="json")
+            named[name] = {"family_friendly": report}
+    _update("submissions", "id", named)
+
+
+def _table(name: str) -> sa.Table:
+    return sa.Table(name, sa.MetaData(), autoload_with=op.get_bind())
+
+
+def _rows(name: str, order: str) -> list[Any]:
+    return list(op.get_bind().execute(_table(name).select().order_by(order)))
+
+
+def _update(name: str, key: str, changes: dict[Any, dict[str, Any]]) -> None:
+    if rows := [{"row_key": row_key, **values} for row_key, values in changes.items()]:
+        table = _table(name)
+        op.get_bind().execute(table.update().where(table.c[key] == sa.bindparam("row_key")), rows)
