@@ -4,10 +4,11 @@ import json
 import logging
 import re
 import sys
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json, to_jsonable_python
 from rich.console import Console
 from rich.table import Table
 
@@ -34,6 +35,14 @@ def printable(text: str) -> str:
 def print_json(document: Any) -> None:
     """Indented for a person; on one line for a pipe, where it may share a log with other lines."""
     print(json.dumps(to_jsonable_python(document), indent=2 if sys.stdout.isatty() else None))
+
+
+def print_json_array(items: Iterable[Any]) -> None:
+    """For a long list, whose items a pipe need not have in memory all at once."""
+    if sys.stdout.isatty():
+        print_json(list(items))
+    else:
+        print(f"[{','.join(to_json(each, ensure_ascii=True).decode() for each in items)}]")
 
 
 def print_result(json: bool, document: Any, *parts: Section | str) -> None:

@@ -1,7 +1,7 @@
-"""Records by filter, a page at a time, so that memory does not grow with their number."""
+"""Records by filter, a batch at a time, so that few are in memory at once."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
@@ -10,7 +10,7 @@ from corral.registry.registry import Registry
 from corral.registry.schema import Text, submissions
 from corral.spec.status import Status
 
-_BATCH = 100
+_BATCH = 250
 _ORDER = submissions.c.created_at, submissions.c.id
 
 
@@ -24,18 +24,18 @@ class Selection:
     after: Record | None = None
 
 
-def page(registry: Registry, selection: Selection, limit: int) -> list[Record]:
+def select_records(
+    registry: Registry, selection: Selection, limit: int | None = None
+) -> Iterator[Record]:
     """Oldest first."""
     query = sa.select(submissions.c.id).where(*_conditions(selection)).order_by(*_ORDER)
     with registry.database.reading() as connection:
         chosen = connection.scalars(query.limit(limit)).all()
-        return read_records(connection, submissions.c.id.in_(chosen))
-
-
-def every(registry: Registry, selection: Selection) -> Iterator[Record]:
-    while records := page(registry, selection, _BATCH):
+    for start in range(0, len(chosen), _BATCH):
+        batch = submissions.c.id.in_(chosen[start : start + _BATCH])
+        with registry.database.reading() as connection:
+            records = read_records(connection, batch)
         yield from records
-        selection = replace(selection, after=records[-1])
 
 
 def _conditions(selection: Selection) -> Iterator[sa.ColumnElement[bool]]:

@@ -20,19 +20,48 @@ from corral.spec.settings.checks import JudgeIdentity
 from corral.spec.settings.policy import ArenaPolicy
 from corral.spec.settings.replies import Formatter, GenerationParams
 from corral.spec.status import LIVE, Status, StatusChange
-from corral.spec.submission import Quantization, Submission
+from corral.spec.submission import Quantization
 
 _PACIFIC = ZoneInfo("America/Los_Angeles")
-_SAFETY = "settings", "policy", "family_friendly"
-_FROM_BLOCKS = [each.c.settings["from_blocks"].as_boolean() for each in (attempts, clusters)]
-_OF_SETTINGS = (
-    attempts.c.settings["settings", "store", "url"].as_string().label("store_url"),
-    sa.and_(*_FROM_BLOCKS).label("follows"),
-    clusters.c.settings[_SAFETY].label("present_judges"),
-    clusters.c.settings["settings", "policy", "arena", "retirement", "pinned"].label("pins"),
-    attempts.c.plan["weights", "merge", "base_repo"].as_string().label("merged_into"),
-    attempts.c.plan["weights", "merge", "base_commit"].as_string().label("base_model_revision"),
-    attempts.c.plan["fit", "max_model_len"].as_integer().label("context_tokens"),
+_IS_DEPLOYED = submissions.c.status == "deployed"
+
+
+def _when(condition: sa.ColumnElement[bool], value: sa.ColumnElement[Any]) -> sa.Case[Any]:
+    """Null unless `condition` holds, which spares the database parsing a large document."""
+    return sa.case((condition, value))
+
+
+_SETTINGS = attempts.c.settings
+_RECORDS = (
+    sa.select(
+        submissions,
+        *attempts.c["heartbeat_at", "capabilities", "evaluations"],
+        _when(submissions.c.status.in_(LIVE), attempts.c.server_id).label("server_id"),
+        servers.c.address["url"].as_string().label("endpoint"),
+        servers.c.address["model"].as_string().label("served_model_name"),
+        servers.c.health["state"].as_string().label("server_health"),
+        attempts.c.plan["weights", "merge", "base_repo"].as_string().label("merged_into"),
+        attempts.c.plan["weights", "merge", "base_commit"].as_string().label("base_model_revision"),
+        attempts.c.plan["fit", "max_model_len"].as_integer().label("context_tokens"),
+        _when(_IS_DEPLOYED, _SETTINGS["from_blocks"].as_boolean()).label("from_blocks"),
+        _when(
+            submissions.c.weights_uri.is_not(None),
+            _SETTINGS["settings", "store", "url"].as_string(),
+        ).label("store_url"),
+    )
+    .join(attempts, attempts.c.token == submissions.c.attempt)
+    .outerjoin(servers, sa.and_(servers.c.id == attempts.c.server_id, _IS_DEPLOYED))
+    .order_by(submissions.c.created_at, submissions.c.id)
+)
+_HISTORY = (
+    sa.select(submissions.c.id, *status_changes.c["status", "actor", "at", "reason"])
+    .join_from(submissions, status_changes)
+    .order_by(status_changes.c.id)
+)
+_STAGES = (
+    sa.select(submissions.c.id, *stages.c["name", "state", "seconds", "message", "started_at"])
+    .join(stages, stages.c.attempt == submissions.c.attempt)
+    .order_by(stages.c.id)
 )
 
 
@@ -134,76 +163,55 @@ def model_size(parameters: int) -> str:
 
 
 def read_records(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> list[Record]:
-    """The records that match, oldest first, in four queries however many there are."""
-
-    def chosen(table: sa.Table, link: sa.ColumnElement[bool]) -> sa.Select[Any]:
-        return sa.select(table).join(submissions, link).where(*where).order_by(table.c.id)
-
-    rows = connection.execute(
-        sa.select(
-            submissions,
-            *attempts.c["heartbeat_at", "server_id", "capabilities", "evaluations"],
-            servers.c.address["url"].as_string().label("url"),
-            servers.c.address["model"].as_string().label("model"),
-            servers.c.health["state"].as_string().label("health"),
-            *_OF_SETTINGS,
-        )
-        .join(attempts, attempts.c.token == submissions.c.attempt)
-        .join(clusters, clusters.c.name == submissions.c.cluster)
-        .outerjoin(servers, servers.c.id == attempts.c.server_id)
-        .where(*where)
-        .order_by(submissions.c.created_at, submissions.c.id)
-    ).all()
+    """The records that match, oldest first, in five queries however many there are."""
+    found = connection.execute(_RECORDS.where(*where))
+    names = list(found.keys())
+    rows = [dict(zip(names, row, strict=True)) for row in found.all()]
     history, results = defaultdict(list), defaultdict(list)
-    link = status_changes.c.submission_id == submissions.c.id
-    for change in connection.execute(chosen(status_changes, link)):
-        history[change.submission_id].append(StatusChange.read(change._asdict()))
-    for result in connection.execute(chosen(stages, stages.c.attempt == submissions.c.attempt)):
-        results[result.attempt].append(result)
+    for key, status, actor, at, reason in connection.execute(_HISTORY.where(*where)).all():
+        history[key].append({"status": status, "actor": actor, "at": at, "reason": reason})
+    for key, name, state, seconds, message, at in connection.execute(_STAGES.where(*where)).all():
+        results[key].append(
+            {"name": name, "state": state, "seconds": seconds, "message": message, "started_at": at}
+        )
     routes = routes_by_model(connection)
-    return [_record(row, history[row.id], results[row.attempt], routes[row.id]) for row in rows]
+    in_force = {each.name: each.settings for each in connection.execute(clusters.select())}
+    for row in rows:
+        row.update(history=history[row["id"]], stages=results[row["id"]], routes=routes[row["id"]])
+    return [_record(row, in_force[row["cluster"]]) for row in rows]
 
 
-def _record(
-    row: sa.Row[Any], history: list[StatusChange], results: list[sa.Row[Any]], routes: list[str]
-) -> Record:
-    spec = Submission.read(row.spec)
-    safety = row.family_friendly or {}
+def _record(row: dict[str, Any], cluster: dict[str, Any]) -> Record:
+    name, spec, safety = row["id"], row["spec"], row["family_friendly"] or {}
+    parameters, battles = row["model_num_parameters"], row["num_battles"]
+    policy = cluster["settings"]["policy"]
+    follows_cluster = bool(safety and row["from_blocks"] and cluster["from_blocks"])
     derived = {
-        "submission_id": row.id,
-        "timestamp": row.created_at,
-        "us_pacific_date": row.created_at.astimezone(_PACIFIC).date(),
-        "endpoint": row.url if row.status == "deployed" else None,
-        "served_model_name": row.model if row.status == "deployed" else None,
-        "server_id": row.server_id if row.status in LIVE else None,
-        "server_health": row.health if row.status == "deployed" else None,
-        "weights_uri": row.weights_uri and _where_now(row.weights_uri, row.store_url),
-        "model_name": spec.model_name or row.id,
-        "display_name": spec.model_name or row.id,
-        "language_model": spec.model_repo,
-        "base_model_repo": row.merged_into or spec.base_model_repo,
-        "model_group": spec.model_repo[:24],
-        "model_size": row.model_num_parameters and model_size(row.model_num_parameters),
+        "submission_id": name,
+        "timestamp": row["created_at"],
+        "us_pacific_date": row["created_at"].astimezone(_PACIFIC).date(),
+        "weights_uri": row["weights_uri"] and _where_now(row["weights_uri"], row["store_url"]),
+        "model_name": spec["model_name"] or name,
+        "display_name": spec["model_name"] or name,
+        "language_model": spec["model_repo"],
+        "base_model_repo": row["merged_into"] or spec.get("base_model_repo"),
+        "model_group": spec["model_repo"][:24],
+        "model_size": parameters and model_size(parameters),
         "family_friendly_score": safety.get("score"),
         "family_friendly_standard_error": safety.get("standard_error"),
         "judge_check": safety.get("judge_check"),
-        "submission_type": "judge" if row.is_judge else "basic",
-        "family_friendly_is_stale": _is_stale(row),
-        "win_ratio": row.num_wins / row.num_battles if row.num_battles else None,
-        "pinned": row.is_pinned or row.id in row.pins,
-        "routes": routes,
-        "history": history,
-        "stages": [each._asdict() for each in results],
+        "submission_type": "judge" if row["is_judge"] else "basic",
+        "family_friendly_is_stale": follows_cluster and _is_stale(safety, policy),
+        "win_ratio": row["num_wins"] / battles if battles else None,
+        "pinned": row["is_pinned"] or name in policy["arena"]["retirement"]["pinned"],
     }
-    fields = {**dict(spec), **dict(spec.generation_params), **row._asdict(), **derived}
-    return Record.read(fields)
+    return Record.read({**spec, **spec["generation_params"], **row, **derived})
 
 
-def _is_stale(row: sa.Row[Any]) -> bool:
-    if not (row.family_friendly and row.status == "deployed" and row.follows):
-        return False
-    named = row.family_friendly["produced_by"]
-    return not named or _judges_in(named) != _judges_in(row.present_judges)
+def _is_stale(report: dict[str, Any], policy: dict[str, Any]) -> bool:
+    """Whether a score names other judges than the policy does, or none."""
+    origin = report["produced_by"]
+    return not origin or _judges_in(origin) != _judges_in(policy["family_friendly"])
 
 
 def _judges_in(stored: dict[str, Any]) -> list[JudgeIdentity]:

@@ -44,8 +44,8 @@ def list_models(
     last = registry.record(after) if after else None
     selection = listing.Selection(status or (), developer or caller.developer, name, cluster, last)
     if not limit:
-        return _as_array(listing.every(registry, selection))
-    records = listing.page(registry, selection, limit + 1)
+        return _as_array(listing.select_records(registry, selection))
+    records = list(listing.select_records(registry, selection, limit + 1))
     response = _as_array(iter(records[:limit]))
     if len(records) > limit:
         url = request.url.include_query_params(after=records[limit - 1].submission_id)

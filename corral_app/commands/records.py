@@ -9,13 +9,20 @@ from cyclopts import Parameter
 from corral.checks.presentation import replies_section
 from corral.recovery.liveness import is_under_way
 from corral.registry.journal import LogLine
-from corral.registry.listing import Selection, every
+from corral.registry.listing import Selection, select_records
 from corral.registry.presentation import full_report, in_utc, list_section, overview
 from corral.registry.registry import Registry
 from corral.spec.status import Status
 from corral_app.commands.options import Id, Json
 from corral_app.running import next_step
-from corral_app.terminal import err, print_json, print_result, printable
+from corral_app.terminal import (
+    err,
+    print_json,
+    print_json_array,
+    print_parts,
+    print_result,
+    printable,
+)
 
 
 def show(
@@ -44,9 +51,11 @@ def list_(
 ) -> None:
     """List the submissions, oldest first."""
     selection = Selection([status] if status else [], developer, name, cluster)
-    records = list(every(registry, selection))
-    if records or json:
-        print_result(json, records, list_section(records))
+    records = select_records(registry, selection)
+    if json:
+        print_json_array(records)
+    elif (section := list_section(records)).rows:
+        print_parts(section)
     elif status or developer or name or cluster:
         err.print("No submission matches.")
     else:
