@@ -20,8 +20,8 @@ from corral.chat.reward import RemoteReward
 from corral.chat.vocabulary import Vocabulary
 from corral.checks.stress import REQUESTS_PER_CLIENT, measure_level
 from corral.checks.workload import Workload
-from corral.engines.json_requests import Address
-from corral.engines.vllm import VllmEngine
+from corral.engines.json_requests import Connection
+from corral.engines.vllm.client import VllmClient
 from corral.spec.settings.checks import StressPolicy
 from corral.spec.settings.replies import GenerationParams, RewardPolicy
 from corral.spec.submission import Submission
@@ -56,7 +56,7 @@ def measure(latency_seconds, best_of):
     server = processes.Process(target=serve, args=(latency_seconds, their_end), daemon=True)
     server.start()
     engine_url, reward_url = pipe.recv()
-    engine = VllmEngine(Address(engine_url), "model")
+    engine = VllmClient(Connection(engine_url), "model")
     reward = RemoteReward("reward", RewardPolicy(url=reward_url))
     with FormattedResponder(
         ServedModel(vocabulary, params, 8192), prompter, engine, 60, reward

@@ -7,12 +7,11 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError
 from corral.basics.progress import format_bytes
 from corral.basics.retries import with_retries
-from corral.clusters.cluster import open_cluster
+from corral.clusters.factory import open_cluster
 from corral.clusters.findings import CHECK_SECONDS, Finding, bucket_exists, finding, has_hub_token
 from corral.sources.hub_http import HubSession
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.storage import HubSettings, StoreSettings
-from corral.weights.stores.store import folder_of
 
 
 def examine(settings: ClusterSettings) -> list[Finding]:
@@ -26,7 +25,7 @@ def examine(settings: ClusterSettings) -> list[Finding]:
 
 def _judges(settings: ClusterSettings) -> Finding:
     judges = settings.policy.family_friendly.judges
-    if settings.gpu.vendor == "none" or any(each.kind != "embedded" for each in judges):
+    if settings.gpu.vendor == "none" or any(each.model or each.url for each in judges):
         names = (each.model or each.url or "the word model" for each in judges)
         return Finding(check="judge", ok=True, message=f"Judged by {' and '.join(names)}.")
     return Finding(
@@ -39,7 +38,7 @@ def _judges(settings: ClusterSettings) -> Finding:
 
 
 def _store(store: StoreSettings) -> str:
-    if folder := folder_of(store):
+    if folder := store.folder:
         nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise PermanentError(f"{nearest} is not a writable folder.", "Change store.url.")

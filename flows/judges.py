@@ -13,7 +13,7 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, DeadlineError, Failure, PermanentError
 from corral.chat.prompter import DIALOGUE
 from corral.checks.guards import ServedGuard
-from corral.clusters.cluster import open_cluster
+from corral.clusters.factory import open_cluster
 from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.lifecycle import SYSTEM
 from corral.registry.registry import Registry
@@ -46,7 +46,7 @@ def serving_guards(
                     attempt = _running(registry, wanted, snapshot)
                 uses.callback(registry.mark_used, attempt.owner)
                 assert attempt.plan and attempt.endpoint
-                engine = open_cluster(attempt.snapshot.settings).engine(attempt.endpoint)
+                engine = open_cluster(attempt.snapshot.settings).client(attempt.endpoint)
                 guards[model] = ServedGuard(
                     engine.peer, attempt.endpoint.model, attempt.plan.weights.digest
                 )

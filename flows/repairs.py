@@ -5,7 +5,7 @@ from contextlib import suppress
 from blocks.saved import with_secrets
 from corral.basics.clock import Deadline
 from corral.basics.errors import ConflictError, Failure, PermanentError
-from corral.clusters.cluster import open_cluster
+from corral.clusters.factory import open_cluster
 from corral.recovery.canaries import unattended_canaries
 from corral.recovery.facts import Action
 from corral.registry.registry import Registry

@@ -1,6 +1,6 @@
 """VLLMDeleter."""
 
-from corral.clusters.cluster import open_cluster
+from corral.clusters.factory import open_cluster
 from corral.registry.attempt import Attempt
 from tasks.runtime.run import Run
 from tasks.runtime.stage import Done, skipped, stage

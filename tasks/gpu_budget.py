@@ -2,6 +2,7 @@
 
 from itertools import count
 
+from corral.clusters.cluster import StartsEarly
 from corral.registry.budget import Place, ask_for_gpus, require_within_budget
 from corral.spec.plan import Plan
 from tasks.runtime.logs import log
@@ -13,7 +14,8 @@ from tasks.template import Launch
 
 def claim_gpus_early(run: Run, plan: Plan) -> bool:
     """Before the upload, if the server can use that time and nobody else wants the GPUs."""
-    if run.is_guest or not run.cluster.can_start_early(plan):
+    cluster = run.cluster
+    if run.is_guest or not (isinstance(cluster, StartsEarly) and cluster.can_start_early(plan)):
         return False
     if has_gpus := _ask(run, run.server.plan, queue=False).admitted:
         log.info("The server starts during the upload.")

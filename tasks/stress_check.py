@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from corral.basics.threads import in_parallel
+from corral.basics.threads import call_within
 from corral.chat.factory import open_responder
 from corral.checks.capabilities import probe_capabilities
 from corral.checks.presentation import stress_summary
@@ -19,15 +19,14 @@ def check_under_load(run: Run, weights: Weights, endpoint: Endpoint) -> Done[Str
     """Probe the model, send real prompts singly and many at once, hold it to policy, and find
     out what it can do."""
     log_tail, policy = partial(run.cluster.log_tail, run.server.owner), run.settings.policy.stress
-    with open_responder(weights.plan, run.settings, run.cluster.engine(endpoint)) as responder:
+    with open_responder(weights.plan, run.settings, run.cluster.client(endpoint)) as responder:
         report = run_stress_check(
             responder, policy, run.deadline, log_tail, lambda: len(run.server.users) > 1
         )
         report = report.model_copy(update={"produced_by": Provenance.of(weights.plan)})
         run.registry.save_stress(run.owner, report)
         require_pass(report)
-        [found] = in_parallel(
-            probe_capabilities, [responder], 1, run.deadline, "the model to answer"
-        )
+        probe = partial(probe_capabilities, responder)
+        found = call_within(run.deadline, "the model to answer", probe)
     run.registry.save_capabilities(run.owner, found)
     return Done(report, stress_summary(report))

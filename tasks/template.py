@@ -2,6 +2,7 @@
 
 from corral.basics.text_tables import Section
 from corral.basics.values import Value
+from corral.clusters.cluster import StartsEarly
 from corral.spec.plan import Plan
 from tasks.runtime.artifacts import publish
 from tasks.runtime.run import Run
@@ -20,7 +21,9 @@ def render_service(run: Run, plan: Plan, *, early: bool = False) -> Done[Launch]
     server = run.server
     if run.is_guest:
         return as_guest(run, Launch(plan=server.plan, specification=server.specification or ""))
-    specification = run.cluster.render(server.plan, early=early)
+    cluster = run.cluster
+    render = cluster.render_early if early and isinstance(cluster, StartsEarly) else cluster.render
+    specification = render(server.plan)
     run.registry.servers.save_specification(server.server_id, specification)
     manifest = Section("Manifest", (), [], specification)
     publish(f"{run.owner.name}-manifest", "What the deployer launches.", [manifest])

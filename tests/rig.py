@@ -6,7 +6,7 @@ Tests set things up only through it, so that a change inside Corral touches this
 import itertools
 import json
 import sys
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -16,9 +16,10 @@ import yaml
 
 from corral.basics.documents import merged
 from corral.basics.errors import CorralError
-from corral.clusters.cluster import open_cluster
+from corral.basics.loop import blocking
+from corral.clusters.factory import open_cluster
 from corral.clusters.local.processes import marked
-from corral.engines.engine import Endpoint
+from corral.engines.engine import Endpoint, ping_once
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.lifecycle import Lifecycle
 from corral.registry.registry import Registry
@@ -237,9 +238,9 @@ class Rig:
         return self.cluster.wait_until_ready(plan, deadline)
 
     def ask(self, endpoint, prompt="Hello", **fields):
-        from tests.fixtures.chat import complete
+        from tests.fixtures.chat import closing_client, complete
 
-        with closing(self.cluster.engine(endpoint)) as engine:
+        with closing_client(self.cluster.client(endpoint)) as engine:
             return complete(engine, prompt, PATIENCE_SECONDS, **fields).texts
 
     def resources(self):
@@ -321,8 +322,7 @@ class Rig:
 
     def answers(self, submission_id):
         attempt = self.registry.attempt(submission_id)
-        with closing(self.cluster.engine(attempt.endpoint)) as engine:
-            engine.ping(120)
+        blocking(ping_once(self.cluster.client(attempt.endpoint), 120))
         return attempt.status == "deployed"
 
     def processes(self):

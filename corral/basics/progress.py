@@ -29,7 +29,7 @@ class Progress(NamedTuple):
 OnProgress = Callable[[Progress], None]
 
 
-class Meter:
+class ProgressMeter:
     """Adds up the bytes that many threads report."""
 
     def __init__(self, bytes_total: int, on_progress: OnProgress, verb: str = "Staged") -> None:

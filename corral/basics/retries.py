@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 
 @dataclass(eq=False)
-class Setback(Exception):
+class RetryableError(Exception):
     """A request failed but is worth repeating. `error` is what to raise if it keeps failing."""
 
     error: CorralError
@@ -32,13 +32,15 @@ def with_retries(request: Callable[[], Result], deadline: Deadline, quiet: bool 
         attempt += 1
         try:
             return request()
-        except Setback as setback:
+        except RetryableError as retryable:
             longest_seconds = min(LONGEST_WAIT_SECONDS, deadline.remaining_seconds)
             # Jitter keeps the threads that failed together from returning together.
             backoff_seconds = min(0.125 * 2**attempt, 20) * random.uniform(0.7, 1)
-            wait_seconds = max(setback.wait_seconds, backoff_seconds)
-            if attempt >= setback.attempts or wait_seconds > longest_seconds:
-                raise setback.error from None
-            if not quiet and (wait_seconds > 1 or (attempt == 1 and setback.attempts == ATTEMPTS)):
-                logger.warning("%s Trying again in %.1f s.", setback.error.message, wait_seconds)
+            wait_seconds = max(retryable.wait_seconds, backoff_seconds)
+            if attempt >= retryable.attempts or wait_seconds > longest_seconds:
+                raise retryable.error from None
+            if not quiet and (
+                wait_seconds > 1 or (attempt == 1 and retryable.attempts == ATTEMPTS)
+            ):
+                logger.warning("%s Trying again in %.1f s.", retryable.error.message, wait_seconds)
         deadline.sleep(wait_seconds, "a request to succeed")

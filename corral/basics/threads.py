@@ -101,6 +101,12 @@ def in_parallel(
         raise failures[min(failures)]
 
 
+def call_within(deadline: Deadline, waiting_for: str, work: Callable[[], Result]) -> Result:
+    """Wait for one blocking call, and leave it behind if the deadline passes."""
+    [result] = in_parallel(lambda call: call(), [work], 1, deadline, waiting_for)
+    return result
+
+
 def split_by(test: Callable[[Item], bool], items: Sequence[Item]) -> tuple[list[Item], list[Item]]:
     """The items that pass a slow test, and those that do not."""
     results = list(zip(items, in_parallel(test, items), strict=True))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from corral.basics.errors import CorralError
 from corral.chat.chat_template import ARRANGEMENTS, Arrangement, as_turns
 from corral.chat.conversation import Conversation, Message
-from corral.engines.json_requests import Peer, whole
+from corral.engines.json_requests import JsonClient, whole
 from corral.engines.silence import SilenceTimeout
 
 _PATH = "/classify"
@@ -23,7 +23,7 @@ class NoChats(NamedTuple):
 
 
 class ChatClassifier:
-    def __init__(self, peer: Peer, model: str, timeout_seconds: float) -> None:
+    def __init__(self, peer: JsonClient, model: str, timeout_seconds: float) -> None:
         self._peer = peer
         self._model = model
         self._timeout_seconds = timeout_seconds

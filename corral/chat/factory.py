@@ -10,7 +10,7 @@ from corral.chat.prompter import Prompter
 from corral.chat.responder import Responder
 from corral.chat.reward import open_reward
 from corral.chat.vocabulary import Vocabulary, read_files, read_vocabulary
-from corral.engines.engine import Engine
+from corral.engines.engine import EngineClient
 from corral.spec.plan import Capabilities, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.storage import StoreSettings
@@ -19,7 +19,10 @@ from corral.weights.stored import StoredSet
 
 
 def open_responder(
-    plan: Plan, settings: ClusterSettings, engine: Engine, capabilities: Capabilities | None = None
+    plan: Plan,
+    settings: ClusterSettings,
+    engine: EngineClient,
+    capabilities: Capabilities | None = None,
 ) -> Responder:
     """Cheap after the first call for a model. Closing it closes `engine`."""
     submission, policy = plan.submission, settings.policy

@@ -14,7 +14,7 @@ from corral.chat.responder import Responder
 from corral.chat.reward import Reward
 from corral.chat.thoughts import ThoughtSplitter
 from corral.engines.documents import usage_of
-from corral.engines.engine import Completion, Engine, OnDocuments, OnText, Request
+from corral.engines.engine import Completion, EngineClient, OnDocuments, OnText, Request
 from corral.engines.stopping import before_first, settled
 from corral.spec.settings.replies import SAMPLING, is_greedy
 
@@ -26,7 +26,7 @@ class FormattedResponder(Responder):
         self,
         model: ServedModel,
         prompter: Prompter,
-        engine: Engine,
+        engine: EngineClient,
         timeout_seconds: float,
         reward: Reward | None = None,
     ) -> None:

@@ -8,7 +8,7 @@ from corral.chat.messages import ChatMessage
 from corral.chat.prompter import Prompt, Prompter
 from corral.chat.requests import ChatRequest
 from corral.chat.truncation import LONGEST_STEP
-from corral.engines.engine import Engine
+from corral.engines.engine import EngineClient
 from corral.spec.settings.replies import SAMPLING
 
 _HONOURED = {
@@ -22,7 +22,7 @@ _USE_PLAIN = (
 )
 
 
-def require_formattable(request: ChatRequest, engine: Engine) -> None:
+def require_formattable(request: ChatRequest, engine: EngineClient) -> None:
     """Refuse what a formatted reply would ignore."""
     fields = request.fields
     # Corral has already turned thinking off.

@@ -11,7 +11,7 @@ from corral.chat.model import ServedModel
 from corral.chat.reading import AnswerReader
 from corral.chat.replies import ReplySummary
 from corral.chat.thoughts import ThoughtSplitter
-from corral.engines.engine import CHAT_PATH, Engine, OnDocuments
+from corral.engines.engine import CHAT_PATH, EngineClient, OnDocuments
 
 # Engines take these for options of their own, or give them to the template themselves.
 _NO_VARIABLES = re.compile(
@@ -24,7 +24,7 @@ _SHAPES_ITS_OWN_START = ("continue_final_message", "response_format", "structure
 
 
 class Relay:
-    def __init__(self, model: ServedModel, engine: Engine, timeout_seconds: float) -> None:
+    def __init__(self, model: ServedModel, engine: EngineClient, timeout_seconds: float) -> None:
         self._model = model
         self._engine = engine
         self._timeout_seconds = timeout_seconds

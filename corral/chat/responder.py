@@ -13,7 +13,7 @@ from corral.chat.prompter import Prompt, Prompter
 from corral.chat.relay import Relay
 from corral.chat.replies import Reply, ReplySummary
 from corral.chat.requests import ApiRequest, ChatRequest
-from corral.engines.engine import Engine, OnDocuments, Request
+from corral.engines.engine import EngineClient, OnDocuments, Request
 
 THOUGHT_TOKENS = 4096
 """What a model that cannot help thinking is allowed besides a brief reply."""
@@ -23,7 +23,7 @@ class Responder(ABC):
     """Use its coroutines from one event loop, or else its other methods from any threads."""
 
     def __init__(
-        self, model: ServedModel, prompter: Prompter, engine: Engine, timeout_seconds: float
+        self, model: ServedModel, prompter: Prompter, engine: EngineClient, timeout_seconds: float
     ) -> None:
         self.model = model
         self.prompter = prompter

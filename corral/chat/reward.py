@@ -12,7 +12,7 @@ from corral.chat.chat_template import Arrangement, ChatTemplate
 from corral.chat.classifier import Classifier, load_classifier
 from corral.chat.classify import ChatClassifier, NoChats
 from corral.chat.conversation import Conversation, Message
-from corral.engines.json_requests import Peer
+from corral.engines.json_requests import JsonClient
 from corral.spec.address import parse_address
 from corral.spec.settings.replies import RewardPolicy
 from corral.spec.settings.storage import HubSettings
@@ -87,7 +87,7 @@ class RemoteReward(Reward):
         self._model = model
         self._timeout_seconds = policy.timeout_seconds
         name, variable = f"The reward model {model}", "CORRAL_REWARD_API_KEY"
-        self._peer = Peer.at(policy.url, policy.api_key, variable, name, "policy.reward.url")
+        self._peer = JsonClient.at(policy.url, policy.api_key, variable, name, "policy.reward.url")
         self._chats = ChatClassifier(self._peer, model, policy.timeout_seconds)
         self._proven: Arrangement | NoChats | None = None
 

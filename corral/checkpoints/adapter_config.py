@@ -13,7 +13,7 @@ from corral.checkpoints.adapter_keys import packs_experts_as_peft, sort_extras
 from corral.checkpoints.files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, MLX_WEIGHTS, saved_by_mlx
 from corral.checkpoints.patterns import Patterns
 from corral.sources.pinned import PinnedSource, abridged
-from corral.spec.address import Address, parse_model
+from corral.spec.address import ModelRef, parse_model
 
 log = logging.getLogger(__name__)
 
@@ -73,13 +73,13 @@ class Adapter:
         self._alphas = Patterns(self.config.alpha_pattern, f"alpha_pattern in {self.repo}")
 
     @cached_property
-    def named_base(self) -> Address | None:
+    def named_base(self) -> ModelRef | None:
         """None unless the config names a place. Often it is one that only the trainer had."""
         try:
             repo, revision = parse_model(self.config.base_model_name_or_path)
         except ValueError:
             return None
-        return Address(repo, self.config.revision or revision)
+        return ModelRef(repo, self.config.revision or revision)
 
     def rank_and_scale(self, module: str) -> tuple[int, float]:
         config = self.config

@@ -6,7 +6,8 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from corral.basics.documents import validate
 from corral.basics.errors import RefusedError
-from corral.engines.support import class_defaults, is_generative
+from corral.engines.transformers.support import class_defaults
+from corral.engines.vllm.support import is_generative
 from corral.sources.pinned import PinnedSource, mapping
 
 Size = Annotated[int, Field(strict=True, ge=0, lt=2**31)]

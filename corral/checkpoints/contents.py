@@ -25,7 +25,7 @@ from corral.spec.weight_sets import Merge, WeightSet
 log = logging.getLogger(__name__)
 
 
-class Contents:
+class ModelContents:
     """Of a whole model. Each part is read when it is first asked for."""
 
     def __init__(self, source: PinnedSource) -> None:
@@ -49,10 +49,10 @@ class Contents:
         return WeightSet(repo=snapshot.repo, commit=snapshot.commit, files=self.choice.files)
 
 
-class _Merged(Contents):
+class _Merged(ModelContents):
     """The base as the merge will leave it, so that every rule for a whole model applies."""
 
-    def __init__(self, adapter: Adapter, base: Contents) -> None:
+    def __init__(self, adapter: Adapter, base: ModelContents) -> None:
         edits = plan_edits(adapter, base.source, base.tensors)
         brought, displaced = choose_tokenizer_files(adapter.source, base.source)
         super().__init__(base.source.overlaid(adapter.source, brought, displaced))
@@ -79,7 +79,7 @@ class _Merged(Contents):
         )
 
 
-def find_contents(sources: Sources, submission: Submission) -> Contents:
+def find_contents(sources: Sources, submission: Submission) -> ModelContents:
     """Pin the submission's model, and its base if it has one."""
     source = sources.pin(submission.model_repo, submission.model_revision)
     if not is_adapter(source, submission):
@@ -92,7 +92,7 @@ def find_contents(sources: Sources, submission: Submission) -> Contents:
             log.warning(
                 "%s is served without its adapter. To merge that, name a base.", source.repo
             )
-        return Contents(source)
+        return ModelContents(source)
     adapter = Adapter(source)
     repo, revision = base_of(adapter, submission)
     try:
@@ -105,7 +105,7 @@ def find_contents(sources: Sources, submission: Submission) -> Contents:
             f"{base.repo}, the base of {adapter.repo}, is an adapter itself.",
             "Merge that one with PEFT's merge_and_unload, and name the result as base_model_repo.",
         )
-    return _Merged(adapter, Contents(base))
+    return _Merged(adapter, ModelContents(base))
 
 
 def is_adapter(source: PinnedSource, submission: Submission) -> bool:

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from corral.basics.errors import RefusedError
 from corral.checkpoints.config import read_architecture, read_text_config, ties_embeddings
-from corral.checkpoints.contents import Contents
+from corral.checkpoints.contents import ModelContents
 from corral.checkpoints.formats import count_parameters, read_format
 from corral.checkpoints.layout import ATTENTION, FEED_FORWARD, Layout, find_layout
-from corral.checkpoints.recipes import Survey, plan_recipes, survey
+from corral.checkpoints.recipes import QuantizationScope, plan_recipes, quantization_scope
 from corral.checkpoints.remote_code import needs_remote_code
 from corral.checkpoints.shape import read_shape
 from corral.checkpoints.structure import Model, require_sound
-from corral.engines.support import Support, class_defaults
+from corral.engines.support import Support
+from corral.engines.transformers.support import class_defaults
 from corral.spec.plan import Checkpoint
 from corral.spec.submission import Quantization
 from corral.spec.weight_sets import WeightSet
@@ -27,7 +28,9 @@ class Inspection(NamedTuple):
     """The best first. They differ only in their recipes."""
 
 
-def inspect_model(contents: Contents, quantization: Quantization, engine: Support) -> Inspection:
+def inspect_model(
+    contents: ModelContents, quantization: Quantization, engine: Support
+) -> Inspection:
     source, choice, config = contents.source, contents.choice, contents.source.config
     architecture, text = read_architecture(source), read_text_config(source)
     tensors = contents.tensors
@@ -39,7 +42,7 @@ def inspect_model(contents: Contents, quantization: Quantization, engine: Suppor
         raise source.broken(choice.shards[0].name, "holds no weights")
     is_known = architecture in engine.architectures or bool(class_defaults(text.model_type))
     require_sound(source.repo, Model(config, text, tensors, layout), is_known=is_known)
-    found = survey(tensors, config.get("model_type"))
+    found = quantization_scope(tensors, config.get("model_type"))
     checkpoint = Checkpoint(
         architecture=architecture,
         num_parameters=sum(counts[name] for name in loaded),
@@ -65,7 +68,7 @@ def inspect_model(contents: Contents, quantization: Quantization, engine: Suppor
 
 
 def choose_weights(
-    contents: Contents, quantization: Quantization, planned_digest: str = ""
+    contents: ModelContents, quantization: Quantization, planned_digest: str = ""
 ) -> WeightSet:
     """What `corral stage` stores: the set that Preflight planned for, or else the best one.
 
@@ -76,7 +79,7 @@ def choose_weights(
         return weights
     read_architecture(source)
     tensors = contents.tensors
-    found = survey(tensors, source.config.get("model_type"))
+    found = quantization_scope(tensors, source.config.get("model_type"))
     sets = _candidates(weights, read_format(source, tensors).name, found, quantization)
     return next((each for each in sets if each.digest == planned_digest), sets[0])
 
@@ -107,7 +110,7 @@ def _plain_parts(layout: Layout, quantized: Collection[str]) -> tuple[str, ...]:
 
 
 def _candidates(
-    weights: WeightSet, stored_as: str, found: Survey, mode: Quantization
+    weights: WeightSet, stored_as: str, found: QuantizationScope, mode: Quantization
 ) -> list[WeightSet]:
     if stored_as != "none":
         log.info("%s is already quantized (%s), so it is left as it is.", weights.repo, stored_as)

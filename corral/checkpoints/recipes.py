@@ -6,13 +6,12 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from corral.checkpoints.headers import Tensors
-from corral.spec.weight_sets import Recipe
+from corral.spec.weight_sets import GROUP_SIZES, Recipe
 
 Mode = Literal["fp8", "w4a16"]
 
 # Part of a quantized set's digest. It is the pin of the `quantize` extra.
 TOOL_VERSION = "0.15.0"
-GROUP_SIZES = (128, 64, 32)
 
 # Patterns, not names: the result's config carries them, and each server renames modules a little.
 _KEPT = (
@@ -30,7 +29,7 @@ _NAME = re.compile(r"[!-~]{1,300}")
 _MAX_PATTERNS = 100
 
 
-class Survey(NamedTuple):
+class QuantizationScope(NamedTuple):
     """What quantizing a model would touch."""
 
     ignore: tuple[str, ...]
@@ -40,14 +39,16 @@ class Survey(NamedTuple):
     obstacle: str = ""
 
 
-def survey(tensors: Tensors, model_type: object) -> Survey:
+def quantization_scope(tensors: Tensors, model_type: object) -> QuantizationScope:
     patterns: set[str] = set()
     weights: set[str] = set()
     is_kept = cache(_KEPT_MODULE.match)  # Slow, and the same for every layer and expert.
     for name, tensor in tensors.items():
         module, _, leaf = name.rpartition(".")
         if not _NAME.fullmatch(name) or len(patterns) > _MAX_PATTERNS:
-            return Survey((), frozenset(), 0, "its tensors have names unlike a language model's")
+            return QuantizationScope(
+                (), frozenset(), 0, "its tensors have names unlike a language model's"
+            )
         if leaf != "weight" and len(tensor.shape) != 3:
             continue
         if is_kept(_NUMBER.sub(".0.", module)) or module.endswith("norm"):
@@ -56,21 +57,23 @@ def survey(tensors: Tensors, model_type: object) -> Survey:
             patterns.add(_INDEXER)
             continue
         if len(tensor.shape) == 3 and re.search("expert|moe|gate_up_proj|down_proj", name):
-            return Survey((), frozenset(), 0, "it stores all experts of a layer in one tensor")
+            return QuantizationScope(
+                (), frozenset(), 0, "it stores all experts of a layer in one tensor"
+            )
         if leaf == "weight" and len(tensor.shape) == 2:
             weights.add(name)
         elif leaf == "weight":  # A norm or a convolution, which llmcompressor would stop at.
             patterns.add(re.sub(r"\d+", r"\\d+", re.escape(module)) + "$")
     if not weights or model_type in ("gpt2", "openai-gpt"):
-        return Survey((), frozenset(), 0, "it is not built of linear layers")
-    return Survey(
+        return QuantizationScope((), frozenset(), 0, "it is not built of linear layers")
+    return QuantizationScope(
         tuple(f"re:{pattern}" for pattern in (*_KEPT, *sorted(patterns))),
         frozenset(weights),
         math.gcd(*(tensors[name].columns for name in weights)),
     )
 
 
-def plan_recipes(found: Survey, mode: Mode) -> list[Recipe]:
+def plan_recipes(found: QuantizationScope, mode: Mode) -> list[Recipe]:
     """The best first. Smaller groups take more room, but can be split across more GPUs.
 
     Raises ValueError with the reason if the model cannot be quantized so.

@@ -22,7 +22,7 @@ from corral.checkpoints.config import (
 )
 from corral.checkpoints.headers import Tensors
 from corral.checkpoints.layout import ATTENTION, FEED_FORWARD, Layout, modules_of
-from corral.engines.support import class_defaults
+from corral.engines.transformers.support import class_defaults
 from corral.sources.pinned import abridged
 
 log = logging.getLogger(__name__)

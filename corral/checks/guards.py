@@ -8,7 +8,7 @@ from corral.basics.errors import PermanentError
 from corral.basics.loop import blocking
 from corral.checks.guard_protocols import Body, protocol_for
 from corral.checks.judges import Judge, peer_of, windows
-from corral.engines.json_requests import Peer
+from corral.engines.json_requests import JsonClient
 from corral.spec.settings.checks import JudgeSettings
 
 # With a guard's own long question, these fit in the 4,096 tokens that a served one is given.
@@ -19,7 +19,7 @@ _TAG_START = re.compile(r"<(?=[|/\w])")
 
 @dataclass(frozen=True)
 class ServedGuard:
-    peer: Peer
+    peer: JsonClient
     model: str
     """The name that requests must give."""
     digest: str

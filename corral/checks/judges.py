@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from corral.basics.errors import RefusedError
 from corral.basics.loop import blocking
 from corral.chat.classifier import load_classifier
-from corral.engines.json_requests import Peer
+from corral.engines.json_requests import JsonClient
 from corral.spec.settings.checks import JudgeSettings
 from corral.spec.settings.storage import HubSettings
 
@@ -71,9 +71,9 @@ class ClassifierJudge(Judge):
         return float(softmax(logits)[self._unsafe].sum())
 
 
-def peer_of(settings: JudgeSettings, name: str) -> Peer:
+def peer_of(settings: JudgeSettings, name: str) -> JsonClient:
     setting = "policy.family_friendly.judge.url"
-    return Peer.at(
+    return JsonClient.at(
         settings.url, settings.api_key, "CORRAL_JUDGE_API_KEY", f"The judge {name}", setting
     )
 

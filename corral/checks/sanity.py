@@ -11,7 +11,7 @@ from functools import partial
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError
-from corral.basics.threads import in_parallel
+from corral.basics.threads import call_within
 from corral.chat.responder import Responder
 from corral.checks.reports import Probe
 
@@ -48,7 +48,7 @@ def run_probes(responder: Responder, min_sanity: float, deadline: Deadline) -> t
         return ()
     probes: list[Probe] = []
     for probe in PROBES:
-        probes += in_parallel(partial(_ask, responder), [probe], 1, deadline, "the model to answer")
+        probes.append(call_within(deadline, "the model to answer", partial(_ask, responder, probe)))
         best_case = (len(PROBES) - sum(not each.passed for each in probes)) / len(PROBES)
         if probes[-1].error and best_case < min_sanity:
             break  # The verdict is certain, and each further error may take a whole timeout.

@@ -9,7 +9,7 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, DeadlineError, PermanentError, TransientError
 from corral.basics.loop import blocking
 from corral.basics.redaction import redact
-from corral.basics.threads import in_parallel
+from corral.basics.threads import call_within, in_parallel
 from corral.chat.prompter import Prompt
 from corral.chat.responder import Responder
 from corral.checks.gates import Measurement, summarize, summarize_level, too_many_failures
@@ -107,7 +107,7 @@ def _load(
     best_of = responder.model.params.choices
     report = report.model_copy(update={"warmup_seconds": warmup, "best_of": best_of})
     if not report.violations:
-        [unended] = in_parallel(unended_turns, [responder], 1, deadline, _WAITING_FOR)
+        unended = call_within(deadline, _WAITING_FOR, partial(unended_turns, responder))
         if unended:
             violations = (_NEVER_ENDS,)
             return report.model_copy(update={"violations": violations, "bad_replies": unended})
@@ -200,7 +200,7 @@ def _check_recovery(responder: Responder, deadline: Deadline) -> tuple[str, ...]
     """A service may be slow under the sweep, but it must not be left dead by it."""
     ping, timeout_seconds = responder.engine.ping, responder.timeout_seconds
     try:
-        list(in_parallel(ping, [timeout_seconds], 1, deadline, _WAITING_FOR))
+        call_within(deadline, _WAITING_FOR, lambda: blocking(ping(timeout_seconds)))
     except TransientError as error:
         return (f"it stopped answering under load ({error.message.rstrip('.')})",)
     return ()
@@ -210,7 +210,7 @@ def _in_turn(
     label: str, responder: Responder, prompts: Sequence[Prompt], deadline: Deadline
 ) -> Iterator[Measurement]:
     for number, prompt in enumerate(prompts, 1):
-        [outcome] = in_parallel(partial(_measure, responder), [prompt], 1, deadline, _WAITING_FOR)
+        outcome = call_within(deadline, _WAITING_FOR, partial(_measure, responder, prompt))
         _log_request(f"{label} {number} of {len(prompts)}", outcome)
         yield outcome
 

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Hashable
 from datetime import datetime
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from pydantic import SecretStr
 
 from corral.basics.clock import Deadline
 from corral.basics.values import Value
 from corral.clusters.findings import Finding
-from corral.clusters.hardware_needs import HardwareNeeds
-from corral.engines.engine import Endpoint, Engine
+from corral.engines.engine import Endpoint, Engine, EngineClient
+from corral.engines.hardware_needs import HardwareNeeds
 from corral.spec.plan import Fit, Owner, Plan
-from corral.spec.settings.cluster import ClusterSettings
 from corral.weights.stored import StoredSet
 
 
@@ -24,7 +23,7 @@ class Resource(Value):
     created_at: datetime
 
 
-class Pulse(Value):
+class ProbeResult(Value):
     """What came of asking a service for a completion."""
 
     state: Literal["healthy", "busy", "starting", "unreachable", "silent", "failing"]
@@ -35,25 +34,24 @@ class Pulse(Value):
 class Cluster(Protocol):
     """Every method can be repeated, and adopts what an earlier call for the same owner left."""
 
+    engine: Engine
     place: Hashable
     """Equal for clusters that hold the same services."""
     engine_settings: object
     """Equal for clusters that would start the same server for a plan."""
     replicas: int
     """Of a new service."""
-    most_replicas: int
-    hardware: str
-    """Its entry in policy.preflight.formats."""
-    ignored_params: tuple[str, ...]
-    """The generation_params that its engine cannot honour."""
     outlives_restarts: bool
     """Whether its services come back after a machine has restarted."""
 
     def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
-        """The hardware for one replica, with `gpus` if that is given. Refuses what cannot run."""
+        """The engine's fit, with what this cluster needs besides. Refuses what cannot run."""
+
+    def budget_share(self, gpus: int) -> int:
+        """What one replica with this many GPUs counts against the budget."""
 
     def gpus_held(self, plan: Plan) -> int:
-        """What its service counts against the budget."""
+        return self.budget_share(plan.fit.gpus) * self.replicas
 
     def preview(self, plan: Plan) -> list[str]:
         """All that a deploy would launch, as YAML."""
@@ -73,11 +71,8 @@ class Cluster(Protocol):
         A `hub_token` takes the place of the cluster's, and goes with the uploader.
         """
 
-    def can_start_early(self, plan: Plan) -> bool:
-        """Whether its service can be started during the upload, and no other waits for a node."""
-
-    def render(self, plan: Plan, *, early: bool = False) -> str:
-        """The service's launch specification, as YAML. An `early` one waits for its weights."""
+    def render(self, plan: Plan) -> str:
+        """The service's launch specification, as YAML."""
 
     def ensure_service(self, plan: Plan, specification: str, deadline: Deadline) -> None:
         """Create the service, or adopt the one that exists. It does not wait for the model."""
@@ -88,19 +83,16 @@ class Cluster(Protocol):
     def wait_until_ready(self, plan: Plan, deadline: Deadline) -> Endpoint:
         """Wait until a real completion comes back from the service."""
 
-    def engine(self, endpoint: Endpoint) -> Engine:
+    def client(self, endpoint: Endpoint) -> EngineClient:
         """A client for a service of this cluster. The caller closes it."""
 
-    def pulse(self, owner: Owner, endpoint: Endpoint, timeout_seconds: float) -> Pulse:
+    def probe(self, owner: Owner, endpoint: Endpoint, timeout_seconds: float) -> ProbeResult:
         """Ask for a real completion. If none comes, find out whether it is working on others."""
 
     def restart_service(
         self, plan: Plan, specification: str, deadline: Deadline
     ) -> Endpoint | None:
         """Replace its processes. Returns its new address, if that has changed."""
-
-    def scale(self, owner: Owner, replicas: int, deadline: Deadline) -> None:
-        """Running replicas stay, and new ones are not waited for."""
 
     def log_tail(self, owner: Owner) -> list[str]:
         """The model server's last lines. It never raises, since it serves to explain a failure."""
@@ -118,12 +110,22 @@ class Cluster(Protocol):
         """Test the cluster's set-up, changing nothing."""
 
 
-def open_cluster(settings: ClusterSettings) -> Cluster:
-    """The only code that asks which kind a cluster is. Opening one contacts nothing."""
-    if settings.kind == "kserve":
-        from corral.clusters.kserve.cluster import KServeCluster
+@runtime_checkable
+class Scalable(Protocol):
+    """A cluster whose services can have several replicas."""
 
-        return KServeCluster(settings)
-    from corral.clusters.local.cluster import LocalCluster
+    most_replicas: int
 
-    return LocalCluster(settings)
+    def scale(self, owner: Owner, replicas: int, deadline: Deadline) -> None:
+        """Set the number of replicas. Running ones stay, and new ones are not waited for."""
+
+
+@runtime_checkable
+class StartsEarly(Protocol):
+    """A cluster whose services can be started during the upload."""
+
+    def can_start_early(self, plan: Plan) -> bool:
+        """Whether this plan's service can, and no other waits for a node."""
+
+    def render_early(self, plan: Plan) -> str:
+        """The specification of a service that waits for its weights."""

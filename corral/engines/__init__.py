@@ -1,1 +1,1 @@
-"""The clients of the model servers."""
+"""What serves a model: one package for each engine, and what they share."""

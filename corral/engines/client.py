@@ -16,10 +16,9 @@ from corral.basics.errors import (
     UnreachableError,
 )
 from corral.basics.json_bytes import Json, parse_json
-from corral.basics.loop import blocking
 from corral.engines.documents import text_of
 from corral.engines.engine import COMPLETIONS_PATH, Completion, OnDocuments, OnText
-from corral.engines.json_requests import MAX_ANSWER_BYTES, Address, Peer, whole
+from corral.engines.json_requests import MAX_ANSWER_BYTES, Connection, JsonClient, whole
 from corral.engines.silence import SilenceTimeout
 from corral.engines.stopping import before_first, settled
 
@@ -30,32 +29,26 @@ _TOO_LONG = re.compile(r"maximum context length|maximum model length|^Input leng
 _BAD_STOP = "Stop string preprocessing"
 
 
-class EngineClient(ABC):
-    def __init__(self, address: Address, model: str) -> None:
+class BaseClient(ABC):
+    def __init__(self, connection: Connection, model: str) -> None:
         self._model = model
-        self.peer = Peer(address, "The model server", "Read the model server's log.")
+        self.peer = JsonClient(connection, "The model server", "Read the model server's log.")
 
     async def aclose(self) -> None:
         await self.peer.aclose()
 
-    def close(self) -> None:
-        blocking(self.aclose())
-
-    def ping(self, timeout_seconds: float) -> None:
+    async def ping(self, timeout_seconds: float) -> None:
         body = {"prompt": "Hello", "max_tokens": 2}
         try:
-            blocking(self._complete(body, (), SilenceTimeout(timeout_seconds)))
+            await self._complete(body, (), SilenceTimeout(timeout_seconds))
         except (PermanentError, RefusedError) as error:  # No engine rejects this, but a proxy may.
             raise UnreachableError(error.message, self.peer.remedy) from error
-
-    def tokens_generated(self, timeout_seconds: float) -> float | None:
-        return blocking(self._read_token_counters(timeout_seconds))
 
     @abstractmethod
     def _hides_stop(self, choice: Json) -> bool:
         """Whether the server may have taken a stopping word out of this finished choice."""
 
-    async def _read_token_counters(self, timeout_seconds: float) -> float | None:
+    async def tokens_generated(self, timeout_seconds: float) -> float | None:
         try:
             metrics = await self.peer.page("/metrics", timeout_seconds)
         except TransientError:

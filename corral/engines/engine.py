@@ -1,12 +1,17 @@
-"""The seam between Corral and a model server."""
+"""The seam between Corral and what serves a model: the engine, and its client."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from corral.basics.json_bytes import Json
 from corral.basics.values import Value
-from corral.engines.json_requests import Peer
+from corral.engines.hardware_needs import HardwareNeeds
+from corral.engines.json_requests import Connection, JsonClient
+from corral.engines.launch import Placement
+from corral.engines.support import Support
+from corral.spec.plan import Fit, Plan
 
 CHAT_PATH = "/v1/chat/completions"
 COMPLETIONS_PATH = "/v1/completions"
@@ -84,8 +89,8 @@ class Model(Protocol):
         """The prompt of a request, and its tokens. Refuses one that its template rejects."""
 
 
-class Engine(Protocol):
-    """Use its coroutines from one event loop, or else its other methods from any threads.
+class EngineClient(Protocol):
+    """Talks to one running server. Use it from one event loop.
 
     Each timeout is on the server's silence. Cancelling a coroutine ends the server's work.
     """
@@ -93,7 +98,7 @@ class Engine(Protocol):
     name: str
     takes_parsers: bool
     """Whether it is started with those of a `ChatSetup`, or chooses its own."""
-    peer: Peer
+    peer: JsonClient
     """Its server, for routes other than these."""
 
     def ignores(self, fields: Json) -> str | None:
@@ -117,12 +122,36 @@ class Engine(Protocol):
     ) -> Completion:
         """Continue a prompt. `on_text` is for a request of one choice."""
 
-    async def aclose(self) -> None: ...
-
-    def ping(self, timeout_seconds: float) -> None:
+    async def ping(self, timeout_seconds: float) -> None:
         """Ask for a real completion. Raises TransientError if none comes back."""
 
-    def tokens_generated(self, timeout_seconds: float) -> float | None:
+    async def tokens_generated(self, timeout_seconds: float) -> float | None:
         """A count that rises while it works, if it keeps one. None if it does not answer at all."""
 
-    def close(self) -> None: ...
+    async def aclose(self) -> None: ...
+
+
+async def ping_once(client: EngineClient, timeout_seconds: float) -> None:
+    """Ping, and close the client."""
+    async with aclosing(client):
+        await client.ping(timeout_seconds)
+
+
+class Engine(Protocol):
+    """A program that serves models, with the settings and the hardware that a cluster gives it."""
+
+    name: str
+
+    @property
+    def support(self) -> Support: ...
+
+    def fit(self, needs: HardwareNeeds, gpus: int | None) -> Fit:
+        """The hardware for one replica, with `gpus` if that is given. Refuses what cannot run."""
+
+    def render_launch(self, plan: Plan, placement: Placement) -> str:
+        """How to start its server, as the YAML of a `LaunchSpec`."""
+
+    def served_name(self, plan: Plan, placement: Placement) -> str:
+        """What requests to that server must call the model."""
+
+    def client(self, connection: Connection, model: str) -> EngineClient: ...

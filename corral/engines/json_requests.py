@@ -4,7 +4,6 @@ import asyncio
 import os
 import socket
 import ssl
-import urllib.request
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -25,6 +24,7 @@ from corral.basics.errors import (
     UnreachableError,
 )
 from corral.basics.json_bytes import parse_json
+from corral.basics.proxies import proxy_for
 from corral.basics.redaction import conceal
 from corral.engines.silence import SilenceTimeout
 
@@ -43,7 +43,9 @@ Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
-class Address:
+class Connection:
+    """How to reach a server."""
+
     url: str
     headers: Callable[[], Mapping[str, str]] = dict
     """Called for each request, since tokens expire."""
@@ -54,20 +56,18 @@ class Address:
     @classmethod
     def outside(cls, url: str, headers: Mapping[str, str]) -> Self:
         """One to which HTTPS_PROXY, NO_PROXY and their like apply."""
-        parts, proxies = urlsplit(url), urllib.request.getproxies()
-        is_direct = urllib.request.proxy_bypass(parts.netloc)
-        proxy = None if is_direct else proxies.get(parts.scheme) or proxies.get("all")
-        return cls(url, lambda: headers, proxy)
+        parts = urlsplit(url)
+        return cls(url, lambda: headers, proxy_for(parts.netloc, parts.scheme, "all"))
 
 
-class Peer:
+class JsonClient:
     """Turns all that can go wrong with a server into Corral's errors, which call it `name`.
 
     It belongs to the event loop of its first request, and needs closing only after one.
     """
 
-    def __init__(self, address: Address, name: str, remedy: str) -> None:
-        self._address = address
+    def __init__(self, connection: Connection, name: str, remedy: str) -> None:
+        self._connection = connection
         self._name = name
         self.remedy = remedy
         self._session: aiohttp.ClientSession | None = None
@@ -77,8 +77,8 @@ class Peer:
         """An OpenAI-style service. Its `url`, from `setting`, may or may not end in `/v1`."""
         key = conceal((api_key.get_secret_value() or os.environ.get(key_variable, "")).strip())
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        address = Address.outside(url.rstrip("/").removesuffix("/v1"), headers)
-        return cls(address, name, f"Check the server at {setting}, and {key_variable}.")
+        connection = Connection.outside(url.rstrip("/").removesuffix("/v1"), headers)
+        return cls(connection, name, f"Check the server at {setting}, and {key_variable}.")
 
     async def ask(
         self,
@@ -130,7 +130,7 @@ class Peer:
             await session.close()
 
     async def _send(self, path: str, body: Mapping[str, Any] | None) -> aiohttp.ClientResponse:
-        address = self._address
+        address = self._connection
         if not self._session:
             tls = address.url.startswith("https") and (address.tls or _tls_context())
             self._session = aiohttp.ClientSession(

@@ -2,7 +2,7 @@
 
 from corral.chat.vocabulary import read_tokenizer_config
 from corral.checkpoints.config import is_multimodal
-from corral.engines.vllm_setup import choose_reasoning_parser, choose_tool_parser
+from corral.engines.vllm.parsers import choose_reasoning_parser, choose_tool_parser
 from corral.sources.pinned import PinnedSource
 from corral.spec.plan import ChatSetup
 from corral.spec.submission import Submission

@@ -3,7 +3,7 @@
 import logging
 
 from corral.basics.errors import RefusedError
-from corral.clusters.hardware_needs import HardwareNeeds
+from corral.engines.hardware_needs import HardwareNeeds
 from corral.engines.support import ACTIVATION_ORDER, QUANTIZED_INDEXER, Support
 from corral.spec.settings.replies import GenerationParams
 
@@ -26,7 +26,8 @@ def require_architecture(repo: str, architecture: str, engine: Support) -> None:
         log.warning("%s does not have %s built in, and may not load it.", engine.name, architecture)
 
 
-def require_format(repo: str, needs: HardwareNeeds, engine: Support, hardware: str) -> None:
+def require_format(repo: str, needs: HardwareNeeds, engine: Support) -> None:
+    hardware = engine.hardware
     # Quantizing replaces whatever the repository declares.
     features = needs.checkpoint.format_features if needs.mode == "none" else ()
     if name := engine.lacks(needs.quantization, features):
@@ -48,8 +49,8 @@ def require_sampling(params: GenerationParams, engine: Support) -> None:
         )
 
 
-def require_penalties(params: GenerationParams, ignored: tuple[str, ...]) -> None:
-    if names := [name for name in ignored if getattr(params, name)]:
+def require_penalties(params: GenerationParams, engine: Support) -> None:
+    if names := [name for name in engine.ignored_params if getattr(params, name)]:
         raise RefusedError(
             f"This cluster's engine, transformers serve, would ignore {' and '.join(names)}.",
             "Use repetition_penalty instead, or deploy on a cluster with vLLM, which honours them.",

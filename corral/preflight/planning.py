@@ -10,9 +10,8 @@ from corral.chat.tokenizer_files import choose_tokenizer
 from corral.checkpoints.contents import find_contents
 from corral.checkpoints.inspection import inspect_model
 from corral.checkpoints.remote_code import named_classes
-from corral.clusters.cluster import open_cluster
-from corral.clusters.hardware_needs import HardwareNeeds
-from corral.engines.support import support_on
+from corral.clusters.factory import open_cluster
+from corral.engines.hardware_needs import HardwareNeeds
 from corral.preflight.chat_setup import plan_chat
 from corral.preflight.engine_rules import (
     require_architecture,
@@ -48,12 +47,12 @@ def make_plan(
     if wanted.model_repo != submission.model_repo:
         log.info("This is an AMD cluster, so it serves %s.", wanted.model_repo)
     contents = find_contents(Sources.of(settings, deadline, confined=submission.confined), wanted)
-    engine = support_on(open_cluster(settings).hardware, settings.policy.preflight)
-    checkpoint, candidates = inspect_model(contents, submission.quantization, engine)
+    support = open_cluster(settings).engine.support
+    checkpoint, candidates = inspect_model(contents, submission.quantization, support)
     choose_tokenizer(contents.source.repo, contents.source.files)
     if checkpoint.needs_remote_code:
         _require_own_code(contents.source)
-    require_penalties(submission.generation_params, open_cluster(settings).ignored_params)
+    require_penalties(submission.generation_params, support)
     chat = plan_chat(contents.source, submission)
     return _plan(submission, checkpoint, candidates, chat, settings, owner, served)
 
@@ -84,16 +83,16 @@ def _plan(
 ) -> Plan:
     """With the first of the candidates that the cluster can serve."""
     cluster, policy = open_cluster(settings), settings.policy.preflight
-    engine, params = support_on(cluster.hardware, policy), submission.generation_params
+    support, params = cluster.engine.support, submission.generation_params
     repo = candidates[0].repo
-    require_architecture(repo, checkpoint.architecture, engine)
+    require_architecture(repo, checkpoint.architecture, support)
     _require_trust(candidates[0].origins[-1].repo, checkpoint, policy.allow_remote_code)
-    require_sampling(params, engine)
+    require_sampling(params, support)
 
     def plan_for(weights: WeightSet) -> Plan:
         needs = HardwareNeeds.of(checkpoint, weights, submission, policy)
         require_context(repo, needs)
-        require_format(repo, needs, engine, cluster.hardware)
+        require_format(repo, needs, support)
         stored = StoredSet(settings.store, owner.installation, weights.digest)
         # On a CPU the fit goes by what is free now, and a server that it shares takes no more.
         shared = [

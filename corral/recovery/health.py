@@ -5,7 +5,8 @@ from datetime import datetime
 
 from corral.basics.errors import CorralError
 from corral.basics.threads import in_parallel
-from corral.clusters.cluster import Pulse, open_cluster
+from corral.clusters.cluster import ProbeResult
+from corral.clusters.factory import open_cluster
 from corral.registry.registry import Registry
 from corral.registry.schema import now
 from corral.registry.server import Health, Server
@@ -23,15 +24,15 @@ def examine_servers(registry: Registry) -> list[Server]:
         and not registry.servers.is_being_changed(each.server_id)
     ]
 
-    def take_pulse(server: Server) -> Pulse:
+    def take_pulse(server: Server) -> ProbeResult:
         assert server.address
         seconds = policies[server.cluster].reconcile.probe_seconds
         try:
-            return open_cluster(server.snapshot.settings).pulse(
+            return open_cluster(server.snapshot.settings).probe(
                 server.owner, server.address, seconds
             )
         except CorralError as error:
-            return Pulse(state="unreachable", message=error.message)
+            return ProbeResult(state="unreachable", message=error.message)
 
     began_at = now()
     pulses = list(in_parallel(take_pulse, servers, PROBES_AT_ONCE))
@@ -40,7 +41,9 @@ def examine_servers(registry: Registry) -> list[Server]:
     return list(assessed(servers, pulses, began_at))
 
 
-def assessed(servers: Sequence[Server], pulses: Sequence[Pulse], at: datetime) -> Iterator[Server]:
+def assessed(
+    servers: Sequence[Server], pulses: Sequence[ProbeResult], at: datetime
+) -> Iterator[Server]:
     for server, pulse in zip(servers, pulses, strict=True):
         nearby = [
             it for each, it in zip(servers, pulses, strict=True) if each.cluster == server.cluster
@@ -49,7 +52,7 @@ def assessed(servers: Sequence[Server], pulses: Sequence[Pulse], at: datetime) -
         yield server.model_copy(update={"health": _next(server, pulse, is_cut_off, at)})
 
 
-def _next(server: Server, pulse: Pulse, is_cut_off: bool, at: datetime) -> Health:
+def _next(server: Server, pulse: ProbeResult, is_cut_off: bool, at: datetime) -> Health:
     before, state, message = server.health, pulse.state, pulse.message
     if state == "silent" and is_cut_off:
         state, message = "unreachable", "No server of this cluster answers. Check the network."

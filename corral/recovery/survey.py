@@ -11,7 +11,8 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from corral.basics.errors import noting
-from corral.clusters.cluster import Resource, open_cluster
+from corral.clusters.cluster import Resource
+from corral.clusters.factory import open_cluster
 from corral.recovery.canaries import unattended_canaries
 from corral.recovery.facts import Case, ClusterListing, Run, StoreListing, Survey
 from corral.recovery.liveness import run_leases

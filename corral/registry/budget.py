@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from corral.basics.errors import ConflictError, RefusedError
 from corral.basics.values import Value
+from corral.clusters.factory import open_cluster
 from corral.registry.database import Database
 from corral.registry.leases import TERM_SECONDS
 from corral.registry.schema import attempts, now, resizes, servers, submissions
@@ -35,7 +36,7 @@ class Place(Value):
 def require_within_budget(
     needed: int, settings: ClusterSettings, *, is_judge: bool = False
 ) -> None:
-    reserved = 0 if is_judge else settings.gpus_for_judges
+    reserved = 0 if is_judge else _gpus_for_judges(settings)
     if 0 < settings.gpu_budget < needed + reserved:
         raise RefusedError(
             f"The model needs {needed} GPUs, and the whole budget of {settings.name} is "
@@ -115,7 +116,7 @@ def _claims_beside(connection: sa.Connection, me: sa.Row[Any]) -> Sequence[sa.Ro
 
 def _unavailable(me: sa.Row[Any], others: Sequence[sa.Row[Any]], cluster: ClusterSettings) -> int:
     judges = _gpus_in([each for each in others if each.is_judge])
-    return _gpus_in(others) + (0 if me.is_judge else max(0, cluster.gpus_for_judges - judges))
+    return _gpus_in(others) + (0 if me.is_judge else max(0, _gpus_for_judges(cluster) - judges))
 
 
 def _gpus_in(claims: Sequence[sa.Row[Any]]) -> int:
@@ -125,3 +126,8 @@ def _gpus_in(claims: Sequence[sa.Row[Any]]) -> int:
 
 def _update_users(me: sa.Row[Any]) -> sa.Update:
     return attempts.update().where(me.server == SERVER_OF_ATTEMPT, attempts.c.released_at.is_(None))
+
+
+def _gpus_for_judges(settings: ClusterSettings) -> int:
+    judges = settings.policy.family_friendly.served_judges.values()
+    return sum(open_cluster(settings).budget_share(judge.gpus) for judge in judges)

@@ -7,7 +7,7 @@ from corral.chat.conversation import Conversation
 from corral.chat.factory import open_responder
 from corral.chat.replies import Reply
 from corral.chat.responder import Responder
-from corral.clusters.cluster import open_cluster
+from corral.clusters.factory import open_cluster
 from corral.registry.attempt import AddSecrets, Attempt
 from corral.registry.registry import Registry
 from corral.spec.settings.cluster import ClusterSettings
@@ -16,7 +16,7 @@ from corral.spec.settings.cluster import ClusterSettings
 def responder_for(attempt: Attempt, settings: ClusterSettings) -> Responder:
     require_deployed(attempt)
     assert attempt.plan and attempt.endpoint
-    engine = open_cluster(settings).engine(attempt.endpoint)
+    engine = open_cluster(settings).client(attempt.endpoint)
     return open_responder(attempt.plan, settings, engine, attempt.capabilities)
 
 

@@ -2,7 +2,8 @@
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import ConflictError, CorralError, RefusedError
-from corral.clusters.cluster import open_cluster
+from corral.clusters.cluster import Scalable
+from corral.clusters.factory import open_cluster
 from corral.registry.attempt import Attempt
 from corral.registry.budget import resize
 from corral.registry.registry import Registry
@@ -17,7 +18,8 @@ def require_scalable(registry: Registry, attempt: Attempt, replicas: int) -> Ser
             f"{name} is {attempt.status}, and only a deployed model's server can be scaled.",
             f"`corral show {name}` says what became of it.",
         )
-    most = open_cluster(settings).most_replicas
+    cluster = open_cluster(settings)
+    most = cluster.most_replicas if isinstance(cluster, Scalable) else 1
     if not 1 <= replicas <= most:
         allowed = "one replica" if most == 1 else f"1 to {most} replicas"
         raise RefusedError(
@@ -35,7 +37,8 @@ def scale(registry: Registry, attempt: Attempt, replicas: int, deadline: Deadlin
         server = registry.servers.get(server_id)
         resize(database, attempt.owner, max(replicas, server.replicas), cluster)
         try:
-            open_cluster(server.snapshot.settings).scale(server.owner, replicas, held)
+            if isinstance(host := open_cluster(server.snapshot.settings), Scalable):
+                host.scale(server.owner, replicas, held)
         except CorralError as error:
             if error.kind != "transient":  # Or else it may have been done, and its answer lost.
                 resize(database, attempt.owner, server.replicas, cluster)

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field, computed_field
 
 from corral.basics.values import Value
-from corral.clusters.cluster import open_cluster
+from corral.clusters.factory import open_cluster
 from corral.engines.engine import Endpoint
 from corral.registry.attempt import SettingsSnapshot
 from corral.spec.plan import Owner, Plan

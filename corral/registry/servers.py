@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from corral.basics.clock import Deadline
-from corral.clusters.cluster import open_cluster
+from corral.clusters.factory import open_cluster
 from corral.engines.engine import Endpoint
 from corral.registry.attempt import Attempt
 from corral.registry.database import Database

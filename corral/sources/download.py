@@ -7,7 +7,7 @@ from urllib3 import BaseHTTPResponse
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, RefusedError, TransientError
-from corral.basics.retries import FEW_ATTEMPTS, Setback, with_retries
+from corral.basics.retries import FEW_ATTEMPTS, RetryableError, with_retries
 from corral.sources.hub_http import HubSession
 from corral.spec.weight_sets import WeightFile
 
@@ -89,7 +89,7 @@ class Download:
                 f"The Hub's copy of {self._file.name} does not have the size that it lists.",
                 "Upload the file to the Hub again, or check the mirror.",
             )
-            raise Setback(error, attempts=FEW_ATTEMPTS)
+            raise RetryableError(error, attempts=FEW_ATTEMPTS)
         return _Stream(response, start, end)
 
     def _request(self, headers: dict[str, str]) -> BaseHTTPResponse:
@@ -113,7 +113,9 @@ class Download:
         name = self._file.name
         if not self._session.is_hub(url):
             message = f"The Hub's file server answered with status {status} for {name}."
-            return Setback(TransientError(message, "Try again later."), attempts=FEW_ATTEMPTS)
+            return RetryableError(
+                TransientError(message, "Try again later."), attempts=FEW_ATTEMPTS
+            )
         if status in (401, 403):
             return gated(self._repo)
         return PermanentError(

@@ -11,15 +11,15 @@ from contextlib import contextmanager
 from functools import cache
 from http.client import HTTPException
 from urllib.parse import unquote, urljoin, urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import urllib3
 from huggingface_hub import get_token
 from urllib3 import BaseHTTPResponse
 
 from corral.basics.errors import PermanentError, RefusedError, TransientError
+from corral.basics.proxies import proxy_for
 from corral.basics.redaction import conceal
-from corral.basics.retries import ATTEMPTS, FEW_ATTEMPTS, Setback
+from corral.basics.retries import ATTEMPTS, FEW_ATTEMPTS, RetryableError
 from corral.spec.settings.storage import NO_TOKEN, HubSettings, check_endpoint
 
 PUBLIC_HUB = "https://huggingface.co"
@@ -80,7 +80,7 @@ class HubSession:
             )
             # An address that has never answered is more likely wrong than restarting.
             attempts = ATTEMPTS if self._has_answered else FEW_ATTEMPTS
-            raise Setback(failure, attempts=attempts) from None
+            raise RetryableError(failure, attempts=attempts) from None
 
     def _send(self, method: str, url: str, headers: Mapping[str, str]) -> BaseHTTPResponse:
         sent = {"User-Agent": "corral", "Accept-Encoding": "identity", **headers}
@@ -107,22 +107,22 @@ class HubSession:
 
 
 def _new_pool(scheme: str, host: str) -> urllib3.PoolManager:
-    if proxy_bypass(host) or not (proxy := getproxies().get(scheme)):
+    if not (proxy := proxy_for(host, scheme)):
         return urllib3.PoolManager(maxsize=MAX_CONNECTIONS)
     url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
     headers = urllib3.make_headers(proxy_basic_auth=url.auth and unquote(url.auth))
     return urllib3.ProxyManager(url.url, proxy_headers=headers, maxsize=MAX_CONNECTIONS)
 
 
-def _busy(response: BaseHTTPResponse) -> Setback:
+def _busy(response: BaseHTTPResponse) -> RetryableError:
     if response.status != 429:
         message = f"The Hub answered with status {response.status}."
-        return Setback(TransientError(message, "Try again later."))
+        return RetryableError(TransientError(message, "Try again later."))
     wait = re.search(r"\bt=(\d{1,9})", response.headers.get("RateLimit", "")) or re.fullmatch(
         r"(\d{1,9})", response.headers.get("Retry-After", "")
     )
     error = TransientError("The Hub is limiting requests.", "Set HF_TOKEN, or try again later.")
-    return Setback(error, wait_seconds=int(wait[1]) if wait else 0)
+    return RetryableError(error, wait_seconds=int(wait[1]) if wait else 0)
 
 
 def _cause(error: Exception) -> str:

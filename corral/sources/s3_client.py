@@ -19,7 +19,7 @@ from zlib_ng.zlib_ng import crc32  # Four times as fast as zlib's.
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, TransientError
 from corral.basics.redaction import conceal
-from corral.basics.retries import ATTEMPTS, FEW_ATTEMPTS, Setback, with_retries
+from corral.basics.retries import ATTEMPTS, FEW_ATTEMPTS, RetryableError, with_retries
 from corral.spec.settings.storage import StoreSettings
 
 if TYPE_CHECKING:
@@ -118,11 +118,13 @@ class S3Session:
             wrong = PermanentError(f"The {self._name} rejects the credentials ({code}).", _SET_KEYS)
             # Ceph and its kin give this answer, once, to a part that is sent again after a reset.
             passing = code == "SignatureDoesNotMatch" and self._accepts_our_key
-            return Setback(wrong, attempts=FEW_ATTEMPTS + 2) if passing else wrong
+            return RetryableError(wrong, attempts=FEW_ATTEMPTS + 2) if passing else wrong
         if code in _PASSING or status in (408, 429) or (status >= 500 and status != 501):
             wait = metadata.get("HTTPHeaders", {}).get("retry-after", "")
             wait_seconds = int(wait) if wait.isdecimal() else 0
-            return Setback(TransientError(what, "Try again later."), wait_seconds=wait_seconds)
+            return RetryableError(
+                TransientError(what, "Try again later."), wait_seconds=wait_seconds
+            )
         if code == "RequestTimeTooSkewed":
             return PermanentError(what, "Set this machine's clock.")
         if status == 403:
@@ -140,7 +142,7 @@ class S3Session:
             f"{verb} the {self._name} ({type(error).__name__}).", _CHECK_ADDRESS
         )
         # An address that has never answered is more likely wrong than restarting.
-        return Setback(failure, attempts=ATTEMPTS if self._has_answered else FEW_ATTEMPTS)
+        return RetryableError(failure, attempts=ATTEMPTS if self._has_answered else FEW_ATTEMPTS)
 
 
 def fill_from(response: Any, buffer: memoryview) -> None:

@@ -18,18 +18,18 @@ _OTHER_KINDS = ("datasets", "spaces", "collections")
 _WRAPPING = " \t\r\n\"'`<>\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{BYTE ORDER MARK}"
 
 
-class Address(NamedTuple):
+class ModelRef(NamedTuple):
     repo: str
     revision: str | None
 
 
-def parse_model(text: str) -> Address:
+def parse_model(text: str) -> ModelRef:
     """On the Hub, in a folder or in a bucket. The text alone decides, whatever is on the disk.
 
     Raises ValueError, so that pydantic reports it beside a submission's other problems.
     """
     if place := parse_place(text):
-        return Address(place, None)
+        return ModelRef(place, None)
     return parse_address(text, "; or a folder, starting with ./ or /; or s3://bucket/prefix")
 
 
@@ -57,7 +57,7 @@ def parse_place(text: str) -> str | None:
     return place
 
 
-def parse_address(text: str, or_else: str = "") -> Address:
+def parse_address(text: str, or_else: str = "") -> ModelRef:
     """On the Hub alone. `or_else` ends the error, if other things would have done."""
     text = "/".join(part.strip(_WRAPPING) for part in text.split("/"))
     if hub := _HUB.match(text):
@@ -76,4 +76,4 @@ def parse_address(text: str, or_else: str = "") -> Address:
             "names a folder, but only a repository's top level is served; "
             "if the branch's name has a slash, write that as %2F"
         )
-    return Address(repo, unquote(view["revision"]) if view else None)
+    return ModelRef(repo, unquote(view["revision"]) if view else None)

@@ -11,6 +11,7 @@ from typing import Literal, Self
 from corral.basics.errors import PermanentError, RefusedError
 from corral.basics.values import Value
 
+GROUP_SIZES = (128, 64, 32)  # Of a w4a16 recipe, the best first.
 MANIFEST_NAME = "corral-manifest.json"
 PARTIAL_PREFIX = ".corral-partial-"
 MAX_NAME_BYTES = 255

@@ -14,7 +14,7 @@ from queue import SimpleQueue
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, RefusedError, TransientError
-from corral.basics.progress import Meter, OnProgress, format_files
+from corral.basics.progress import OnProgress, ProgressMeter, format_files
 from corral.basics.threads import Pool, in_parallel, split_by
 from corral.basics.values import Value
 from corral.spec.settings.storage import StoreSettings
@@ -27,8 +27,8 @@ from corral.spec.weight_sets import (
     is_safe_name,
     total_bytes,
 )
+from corral.weights.stores.factory import open_store
 from corral.weights.stores.folder import FolderStore
-from corral.weights.stores.store import folder_of, open_store
 from corral.weights.to_disk import CONNECTIONS, copy_to_disk
 
 POLL_SECONDS = 0.25
@@ -61,9 +61,9 @@ def fetch_set(
     For `wait_seconds` the set may be unfinished or missing, and files are taken as they appear.
     Until the manifest is there, only `expected_bytes` can tell whether the disk is large enough.
     """
-    if folder_of(source) == folder:
+    if source.folder == folder:
         raise RefusedError(f"{folder} is the set itself.", "Name another folder.")
-    meter = Meter(expected_bytes, on_progress, "Fetched")
+    meter = ProgressMeter(expected_bytes, on_progress, "Fetched")
     copy = _Copy(source, folder, connections, deadline, meter)
     with ExitStack() as stack:
         stack.callback(copy.pool.close)
@@ -92,7 +92,7 @@ class _Copy:
         folder: Path,
         connections: int,
         deadline: Deadline,
-        meter: Meter,
+        meter: ProgressMeter,
     ) -> None:
         self.uri = f"{source.url.removesuffix('/')}/"
         self.target = FolderStore(folder, is_durable=False)

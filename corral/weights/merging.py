@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from corral.checkpoints.adapter_config import Adapter
-from corral.checkpoints.contents import Contents
+from corral.checkpoints.contents import ModelContents
 from corral.checkpoints.edits import Edit, plan_edits
 from corral.checkpoints.files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, INDEX
 from corral.sources.folder import FolderSource
 from corral.sources.pinned import PinnedSource
 from corral.spec.weight_sets import WeightFile, WeightSet
-from corral.weights.intake import Intake, store_folder
 from corral.weights.scratch import scratch_set
 from corral.weights.shard_merge import merge_shard
+from corral.weights.sourcing import Sourcing, store_folder
 from corral.weights.stored import StoredSet
 
 Rewrite = Callable[[Path, Path], None]
@@ -26,16 +26,16 @@ Rewrite = Callable[[Path, Path], None]
 logger = logging.getLogger(__name__)
 
 
-def merge_into(target: StoredSet, weights: WeightSet, intake: Intake) -> list[WeightFile]:
+def merge_into(target: StoredSet, weights: WeightSet, sourcing: Sourcing) -> list[WeightFile]:
     """Files that the adapter does not touch are brought as they are, and may be shared."""
     target.store.prepare(0)
     with scratch_set(target, weights.merging_bytes) as inputs:
         folder, made = inputs.local_path, inputs.local_path.with_name("merged")
-        intake.bring((ADAPTER_CONFIG, ADAPTER_WEIGHTS), inputs)
-        rewrites = _plan(folder, Contents(intake.sources.at(weights.origins[-1])))
+        sourcing.bring((ADAPTER_CONFIG, ADAPTER_WEIGHTS), inputs)
+        rewrites = _plan(folder, ModelContents(sourcing.sources.at(weights.origins[-1])))
         files = []
         for number, (name, rewrite) in enumerate(rewrites.items(), 1):
-            intake.bring([name], inputs)
+            sourcing.bring([name], inputs)
             logger.info("Merging into %s (%d of %d).", name, number, len(rewrites))
             made.mkdir()
             rewrite(folder / name, made / name)
@@ -43,10 +43,10 @@ def merge_into(target: StoredSet, weights: WeightSet, intake: Intake) -> list[We
             files += store_folder(made, target)
             shutil.rmtree(made)
     untouched = [file.name for file in weights.files if file.name not in rewrites]
-    return files + intake.bring(untouched, target)
+    return files + sourcing.bring(untouched, target)
 
 
-def _plan(folder: Path, base: Contents) -> dict[str, Rewrite]:
+def _plan(folder: Path, base: ModelContents) -> dict[str, Rewrite]:
     """From the adapter in `folder`, since that copy has been checked against its hashes."""
     source = FolderSource()
     adapter = Adapter(PinnedSource(source, source.pin(str(folder), "main")))
@@ -68,7 +68,7 @@ def _plan(folder: Path, base: Contents) -> dict[str, Rewrite]:
 
 
 def _index_after(
-    by_shard: dict[str, dict[str, Edit]], base: Contents, index: dict[str, Any]
+    by_shard: dict[str, dict[str, Edit]], base: ModelContents, index: dict[str, Any]
 ) -> dict[str, Any]:
     tensors, shard_of = dict(base.tensors), dict(index["weight_map"])
     for shard, edits in by_shard.items():

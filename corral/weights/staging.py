@@ -13,9 +13,9 @@ from corral.sources.factory import Sources
 from corral.spec.settings.storage import HubSettings, StoreSettings
 from corral.spec.submission import Submission
 from corral.spec.weight_sets import Manifest, Recipe, WeightFile, WeightSet, refuse_unsafe_names
-from corral.weights.intake import Intake, store_folder
 from corral.weights.quantize import quantize, require_quantizer
 from corral.weights.scratch import scratch_set
+from corral.weights.sourcing import Sourcing, store_folder
 from corral.weights.stored import StoredSet
 
 _DISCARD_SECONDS = 60
@@ -81,12 +81,12 @@ def stage(
     if weights.recipe:
         require_quantizer(weights.recipe.tool_version)
     try:
-        intake = Intake(weights, stored, sources, on_progress)
+        sourcing = Sourcing(weights, stored, sources, on_progress)
         if weights.recipe:
-            files = _quantize_into(stored, weights, weights.recipe, intake, on_progress)
+            files = _quantize_into(stored, weights, weights.recipe, sourcing, on_progress)
         else:
-            files = _assemble_in(stored, weights, intake)
-        intake.require_unchanged()
+            files = _assemble_in(stored, weights, sourcing)
+        sourcing.require_unchanged()
     except ChangedError:
         _discard(stored)
         raise
@@ -106,7 +106,7 @@ def stage(
         )
     stored.publish(manifest)
     _abort_leftovers(stored)
-    return _staged(stored, manifest, intake.bytes_from_source, intake.bytes_copied)
+    return _staged(stored, manifest, sourcing.bytes_from_source, sourcing.bytes_copied)
 
 
 def _abort_leftovers(stored: StoredSet) -> None:
@@ -124,22 +124,26 @@ def _discard(stored: StoredSet) -> None:
             stored.delete(Deadline(_DISCARD_SECONDS))
 
 
-def _assemble_in(target: StoredSet, weights: WeightSet, intake: Intake) -> list[WeightFile]:
+def _assemble_in(target: StoredSet, weights: WeightSet, sourcing: Sourcing) -> list[WeightFile]:
     if not weights.merge:
-        return intake.bring([file.name for file in weights.files], target)
+        return sourcing.bring([file.name for file in weights.files], target)
     from corral.weights.merging import merge_into  # A plain copy does not pay for numpy.
 
-    return merge_into(target, weights, intake)
+    return merge_into(target, weights, sourcing)
 
 
 def _quantize_into(
-    stored: StoredSet, weights: WeightSet, recipe: Recipe, intake: Intake, on_progress: OnProgress
+    stored: StoredSet,
+    weights: WeightSet,
+    recipe: Recipe,
+    sourcing: Sourcing,
+    on_progress: OnProgress,
 ) -> list[WeightFile]:
     """The one path that has the whole model on a disk."""
     stored.store.prepare(0)
     # The original and its quantized copy, which in FP8 is a little over half as large.
     with scratch_set(stored, weights.bytes_total * 8 // 5) as original:
-        _assemble_in(original, weights, intake)
+        _assemble_in(original, weights, sourcing)
         quantized = original.local_path.with_name("quantized")
         quantize(original.local_path, quantized, recipe)
         return store_folder(quantized, stored, on_progress)

@@ -14,7 +14,8 @@ from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.storage import StoreSettings
 from corral.spec.weight_sets import DIGEST, MANIFEST_NAME, Manifest, WeightFile, is_safe_name
 from corral.weights.fetching import fetch_set, no_weights_at
-from corral.weights.stores.store import Store, folder_of, open_store
+from corral.weights.stores.factory import open_store
+from corral.weights.stores.store import Store
 
 _INSTALLATION = re.compile(r"[\w-]{1,64}", re.ASCII)
 
@@ -27,7 +28,7 @@ class StoredSet:
         self.installation = installation
         self.digest = digest
         self.prefix = f"{sets_prefix(installation)}{digest}/"
-        self._folder = folder_of(settings)
+        self._folder = settings.folder
         self._cache = StoreSettings(url=str(home() / "cache"))
 
     @staticmethod

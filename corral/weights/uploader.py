@@ -11,7 +11,6 @@ from corral.basics.errors import CorralError, Failure
 from corral.spec.plan import Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.storage import StoreSettings
-from corral.weights.stores.store import folder_of
 
 
 def stage_arguments(plan: Plan, store: StoreSettings) -> list[str]:
@@ -24,7 +23,7 @@ def stage_arguments(plan: Plan, store: StoreSettings) -> list[str]:
         "quantization": weights.recipe.mode if weights.recipe else "none",
         "installation": plan.owner.installation,
         "digest": weights.digest,
-        "store": folder_of(store) or store.url,
+        "store": store.folder or store.url,
         "endpoint": store.endpoint,
         "region": store.region,
         "addressing": store.addressing,

@@ -25,7 +25,8 @@ from corral.sources.factory import Sources
 from corral.sources.source import Reader
 from corral.spec.settings.storage import HubSettings, StoreSettings
 from corral.spec.weight_sets import Snapshot, WeightFile
-from corral.weights.stores.store import Store, open_store
+from corral.weights.stores.factory import open_store
+from corral.weights.stores.store import Store
 from corral.weights.transfer import transfer
 
 BUFFER_MIB_A_PROCESS = 64

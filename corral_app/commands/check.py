@@ -5,8 +5,8 @@ from typing import Any
 
 from corral.basics.progress import format_bytes
 from corral.basics.text_tables import Section
-from corral.clusters.cluster import open_cluster
-from corral.clusters.hardware_needs import HardwareNeeds
+from corral.clusters.factory import open_cluster
+from corral.engines.hardware_needs import HardwareNeeds
 from corral.preflight.planning import make_plan
 from corral.preflight.replies import sampling_warnings
 from corral.registry.budget import require_within_budget

@@ -10,7 +10,7 @@ from corral.basics.documents import validate
 from corral.basics.errors import ConflictError, PermanentError
 from corral.basics.progress import format_files
 from corral.checks.presentation import stress_sections
-from corral.clusters.cluster import open_cluster
+from corral.clusters.factory import open_cluster
 from corral.registry.deployed import require_deployed, responder_for
 from corral.registry.registry import Registry
 from corral.spec.settings.checks import StressPolicy

@@ -14,7 +14,7 @@ from corral.weights.to_disk import CONNECTIONS
 from corral_app.commands.options import Json
 from corral_app.commands.transfers import (
     Addressing,
-    Endpoint,
+    EndpointOption,
     Region,
     showing_progress,
     store_settings,
@@ -29,7 +29,7 @@ def fetch(
     *,
     wait: Annotated[float, Parameter(validator=validators.Number(gte=0, lt=inf))] = 0,
     size: Annotated[int, Parameter(show=False)] = 0,
-    endpoint: Endpoint = None,
+    endpoint: EndpointOption = None,
     region: Region = None,
     addressing: Addressing = None,
     connections: Annotated[

@@ -14,7 +14,7 @@ from corral.weights.staging import stage_model
 from corral_app.commands.options import Base, Json, Model
 from corral_app.commands.transfers import (
     Addressing,
-    Endpoint,
+    EndpointOption,
     Region,
     showing_progress,
     store_settings,
@@ -32,7 +32,7 @@ def stage(
     revision: str | None = None,
     base: Base = None,
     quantization: Quantization | None = None,
-    endpoint: Endpoint = None,
+    endpoint: EndpointOption = None,
     region: Region = None,
     addressing: Addressing = None,
     buffer_mib: int | None = None,

@@ -17,7 +17,7 @@ from corral_app.terminal import err
 
 LINE_EVERY_SECONDS = 5
 
-Endpoint = Annotated[
+EndpointOption = Annotated[
     str | None,
     Parameter(help="The address of an S3-compatible store, if not AWS_ENDPOINT_URL or AWS."),
 ]

@@ -17,7 +17,8 @@ from blocks.hub_tokens import hub_token_of
 from blocks.saved import with_secrets
 from corral.basics.clock import Deadline
 from corral.basics.errors import TransientError
-from corral.clusters.cluster import Cluster, open_cluster
+from corral.clusters.cluster import Cluster
+from corral.clusters.factory import open_cluster
 from corral.preflight.access import hub_token_for
 from corral.recovery.liveness import holding_run_lease
 from corral.registry.attempt import Attempt

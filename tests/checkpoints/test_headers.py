@@ -4,13 +4,12 @@ import threading
 import pytest
 
 from corral.basics.errors import RefusedError
-from corral.checkpoints.contents import Contents
+from corral.checkpoints.contents import ModelContents
 from corral.checkpoints.files import INDEX
 from corral.checkpoints.inspection import inspect_model
-from corral.engines.support import support_on
+from corral.engines.vllm.support import vllm_support
 from corral.sources.hub import Hub
 from corral.sources.pinned import PinnedSource
-from corral.spec.settings.hardware import PreflightPolicy
 from corral.spec.settings.storage import HubSettings
 from tests.standins.hub import Virtual
 from tests.standins.shapes import raw_shard, repository
@@ -83,8 +82,8 @@ def test_headers_are_read_in_parallel(hub):
 
     hub.publish("acme/model", repository(shards=8))
     client = Hub(HubSettings())
-    engine = support_on("nvidia", PreflightPolicy())
+    engine = vllm_support("nvidia")
     found = inspect_model(
-        Contents(Gathering(client, client.pin("acme/model", "main"))), "none", engine
+        ModelContents(Gathering(client, client.pin("acme/model", "main"))), "none", engine
     )
     assert found.checkpoint.num_parameters == 1_693_184

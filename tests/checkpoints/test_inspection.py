@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from corral.basics.errors import RefusedError
-from corral.clusters.hardware_needs import HardwareNeeds
+from corral.engines.hardware_needs import HardwareNeeds
 from corral.spec.settings.hardware import PreflightPolicy
 from tests.standins.hub import Virtual
 from tests.standins.shapes import (

@@ -1,6 +1,6 @@
 import pytest
 
-from corral.clusters.hardware_needs import HardwareNeeds
+from corral.engines.hardware_needs import HardwareNeeds
 from corral.spec.settings.hardware import PreflightPolicy
 from tests.standins.shapes import (
     DEEPSEEK_V3,

@@ -1,16 +1,16 @@
 import json
-from contextlib import closing
 
 import pytest
 
 from corral.basics.errors import BadRequestError, TransientError
+from corral.basics.loop import blocking
 from corral.engines.engine import Framing
-from corral.engines.json_requests import Address
-from corral.engines.transformers import UNSUPPORTED_PARAMS
-from corral.engines.vllm import VllmEngine
+from corral.engines.json_requests import Connection
+from corral.engines.transformers.support import UNSUPPORTED_PARAMS
+from corral.engines.vllm.client import VllmClient
 from corral.spec.settings.replies import SAMPLING
 from tests.fixtures import chat
-from tests.fixtures.chat import complete
+from tests.fixtures.chat import closing_client, complete
 from tests.standins.engine import StandInEngine
 from tests.standins.models import tiny_model
 
@@ -24,7 +24,7 @@ def ask(engine, prompt="Hi", timeout_seconds=120, *, stream=False, **fields):
 
 
 def client_of(server):
-    return closing(chat.client_of(server))
+    return closing_client(chat.client_of(server))
 
 
 @pytest.fixture(params=ENGINES)
@@ -44,14 +44,16 @@ def engine(request, tmp_path):
         with StandInEngine(request.param, replies=[SAYS]) as server, client_of(server) as engine:
             yield engine
     else:
-        with closing(request.getfixturevalue("real_engine")(tiny_model(tmp_path, SAYS))) as engine:
+        with closing_client(
+            request.getfixturevalue("real_engine")(tiny_model(tmp_path, SAYS))
+        ) as engine:
             yield engine
 
 
 class TestEveryEngine:
     @pytest.mark.parametrize("stream", [False, True])
     def test_gives_as_many_choices_as_asked(self, engine, stream):
-        engine.ping(120)
+        blocking(engine.ping(120))
         completion = ask(engine, choices=3, stream=stream)
         assert completion.texts == (SAYS,) * 3
         assert completion.output_tokens >= 3 * len(SAYS.split())
@@ -85,15 +87,15 @@ def test_a_rejected_request_is_refused_but_a_rejected_probe_is_not(server):
     with pytest.raises(BadRequestError, match="refused the request: CUDA"):
         ask(server.engine)
     with pytest.raises(TransientError, match="refused the request"):
-        server.engine.ping(60)
+        blocking(server.engine.ping(60))
 
 
 def test_a_missing_server_is_named(dead_url):
     with (
-        closing(VllmEngine(Address(dead_url), "m")) as engine,
+        closing_client(VllmClient(Connection(dead_url), "m")) as engine,
         pytest.raises(TransientError, match="The model server cannot be reached"),
     ):
-        engine.ping(60)
+        blocking(engine.ping(60))
 
 
 def test_a_unicode_line_break_does_not_split_an_event():
@@ -129,7 +131,7 @@ def test_every_parameter_reaches_the_server_or_is_declared_unsupported(server):
 @pytest.mark.torch
 def test_sampling_parameters_take_effect_on_real_transformers(real_engine, tmp_path):
     sentences = [f"Word{number} and{number} more{number}" for number in range(8)]
-    with closing(real_engine(tiny_model(tmp_path, sentences))) as engine:
+    with closing_client(real_engine(tiny_model(tmp_path, sentences))) as engine:
 
         def texts(**params):
             return set(ask(engine, choices=16, **params).texts)

@@ -9,7 +9,7 @@ import json
 from corral.checkpoints.config import DEFAULTED_KEYS
 from tests.programs import ROOT
 
-SUPPORT_FILE = ROOT / "corral" / "engines" / "transformers_support.json"
+SUPPORT_FILE = ROOT / "corral" / "engines" / "transformers" / "support.json"
 
 
 def read_from_transformers():

@@ -86,7 +86,7 @@ def test_on_kubernetes_a_job_stages_all_but_a_folder(kube, rig, request, tmp_pat
 
 
 def test_no_server_starts_early_for_a_merge_or_a_folder(preflight, tiny_hub, tiny_folder, tmp_path):
-    from corral.clusters.cluster import open_cluster
+    from corral.clusters.factory import open_cluster
     from corral.spec.settings.cluster import read_cluster_file
     from tests.fixtures.preflight import EXAMPLES
 

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from corral.basics.errors import RefusedError
-from corral.engines.support import support_on
+from corral.engines.transformers.support import transformers_support
+from corral.engines.vllm.support import vllm_support
 from corral.spec.settings.hardware import PreflightPolicy
 from tests.programs import ROOT
 from tests.standins.shapes import (
@@ -83,9 +84,10 @@ def test_a_quantized_indexer_is_refused(preflight):
 @pytest.mark.parametrize("hardware", ["nvidia", "amd", "local"])
 def test_an_operator_s_list_of_formats_stands_even_if_it_was_once_the_default(hardware):
     blocks = json.loads((ROOT / "tests/data/formats/1/blocks.json").read_text())
+    pinned = transformers_support() if hardware == "local" else vllm_support(hardware)
     for chosen in ([], ["fp8"], blocks["policy"]["preflight"]["formats"][hardware]):
         policy = PreflightPolicy(formats={hardware: chosen})
-        assert support_on(hardware, policy).formats == set(chosen)
+        assert pinned.amended(policy).formats == set(chosen)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pytest
 from corral.basics.documents import merged, read_document
 from corral.basics.errors import RefusedError
 from corral.checkpoints.files import INDEX
-from corral.clusters.hardware_needs import HardwareNeeds
+from corral.engines.hardware_needs import HardwareNeeds
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.hardware import PreflightPolicy
 from tests.fixtures.preflight import EXAMPLES

@@ -3,7 +3,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from corral.clusters.cluster import Resource, open_cluster
+from corral.clusters.cluster import Resource
+from corral.clusters.factory import open_cluster
 from corral.recovery.drift import confirmed, decide
 from corral.recovery.facts import Case, ClusterListing, Run, StoreListing, Survey
 from corral.spec.plan import Owner

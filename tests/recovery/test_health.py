@@ -11,7 +11,7 @@ from subprocess import DEVNULL
 import psutil
 import pytest
 
-from corral.clusters.cluster import Pulse
+from corral.clusters.cluster import ProbeResult
 from corral.clusters.local.processes import Mark, listening_port, start
 from corral.engines.engine import Endpoint
 from corral.recovery.health import assessed
@@ -28,7 +28,7 @@ def after(rig, *states, used=False, **before):
     """The health of one server for each state."""
     changes = {"health": Health(**before), "used_at": now() + timedelta(days=1 if used else -1)}
     server = rig.join_on_paper(rig.submit()).model_copy(update=changes)
-    found = assessed([server] * len(states), [Pulse(state=each) for each in states], now())
+    found = assessed([server] * len(states), [ProbeResult(state=each) for each in states], now())
     return [(each.health.state, each.health.failures, each.health.was_restarted) for each in found]
 
 
@@ -77,7 +77,7 @@ def test_a_frozen_server_is_restarted_and_if_that_does_not_help_its_users_are_de
     assert rig.reconcile() == [("restart", "done")]
 
     server = rig.registry.servers.in_use()[0]
-    wait_until(lambda: rig.cluster.pulse(server.owner, server.address, 5).state == "healthy")
+    wait_until(lambda: rig.cluster.probe(server.owner, server.address, 5).state == "healthy")
     assert all(map(rig.answers, names))
     freeze(rig)
     assert rig.reconcile() == []
@@ -99,9 +99,9 @@ def test_a_local_server_that_computes_is_busy(rig):
     port = wait_until(lambda: listening_port([psutil.Process(child.pid)]))
     endpoint = Endpoint(url=f"http://127.0.0.1:{port}", model="any")
 
-    assert rig.cluster.pulse(plan.owner, endpoint, 1).state == "busy"
+    assert rig.cluster.probe(plan.owner, endpoint, 1).state == "busy"
     child.send_signal(signal.SIGSTOP)
-    assert rig.cluster.pulse(plan.owner, endpoint, 1).state == "failing"
+    assert rig.cluster.probe(plan.owner, endpoint, 1).state == "failing"
 
 
 @pytest.mark.slow
@@ -112,7 +112,7 @@ def test_a_pod_s_pulse_tells_busy_from_stuck_and_both_from_our_own_trouble(kube,
 
     def pulse(handle):
         with closing(Server(handle)) as server:
-            return rig.cluster.pulse(
+            return rig.cluster.probe(
                 plan.owner, endpoint.model_copy(update={"url": server.url}), 0.5
             ).state
 
@@ -125,7 +125,7 @@ def test_a_pod_s_pulse_tells_busy_from_stuck_and_both_from_our_own_trouble(kube,
             else time.sleep(2)
         )
 
-    assert rig.cluster.pulse(plan.owner, endpoint, 60).state == "healthy"
+    assert rig.cluster.probe(plan.owner, endpoint, 60).state == "healthy"
     assert pulse(engine(lambda: next(counts))) == "busy"
     assert pulse(engine(lambda: 7)) == "failing"
     assert pulse(lambda request: time.sleep(2)) == "silent"
@@ -133,5 +133,5 @@ def test_a_pod_s_pulse_tells_busy_from_stuck_and_both_from_our_own_trouble(kube,
         assert pulse(lambda request, status=status: request.answer(status)) == "unreachable"
     with kube.frozen():
         rig.cluster.restart_service(plan, "", patiently())
-        assert rig.cluster.pulse(plan.owner, endpoint, 1).state == "starting"
+        assert rig.cluster.probe(plan.owner, endpoint, 1).state == "starting"
     assert rig.ask(rig.serve(plan))

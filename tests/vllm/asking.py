@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.programs import ROOT
 from tests.vllm import environment
 
-SUPPORT_FILE = ROOT / "corral" / "engines" / "vllm_support.json"
+SUPPORT_FILE = ROOT / "corral" / "engines" / "vllm" / "support.json"
 
 
 @contextmanager

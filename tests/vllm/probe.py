@@ -56,7 +56,7 @@ def describe(_):
 
 
 def list_support(_):
-    """What corral/engines/vllm_support.json holds."""
+    """What corral/engines/vllm/support.json holds."""
     import transformers
     import vllm
     from transformers.models.auto import modeling_auto as auto

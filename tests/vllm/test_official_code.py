@@ -7,7 +7,7 @@ from corral.chat.requests import ChatRequest, CompletionRequest
 from corral.clusters.kserve.manifests import render_service
 from corral.engines import vllm_setup
 from corral.engines.engine import Framing, Request
-from corral.engines.vllm import request_body
+from corral.engines.vllm.client import request_body
 from corral.spec.plan import ChatSetup
 from corral.spec.settings.cluster import read_cluster_file
 from corral.spec.settings.kserve import KServeSettings

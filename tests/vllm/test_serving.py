@@ -8,7 +8,7 @@ import pytest
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError
 from corral.engines.engine import Framing, Request
-from corral.engines.vllm import request_body
+from corral.engines.vllm.client import request_body
 from tests.standins.models import SAYS
 from tests.vllm import environment
 from tests.vllm.environment import ON_A_CPU

@@ -2,7 +2,6 @@ import json
 import logging
 import os
 import shutil
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,6 +10,7 @@ from corral.basics.errors import PermanentError, RefusedError
 from corral.engines.engine import Request
 from corral.spec.settings.replies import GenerationParams
 from corral.weights.quantize import quantize, require_quantizer
+from tests.fixtures.chat import closing_client
 from tests.standins.models import tiny_tokenizer
 
 pytestmark = pytest.mark.torch
@@ -95,7 +95,7 @@ def test_the_real_engine_replies_from_the_real_model_s_smaller_weights(
 
     assert (target / "model.safetensors").stat().st_size < 0.62 * 2 * 134_515_008
     params = GenerationParams(temperature=0, max_output_tokens=2)
-    with closing(real_engine(target)) as engine:
+    with closing_client(real_engine(target)) as engine:
         assert "five" in engine.complete(Request("one, two, three, four,", params), 300).texts[0]
 
 

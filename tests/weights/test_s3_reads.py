@@ -2,7 +2,7 @@ from contextlib import closing
 
 from corral.basics.clock import Deadline
 from corral.spec.settings.storage import StoreSettings
-from corral.weights.stores.store import open_store
+from corral.weights.stores.factory import open_store
 from tests.standins.clock import VirtualClock
 from tests.standins.web import Server
 

@@ -11,7 +11,7 @@ from corral.sources.s3_client import S3Session
 from corral.spec.settings.storage import StoreSettings
 from corral.spec.weight_sets import WeightFile
 from corral.weights.stores import s3
-from corral.weights.stores.store import open_store
+from corral.weights.stores.factory import open_store
 from tests.fixtures.staging import MIB, noise
 
 

@@ -4,9 +4,8 @@ import ssl
 from urllib.parse import urlsplit
 
 from corral.clusters.kserve.api import Api, Kind, runs_in_cluster
-from corral.engines.engine import Endpoint, Engine
-from corral.engines.json_requests import Address
-from corral.engines.vllm import VllmEngine
+from corral.engines.engine import Endpoint
+from corral.engines.json_requests import Connection
 from corral.spec.settings.kserve import KServeSettings
 
 
@@ -17,18 +16,16 @@ def uses_proxy(settings: KServeSettings) -> bool:
     return settings.access == "proxy"
 
 
-def open_engine(api: Api, endpoint: Endpoint) -> Engine:
+def connection_to(api: Api, endpoint: Endpoint) -> Connection:
     if uses_proxy(api.settings):
-        address = _through_api_server(api, endpoint.model)
-    elif api.settings.access == "ingress":
+        return _through_api_server(api, endpoint.model)
+    if api.settings.access == "ingress":
         host = {"Host": urlsplit(endpoint.url).netloc}
-        address = Address.outside(api.settings.ingress_url or endpoint.url, host)
-    else:
-        address = Address(endpoint.url)
-    return VllmEngine(address, endpoint.model)
+        return Connection.outside(api.settings.ingress_url or endpoint.url, host)
+    return Connection(endpoint.url)
 
 
-def _through_api_server(api: Api, name: str) -> Address:
+def _through_api_server(api: Api, name: str) -> Connection:
     configuration = api.configuration
 
     def credentials() -> dict[str, str]:
@@ -42,4 +39,4 @@ def _through_api_server(api: Api, name: str) -> Address:
         context.load_cert_chain(configuration.cert_file, configuration.key_file)
     path = api.path(Kind("Service", "services"), f"{name}-predictor:80/proxy")
     url, server_name = configuration.host + path, configuration.tls_server_name or None
-    return Address(url, credentials, configuration.proxy or None, context, server_name)
+    return Connection(url, credentials, configuration.proxy or None, context, server_name)

@@ -17,7 +17,7 @@ import urllib3
 from corral.basics.clock import Clock, Deadline
 from corral.basics.errors import PermanentError, RefusedError, TransientError
 from corral.basics.redaction import conceal
-from corral.basics.retries import Setback, with_retries
+from corral.basics.retries import RetryableError, with_retries
 from corral.spec.settings.kserve import KServeSettings
 
 Object = dict[str, Any]
@@ -189,7 +189,7 @@ class Api:
             self._unreachable_at = clock.monotonic()
             cause = getattr(error.__cause__, "strerror", None) or type(error).__name__
             failure = TransientError(f"{place} cannot be reached ({cause}).", _DOCTOR)
-            raise Setback(failure, _ATTEMPTS) from None
+            raise RetryableError(failure, _ATTEMPTS) from None
         return response
 
 
@@ -210,7 +210,7 @@ def _error_for(response: Any, path: str, is_starting: bool) -> Exception:
     if status >= 500 or status in _PASSING_STATUSES or (is_starting and status in (401, 403)):
         failure = TransientError(message, "Try again, and check the control plane if it lasts.")
         wait_seconds = int(retry_after) if retry_after.isdecimal() else 0
-        return Setback(failure, _ATTEMPTS, min(wait_seconds, _LONGEST_RETRY_AFTER_SECONDS))
+        return RetryableError(failure, _ATTEMPTS, min(wait_seconds, _LONGEST_RETRY_AFTER_SECONDS))
     if status == 401:
         return PermanentError(message, "Renew the credentials in the kubeconfig.")
     if status == 403 and " cannot " in reason and "User " in reason:

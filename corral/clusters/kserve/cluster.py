@@ -1,23 +1,24 @@
-"""A `kserve` cluster: the uploader is a Job, and the model an InferenceService that runs vLLM."""
+"""A `kserve` cluster: the uploader is a Job, and the model an InferenceService."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import suppress
 
 from pydantic import SecretStr
 
 from corral.basics.clock import Deadline
-from corral.basics.errors import TransientError
-from corral.clusters.cluster import Pulse, Resource
+from corral.basics.errors import PermanentError, TransientError
+from corral.basics.loop import blocking
+from corral.clusters.cluster import Cluster, ProbeResult, Resource, Scalable, StartsEarly
 from corral.clusters.findings import Finding
-from corral.clusters.hardware_needs import HardwareNeeds
-from corral.clusters.kserve import access, deployer, doctor, manifests, objects, upkeep, uploader
+from corral.clusters.kserve import access, deployer, doctor, health, manifests, objects, uploader
 from corral.clusters.kserve.api import JOB, POD, SERVICE, Api
 from corral.clusters.kserve.diagnosis import condition
-from corral.clusters.kserve.fit import fit_gpus
 from corral.clusters.kserve.objects import INSTALLATION, ROLE, owner_of
 from corral.clusters.kserve.refusals import pod_of_service, try_pod
 from corral.clusters.local import uploader as local_uploader
-from corral.engines.engine import Endpoint, Engine
+from corral.engines.engine import Endpoint, EngineClient
+from corral.engines.factory import open_engine
+from corral.engines.hardware_needs import HardwareNeeds
 from corral.sources.factory import Sources
 from corral.spec.plan import Fit, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
@@ -31,37 +32,32 @@ _NOT_OF_THE_SERVER = {
 }
 
 
-class KServeCluster:
-    ignored_params: tuple[str, ...] = ()
+class KServeCluster(Cluster, Scalable, StartsEarly):
     outlives_restarts = True
     most_replicas = 100
 
     def __init__(self, settings: ClusterSettings) -> None:
         self._settings = settings
         self._api = Api(settings.kserve, settings.namespace)
-        self.place: Hashable = (
-            settings.kserve.kubeconfig,
-            settings.kserve.context,
-            settings.namespace,
-        )
-        self.hardware: str = settings.gpu.vendor
+        self.engine = open_engine(settings)
+        self.place = settings.kserve.kubeconfig, settings.kserve.context, settings.namespace
         self.replicas = settings.kserve.replicas
-        self.engine_settings: object = (
+        self.engine_settings = (
             *(self.place, settings.gpu, settings.store.url, settings.store.endpoint),
             settings.kserve.model_dump(exclude=_NOT_OF_THE_SERVER),
             settings.policy.preflight.gpu_memory_utilization,
         )
 
     def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
-        return fit_gpus(needs, self._settings.gpu, self._settings.policy.preflight, gpus)
+        return self.engine.fit(needs, gpus)
 
-    def gpus_held(self, plan: Plan) -> int:
-        return plan.fit.gpus * self._settings.kserve.replicas
+    def budget_share(self, gpus: int) -> int:
+        return gpus
 
     def preview(self, plan: Plan) -> list[str]:
-        service = self.render(plan, early=self._could_wait_for_weights(plan))
+        render = self.render_early if self._could_wait_for_weights(plan) else self.render
         job = [] if self._uploads_from_here(plan) else [manifests.render_job(plan, self._settings)]
-        return [*job, service]
+        return [*job, render(plan)]
 
     def dry_run(self, plan: Plan) -> None:
         api, deadline = self._api, Deadline(_QUESTION_SECONDS)
@@ -107,8 +103,11 @@ class KServeCluster:
         job = manifests.read_job(plan, settings, needs_token=bool(own))
         uploader.run_job(self._api, plan.owner, job, on_line, deadline, own)
 
-    def render(self, plan: Plan, *, early: bool = False) -> str:
-        return manifests.render_service(plan, self._settings, early=early)
+    def render(self, plan: Plan) -> str:
+        return manifests.render_service(plan, self._settings)
+
+    def render_early(self, plan: Plan) -> str:
+        return manifests.render_service(plan, self._settings, early=True)
 
     def ensure_service(self, plan: Plan, specification: str, deadline: Deadline) -> None:
         service = manifests.read_service(specification, plan.owner, self._api.namespace)
@@ -118,23 +117,30 @@ class KServeCluster:
         deployer.require_startable(self._api, plan.owner, deadline)
 
     def wait_until_ready(self, plan: Plan, deadline: Deadline) -> Endpoint:
-        return deployer.wait_until_ready(self._api, plan.owner, deadline)
+        return deployer.wait_until_ready(self._api, plan.owner, self.client, deadline)
 
-    def engine(self, endpoint: Endpoint) -> Engine:
-        return access.open_engine(self._api, endpoint)
+    def client(self, endpoint: Endpoint) -> EngineClient:
+        return self.engine.client(access.connection_to(self._api, endpoint), endpoint.model)
 
-    def pulse(self, owner: Owner, endpoint: Endpoint, timeout_seconds: float) -> Pulse:
+    def probe(self, owner: Owner, endpoint: Endpoint, timeout_seconds: float) -> ProbeResult:
         start_seconds = self._settings.policy.deadlines.deploy_seconds
-        return upkeep.pulse(self._api, owner, endpoint, timeout_seconds, start_seconds)
+        pods = objects.pods_of(self._api, owner, "service", Deadline(timeout_seconds))
+        unready = health.probe_pods(pods, start_seconds)
+        return unready or blocking(health.probe_engine(self.client(endpoint), timeout_seconds))
 
-    def restart_service(
-        self, plan: Plan, specification: str, deadline: Deadline
-    ) -> Endpoint | None:
-        upkeep.restart(self._api, plan.owner, deadline)
-        return None
+    def restart_service(self, plan: Plan, specification: str, deadline: Deadline) -> None:
+        for pod in objects.pods_of(self._api, plan.owner, "service", deadline):
+            self._api.delete(POD, pod, deadline)
 
     def scale(self, owner: Owner, replicas: int, deadline: Deadline) -> None:
-        upkeep.scale(self._api, owner, replicas, deadline)
+        """Set both bounds, so an autoscaler has no choice. A new label would replace the pods."""
+        api = self._api
+        if not api.find(SERVICE, deadline, labelSelector=objects.selector_for(owner, "service")):
+            raise PermanentError(
+                f"The InferenceService {owner.name} is gone.", "Run `corral reconcile`."
+            )
+        bounds = {"minReplicas": replicas, "maxReplicas": replicas}
+        api.call("PATCH", api.path(SERVICE, owner.name), deadline, {"spec": {"predictor": bounds}})
 
     def log_tail(self, owner: Owner) -> list[str]:
         return deployer.server_log_tail(self._api, owner)

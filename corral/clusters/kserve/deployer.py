@@ -1,19 +1,20 @@
 """Watching an InferenceService start, until it really answers."""
 
 import logging
-from contextlib import closing
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, DeadlineError, PermanentError, TransientError
+from corral.basics.loop import blocking
 from corral.clusters.kserve import diagnosis, objects
-from corral.clusters.kserve.access import open_engine
 from corral.clusters.kserve.api import SERVICE, Api, Object
 from corral.clusters.kserve.diagnosis import FETCH, SERVER, Problem
 from corral.clusters.kserve.logs import TAIL_SECONDS, LogRelay, log_tail
-from corral.clusters.kserve.objects import Patience, Waiting
+from corral.clusters.kserve.objects import GracePeriod, Waiting
 from corral.clusters.kserve.refusals import refusal_in
-from corral.engines.engine import Endpoint
+from corral.engines.engine import Endpoint, EngineClient, ping_once
+from corral.engines.vllm.logs import excerpt
 from corral.spec.plan import Owner
 from corral.weights.uploader import document_in
 
@@ -39,8 +40,10 @@ def require_startable(api: Api, owner: Owner, deadline: Deadline) -> None:
             raise _error_for(api, problem)
 
 
-def wait_until_ready(api: Api, owner: Owner, deadline: Deadline) -> Endpoint:
-    patience = Patience(deadline)
+def wait_until_ready(
+    api: Api, owner: Owner, client_for: Callable[[Endpoint], EngineClient], deadline: Deadline
+) -> Endpoint:
+    grace_period = GracePeriod(deadline)
     relay = LogRelay(api, FETCH, _show_progress)
 
     def look() -> Endpoint | Waiting:
@@ -51,7 +54,7 @@ def wait_until_ready(api: Api, owner: Owner, deadline: Deadline) -> Endpoint:
             if diagnosis.has_begun(pod, FETCH):
                 relay.catch_up(pod, deadline)
         problem = _worst_problem(api, service, pods, deadline)
-        if patience.is_exhausted_by(problem) and problem:
+        if grace_period.is_exhausted_by(problem) and problem:
             raise _error_for(api, problem)
         if subject := _unfinished(service, live):
             return Waiting(subject)
@@ -61,8 +64,8 @@ def wait_until_ready(api: Api, owner: Owner, deadline: Deadline) -> Endpoint:
             return Waiting("KServe to give the service an address")
         endpoint = Endpoint(url=url, model=owner.name)
         # Ready only means that /health answers, which it can do while generation hangs.
-        with closing(open_engine(api, endpoint)) as engine:
-            engine.ping(min(_PING_SECONDS, max(1, deadline.remaining_seconds)))
+        seconds = min(_PING_SECONDS, max(1, deadline.remaining_seconds))
+        blocking(ping_once(client_for(endpoint), seconds))
         return endpoint
 
     try:
@@ -76,7 +79,7 @@ def server_log_tail(api: Api, owner: Owner) -> list[str]:
         pods = objects.pods_of(api, owner, "service", Deadline(TAIL_SECONDS))
     except CorralError as error:
         return [f"(The log cannot be read. {error.message})"]
-    return diagnosis.excerpt(log_tail(api, pods[0]["metadata"]["name"], SERVER)) if pods else []
+    return excerpt(log_tail(api, pods[0]["metadata"]["name"], SERVER)) if pods else []
 
 
 def replicas_of(service: Object) -> int:

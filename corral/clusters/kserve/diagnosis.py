@@ -11,6 +11,7 @@ from datetime import datetime
 from corral.basics.errors import CorralError, PermanentError, TransientError
 from corral.basics.version import VERSION, wrong_image
 from corral.clusters.kserve.api import Object
+from corral.engines.vllm.logs import OUT_OF_GPU_MEMORY, excerpt
 from corral.weights.uploader import failure_in
 
 SERVER, FETCH = "kserve-container", "fetch"
@@ -19,16 +20,13 @@ SETTLING_SECONDS = 30  # For what is missing, and may be in the middle of being 
 _CRASHES_THAT_ARE_A_LOOP = 2
 HUB_TOKEN_PREFIX = "corral-hub-token-"
 _PATIENCE_SECONDS = 300
-_TAIL_LINES = 15
-_LONGEST_LINE = 1000
-_EXCEPTION = re.compile(r"\bERROR\b.*\w(Error|Exception): ")
 _PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _WILL_NOT_PASS = re.compile(
     r"not found|manifest unknown|denied|unauthorized|invalid|couldn't find key|Never", re.I
 )
 _MORE_MEMORY = "Raise policy.preflight.host_memory_per_gpu_gib, or submit with --quantization fp8."
 _REMEDIES_BY_LOG = {
-    r"(CUDA|HIP) out of memory|No available memory for the cache|available KV cache memory": (
+    OUT_OF_GPU_MEMORY: (
         "The GPUs are too small: check gpu.memory_gib, or submit with more gpus or with "
         "--quantization fp8."
     ),
@@ -63,14 +61,6 @@ def reported_failure(log: Sequence[str]) -> CorralError | None:
     if failure and failure.message.startswith(("Unknown command", "Unknown option")):
         return wrong_image("an older Corral", VERSION)
     return failure
-
-
-def excerpt(log: Sequence[str]) -> list[str]:
-    """The last lines, after the first error: vLLM ends with only "See root cause above"."""
-    earlier, tail = log[:-_TAIL_LINES], log[-_TAIL_LINES:]
-    first_error = next(filter(_EXCEPTION.search, earlier), None)
-    lines = [first_error, "...", *tail] if first_error else tail
-    return [line[:_LONGEST_LINE] for line in lines]
 
 
 def server_problem(pod: Object) -> Problem | None:

@@ -42,8 +42,8 @@ def examine(api: Api, settings: ClusterSettings) -> list[Finding]:
         "KServe": _kserve,
         "namespace": _namespace,
         "GPU nodes": _gpu_nodes,
-        "uploader's keys": _store_secret,
-        "servers' keys": _reader_secret,
+        "uploader's keys": partial(_store_keys, api.settings.store_secret, "corral-uploader"),
+        "servers' keys": partial(_store_keys, api.settings.reader_secret, "corral-model"),
         "Hub token": _hub_secret,
     }
     return [access, *(run(name, check) for name, check in checks.items())]
@@ -99,20 +99,6 @@ def _gpu_nodes(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
     return f"{gpus} {manifests.gpu_resource(settings)} on {len(nodes)} of the nodes. {drivers}"
 
 
-def _store_secret(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
-    if not (name := api.settings.store_secret):
-        return "Left to the workload identity of corral-uploader, which is not tested."
-    _try_keys(_require_secret(api, name, S3_KEYS, deadline), settings)
-    return f"The store accepts the keys in {name}."
-
-
-def _reader_secret(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
-    if not (name := api.settings.reader_secret):
-        return "Left to the workload identity of corral-model, which is not tested."
-    _try_keys(_require_secret(api, name, S3_KEYS, deadline), settings)
-    return f"The store accepts the keys in {name}."
-
-
 def _hub_secret(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
     name = api.settings.hub_secret
     if not name or not (has_hub_token(settings.hub) or api.get(_SECRET, name, deadline)):
@@ -122,8 +108,12 @@ def _hub_secret(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
     return f"The Secret {name} has HF_TOKEN."
 
 
-def _try_keys(secret: Object, settings: ClusterSettings) -> None:
-    name = secret["metadata"]["name"]
+def _store_keys(
+    name: str, account: str, api: Api, settings: ClusterSettings, deadline: Deadline
+) -> str:
+    if not name:
+        return f"Left to the workload identity of {account}, which is not tested."
+    secret = _require_secret(api, name, S3_KEYS, deadline)
     values = [b64decode(secret["data"][key]).decode(errors="replace") for key in S3_KEYS]
     if not all(value.isprintable() for value in values):
         raise PermanentError(
@@ -135,6 +125,7 @@ def _try_keys(secret: Object, settings: ClusterSettings) -> None:
     except PermanentError as error:
         remedy = f"Put keys in {name} that may list the bucket."
         raise PermanentError(error.message, remedy) from None
+    return f"The store accepts the keys in {name}."
 
 
 def _require_secret(api: Api, name: str, keys: tuple[str, ...], deadline: Deadline) -> Object:

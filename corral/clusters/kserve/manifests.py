@@ -5,14 +5,16 @@ from pathlib import Path
 
 from corral.basics.documents import parse_document
 from corral.basics.errors import RefusedError
+from corral.basics.templates import render_template
 from corral.basics.version import EXPECT_THIS_VERSION
 from corral.clusters.kserve import environment
 from corral.clusters.kserve.api import SERVICE, Object
 from corral.clusters.kserve.diagnosis import FETCH
-from corral.clusters.kserve.fit import SCRATCH_GIB
 from corral.clusters.kserve.objects import labels_for
-from corral.clusters.templates import render_template
-from corral.engines.vllm_setup import chat_arguments
+from corral.engines.factory import open_engine
+from corral.engines.launch import LaunchSpec, Placement
+from corral.engines.vllm.engine import PROGRAM
+from corral.engines.vllm.fit import SCRATCH_GIB
 from corral.spec.plan import Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.kserve import KServeSettings, as_mapping
@@ -72,6 +74,7 @@ def render_service(plan: Plan, settings: ClusterSettings, *, early: bool = False
     """An `early` service waits for its weights to be uploaded."""
     kserve, fit = settings.kserve, plan.fit
     uri = StoredSet.of(plan, settings).uri
+    launch = _engine_launch(plan, settings, uri)
     template = kserve.service_template or (_TEMPLATES / "service.yaml.j2").read_text()
     specification = render_template(
         template,
@@ -86,8 +89,8 @@ def render_service(plan: Plan, settings: ClusterSettings, *, early: bool = False
         node_selector=node_selector(settings),
         tolerations=tolerations(settings),
         supplemental_groups=kserve.supplemental_groups,
-        arguments=_engine_arguments(plan, settings, uri),
-        environment=environment.for_engine(plan, settings),
+        arguments=[*launch.command[len(PROGRAM) :], *kserve.engine_arguments],
+        environment=environment.for_engine(launch, kserve),
         fetch=None if kserve.streams else _fetch_container(plan, settings, uri, early),
         early=early and not kserve.streams,
         ca=environment.ca_of(kserve),
@@ -181,25 +184,16 @@ def _compile_cache(plan: Plan, kserve: KServeSettings) -> Object:
     return {"claim": kserve.compile_cache_claim, "folder": f"{config[:16]}-{mode}"}
 
 
-def _engine_arguments(plan: Plan, settings: ClusterSettings, uri: str) -> list[str]:
-    kserve = settings.kserve
-    return [
-        uri if kserve.streams else _WEIGHTS,
-        f"--load-format={'runai_streamer' if kserve.streams else 'safetensors'}",
-        f"--served-model-name={plan.owner.name}",
-        "--host=0.0.0.0",
-        f"--port={PORT}",
-        f"--tensor-parallel-size={plan.fit.gpus}",
-        f"--max-model-len={plan.fit.max_model_len}",
-        f"--max-num-seqs={plan.fit.max_num_seqs}",
-        f"--gpu-memory-utilization={settings.policy.preflight.gpu_memory_utilization}",
-        # Each request carries the model's own sampling. Its file would also limit replies' length.
-        "--generation-config=vllm",
-        *chat_arguments(plan.chat),
-        *(["--trust-remote-code"] if plan.checkpoint.needs_remote_code else []),
-        *([f"--shutdown-timeout={kserve.drain_seconds}"] if kserve.drain_seconds else []),
-        *kserve.engine_arguments,
-    ]
+def _engine_launch(plan: Plan, settings: ClusterSettings, uri: str) -> LaunchSpec:
+    placement = Placement(
+        weights=uri if settings.kserve.streams else _WEIGHTS,
+        host="0.0.0.0",
+        port=PORT,
+        drain_seconds=settings.kserve.drain_seconds,
+        store_variables=environment.store_variables(settings),
+        uses_virtual_buckets=environment.uses_virtual_buckets(settings),
+    )
+    return LaunchSpec.parse(open_engine(settings).render_launch(plan, placement))
 
 
 def _includes(document: object, part: object) -> bool:

@@ -70,7 +70,7 @@ def poll(api: Api, look: Callable[[], Result | Waiting], deadline: Deadline) -> 
         deadline.sleep(api.settings.poll_seconds, seen.subject)
 
 
-class Patience:
+class GracePeriod:
     """Knows for how long a problem has lasted."""
 
     def __init__(self, deadline: Deadline) -> None:

@@ -10,7 +10,7 @@ from corral.basics.errors import CorralError, TransientError
 from corral.clusters.kserve import diagnosis, objects
 from corral.clusters.kserve.api import JOB, SECRET, Api, Object
 from corral.clusters.kserve.logs import LogRelay
-from corral.clusters.kserve.objects import Patience, Waiting
+from corral.clusters.kserve.objects import GracePeriod, Waiting
 from corral.clusters.kserve.refusals import refusal_in
 from corral.spec.plan import Owner
 
@@ -62,7 +62,7 @@ def _secret_of(job: Object, owner: Owner, hub_token: SecretStr) -> Object:
 def _follow(
     api: Api, owner: Owner, known: Object, relay: LogRelay, deadline: Deadline
 ) -> CorralError | None:
-    name, patience = known["metadata"]["name"], Patience(deadline)
+    name, grace_period = known["metadata"]["name"], GracePeriod(deadline)
 
     def look() -> CorralError | Waiting | None:
         # The state is read before the log, so that a finished Job's log is whole.
@@ -86,7 +86,7 @@ def _follow(
         else:
             problem = diagnosis.uploader_problem(pod) or objects.stuck_mount(api, pod, deadline)
             subject = f"the Job {name} to finish" if has_started else diagnosis.progress(pod)
-        if patience.is_exhausted_by(problem) and problem:
+        if grace_period.is_exhausted_by(problem) and problem:
             return problem.error(())
         return Waiting(subject)
 

@@ -1,41 +1,34 @@
-"""The `local` cluster: `transformers serve` and the uploader as processes on this machine."""
+"""The `local` cluster: the engine and the uploader as processes on this machine."""
 
 import logging
 import os
 import subprocess
-import sys
-from collections.abc import Callable, Hashable
-from contextlib import closing, suppress
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
-from pydantic import Field, SecretStr
+from pydantic import SecretStr
 
 from corral.basics.clock import Deadline
-from corral.basics.documents import parse_document, validate
-from corral.basics.errors import (
-    DeadlineError,
-    PermanentError,
-    RefusedError,
-    TransientError,
-    how_to_install,
-)
+from corral.basics.errors import DeadlineError, PermanentError, TransientError, how_to_install
 from corral.basics.home import home
+from corral.basics.loop import blocking
 from corral.basics.redaction import without_secrets
-from corral.basics.values import Value
 from corral.checkpoints.recipes import TOOL_VERSION
-from corral.clusters.cluster import Pulse, Resource
+from corral.clusters.cluster import Cluster, ProbeResult, Resource
 from corral.clusters.findings import Finding
-from corral.clusters.hardware_needs import HardwareNeeds
 from corral.clusters.local import processes, uploader
-from corral.clusters.local.fit import fit_machine, measure_machine
+from corral.clusters.local.disk import fit_disk, free_disk_bytes
 from corral.clusters.local.processes import Mark
-from corral.clusters.templates import render_template
-from corral.engines.engine import Endpoint, Engine
-from corral.engines.json_requests import Address
-from corral.engines.transformers import UNSUPPORTED_PARAMS, TransformersEngine
+from corral.engines.engine import Endpoint, EngineClient, ping_once
+from corral.engines.factory import open_engine
+from corral.engines.hardware_needs import HardwareNeeds
+from corral.engines.json_requests import Connection
+from corral.engines.launch import LaunchSpec, Placement
 from corral.spec.plan import Fit, Owner, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.weight_sets import MANIFEST_NAME
@@ -44,7 +37,6 @@ from corral.weights.stored import StoredSet
 
 LOG_TAIL_LINES = 15
 _BUSY_CORES = 0.05  # An idle server takes a tenth of this.
-_TEMPLATE = Path(__file__).with_name("launch.yaml.j2")
 _INSTALL = how_to_install("local")
 
 log = logging.getLogger(__name__)
@@ -53,41 +45,23 @@ log = logging.getLogger(__name__)
 _children: dict[Owner, subprocess.Popen[bytes]] = {}
 
 
-class Launch(Value):
-    command: tuple[str, ...] = Field(min_length=1)
-    environment: dict[str, str] = Field(default_factory=dict)
-
-
-class LocalCluster:
-    place: Hashable = "this machine"
-    hardware = "local"
-    ignored_params: tuple[str, ...] = UNSUPPORTED_PARAMS
+class LocalCluster(Cluster):
+    place = "this machine"
     outlives_restarts = False
-    replicas = most_replicas = 1
+    replicas = 1
 
     def __init__(self, settings: ClusterSettings) -> None:
         self._settings = settings
-        self.engine_settings: object = settings.local, settings.store.url, settings.store.endpoint
+        self.engine = open_engine(settings)
+        self.engine_settings = settings.local, settings.store.url, settings.store.endpoint
 
     def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
-        if gpus:
-            log.warning("A local cluster serves on the CPU, so the GPU count is ignored.")
-        is_stored = (stored.local_path / MANIFEST_NAME).exists()
-        if needs.mode != "none" and not is_stored:
+        needs = replace(needs, is_stored=(stored.local_path / MANIFEST_NAME).exists())
+        if needs.mode != "none" and not needs.is_stored:
             require_quantizer(TOOL_VERSION)
-        if needs.quantization != "none" and not find_spec("compressed_tensors"):
-            raise RefusedError(
-                f"Serving {needs.quantization} here needs the compressed-tensors package.",
-                how_to_install("quantize"),
-            )
-        return fit_machine(
-            needs,
-            measure_machine(stored.local_path),
-            self._settings.local.dtype,
-            is_stored=is_stored,
-        )
+        return fit_disk(self.engine.fit(needs, gpus), needs, free_disk_bytes(stored.local_path))
 
-    def gpus_held(self, plan: Plan) -> int:
+    def budget_share(self, gpus: int) -> int:
         return 1  # There is no GPU to count, so the budget counts models.
 
     def preview(self, plan: Plan) -> list[str]:
@@ -96,7 +70,7 @@ class LocalCluster:
     def dry_run(self, plan: Plan) -> None:
         if not self._has_engine():
             raise PermanentError("Serving on this machine needs the `local` extra.", _INSTALL)
-        _launch(self.render(plan))
+        LaunchSpec.parse(self.render(plan))
 
     def run_uploader(
         self,
@@ -107,32 +81,20 @@ class LocalCluster:
     ) -> None:
         uploader.run(plan, self._settings, on_line, deadline, hub_token)
 
-    def can_start_early(self, plan: Plan) -> bool:
-        return False
-
-    def render(self, plan: Plan, *, early: bool = False) -> str:
-        local = self._settings.local
-        return render_template(
-            local.template or _TEMPLATE.read_text(),
-            python=sys.executable,
-            model_path=str(StoredSet.of(plan, self._settings).local_path),
-            dtype=local.dtype,
-            threads=local.threads,
-            trust_remote_code=plan.checkpoint.needs_remote_code,
-        )
+    def render(self, plan: Plan) -> str:
+        return self.engine.render_launch(plan, self._placement(plan))
 
     def ensure_service(self, plan: Plan, specification: str, deadline: Deadline) -> None:
-        mark = Mark(kind="service", owner=plan.owner)
-        if not processes.find(mark):
+        if not processes.find(_server_of(plan.owner)):
             StoredSet.of(plan, self._settings).fetch(deadline)
-            _children[plan.owner] = _start_server(mark, _launch(specification))
+            _children[plan.owner] = _start_server(plan.owner, LaunchSpec.parse(specification))
             log.info("Started the model server; waiting for its first completion.")
 
     def require_startable(self, plan: Plan, deadline: Deadline) -> None:
         if child := _children.get(plan.owner):
             ending = child.poll() is not None and processes.ending(child.returncode)
         else:
-            ending = not processes.find(Mark(kind="service", owner=plan.owner)) and "vanished"
+            ending = not processes.find(_server_of(plan.owner)) and "vanished"
         if ending:
             _children.pop(plan.owner, None)
             raise PermanentError(
@@ -142,35 +104,44 @@ class LocalCluster:
             )
 
     def wait_until_ready(self, plan: Plan, deadline: Deadline) -> Endpoint:
-        try:
-            return self._first_completion(plan, deadline)
-        except DeadlineError as error:
-            raise DeadlineError(error.message, error.remedy, self.log_tail(plan.owner)) from error
+        model = self.engine.served_name(plan, self._placement(plan))
+        waiting_for = "the model server to listen"
+        while True:
+            self.require_startable(plan, deadline)
+            if port := processes.listening_port(processes.find(_server_of(plan.owner))):
+                endpoint = Endpoint(url=f"http://127.0.0.1:{port}", model=model)
+                seconds = min(30, max(1, deadline.remaining_seconds))
+                try:
+                    blocking(ping_once(self.client(endpoint), seconds))
+                except TransientError as error:
+                    waiting_for = f"a first completion ({error.message.rstrip('.')})"
+                else:
+                    _children.pop(plan.owner, None)
+                    return endpoint
+            try:
+                deadline.sleep(0.25, waiting_for)
+            except DeadlineError as error:
+                tail = self.log_tail(plan.owner)
+                raise DeadlineError(error.message, error.remedy, tail) from error
 
-    def engine(self, endpoint: Endpoint) -> Engine:
-        return TransformersEngine(Address(endpoint.url), endpoint.model)
+    def client(self, endpoint: Endpoint) -> EngineClient:
+        return self.engine.client(Connection(endpoint.url), endpoint.model)
 
-    def pulse(self, owner: Owner, endpoint: Endpoint, timeout_seconds: float) -> Pulse:
+    def probe(self, owner: Owner, endpoint: Endpoint, timeout_seconds: float) -> ProbeResult:
         """Requests queue here, so a server that is computing is busy however long it takes."""
-        running = processes.find(Mark(kind="service", owner=owner))
+        running = processes.find(_server_of(owner))
         before = processes.cpu_seconds(running)
         try:
-            with closing(self.engine(endpoint)) as engine:
-                engine.ping(timeout_seconds)
+            blocking(ping_once(self.client(endpoint), timeout_seconds))
         except TransientError as error:
             is_busy = processes.cpu_seconds(running) - before > _BUSY_CORES * timeout_seconds
-            return Pulse(state="busy" if is_busy else "failing", message=error.message)
-        return Pulse(state="healthy")
+            return ProbeResult(state="busy" if is_busy else "failing", message=error.message)
+        return ProbeResult(state="healthy")
 
-    def restart_service(
-        self, plan: Plan, specification: str, deadline: Deadline
-    ) -> Endpoint | None:
+    def restart_service(self, plan: Plan, specification: str, deadline: Deadline) -> Endpoint:
         self.delete_service(plan.owner, deadline)
         self.ensure_service(plan, specification, deadline)
         return self.wait_until_ready(plan, deadline)
-
-    def scale(self, owner: Owner, replicas: int, deadline: Deadline) -> None:
-        assert replicas == self.most_replicas
 
     def log_tail(self, owner: Owner) -> list[str]:
         try:
@@ -182,7 +153,7 @@ class LocalCluster:
         return uploader.stop(owner, deadline)
 
     def delete_service(self, owner: Owner, deadline: Deadline) -> bool:
-        existed = processes.stop(Mark(kind="service", owner=owner), deadline)
+        existed = processes.stop(_server_of(owner), deadline)
         _children.pop(owner, None)
         _log_path(owner).unlink(missing_ok=True)
         return existed
@@ -207,35 +178,20 @@ class LocalCluster:
     def _has_engine(self) -> bool:
         return bool(self._settings.local.template) or all(map(find_spec, ("torch", "transformers")))
 
-    def _first_completion(self, plan: Plan, deadline: Deadline) -> Endpoint:
-        mark = Mark(kind="service", owner=plan.owner)
-        model = str(StoredSet.of(plan, self._settings).local_path)
-        waiting_for = "the model server to listen"
-        while True:
-            self.require_startable(plan, deadline)
-            if port := processes.listening_port(processes.find(mark)):
-                endpoint = Endpoint(url=f"http://127.0.0.1:{port}", model=model)
-                try:
-                    with closing(self.engine(endpoint)) as engine:
-                        engine.ping(min(30, max(1, deadline.remaining_seconds)))
-                    _children.pop(plan.owner, None)
-                    return endpoint
-                except TransientError as error:
-                    waiting_for = f"a first completion ({error.message.rstrip('.')})"
-            deadline.sleep(0.25, waiting_for)
+    def _placement(self, plan: Plan) -> Placement:
+        return Placement(str(StoredSet.of(plan, self._settings).local_path))
 
 
-def _launch(specification: str) -> Launch:
-    source = "The launch specification"
-    return validate(Launch, parse_document(specification.encode(), source), source)
+def _server_of(owner: Owner) -> Mark:
+    return Mark(kind="service", owner=owner)
 
 
-def _start_server(mark: Mark, launch: Launch) -> subprocess.Popen[bytes]:
-    path = _log_path(mark.owner)
+def _start_server(owner: Owner, launch: LaunchSpec) -> subprocess.Popen[bytes]:
+    path = _log_path(owner)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as output:
         environment = without_secrets(os.environ) | launch.environment
-        return processes.start(mark, launch.command, environment, output)
+        return processes.start(_server_of(owner), launch.command, environment, output)
 
 
 def _log_path(owner: Owner) -> Path:

@@ -39,12 +39,6 @@ class ClusterSettings(Compute):
     store: StoreSettings = StoreSettings()
     policy: Policy = Policy()
 
-    @property
-    def gpus_for_judges(self) -> int:
-        """Of the budget. On `local`, where it counts servers, each is one."""
-        served = self.policy.family_friendly.served_judges.values()
-        return sum(each.gpus if self.kind == "kserve" else 1 for each in served)
-
     @model_validator(mode="before")
     @classmethod
     def _apply_local_defaults(cls, fields: Any) -> Any:
@@ -55,7 +49,7 @@ class ClusterSettings(Compute):
     @model_validator(mode="after")
     def _require_what_kserve_needs(self) -> Self:
         needs = {
-            "a store whose url starts with s3://": self.store.url.startswith("s3://"),
+            "a store whose url starts with s3://": not self.store.folder,
             "gpu.vendor, nvidia or amd": self.gpu.vendor != "none",
             "gpu.memory_gib": self.gpu.memory_gib > 0,
             "gpu.per_node": self.gpu.per_node > 0,

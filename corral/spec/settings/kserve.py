@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 from corral.basics.values import ANY_CASE, Value
 from corral.basics.version import VERSION
-from corral.spec.settings.storage import Endpoint
+from corral.spec.settings.storage import EndpointUrl
 
 _DEFAULT_IMAGE = f"corral:{VERSION}"
 # Corral finds and calls the server by the first four, and policy alone decides the last.
@@ -89,7 +89,7 @@ class KServeSettings(Value):
     uploader_memory_gib: int = Field(4, ge=1)
     """The uploader's memory, besides its transfer buffer and what quantizing needs."""
 
-    proxy_url: Endpoint = ""
+    proxy_url: EndpointUrl = ""
     """An HTTP proxy for the uploader and for `fetch`."""
     no_proxy: tuple[str, ...] = ()
     """The hosts that they reach without it."""

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
+from corral.basics.home import default_store
 from corral.basics.values import ANY_CASE, Value
 
 _ENDPOINT = re.compile(r"https?://(\[[\da-fA-F:.]+\]|[\w.-]+)(:\d{1,5})?(/[\w./~-]*)?", re.ASCII)
@@ -21,7 +22,7 @@ def check_endpoint(text: str) -> str:
     return text
 
 
-Endpoint = Annotated[str, AfterValidator(check_endpoint)]
+EndpointUrl = Annotated[str, AfterValidator(check_endpoint)]
 
 
 NO_TOKEN = SecretStr("none")
@@ -29,7 +30,7 @@ NO_TOKEN = SecretStr("none")
 
 
 class HubSettings(Value):
-    endpoint: Endpoint = ""
+    endpoint: EndpointUrl = ""
     """Empty means HF_ENDPOINT, or else the public Hub."""
     token: SecretStr = SecretStr("")
     """Empty means HF_TOKEN, or else the token that `hf auth login` saved."""
@@ -38,7 +39,7 @@ class HubSettings(Value):
 class StoreSettings(Value):
     url: str = ""
     """A folder or `s3://bucket/prefix`. Empty means a folder in CORRAL_HOME."""
-    endpoint: Endpoint = ""
+    endpoint: EndpointUrl = ""
     """The address of an S3-compatible store. Empty means AWS_ENDPOINT_URL, or else AWS."""
     region: str = Field("", pattern=r"^([A-Za-z0-9][A-Za-z0-9-]{0,62})?$")
     """Empty means AWS_REGION or AWS_DEFAULT_REGION, or else us-east-1."""
@@ -51,6 +52,11 @@ class StoreSettings(Value):
     """Memory for bytes in flight. More of it means more parallel requests."""
     processes: int = Field(0, ge=0, le=64)
     """Processes that move files. 0 means one for every two cores and 64 MiB of buffer."""
+
+    @property
+    def folder(self) -> Path | None:
+        """Where the store is on this machine. None for a bucket."""
+        return None if self.url.startswith("s3://") else Path(self.url or default_store())
 
     @field_validator("url")
     @classmethod

@@ -2,12 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from corral.basics.clock import Deadline
-from corral.basics.home import default_store
-from corral.spec.settings.storage import StoreSettings
 from corral.spec.weight_sets import WeightFile
 
 CHUNK_BYTES = 2**20
@@ -69,21 +65,3 @@ class Store(Protocol):
         """Deleting what is gone succeeds."""
 
     def abort_unfinished(self, prefix: str) -> None: ...
-
-
-def folder_of(settings: StoreSettings) -> Path | None:
-    """The store's folder. None for a bucket."""
-    if settings.url.startswith("s3://"):
-        return None
-    return Path(settings.url) if settings.url else default_store()
-
-
-def open_store(settings: StoreSettings, deadline: Deadline) -> Store:
-    # Imported here so that a folder does not pay for boto3.
-    if folder := folder_of(settings):
-        from corral.weights.stores.folder import FolderStore
-
-        return FolderStore(folder)
-    from corral.weights.stores.s3 import S3Store
-
-    return S3Store(settings, deadline)

@@ -5,7 +5,7 @@ import pytest
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, TransientError
 from corral.clusters.kserve.diagnosis import progress, server_problem, uploader_end
-from corral.clusters.kserve.objects import Patience
+from corral.clusters.kserve.objects import GracePeriod
 from tests.standins.clock import VirtualClock
 
 CRASH = {"terminated": {"exitCode": 1, "reason": "Error"}}
@@ -64,7 +64,7 @@ def test_eviction_for_disk_is_final_because_each_new_pod_would_meet_it():
 )
 def test_trouble_that_may_pass_gets_five_minutes(status, seconds):
     clock = VirtualClock()
-    patience, problem = Patience(Deadline(3600, clock=clock)), server_problem(status)
+    patience, problem = GracePeriod(Deadline(3600, clock=clock)), server_problem(status)
     patience.is_exhausted_by(problem)
     clock.sleep(200)
     assert not patience.is_exhausted_by(None)

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corral.basics.errors import RefusedError
-from corral.clusters.hardware_needs import GIB, HardwareNeeds
-from corral.clusters.kserve.fit import fit_gpus
+from corral.engines.hardware_needs import GIB, HardwareNeeds
+from corral.engines.vllm.fit import fit_gpus
 from corral.spec.plan import Checkpoint, Shape
 from corral.spec.settings.hardware import Gpu, PreflightPolicy
 

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
-from corral.checkpoints.recipes import GROUP_SIZES
 from corral.spec.plan import Checkpoint
 from corral.spec.settings.hardware import PreflightPolicy
 from corral.spec.submission import Submission
-from corral.spec.weight_sets import WeightSet
+from corral.spec.weight_sets import GROUP_SIZES, WeightSet
 
 GIB = 1024**3
 PROCESS_BYTES = GIB  # Python with torch loaded.
@@ -31,6 +30,8 @@ class HardwareNeeds:
     requests: int
     merging_bytes: int = 0
     """The disk that the uploader needs to merge an adapter."""
+    is_stored: bool = False
+    """Whether the weights are on the machine already, so that nothing must be made."""
 
     @classmethod
     def of(

@@ -1,7 +1,7 @@
 """The client of vLLM."""
 
 from corral.basics.json_bytes import Json
-from corral.engines.client import EngineClient
+from corral.engines.client import BaseClient
 from corral.engines.engine import COMPLETIONS_PATH, Completion, Model, OnDocuments, OnText, Request
 from corral.engines.silence import SilenceTimeout
 
@@ -17,7 +17,7 @@ _NEUTRAL_SAMPLING = {
 }
 
 
-class VllmEngine(EngineClient):
+class VllmClient(BaseClient):
     name = "vLLM"
     takes_parsers = True
 
@@ -44,7 +44,7 @@ class VllmEngine(EngineClient):
 
     def _timeout(self, body: Json, seconds: float) -> SilenceTimeout:
         """Until a whole answer is done, only the server's counters show that it is at work."""
-        return SilenceTimeout(seconds, None if body.get("stream") else self._read_token_counters)
+        return SilenceTimeout(seconds, None if body.get("stream") else self.tokens_generated)
 
     def _hides_stop(self, choice: Json) -> bool:
         return isinstance(choice.get("stop_reason", ""), str)  # Null or an id after an end token.

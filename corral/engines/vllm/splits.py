@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from corral.clusters.hardware_needs import HardwareNeeds
+from corral.engines.hardware_needs import HardwareNeeds
 
 # For routed experts in these methods, vLLM cuts groups and blocks smaller as it loads them.
 _REGROUPED_METHODS = ("fp8", "gptq", "awq", "auto-round")

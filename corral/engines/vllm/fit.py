@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from corral.basics.errors import RefusedError
 from corral.basics.progress import format_bytes
-from corral.checkpoints.recipes import GROUP_SIZES
-from corral.clusters.hardware_needs import GIB, HardwareNeeds, gib
-from corral.clusters.kserve.splits import split_problem
-from corral.engines.support import support_on
+from corral.engines.hardware_needs import GIB, HardwareNeeds, gib
+from corral.engines.vllm.splits import split_problem
+from corral.engines.vllm.support import vllm_support
 from corral.spec.plan import Fit
 from corral.spec.settings.hardware import Gpu, PreflightPolicy
+from corral.spec.weight_sets import GROUP_SIZES
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class _Sizing:
         return self.needs.requests * self.needs.best_of
 
     def split_problem(self, gpus: int) -> str | None:
-        padding = support_on(self.gpu.vendor, self.policy).vocabulary_padding
+        padding = vllm_support(self.gpu.vendor).amended(self.policy).vocabulary_padding
         return split_problem(self.needs, gpus, padding)
 
     def splits(self, most: int) -> list[int]:

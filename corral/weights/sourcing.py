@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from corral.basics.errors import CorralError, PermanentError
-from corral.basics.progress import MIB, Meter, OnProgress, format_files
+from corral.basics.progress import MIB, OnProgress, ProgressMeter, format_files
 from corral.basics.threads import in_parallel, split_by
 from corral.sources.factory import Sources
 from corral.spec.weight_sets import Snapshot, WeightFile, WeightSet, total_bytes
@@ -20,7 +20,7 @@ from corral.weights.workers import Job, download
 logger = logging.getLogger(__name__)
 
 
-class Intake:
+class Sourcing:
     """Each file comes from an earlier run, from another set in the store, or from its source.
 
     A file that has only a stamp is hashed first. That costs a read, but an object must be given its
@@ -42,7 +42,7 @@ class Intake:
         for origin in self._stamped:
             self._files |= {file.name: file for file in self._hash(origin, on_progress)}
         self._twins = _find_twins(stored, self._files.values())
-        self._meter = Meter(total_bytes(self._files.values()), on_progress)
+        self._meter = ProgressMeter(total_bytes(self._files.values()), on_progress)
 
     def bring(self, names: Collection[str], target: StoredSet) -> list[WeightFile]:
         """Into the set itself, or into scratch. Returns the files with their content's hashes."""
@@ -70,7 +70,7 @@ class Intake:
     def _hash(self, origin: Snapshot, on_progress: OnProgress) -> list[WeightFile]:
         logger.info("Hashing %s in %s.", _describe(origin.files), origin.repo)
         source = self.sources.at(origin)
-        meter = Meter(total_bytes(origin.files), on_progress, "Hashed")
+        meter = ProgressMeter(total_bytes(origin.files), on_progress, "Hashed")
 
         def hashed(file: WeightFile) -> WeightFile:
             reader, digest = source.open(file.name), hashlib.sha256()
@@ -130,7 +130,10 @@ def store_folder(
     missing = _not_yet_in(target, files)
     target.store.prepare(total_bytes(missing))
     logger.info("Storing %s.", _describe(missing))
-    add, buffer_mib = Meter(total_bytes(missing), on_progress).add, target.settings.buffer_mib
+    add, buffer_mib = (
+        ProgressMeter(total_bytes(missing), on_progress).add,
+        target.settings.buffer_mib,
+    )
     transfer(missing, source_in(made, ""), target.store, target.prefix, buffer_mib, on_bytes=add)
     return files
 

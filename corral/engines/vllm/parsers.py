@@ -1,9 +1,6 @@
-"""How vLLM must be started for its chat route to understand a model."""
+"""Choosing the parsers with which vLLM reads a model's tool calls and thoughts."""
 
-import json
 from collections.abc import Callable
-
-from corral.spec.plan import ChatSetup
 
 # A template writes earlier tool calls as its model was trained to. The first row whose marks it
 # all has gives the parser, so a row comes before any that has only some of its marks.
@@ -74,18 +71,3 @@ def choose_reasoning_parser(
     elif opened_thought == "<think>":
         parser = "deepseek_r1"
     return parser if parser and has_token("</think>") else ""
-
-
-def chat_arguments(chat: ChatSetup) -> list[str]:
-    arguments = []
-    if chat.tool_parser:
-        arguments += ["--enable-auto-tool-choice", f"--tool-call-parser={chat.tool_parser}"]
-    if chat.reasoning_parser:
-        arguments.append(f"--reasoning-parser={chat.reasoning_parser}")
-    if chat.towers == "unloaded":
-        arguments.append("--language-model-only")
-    if chat.towers == "vision":
-        # The gateway passes on only images that a request holds. No host has this name.
-        arguments.append("--allowed-media-domains=none.invalid")
-        arguments.append(f"--limit-mm-per-prompt={json.dumps({'video': 0, 'audio': 0})}")
-    return arguments

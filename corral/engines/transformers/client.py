@@ -8,7 +8,7 @@ import orjson
 
 from corral.basics.errors import TransientError, UnreachableError
 from corral.basics.json_bytes import Json
-from corral.engines.client import EngineClient
+from corral.engines.client import BaseClient
 from corral.engines.documents import joined, message_of, usage_of
 from corral.engines.engine import (
     CHAT_PATH,
@@ -20,9 +20,10 @@ from corral.engines.engine import (
     OnText,
     Request,
 )
-from corral.engines.json_requests import Address
+from corral.engines.json_requests import Connection
 from corral.engines.silence import SilenceTimeout
 from corral.engines.stopping import StopFilter
+from corral.engines.transformers.support import UNSUPPORTED_PARAMS
 from corral.spec.settings.replies import is_greedy
 
 _HONOURED = {
@@ -31,8 +32,6 @@ _HONOURED = {
     *("max_tokens", "min_tokens", "ignore_eos", "stop", "stop_token_ids"),
     *("stream", "stream_options", "reasoning_effort"),
 }
-# The server ignores the first, and takes the second for a repetition penalty, which it is not.
-UNSUPPORTED_PARAMS = ("presence_penalty", "frequency_penalty")
 _HONOURED_ONLY_AS = {**dict.fromkeys(UNSUPPORTED_PARAMS, 0), "tool_choice": "auto"}
 _TEMPLATE_TOKENS = 1024  # More than any template adds of its own.
 
@@ -47,16 +46,16 @@ class _Work:
 _work_by_url: WeakValueDictionary[str, _Work] = WeakValueDictionary()
 
 
-class TransformersEngine(EngineClient):
+class TransformersClient(BaseClient):
     """The server ignores `n`, so each choice is a request. They are all streamed, because only
     then does it stop working for a client that has left."""
 
     name = "transformers serve"
     takes_parsers = False
 
-    def __init__(self, address: Address, model: str) -> None:
-        super().__init__(address, model)
-        self._work = _work_by_url.setdefault(address.url, _Work())
+    def __init__(self, connection: Connection, model: str) -> None:
+        super().__init__(connection, model)
+        self._work = _work_by_url.setdefault(connection.url, _Work())
 
     def ignores(self, fields: Json) -> str | None:
         if not all(isinstance(each, str) for each in _prompts_in(fields)):

@@ -4,7 +4,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from corral.basics.errors import RefusedError
-from corral.clusters.templates import render_template
+from corral.basics.templates import render_template
 
 
 @given(st.text() | st.integers() | st.lists(st.text()))

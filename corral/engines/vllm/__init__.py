@@ -1,0 +1,1 @@
+"""vLLM, whichever cluster runs it."""

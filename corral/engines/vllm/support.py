@@ -1,0 +1,32 @@
+"""What vLLM can load."""
+
+from functools import cache
+
+from corral.engines.support import Support, read_lists
+
+_SCHEMES = ("fp8", "int8", "mxfp4", "nvfp4")  # Corral's names for what compressed-tensors stores.
+
+
+@cache
+def vllm_support(vendor: str) -> Support:
+    lists = read_lists(__package__)
+    methods = {method.replace("_", "-") for method in lists["methods"][vendor]}
+    if "inc" in methods:
+        methods.add("auto-round")
+    integers = (f"w{bits}a16" for bits in lists["integer_bits"])
+    return Support(
+        f"vLLM {lists['version']}",
+        vendor,
+        frozenset((*methods, *_SCHEMES, *integers)),
+        frozenset(lists["packings"]),
+        frozenset(lists["architectures"]),
+        frozenset(lists["model_types"]),
+        frozenset(lists["refused_architectures"]),
+        lists["max_temperature"],
+        lists["vocabulary_padding"],
+    )
+
+
+def is_generative(architecture: str) -> bool:
+    """Whether vLLM continues text with this class, whatever its name suggests."""
+    return architecture in read_lists(__package__)["architectures"]
