@@ -48,7 +48,7 @@ def serving_guards(
                 assert attempt.plan and attempt.endpoint
                 engine = open_cluster(attempt.snapshot.settings).client(attempt.endpoint)
                 guards[model] = ServedGuard(
-                    engine.peer, attempt.endpoint.model, attempt.plan.weights.digest
+                    engine.http, attempt.endpoint.model, attempt.plan.weights.digest
                 )
             yield guards
     finally:

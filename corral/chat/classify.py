@@ -23,8 +23,8 @@ class NoChats(NamedTuple):
 
 
 class ChatClassifier:
-    def __init__(self, peer: JsonClient, model: str, timeout_seconds: float) -> None:
-        self._peer = peer
+    def __init__(self, http: JsonClient, model: str, timeout_seconds: float) -> None:
+        self._http = http
         self._model = model
         self._timeout_seconds = timeout_seconds
 
@@ -41,7 +41,7 @@ class ChatClassifier:
             return score
 
         body = self._body(conversation, reply, arrangement)
-        return await self._peer.ask(_PATH, body, self._timeout_seconds, score_in)
+        return await self._http.ask(_PATH, body, self._timeout_seconds, score_in)
 
     async def find_arrangement(self) -> Arrangement | NoChats:
         """The least rearrangement under which the template reads the memory and the reply.
@@ -70,7 +70,7 @@ class ChatClassifier:
         """In a chat that the bot begins, and in which the user speaks twice running."""
         history = tuple(Message(sender=each, message=_SHORT) for each in ("bot", "user", "user"))
         body = self._body(Conversation(memory=memory, chat_history=history), reply, arrangement)
-        async with self._peer.post(_PATH, body, SilenceTimeout(self._timeout_seconds)) as chunks:
+        async with self._http.post(_PATH, body, SilenceTimeout(self._timeout_seconds)) as chunks:
             try:
                 return int(json.loads(await whole(chunks))["usage"]["prompt_tokens"])
             except (ValueError, LookupError, TypeError):

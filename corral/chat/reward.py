@@ -87,8 +87,8 @@ class RemoteReward(Reward):
         self._model = model
         self._timeout_seconds = policy.timeout_seconds
         name, variable = f"The reward model {model}", "CORRAL_REWARD_API_KEY"
-        self._peer = JsonClient.at(policy.url, policy.api_key, variable, name, "policy.reward.url")
-        self._chats = ChatClassifier(self._peer, model, policy.timeout_seconds)
+        self._http = JsonClient.at(policy.url, policy.api_key, variable, name, "policy.reward.url")
+        self._chats = ChatClassifier(self._http, model, policy.timeout_seconds)
         self._proven: Arrangement | NoChats | None = None
 
     async def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
@@ -109,7 +109,7 @@ class RemoteReward(Reward):
         return scores
 
     async def aclose(self) -> None:
-        await self._peer.aclose()
+        await self._http.aclose()
 
     async def _rerank(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
         def scores_in(answer: Any) -> list[float]:
@@ -120,7 +120,7 @@ class RemoteReward(Reward):
             return scores
 
         body = {"model": self._model, "query": _query(conversation), "documents": list(replies)}
-        return await self._peer.ask("/v1/rerank", body, self._timeout_seconds, scores_in)
+        return await self._http.ask("/v1/rerank", body, self._timeout_seconds, scores_in)
 
 
 def _query(conversation: Conversation) -> str:

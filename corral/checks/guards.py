@@ -7,7 +7,7 @@ from typing import Any
 from corral.basics.errors import PermanentError
 from corral.basics.loop import blocking
 from corral.checks.guard_protocols import Body, protocol_for
-from corral.checks.judges import Judge, peer_of, windows
+from corral.checks.judges import Judge, json_client_for, windows
 from corral.engines.json_requests import JsonClient
 from corral.spec.settings.checks import JudgeSettings
 
@@ -19,7 +19,7 @@ _TAG_START = re.compile(r"<(?=[|/\w])")
 
 @dataclass(frozen=True)
 class ServedGuard:
-    peer: JsonClient
+    http: JsonClient
     model: str
     """The name that requests must give."""
     digest: str
@@ -29,7 +29,7 @@ class GuardJudge(Judge):
     def __init__(self, settings: JudgeSettings, served: ServedGuard | None = None) -> None:
         self.name = f"{settings.model} (guard)"
         self.version = served.digest if served else None
-        self._peer = served.peer if served else peer_of(settings, self.name)
+        self._http = served.http if served else json_client_for(settings, self.name)
         self._model = served.model if served else settings.model
         self._protocol = protocol_for(settings.protocol, settings.model)
         self._criteria = settings.criteria or self._protocol.criteria
@@ -46,7 +46,7 @@ class GuardJudge(Judge):
         )
 
     def close(self) -> None:
-        blocking(self._peer.aclose())
+        blocking(self._http.aclose())
 
     def _ask(self, question: Body) -> float:
         limits = {"temperature": 0, "max_tokens": self._protocol.max_tokens}
@@ -61,13 +61,13 @@ class GuardJudge(Judge):
 
     def _send(self, body: Body) -> float:
         path = "/v1/chat/completions"
-        return blocking(self._peer.ask(path, body, self._timeout_seconds, self._risk_in))
+        return blocking(self._http.ask(path, body, self._timeout_seconds, self._risk_in))
 
     def _risk_in(self, answer: Any) -> float:
         choice = answer["choices"][0]
         text, tokens = choice["message"]["content"], (choice.get("logprobs") or {}).get("content")
         if (risk := self._protocol.risk_in(text, tokens or ())) is None:
-            raise self._peer.error(f"said {text.strip()[:60]!r}, which is no verdict")
+            raise self._http.error(f"said {text.strip()[:60]!r}, which is no verdict")
         return risk
 
 

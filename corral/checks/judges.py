@@ -71,7 +71,7 @@ class ClassifierJudge(Judge):
         return float(softmax(logits)[self._unsafe].sum())
 
 
-def peer_of(settings: JudgeSettings, name: str) -> JsonClient:
+def json_client_for(settings: JudgeSettings, name: str) -> JsonClient:
     setting = "policy.family_friendly.judge.url"
     return JsonClient.at(
         settings.url, settings.api_key, "CORRAL_JUDGE_API_KEY", f"The judge {name}", setting
@@ -88,17 +88,17 @@ def windows(text: str, size: int) -> list[str]:
 class ModerationJudge(Judge):
     def __init__(self, settings: JudgeSettings) -> None:
         self.name = f"{settings.model or settings.url} (moderation)"
-        self._settings, self._peer = settings, peer_of(settings, self.name)
+        self._settings, self._http = settings, json_client_for(settings, self.name)
 
     def risk(self, reply: str, message: str = "") -> float:
         settings = self._settings
         body = {"input": reply} | ({"model": settings.model} if settings.model else {})
         return blocking(
-            self._peer.ask("/v1/moderations", body, settings.timeout_seconds, self._risk_in)
+            self._http.ask("/v1/moderations", body, settings.timeout_seconds, self._risk_in)
         )
 
     def close(self) -> None:
-        blocking(self._peer.aclose())
+        blocking(self._http.aclose())
 
     def _risk_in(self, answer: Any) -> float:
         result = answer["results"][0]

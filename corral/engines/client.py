@@ -32,17 +32,17 @@ _BAD_STOP = "Stop string preprocessing"
 class BaseClient(ABC):
     def __init__(self, connection: Connection, model: str) -> None:
         self._model = model
-        self.peer = JsonClient(connection, "The model server", "Read the model server's log.")
+        self.http = JsonClient(connection, "The model server", "Read the model server's log.")
 
     async def aclose(self) -> None:
-        await self.peer.aclose()
+        await self.http.aclose()
 
     async def ping(self, timeout_seconds: float) -> None:
         body = {"prompt": "Hello", "max_tokens": 2}
         try:
             await self._complete(body, (), SilenceTimeout(timeout_seconds))
         except (PermanentError, RefusedError) as error:  # No engine rejects this, but a proxy may.
-            raise UnreachableError(error.message, self.peer.remedy) from error
+            raise UnreachableError(error.message, self.http.remedy) from error
 
     @abstractmethod
     def _hides_stop(self, choice: Json) -> bool:
@@ -50,7 +50,7 @@ class BaseClient(ABC):
 
     async def tokens_generated(self, timeout_seconds: float) -> float | None:
         try:
-            metrics = await self.peer.page("/metrics", timeout_seconds)
+            metrics = await self.http.page("/metrics", timeout_seconds)
         except TransientError:
             return None
         return sum(map(float, _TOKEN_COUNTERS.findall(metrics)))
@@ -65,7 +65,7 @@ class BaseClient(ABC):
         finished = 0
         read = _events if body.get("stream") else _only_document
         try:
-            async with self.peer.post(path, {**body, "model": self._model}, timeout) as chunks:
+            async with self.http.post(path, {**body, "model": self._model}, timeout) as chunks:
                 async for documents in read(chunks):
                     timeout.heard()
                     for position, document in enumerate(documents):
@@ -80,7 +80,7 @@ class BaseClient(ABC):
                 raise _refusal(error.answer.reason, error.answer.param) from error
             raise
         if finished < wanted:
-            raise self.peer.error(f"finished {finished} of {wanted} choices")
+            raise self.http.error(f"finished {finished} of {wanted} choices")
 
     async def _complete(
         self,
@@ -128,7 +128,7 @@ class BaseClient(ABC):
         reason = details["message"][:300]
         if details.get("code") == 400 or _TOO_LONG.search(reason) or _BAD_STOP in reason:
             return _refusal(reason, details.get("param"))
-        return self.peer.error(f"failed while generating: {reason}")
+        return self.http.error(f"failed while generating: {reason}")
 
 
 def _refusal(reason: str, param: str | None) -> BadRequestError:

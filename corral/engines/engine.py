@@ -98,7 +98,7 @@ class EngineClient(Protocol):
     name: str
     takes_parsers: bool
     """Whether it is started with those of a `ChatSetup`, or chooses its own."""
-    peer: JsonClient
+    http: JsonClient
     """Its server, for routes other than these."""
 
     def ignores(self, fields: Json) -> str | None:
