@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-from huggingface_hub import get_token
-
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError
 from corral.basics.values import Value
@@ -31,6 +29,8 @@ def finding(check: str, test: Callable[[], str]) -> Finding:
 
 
 def has_hub_token(hub: HubSettings) -> bool:
+    from huggingface_hub import get_token  # Slow to import.
+
     return bool(hub.token or get_token())
 
 

@@ -3,15 +3,17 @@
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from corral.basics.json_bytes import Json
 from corral.basics.values import Value
 from corral.engines.hardware_needs import HardwareNeeds
-from corral.engines.json_requests import Connection, JsonClient
 from corral.engines.launch import Placement
 from corral.engines.support import Support
 from corral.spec.plan import Fit, Plan
+
+if TYPE_CHECKING:  # aiohttp is slow to import, and reading a record does not need it.
+    from corral.engines.json_requests import Connection, JsonClient
 
 CHAT_PATH = "/v1/chat/completions"
 COMPLETIONS_PATH = "/v1/completions"
@@ -98,7 +100,7 @@ class EngineClient(Protocol):
     name: str
     takes_parsers: bool
     """Whether it is started with those of a `ChatSetup`, or chooses its own."""
-    http: JsonClient
+    http: "JsonClient"
     """Its server, for routes other than these."""
 
     def ignores(self, fields: Json) -> str | None:
@@ -154,4 +156,4 @@ class Engine(Protocol):
     def served_name(self, plan: Plan, placement: Placement) -> str:
         """What requests to that server must call the model."""
 
-    def client(self, connection: Connection, model: str) -> EngineClient: ...
+    def client(self, connection: "Connection", model: str) -> EngineClient: ...
