@@ -51,6 +51,7 @@ class Cluster(Protocol):
         """What one replica with this many GPUs counts against the budget."""
 
     def gpus_held(self, plan: Plan) -> int:
+        """What a new service counts against the budget."""
         return self.budget_share(plan.fit.gpus) * self.replicas
 
     def preview(self, plan: Plan) -> list[str]:

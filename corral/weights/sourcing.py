@@ -130,10 +130,8 @@ def store_folder(
     missing = _not_yet_in(target, files)
     target.store.prepare(total_bytes(missing))
     logger.info("Storing %s.", _describe(missing))
-    add, buffer_mib = (
-        ProgressMeter(total_bytes(missing), on_progress).add,
-        target.settings.buffer_mib,
-    )
+    add = ProgressMeter(total_bytes(missing), on_progress).add
+    buffer_mib = target.settings.buffer_mib
     transfer(missing, source_in(made, ""), target.store, target.prefix, buffer_mib, on_bytes=add)
     return files
 

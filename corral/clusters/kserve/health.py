@@ -13,7 +13,7 @@ _METRICS_SECONDS = 5
 
 
 async def probe_engine(client: EngineClient, timeout_seconds: float) -> ProbeResult:
-    """Ask for a completion, and close the client. Its counters tell a busy server from a hung."""
+    """Ask for a completion, and close the client. A server whose counters rise is only busy."""
     async with aclosing(client):
         before = await client.tokens_generated(min(_METRICS_SECONDS, timeout_seconds))
         try:
