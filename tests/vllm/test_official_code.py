@@ -5,9 +5,10 @@ import yaml
 
 from corral.chat.requests import ChatRequest, CompletionRequest
 from corral.clusters.kserve.manifests import render_service
-from corral.engines import vllm_setup
 from corral.engines.engine import Framing, Request
+from corral.engines.vllm import parsers
 from corral.engines.vllm.client import request_body
+from corral.engines.vllm.engine import chat_arguments
 from corral.spec.plan import ChatSetup
 from corral.spec.settings.cluster import read_cluster_file
 from corral.spec.settings.kserve import KServeSettings
@@ -97,9 +98,9 @@ def test_vllm_knows_every_field_that_is_relayed(ask, kind):
 
 
 def test_vllm_has_every_parser_that_corral_chooses_and_reads_its_arguments(ask):
-    tools = {parser for _, parser in vllm_setup._TOOL_PARSERS} | {"hf"}
+    tools = {parser for _, parser in parsers._TOOL_PARSERS} | {"hf"}
     thoughts = {
-        *vllm_setup._REASONING_PARSERS.values(),
+        *parsers._REASONING_PARSERS.values(),
         "qwen3",
         "deepseek_r1",
         "mistral",
@@ -109,9 +110,7 @@ def test_vllm_has_every_parser_that_corral_chooses_and_reads_its_arguments(ask):
     assert (tools - {*known["tools"]}, thoughts - {*known["reasoning"]}) == (set(), set())
 
     def parsed(**setup):
-        return ask(
-            "parse_arguments", ["serve", "m", *vllm_setup.chat_arguments(ChatSetup(**setup))]
-        )
+        return ask("parse_arguments", ["serve", "m", *chat_arguments(ChatSetup(**setup))])
 
     seeing = parsed(tool_parser="hermes", reasoning_parser="qwen3", towers="vision")
     assert (seeing["tool_call_parser"], seeing["reasoning_parser"]) == ("hermes", "qwen3")

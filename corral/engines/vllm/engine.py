@@ -55,7 +55,7 @@ class VllmEngine:
             f"--gpu-memory-utilization={self.policy.gpu_memory_utilization}",
             # Each request carries the model's sampling. Its file would also limit replies' length.
             "--generation-config=vllm",
-            *_chat_arguments(plan.chat),
+            *chat_arguments(plan.chat),
             *(["--trust-remote-code"] if plan.checkpoint.needs_remote_code else []),
             *([f"--shutdown-timeout={drain_seconds}"] if drain_seconds else []),
         ]
@@ -68,7 +68,7 @@ class VllmEngine:
         return render_template("{{ spec }}", spec={"command": command, "environment": environment})
 
 
-def _chat_arguments(chat: ChatSetup) -> Iterator[str]:
+def chat_arguments(chat: ChatSetup) -> Iterator[str]:
     if chat.tool_parser:
         yield from ("--enable-auto-tool-choice", f"--tool-call-parser={chat.tool_parser}")
     if chat.reasoning_parser:
