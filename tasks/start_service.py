@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, Failure, TransientError
+from corral.clusters.cluster import StartsEarly
 from corral.engines.engine import Endpoint
 from corral.registry.server import Server
 from tasks.gpu_budget import has_gpus
@@ -38,9 +39,12 @@ def start_early(run: Run) -> Deadline:
 
     Returns the upload's deadline, which then also raises if the service can never start.
     """
-    servers, server = run.registry.servers, run.read_server()
+    servers, cluster = run.registry.servers, run.cluster
+    if not isinstance(cluster, StartsEarly):
+        return run.deadline
+    server = run.read_server()
     plan = server.plan
-    can_use_the_time = server.state != "ready" and run.cluster.can_start_early(plan)
+    can_use_the_time = server.state != "ready" and cluster.can_start_early(plan)
     if not (can_use_the_time and has_gpus(run, server, queue=False)):
         return run.deadline
 
@@ -49,7 +53,7 @@ def start_early(run: Run) -> Deadline:
             run.cluster.require_startable(plan, run.deadline)
 
     with _blaming_the_deployer(run), servers.lock(server.server_id, run.deadline) as held:
-        specification = run.read_server().specification or run.cluster.render(plan, early=True)
+        specification = run.read_server().specification or cluster.render_early(plan)
         servers.save_specification(server.server_id, specification)
         run.cluster.ensure_service(plan, specification, held)
         log.info("The server starts during the upload.")

@@ -16,10 +16,9 @@ from corral.basics.errors import (
     UnreachableError,
 )
 from corral.basics.json_bytes import Json, parse_json
-from corral.basics.loop import blocking
 from corral.engines.documents import text_of
 from corral.engines.engine import COMPLETIONS_PATH, Completion, OnDocuments, OnText
-from corral.engines.json_requests import MAX_ANSWER_BYTES, Address, Peer, whole
+from corral.engines.json_requests import MAX_ANSWER_BYTES, Connection, JsonClient, whole
 from corral.engines.silence import SilenceTimeout
 from corral.engines.stopping import before_first, settled
 
@@ -30,34 +29,28 @@ _TOO_LONG = re.compile(r"maximum context length|maximum model length|^Input leng
 _BAD_STOP = "Stop string preprocessing"
 
 
-class EngineClient(ABC):
-    def __init__(self, address: Address, model: str) -> None:
+class BaseClient(ABC):
+    def __init__(self, connection: Connection, model: str) -> None:
         self._model = model
-        self.peer = Peer(address, "The model server", "Read the model server's log.")
+        self.http = JsonClient(connection, "The model server", "Read the model server's log.")
 
     async def aclose(self) -> None:
-        await self.peer.aclose()
+        await self.http.aclose()
 
-    def close(self) -> None:
-        blocking(self.aclose())
-
-    def ping(self, timeout_seconds: float) -> None:
+    async def ping(self, timeout_seconds: float) -> None:
         body = {"prompt": "Hello", "max_tokens": 2}
         try:
-            blocking(self._complete(body, (), SilenceTimeout(timeout_seconds)))
+            await self._complete(body, (), SilenceTimeout(timeout_seconds))
         except (PermanentError, RefusedError) as error:  # No engine rejects this, but a proxy may.
-            raise UnreachableError(error.message, self.peer.remedy) from error
-
-    def tokens_generated(self, timeout_seconds: float) -> float | None:
-        return blocking(self._read_token_counters(timeout_seconds))
+            raise UnreachableError(error.message, self.http.remedy) from error
 
     @abstractmethod
     def _hides_stop(self, choice: Json) -> bool:
         """Whether the server may have taken a stopping word out of this finished choice."""
 
-    async def _read_token_counters(self, timeout_seconds: float) -> float | None:
+    async def tokens_generated(self, timeout_seconds: float) -> float | None:
         try:
-            metrics = await self.peer.page("/metrics", timeout_seconds)
+            metrics = await self.http.page("/metrics", timeout_seconds)
         except TransientError:
             return None
         return sum(map(float, _TOKEN_COUNTERS.findall(metrics)))
@@ -72,7 +65,7 @@ class EngineClient(ABC):
         finished = 0
         read = _events if body.get("stream") else _only_document
         try:
-            async with self.peer.post(path, {**body, "model": self._model}, timeout) as chunks:
+            async with self.http.post(path, {**body, "model": self._model}, timeout) as chunks:
                 async for documents in read(chunks):
                     timeout.heard()
                     for position, document in enumerate(documents):
@@ -87,7 +80,7 @@ class EngineClient(ABC):
                 raise _refusal(error.answer.reason, error.answer.param) from error
             raise
         if finished < wanted:
-            raise self.peer.error(f"finished {finished} of {wanted} choices")
+            raise self.http.error(f"finished {finished} of {wanted} choices")
 
     async def _complete(
         self,
@@ -135,7 +128,7 @@ class EngineClient(ABC):
         reason = details["message"][:300]
         if details.get("code") == 400 or _TOO_LONG.search(reason) or _BAD_STOP in reason:
             return _refusal(reason, details.get("param"))
-        return self.peer.error(f"failed while generating: {reason}")
+        return self.http.error(f"failed while generating: {reason}")
 
 
 def _refusal(reason: str, param: str | None) -> BadRequestError:

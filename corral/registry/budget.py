@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from corral.basics.errors import ConflictError, RefusedError
 from corral.basics.values import Value
+from corral.clusters.factory import open_cluster
 from corral.registry.database import Database
 from corral.registry.leases import TERM_SECONDS
 from corral.registry.schema import attempts, now, resizes, servers
@@ -32,7 +33,7 @@ class Place(Value):
 def require_within_budget(
     needed: int, settings: ClusterSettings, *, is_judge: bool = False
 ) -> None:
-    reserved = 0 if is_judge else settings.gpus_for_judges
+    reserved = 0 if is_judge else _gpus_for_judges(settings)
     if 0 < settings.gpu_budget < needed + reserved:
         raise RefusedError(
             f"The model needs {needed} GPUs, and the whole budget of {settings.name} is "
@@ -104,7 +105,12 @@ def _unavailable(connection: sa.Connection, me: sa.Row[Any], cluster: ClusterSet
     others = connection.execute(_CLAIMS.where(_beside(me), _HOLDS_GPUS)).all()
     held: int = sum(each.claimed_gpus for each in others)
     by_judges: int = sum(each.claimed_gpus for each in others if each.is_judge)
-    return held + (0 if me.is_judge else max(0, cluster.gpus_for_judges - by_judges))
+    return held + (0 if me.is_judge else max(0, _gpus_for_judges(cluster) - by_judges))
+
+
+def _gpus_for_judges(settings: ClusterSettings) -> int:
+    judges = settings.policy.family_friendly.served_judges.values()
+    return sum(open_cluster(settings).budget_share(judge.gpus) for judge in judges)
 
 
 def _waiting_beside(connection: sa.Connection, me: sa.Row[Any]) -> Sequence[datetime]:

@@ -39,10 +39,8 @@ def test_the_pod_fetches_during_the_upload_and_its_deadline_begins_after_it(kube
         *("Preflight", "VLLMUploader", "VLLMUploaderAMD"),
         *("VLLMTemplater", "VLLMDeployer", "StressChecker"),
     ]
-    fetching = rig.registry.attempt(record.submission_id).specification
-    assert fetching == rig.cluster.render(
-        rig.registry.servers.get(record.server_id).plan, early=True
-    )
+    server = rig.registry.servers.get(record.server_id)
+    assert server.specification == rig.cluster.render_early(server.plan)
 
 
 def test_a_failed_upload_ends_the_waiting_pod_and_is_the_cause(kube, rig):
