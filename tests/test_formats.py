@@ -67,6 +67,7 @@ def test_old_rows_are_brought_up_to_date_once(rig):
     record = rig.registry.records()[0]
     attempt = rig.registry.attempt(record.submission_id)
     assert record.family_friendly.produced_by.weights == attempt.plan.weights.digest
+    assert [each.count for each in attempt.plan.checkpoint.shape.caches] == [2]
     assert attempt.evaluations == ("scored",)
     use = gpu_use_table(rig.registry)
     states = [rig.registry.servers.get(each).state for each in use["server_id"]]

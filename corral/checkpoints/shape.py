@@ -41,11 +41,19 @@ def read_shape(config: dict[str, Any], text: TextConfig, layout: Layout) -> Shap
     return shape.model_copy(update=_memory_of_layers(config, text, layout, shape))
 
 
+def usual_cache(shape: Shape) -> Cache:
+    """What a model caches if every layer has one attention, of the shape's dimensions."""
+    if shape.latent_dim:
+        return Cache(count=shape.layers, heads=1, head_values=shape.latent_dim)
+    return Cache(count=shape.layers, heads=shape.kv_heads, head_values=2 * shape.head_dim)
+
+
 def _memory_of_layers(
     config: dict[str, Any], text: TextConfig, layout: Layout, shape: Shape
 ) -> dict[str, Any]:
     found: Counter[tuple[int, int]] = Counter()
-    recurrent, overrides, [usual] = 0, overrides_by_layer(config), shape.kv_caches
+    recurrent, overrides = 0, overrides_by_layer(config)
+    usual = usual_cache(shape)
     kinds = layer_kinds(config, max(1, text.layers - text.num_kv_shared_layers))
     for number, kind in enumerate(kinds):
         layer = {n: t for n, t in layout.layers.get(number, {}).items() if "expert" not in n}
@@ -61,7 +69,7 @@ def _memory_of_layers(
         elif kind == "hybrid":  # It shares another layer's weights, but not its cache.
             found[usual.heads, usual.head_values] += 1
     if not found and recurrent < text.layers:
-        return {}  # No attention was recognised, so every layer is taken to have one.
+        return {"caches": (usual,)}  # No attention was recognised.
     # vLLM rounds each cache up to whole pages, which it makes as large as one layer's state.
     states = recurrent + found.total() if recurrent else 0
     return {

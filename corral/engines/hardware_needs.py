@@ -90,7 +90,7 @@ class HardwareNeeds:
 
     def kv_bytes_per_token(self, gpus: int = 1, value_bytes: int = 2) -> int:
         """On each GPU. A latent cache is not split, and neither is a single KV head."""
-        caches = self.checkpoint.shape.kv_caches
+        caches = self.checkpoint.shape.caches
         return value_bytes * sum(c.count * max(1, c.heads // gpus) * c.head_values for c in caches)
 
     def state_bytes(self, gpus: int = 1) -> int:

@@ -31,18 +31,9 @@ class Shape(Value):
     shared_expert_width: int = 0
     vocabulary: int = 0
     context_tokens: int | None = None
-    caches: tuple[Cache, ...] | None = None
-    """As the tensors show them. Null means one for each layer, of the dimensions above."""
+    caches: tuple[Cache, ...] = ()
     state_bytes: int = 0
     """What recurrent layers keep for a sequence of any length."""
-
-    @property
-    def kv_caches(self) -> tuple[Cache, ...]:
-        if self.caches is not None:
-            return self.caches
-        if self.latent_dim:
-            return (Cache(count=self.layers, heads=1, head_values=self.latent_dim),)
-        return (Cache(count=self.layers, heads=self.kv_heads, head_values=2 * self.head_dim),)
 
 
 class Checkpoint(Value):

@@ -2,7 +2,6 @@
 
 import json
 
-import pandas as pd
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -89,7 +88,7 @@ for state in ("Crashed", "Failed"):
 write_backup(database, home.with_name("backup.db"))
 use = gpu_use_table(rig.registry).sort_values("submission_id")
 stages = [each.model_dump(mode="json") for each in rig.registry.record(stays).stages]
-print(json.dumps([stays, stages, use.astype(str).to_dict("records")]))
+print(json.dumps([stays, stages, use.astype(str).fillna("").to_dict("records")]))
 """
 
 
@@ -102,26 +101,21 @@ def test_the_second_release_s_servers_keep_their_gpus_and_hours_also_in_a_backup
 
     def settled(rows):
         """The hours of a claim that still stands go on rising."""
-        return [
-            row | {"gpu_hours": ""} if pd.isna(pd.Timestamp(row["released_at"])) else row
-            for row in rows
-        ]
+        return [row if row["released_at"] else row | {"gpu_hours": ""} for row in rows]
 
     def assert_whole():
-        assert [each.state for each in registry.servers.in_use()] == [
-            *("ready", "starting", "wanted", "wanted")
-        ]
-        now = gpu_use_table(registry).sort_values("submission_id").astype(str).to_dict("records")
-        assert (len(use), settled(now)) == (4, settled(use))
+        states = [each.state for each in registry.servers.in_use()]
+        assert states == ["ready", "starting", "wanted", "wanted"]
+        table = gpu_use_table(registry).sort_values("submission_id").astype(str).fillna("")
+        assert len(use) == 4
+        assert settled(table.to_dict("records")) == settled(use)
         with registry.database.reading() as connection:
             assert gpus_taken(connection) == {"test": 7}
             assert compare_metadata(MigrationContext.configure(connection), metadata) == []
         record = registry.record(name)
         assert record.model_dump(mode="json")["stages"] == stages
-        assert (record.endpoint, record.evaluations) == (
-            "http://127.0.0.1:0",
-            ("unfinished", "failed"),
-        )
+        assert record.endpoint == "http://127.0.0.1:0"
+        assert record.evaluations == ("unfinished", "failed")
         place = rig.ask_for_gpus(rig.submit(), 1, gpu_budget=8)
         assert dict(place) == {"admitted": False, "gpus_taken": 7, "ahead": 1}
         resize(registry.database, record.server_id, 1, rig.settings)

@@ -19,7 +19,7 @@ def _problems(needs: HardwareNeeds, gpus: int, padding: int) -> Iterator[str]:
     checkpoint, shape = needs.checkpoint, needs.checkpoint.shape
     if shape.heads % gpus:
         yield f"{shape.heads} attention heads do not divide by {gpus}"
-    for cache in shape.kv_caches:
+    for cache in shape.caches:
         if cache.heads % gpus and gpus % cache.heads:
             yield f"{cache.heads} KV heads neither divide by {gpus} nor divide it"
     if (padded := math.ceil(shape.vocabulary / padding) * padding) % gpus:

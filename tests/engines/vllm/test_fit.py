@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corral.basics.errors import RefusedError
+from corral.checkpoints.shape import usual_cache
 from corral.engines.hardware_needs import GIB, HardwareNeeds
 from corral.engines.vllm.fit import fit_gpus
 from corral.spec.plan import Checkpoint, Shape
@@ -18,6 +19,7 @@ POLICY = PreflightPolicy()  # Leaves 122 GiB of an H200 for weights and KV cache
 def needs(weights_gib, *, block_size=0, group_size=0, tokens=1024, best_of=1, **shape):
     """Unless `shape` changes it, 1024 tokens take a quarter of a GiB."""
     size = int(weights_gib * GIB)
+    shape = Shape(**{"layers": 64, "heads": 64, "kv_heads": 8, "head_dim": 128} | shape)
     checkpoint = Checkpoint(
         architecture="TestForCausalLM",
         num_parameters=size // 2,
@@ -25,7 +27,7 @@ def needs(weights_gib, *, block_size=0, group_size=0, tokens=1024, best_of=1, **
         loaded_bytes=size,
         quantizable_parameters=0 if block_size or group_size else size // 2,
         block_size=block_size,
-        shape=Shape(**{"layers": 64, "heads": 64, "kv_heads": 8, "head_dim": 128} | shape),
+        shape=shape.model_copy(update={"caches": (usual_cache(shape),)}),
     )
     sizes = size, 5 * GIB, tokens, tokens
     return HardwareNeeds(checkpoint, "none", group_size, *sizes, best_of, requests=8)

@@ -11,8 +11,9 @@ import sqlalchemy as sa
 from alembic import op
 from sqlalchemy import JSON, Boolean, Column, DateTime, ForeignKey, Integer, Text
 
+from corral.checkpoints.shape import usual_cache
 from corral.checks.reports import Provenance
-from corral.spec.plan import Plan
+from corral.spec.plan import Plan, Shape
 from corral.spec.settings.checks import FamilyFriendlyPolicy
 
 revision = "0010"
@@ -26,6 +27,8 @@ def upgrade() -> None:
     op.add_column("attempts", Column("joined_at", DateTime))
     op.add_column("attempts", Column("evaluations", JSON, nullable=False, server_default="[]"))
     op.add_column("attempts", Column("evaluated_at", DateTime))
+    _list_caches("attempts", "token")
+    _list_caches("servers", "id")
     submissions = {row.id: row for row in _rows("submissions", "id")}
     attempts = {row.token: row for row in _rows("attempts", "created_at")}
     _move_to_servers(attempts, submissions)
@@ -33,6 +36,17 @@ def upgrade() -> None:
     _name_the_judges(attempts, submissions)
     for name in ("specification", "endpoint", "gpus", "admitted_at"):
         op.drop_column("attempts", name)
+
+
+def _list_caches(table: str, key: str) -> None:
+    """A plan that lists none has the usual one."""
+    listed = {}
+    for row in _rows(table, key):
+        shape = row.plan and row.plan["checkpoint"].setdefault("shape", {})
+        if row.plan and shape.get("caches") is None:
+            shape["caches"] = [usual_cache(Shape.read(shape | {"caches": ()})).model_dump()]
+            listed[getattr(row, key)] = {"plan": row.plan}
+    _update(table, key, listed)
 
 
 def _move_to_servers(attempts: dict[str, Any], submissions: dict[str, Any]) -> None:
