@@ -31,7 +31,7 @@ class Shape(Value):
     shared_expert_width: int = 0
     vocabulary: int = 0
     context_tokens: int | None = None
-    caches: tuple[Cache, ...] = ()
+    caches: tuple[Cache, ...] = (Cache(count=1, heads=1, head_values=2),)
     state_bytes: int = 0
     """What recurrent layers keep for a sequence of any length."""
 
