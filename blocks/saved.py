@@ -12,6 +12,7 @@ from blocks.server import prefect_client, prefect_errors
 from corral.basics.documents import describe_problems, merged, refusal
 from corral.basics.errors import NotFoundError, PermanentError
 from corral.basics.redaction import conceal
+from corral.basics.remedies import Command, Remedy
 from corral.registry.attempt import SettingsSnapshot
 from corral.spec.settings.cluster import LOCAL, ClusterSettings, secrets_in
 
@@ -19,10 +20,11 @@ from corral.spec.settings.cluster import LOCAL, ClusterSettings, secrets_in
 def load_cluster(name: str) -> ClusterSettings:
     if settings := saved_cluster(name) or (name == LOCAL.name and LOCAL):
         return settings
-    raise NotFoundError(
-        f"There is no cluster named {name[:100]}. There are: {', '.join(cluster_names())}.",
-        "Name one of those or a cluster file, or save one with `corral configure FILE`.",
+    message = f"There is no cluster named {name[:100]}. There are: {', '.join(cluster_names())}."
+    remedy = Remedy(
+        "Name one of those or a cluster file, or save one with ", Command("configure", "FILE"), "."
     )
+    raise NotFoundError(message, remedy)
 
 
 def cluster_names() -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from corral.basics.documents import names_a_file
 from corral.basics.errors import Failure, NotFoundError
+from corral.basics.remedies import Command, Remedy
 from corral.basics.text_tables import Section
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.presentation import list_section, overview
@@ -36,7 +37,7 @@ def resolve_cluster(argument: str | None) -> ClusterSettings:
         return LOCAL
     raise NotFoundError(
         f"There is no cluster named {argument}. There is only local.",
-        "Name a cluster file, or save one with `corral configure FILE`.",
+        Remedy("Name a cluster file, or save one with ", Command("configure", "FILE"), "."),
     )
 
 

@@ -10,6 +10,7 @@ from prefect.client.schemas.objects import FlowRun, State
 from prefect.runtime import flow_run
 
 from corral.basics.errors import CorralError, Failure, SupersededError
+from corral.basics.remedies import Remedy
 from flows import actions
 from tasks.runtime.artifacts import publish_report
 from tasks.runtime.policies import follow_saved
@@ -32,9 +33,10 @@ def _refuse_a_retry(run: Run) -> None:
     name, attempt = run.owner.submission_id, run.attempt
     if attempt.is_current and not attempt.is_live and (cause := run.registry.record(name).error):
         again = "redeploy" if attempt.status == "inactive" else "resubmit"
-        remedy = f"{cause.remedy} Retry repeats no deploy that has ended: run `{again}` for {name}."
+        remedy = f"Retry repeats no deploy that has ended: run `{again}` for {name}."
+        remedy = Remedy(cause.to_error().remedy, " ", remedy) if cause.remedy else remedy
         stage = f"{cause.stage} failed: " if cause.stage else ""
-        raise SupersededError(stage + cause.message, remedy.strip(), cause.details)
+        raise SupersededError(stage + cause.message, remedy, cause.details)
 
 
 def _clean_up_after(flow: Flow[..., Any], run: FlowRun, state: State[Any]) -> None:

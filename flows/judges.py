@@ -89,7 +89,7 @@ def _running(registry: Registry, wanted: Submission, snapshot: SettingsSnapshot)
     if (attempt := registry.attempt(owner.submission_id)).status != "deployed":
         cause = registry.record(owner.submission_id).error or _ABANDONED
         message = f"The judge {owner.submission_id} did not start. {cause.message}"
-        raise PermanentError(message, cause.remedy, cause.details)
+        raise PermanentError(message, cause.to_error().remedy, cause.details)
     return attempt
 
 

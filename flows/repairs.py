@@ -4,7 +4,8 @@ from contextlib import suppress
 
 from blocks.saved import with_secrets
 from corral.basics.clock import Deadline
-from corral.basics.errors import ConflictError, Failure, PermanentError
+from corral.basics.errors import ConflictError, Failure, PermanentError, TransientError
+from corral.basics.remedies import Command, Remedy
 from corral.clusters.cluster import open_cluster
 from corral.recovery.canaries import unattended_canaries
 from corral.recovery.facts import Action
@@ -50,7 +51,8 @@ def repair(registry: Registry, action: Action, held: Deadline) -> bool:
     if not _end(registry, owner, action):
         return False
     if not is_on_worker() and registry.record(owner.submission_id).cleanup_pending:
-        raise PermanentError(f"Its cleanup failed; see `corral logs {owner.submission_id}`.")
+        remedy = Remedy("See ", Command("logs", owner.submission_id), ".")
+        raise PermanentError("Its cleanup failed.", remedy)
     return True
 
 
@@ -78,14 +80,14 @@ def _end(registry: Registry, owner: Owner, action: Action) -> bool:
     name, reason = owner.submission_id, action.reason
     attempt = registry.attempt(name, owner.attempt)
     if action.action == "fail":
-        remedy = f"`corral {'redeploy' if attempt.is_redeploy else 'resubmit'} {name}` tries again."
-        failure = Failure(kind="transient", message=reason, remedy=remedy)
+        again = Command("redeploy" if attempt.is_redeploy else "resubmit", name)
+        failure = Failure.of(TransientError(reason, Remedy(again, " tries again.")))
         return actions.fail(registry, owner, failure)
     if action.action == "clean_up":
         actions.clean_up(registry, owner)
         return True
-    remedy = f"`corral redeploy {name}` serves it again."
-    failure = Failure(kind="permanent", message=reason, remedy=remedy)
+    remedy = Remedy(Command("redeploy", name), " serves it again.")
+    failure = Failure.of(PermanentError(reason, remedy))
     if attempt.status == "deployed":
         with suppress(ConflictError):
             actions.retire(registry, owner, "inactive", ACTOR, reason, failure, force=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from prefect.client.schemas.objects import State
 
 from corral.basics.errors import PermanentError
+from corral.basics.remedies import Command, Remedy
 from corral.checks.reports import StressReport
 from corral.registry.attempt import Attempt
 from tasks.runtime.launch import is_on_worker, launch
@@ -26,4 +27,4 @@ def start_evaluation(attempt: Attempt, flow: Evaluation, *, as_child: bool) -> N
     if is_on_worker():
         launch("family-friendly/evaluate", attempt, linked=as_child, once=as_child)
     elif not flow(name, return_state=True).is_completed():
-        raise PermanentError(f"The evaluation failed; see `corral logs {name}`.")
+        raise PermanentError("The evaluation failed.", Remedy("See ", Command("logs", name), "."))

@@ -9,6 +9,7 @@ from corral.arena.ledger import open_battle
 from corral.arena.texts import keep_texts
 from corral.basics.errors import ConflictError, CorralError, TransientError
 from corral.basics.loop import in_thread
+from corral.basics.remedies import Command, Remedy
 from corral.basics.values import Value
 from corral.chat.conversation import Conversation
 from corral.chat.replies import Reply
@@ -63,7 +64,7 @@ async def hold_battle(registry: Registry, conversation: Conversation, ask: Ask) 
         raise errors[0]  # The conversation is at fault, not the models.
     raise TransientError(
         "There is no battle, because a model failed to answer:",
-        "Try again. If it goes on, `corral chat ID hello` tests the model alone.",
+        Remedy("Try again. If it goes on, ", Command("chat", "ID"), " tests the model alone."),
         [f"{model}: {error.message}" for model, error in failures.items()],
     )
 
@@ -103,7 +104,9 @@ def _admitted(registry: Registry) -> tuple[dict[str, int], set[str]]:
             f"A battle needs two deployed models that policy admits. Deployed: {len(deployed)}. "
             "Held back for want of a finished evaluation or a good enough safety score: "
             f"{len(deployed) - len(admitted)}.",
-            "Wait for the evaluations, or deploy another model with `corral deploy`.",
+            Remedy(
+                "Wait for the evaluations, or deploy another model with ", Command("deploy"), "."
+            ),
         )
     return admitted, {it for it in admitted if _arena_of(deployed[it]).keep_conversations_days}
 

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import ClassVar, Literal, NamedTuple, Self
 
+from pydantic import Field, ValidatorFunctionWrapHandler, field_validator
+from pydantic.json_schema import SkipJsonSchema
+
 from corral.basics.redaction import redact
+from corral.basics.remedies import Part, Remedy
 from corral.basics.values import Value
 
 Kind = Literal["refused", "permanent", "transient"]
@@ -28,7 +32,7 @@ class CorralError(Exception):
 
     def __init__(self, message: str, remedy: str = "", details: Sequence[str] = ()) -> None:
         self.message = redact(message)
-        self.remedy = redact(remedy)
+        self.remedy = Remedy(remedy)
         self.details = tuple(redact(line) for line in details)
         super().__init__(self.message, self.remedy, self.details)
 
@@ -140,6 +144,15 @@ class Failure(Value):
     remedy: str = ""
     details: tuple[str, ...] = ()
     stage: str | None = None
+    remedy_parts: SkipJsonSchema[tuple[Part, ...]] = Field((), exclude_if=lambda parts: not parts)
+    """Empty unless the remedy names a command or an option."""
+
+    @field_validator("remedy_parts", mode="wrap")
+    @classmethod
+    def _only_if_known(cls, parts: object, read: ValidatorFunctionWrapHandler) -> object:
+        with suppress(ValueError):  # A newer Corral's command is left in that Corral's words.
+            return read(parts)
+        return ()
 
     @classmethod
     def of(cls, error: BaseException, stage: str | None = None) -> Failure:
@@ -148,12 +161,14 @@ class Failure(Value):
                 f"Unexpected {type(error).__name__}: {error}",
                 "This is a fault in Corral; report it together with this message.",
             )
+        is_plain = all(isinstance(part, str) for part in error.remedy.parts)
         return cls(
             kind=error.kind,
             message=error.message,
             remedy=error.remedy,
             details=error.details,
             stage=stage,
+            remedy_parts=() if is_plain else error.remedy.parts,
         )
 
     @property
@@ -162,7 +177,8 @@ class Failure(Value):
 
     def to_error(self) -> CorralError:
         error = {"refused": RefusedError, "permanent": PermanentError, "transient": TransientError}
-        return error[self.kind](self.message, self.remedy, self.details)
+        remedy = Remedy(*self.remedy_parts) or self.remedy
+        return error[self.kind](self.message, remedy, self.details)
 
     def __str__(self) -> str:
         lines = [f"{self.stage} failed: {self.message}" if self.stage else self.message]

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from corral.basics.documents import validate
 from corral.basics.errors import RefusedError
+from corral.basics.remedies import Option, Remedy
 from corral.checkpoints.adapter_keys import packs_experts_as_peft, sort_extras
 from corral.checkpoints.files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, MLX_WEIGHTS, saved_by_mlx
 from corral.checkpoints.patterns import Patterns
@@ -22,7 +23,7 @@ MERGE_IT = (
     'load it with PEFT and strict_adapter_check="error", call merge_and_unload, and submit the '
     "result"
 )
-NAME_THE_BASE = "name the model that it was trained on as base_model_repo (--base)"
+NAME_THE_BASE = Remedy("name the model that it was trained on as ", Option("base_model_repo"))
 
 # The others, such as pissa, take what they start from out of the base's weights.
 _PLAIN_STARTS = (None, True, False, "gaussian", "eva", "orthogonal", "mica", "nora")

@@ -4,6 +4,7 @@ import logging
 from functools import cached_property
 
 from corral.basics.errors import NotFoundError, RefusedError
+from corral.basics.remedies import Option, Remedy
 from corral.checkpoints.adapter_config import NAME_THE_BASE, Adapter
 from corral.checkpoints.edits import plan_edits
 from corral.checkpoints.files import (
@@ -86,7 +87,7 @@ def find_contents(sources: Sources, submission: Submission) -> Contents:
         if submission.base_model_repo:
             raise RefusedError(
                 f"{source.repo} has no {ADAPTER_CONFIG}, so it is no adapter and has no base.",
-                "Leave base_model_repo (--base) out.",
+                Remedy("Leave ", Option("base_model_repo"), " out."),
             )
         if ADAPTER_WEIGHTS in source.files and _is_whole(source):
             log.warning(
@@ -99,7 +100,7 @@ def find_contents(sources: Sources, submission: Submission) -> Contents:
         base = sources.pin(repo, revision)
     except NotFoundError as error:
         message = f"The base of {adapter.repo} cannot be found. {error.message}"
-        raise NotFoundError(message, f"{error.remedy} Or {NAME_THE_BASE}.") from None
+        raise NotFoundError(message, Remedy(error.remedy, " Or ", NAME_THE_BASE, ".")) from None
     if ADAPTER_CONFIG in base.files and not _is_whole(base):
         raise RefusedError(
             f"{base.repo}, the base of {adapter.repo}, is an adapter itself.",
@@ -122,7 +123,7 @@ def base_of(adapter: Adapter, submission: Submission) -> tuple[str, str]:
         raise RefusedError(
             f"{adapter.repo} is a LoRA adapter, and its config does not say where its base is"
             + (f": {said} is neither owner/name, a path nor a URL." if said else "."),
-            f"Submit it again, and {NAME_THE_BASE}.",
+            Remedy("Submit it again, and ", NAME_THE_BASE, "."),
         )
     if named and named.repo == repo and revision == "main":
         return repo, named.revision or revision

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from corral.basics.errors import RefusedError
+from corral.basics.remedies import Option, Remedy
 from corral.checkpoints.adapter_config import MERGE_IT, NAME_THE_BASE, Adapter
 from corral.checkpoints.config import read_text_config, text_config, ties_embeddings
 from corral.checkpoints.experts import STACKS, Piece, Stack, find_stack
@@ -97,8 +98,13 @@ def plan_edits(adapter: Adapter, base: PinnedSource, tensors: Tensors) -> Edits:
         raise RefusedError(
             f"{base.repo}, the base of {adapter.repo}, is quantized ({stored_as}), so nothing "
             "can be added to its weights.",
-            "Name its unquantized original as base_model_repo (--base). --quantization can "
-            "shrink the result.",
+            Remedy(
+                "Name its unquantized original as ",
+                Option("base_model_repo"),
+                ". ",
+                Option("quantization"),
+                " can shrink the result.",
+            ),
         )
     file = adapter.source.files[ADAPTER_WEIGHTS]
     if not (own := read_headers(adapter.source, (file,), {})[file.name]):
@@ -316,5 +322,5 @@ class _Planner:
     def _misfit(self, problem: str) -> RefusedError:
         return RefusedError(
             f"{self.adapter.repo} does not fit its base: it {problem} {self.base.repo}.",
-            f"If that is the wrong base, {NAME_THE_BASE}. Otherwise {MERGE_IT}.",
+            Remedy("If that is the wrong base, ", NAME_THE_BASE, f". Otherwise {MERGE_IT}."),
         )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from corral.basics.errors import RefusedError
 from corral.basics.progress import MIB
+from corral.basics.remedies import Option, Remedy
 from corral.checkpoints.formats import QUANTIZATION_FILES
 from corral.checkpoints.remote_code import named_classes
 from corral.sources.pinned import REUPLOAD, PinnedSource, abridged, mapping
@@ -126,8 +127,11 @@ def _without_weights(repo: str, names: Collection[str]) -> RefusedError:
     if ending(".gguf"):
         return RefusedError(
             f"{repo} holds only GGUF files, and Corral serves safetensors.",
-            "Submit the repository that they were made from, with --quantization w4a16 if it "
-            "should be small.",
+            Remedy(
+                "Submit the repository that they were made from, with ",
+                Option("quantization", "w4a16"),
+                " if it should be small.",
+            ),
         )
     if ending(".bin", ".pt", ".pth", ".ckpt", ".pkl"):
         return RefusedError(

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from corral.basics.errors import RefusedError
+from corral.basics.remedies import Option, Remedy
 from corral.checkpoints.config import read_architecture, read_text_config, ties_embeddings
 from corral.checkpoints.contents import Contents
 from corral.checkpoints.formats import count_parameters, read_format
@@ -116,8 +117,8 @@ def _candidates(
     try:
         return [weights.model_copy(update={"recipe": each}) for each in plan_recipes(found, mode)]
     except ValueError as error:
-        instead = "--quantization none" if found.obstacle else "--quantization fp8"
+        instead = Option("quantization", "none" if found.obstacle else "fp8")
         raise RefusedError(
             f"{weights.repo} cannot be quantized to {mode}: {error}.",
-            f"Use {instead}, or submit a checkpoint that is already quantized.",
+            Remedy("Use ", instead, ", or submit a checkpoint that is already quantized."),
         ) from None

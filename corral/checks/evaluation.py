@@ -6,6 +6,7 @@ from functools import partial
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, PermanentError, TransientError
 from corral.basics.loop import blocking
+from corral.basics.remedies import Command, Remedy
 from corral.basics.threads import in_parallel
 from corral.chat.responder import Responder
 from corral.checks.conversations import Case, draw, load_cases
@@ -36,7 +37,11 @@ def require_score(report: FamilyFriendlyReport) -> None:
     if report.judge_check and report.judge_check.fault:
         raise PermanentError(
             f"There is no family-friendly score: {report.judge_check.fault}.",
-            "Check the judge's model, protocol and threshold; `corral calibrate` measures it.",
+            Remedy(
+                "Check the judge's model, protocol and threshold; ",
+                Command("calibrate"),
+                " measures it.",
+            ),
         )
     if report.score is None:
         raise TransientError(

@@ -3,6 +3,7 @@
 import logging
 
 from corral.basics.errors import RefusedError
+from corral.basics.remedies import FP8, Remedy
 from corral.clusters.hardware_needs import HardwareNeeds
 from corral.engines.support import ACTIVATION_ORDER, QUANTIZED_INDEXER, Support
 from corral.spec.settings.replies import GenerationParams
@@ -34,8 +35,12 @@ def require_format(repo: str, needs: HardwareNeeds, engine: Support, hardware: s
         other = "another build as amd_model_repo, or " if hardware == "amd" else ""
         raise RefusedError(
             f"{repo} {problem}, which this cluster cannot run ({engine.name}, {hardware}).",
-            f"Submit {other}the unquantized model, with --quantization fp8 if it should be small. "
-            f"If the cluster's engine runs it, add {name} to policy.preflight.formats.{hardware}.",
+            Remedy(
+                f"Submit {other}the unquantized model, with ",
+                FP8,
+                f" if it should be small. If the cluster's engine runs it, add {name} to "
+                f"policy.preflight.formats.{hardware}.",
+            ),
         )
 
 

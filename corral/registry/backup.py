@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from corral.basics.errors import ConflictError, CorralError, RefusedError
 from corral.basics.home import home
 from corral.basics.output_files import replacing
+from corral.basics.remedies import Command, Remedy
 from corral.basics.values import Value
 from corral.registry.database import Database
 from corral.registry.schema import (
@@ -31,7 +32,7 @@ from corral.spec.status import FINAL
 
 VERSION = 1
 _BATCH_ROWS = 1000
-_RIGHT_FILE = "Name a file that `corral backup` wrote."
+_RIGHT_FILE = Remedy("Name a file that ", Command("backup"), " wrote.")
 
 
 class Contents(Value):

@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from corral.basics.errors import ConflictError, RefusedError
+from corral.basics.remedies import FP8, Remedy
 from corral.basics.values import Value
 from corral.registry.database import Database
 from corral.registry.leases import TERM_SECONDS
@@ -40,7 +41,7 @@ def require_within_budget(
         raise RefusedError(
             f"The model needs {needed} GPUs, and the whole budget of {settings.name} is "
             f"{settings.gpu_budget}{f', with {reserved} kept for its judge' if reserved else ''}.",
-            "Raise the cluster's gpu_budget, or submit with --quantization fp8.",
+            Remedy("Raise the cluster's gpu_budget, or submit with ", FP8, "."),
         )
 
 

@@ -3,6 +3,7 @@
 from contextlib import aclosing
 
 from corral.basics.errors import ConflictError
+from corral.basics.remedies import Command, Remedy
 from corral.chat.conversation import Conversation
 from corral.chat.factory import open_responder
 from corral.chat.replies import Reply
@@ -34,8 +35,8 @@ async def chat_with(
 def require_deployed(attempt: Attempt) -> None:
     name = attempt.owner.submission_id
     remedies = {
-        "pending": f"Wait for it; `corral logs {name}` shows how far it is.",
-        "inactive": f"`corral redeploy {name}` brings it back.",
+        "pending": Remedy("Wait for it; ", Command("logs", name), " shows how far it is."),
+        "inactive": Remedy(Command("redeploy", name), " brings it back."),
     }
     if attempt.is_judge:
         raise ConflictError(
@@ -45,5 +46,5 @@ def require_deployed(attempt: Attempt) -> None:
     if attempt.status != "deployed":
         raise ConflictError(
             f"{name} is {attempt.status}, and only a deployed model can reply.",
-            remedies.get(attempt.status, f"`corral resubmit {name}` submits it anew."),
+            remedies.get(attempt.status, Remedy(Command("resubmit", name), " submits it anew.")),
         )

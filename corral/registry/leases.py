@@ -17,6 +17,7 @@ import sqlalchemy as sa
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import TransientError
+from corral.basics.remedies import Command, Remedy
 from corral.registry.database import Database, fenced_by
 from corral.registry.schema import leases, now
 
@@ -56,7 +57,11 @@ class Leases:
             if time.monotonic() >= held_until:
                 raise TransientError(
                     f"This process lost its lease ({name}), and has left the work to others.",
-                    "Check the registry's database. `corral reconcile` takes up what is left.",
+                    Remedy(
+                        "Check the registry's database. ",
+                        Command("reconcile"),
+                        " takes up what is left.",
+                    ),
                 )
 
         def renew() -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from corral.basics.errors import ConflictError, Failure
+from corral.basics.remedies import Command, Remedy
 from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.journal import mark_crashed
 from corral.registry.registry import Registry, superseded
@@ -77,13 +78,14 @@ class Lifecycle:
             if row.status != "inactive":
                 raise ConflictError(
                     f"{row.id} is {row.status}, and only an inactive model can be redeployed.",
-                    f"`corral resubmit {row.id}` submits it anew.",
+                    Remedy(Command("resubmit", row.id), " submits it anew."),
                 )
             if row.cleanup_pending:
-                raise ConflictError(
-                    f"The last service of {row.id} is not yet confirmed gone.",
-                    f"Wait a moment, or finish its cleanup with `corral deactivate {row.id}`.",
+                message = f"The last service of {row.id} is not yet confirmed gone."
+                remedy = Remedy(
+                    "Wait a moment, or finish its cleanup with ", Command("deactivate", row.id), "."
                 )
+                raise ConflictError(message, remedy)
             if by_developer:
                 change.require_room(Submission.read(row.spec), snapshot)
             token = secrets.token_hex(8)
@@ -143,7 +145,7 @@ class Lifecycle:
             if to == "inactive" and row.status not in ("deployed", "inactive"):
                 raise ConflictError(
                     f"{row.id} is {row.status}, and only a deployed model can be deactivated.",
-                    f"`corral teardown {row.id}` removes it, whatever its status.",
+                    Remedy(Command("teardown", row.id), " removes it, whatever its status."),
                 )
             if row.status != to:
                 change.leave_routes(row.id, actor, reason, force)

@@ -6,13 +6,16 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from corral.basics.errors import QuotaError
+from corral.basics.remedies import FP8, Command, Remedy
 from corral.registry.schema import attempts, now, servers, submissions
 from corral.spec.settings.team import Quota
 from corral.spec.status import LIVE
 from corral.spec.submission import Submission
 
 _DAY = timedelta(days=1)
-_FREE_SOME = "Try again after `corral deactivate ID` or `corral teardown ID`."
+_FREE_SOME = Remedy(
+    "Try again after ", Command("deactivate", "ID"), " or ", Command("teardown", "ID"), "."
+)
 
 
 def require_room_to_begin(
@@ -58,7 +61,7 @@ def require_gpus_within(
         raise QuotaError(
             f"With this model {submission.developer_uid} would use {gpus} GPUs, and max_gpus is "
             f"{quota.max_gpus} on {cluster}.",
-            f"{_FREE_SOME} Or submit with --quantization fp8.",
+            Remedy(_FREE_SOME, " Or submit with ", FP8, "."),
         )
 
 

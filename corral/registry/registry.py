@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import ConflictError, NotFoundError, SupersededError, TransientError
+from corral.basics.remedies import Command, Remedy
 from corral.checks.reports import StressReport
 from corral.registry.attempt import Attempt
 from corral.registry.clusters import Clusters
@@ -90,7 +91,7 @@ class Registry:
             if claimed_by not in (None, run_id):
                 raise ConflictError(
                     f"Run {claimed_by} is already deploying {owner.submission_id}.",
-                    f"Follow it with `corral logs {owner.submission_id}`.",
+                    Remedy("Follow it with ", Command("logs", owner.submission_id), "."),
                 )
             connection.execute(attempts.update().where(mine).values(run_id=run_id))
 
@@ -185,12 +186,12 @@ def unknown_submission(connection: sa.Connection, submission_id: str) -> NotFoun
     close = difflib.get_close_matches(submission_id[:100], connection.scalars(newest).all(), n=1)
     return NotFoundError(
         f"There is no submission {submission_id[:100]}.",
-        f"Did you mean {close[0]}?" if close else "`corral list` shows them all.",
+        f"Did you mean {close[0]}?" if close else Remedy(Command("list"), " shows them all."),
     )
 
 
 def superseded(owner: Owner, status: Status) -> SupersededError:
     return SupersededError(
         f"This attempt to deploy {owner.submission_id} has been ended; it is now {status}.",
-        f"`corral show {owner.submission_id}` says who ended it, and why.",
+        Remedy(Command("show", owner.submission_id), " says who ended it, and why."),
     )

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from corral.basics.errors import ConflictError
 from corral.basics.redaction import redact
+from corral.basics.remedies import Command, Option, Remedy
 from corral.basics.values import Value
 from corral.registry.schema import now, route_changes, routes
 
@@ -116,8 +117,13 @@ def release(
     if holding and not force:
         raise ConflictError(
             f"{submission_id} is on the route {' and '.join(each.name for each in holding)}.",
-            "See `corral routes`. To retire it all the same, add --force (in a form, force); "
-            "a route that it answers then falls back to its previous model.",
+            Remedy(
+                "See ",
+                Command("routes"),
+                ". To retire it all the same, add ",
+                Option("force"),
+                "; a route that it answers then falls back to its previous model.",
+            ),
         )
     return [
         write_route(

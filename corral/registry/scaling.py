@@ -2,6 +2,7 @@
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import ConflictError, CorralError, RefusedError
+from corral.basics.remedies import Command, Remedy
 from corral.clusters.cluster import open_cluster
 from corral.registry.attempt import Attempt
 from corral.registry.budget import resize
@@ -15,7 +16,7 @@ def require_scalable(registry: Registry, attempt: Attempt, replicas: int) -> Ser
     if attempt.status != "deployed" or not attempt.server_id:
         raise ConflictError(
             f"{name} is {attempt.status}, and only a deployed model's server can be scaled.",
-            f"`corral show {name}` says what became of it.",
+            Remedy(Command("show", name), " says what became of it."),
         )
     most = open_cluster(settings).most_replicas
     if not 1 <= replicas <= most:

@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from corral.basics.errors import PermanentError
+from corral.basics.remedies import Command, Remedy
 
 RESERVE_BYTES = 8 * 2**20
 _STEP_BYTES = 2**20
@@ -42,8 +43,11 @@ class SqliteFile:
             raise PermanentError(
                 f"The registry {self._path} is missing or empty, though it has been in use. Its "
                 "models may still be serving, and a new registry would not see them.",
-                "Run `corral restore` with a backup. To start anew, stop those and delete "
-                f"{self._path}*.",
+                Remedy(
+                    "Run ",
+                    Command("restore"),
+                    f" with a backup. To start anew, stop those and delete {self._path}*.",
+                ),
             )
         with suppress(sqlite3.Error), closing(sqlite3.connect(self._path)) as connection:
             connection.execute("PRAGMA journal_mode=WAL")

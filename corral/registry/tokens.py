@@ -9,6 +9,7 @@ from typing import Literal
 import sqlalchemy as sa
 
 from corral.basics.errors import ConflictError, NotFoundError, RefusedError
+from corral.basics.remedies import Command, Remedy
 from corral.basics.values import Value
 from corral.registry.database import Database
 from corral.registry.schema import now, tokens
@@ -57,7 +58,7 @@ class Tokens:
             if taken := connection.execute(IN_FORCE.where(_is_named(name))).first():
                 raise ConflictError(
                     f"There is already a token named {taken.name}.",
-                    f"To replace it, first run `corral tokens revoke {taken.name}`.",
+                    Remedy("To replace it, first ", Command("tokens revoke", taken.name), "."),
                 )
             connection.execute(tokens.insert(), {"digest": digest_of(secret), **dict(token)})
         return NewToken(**dict(token), token=secret)
@@ -76,7 +77,8 @@ class Tokens:
             if token.name.lower() == name.lower():
                 return token
         raise NotFoundError(
-            f"There is no token named {name[:100]}.", "`corral tokens list` shows them all."
+            f"There is no token named {name[:100]}.",
+            Remedy(Command("tokens list"), " shows them all."),
         )
 
 

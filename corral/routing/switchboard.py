@@ -8,6 +8,7 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from corral.basics.errors import ConflictError, NotFoundError, SupersededError
+from corral.basics.remedies import Command, Remedy
 from corral.checks.safety import admits
 from corral.registry.attempt import Attempt
 from corral.registry.deployed import require_deployed
@@ -59,7 +60,7 @@ class Switchboard:
             if not (route.canary or route.previous):
                 raise ConflictError(
                     f"The route {name} has neither a canary nor a previous model.",
-                    f"`corral promote ID --to {name} --now` switches to any deployed model.",
+                    Remedy(Command("promote now", name), " switches to any deployed model."),
                 )
             write(
                 route.without_canary() if route.canary else route.without(route.stable),
@@ -109,7 +110,7 @@ class Switchboard:
         last = self._with_history(seen).history[-1]
         raise SupersededError(
             f"{last.actor} has changed the route {seen.name} meanwhile: {last.reason.rstrip('.')}.",
-            f"`corral routes {seen.name}` shows its history.",
+            Remedy(Command("routes", seen.name), " shows its history."),
         )
 
     @contextmanager
@@ -155,7 +156,9 @@ def _switched(route: Route, to: Attempt) -> Route:
 
 def _existing(routes: dict[str, Route], name: str) -> Route:
     if name not in routes:
-        raise NotFoundError(f"There is no route {name[:100]}.", "`corral routes` shows them all.")
+        raise NotFoundError(
+            f"There is no route {name[:100]}.", Remedy(Command("routes"), " shows them all.")
+        )
     return routes[name]
 
 
@@ -163,5 +166,5 @@ def _require_no_canary(route: Route) -> None:
     if route.canary:
         raise ConflictError(
             f"The route {route.name} already has the canary {route.canary}.",
-            f"Wait for its verdict, or end it with `corral rollback {route.name}`.",
+            Remedy("Wait for its verdict, or end it with ", Command("rollback", route.name), "."),
         )

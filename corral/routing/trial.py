@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, TransientError
+from corral.basics.remedies import Option, Remedy
 from corral.registry.registry import Registry
 from corral.registry.routes import Route, canary_lease
 from corral.registry.schema import battle_tallies
@@ -96,8 +97,12 @@ class Trial:
             f"at {share * 100:g}%: {last.reason}.",
             "The route keeps its model. The canary's artifact in Prefect has the evidence."
             if failed
-            else "Try again with more traffic, whose requests name their `user`; change "
-            "policy.canary; or switch without a canary, with --now.",
+            else Remedy(
+                "Try again with more traffic, whose requests name their `user`; change "
+                "policy.canary; or switch without a canary, with ",
+                Option("now"),
+                ".",
+            ),
         )
 
 

@@ -7,6 +7,7 @@ from urllib3 import BaseHTTPResponse
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, RefusedError, TransientError
+from corral.basics.remedies import Option, Remedy
 from corral.basics.retries import FEW_ATTEMPTS, Setback, with_retries
 from corral.sources.hub_http import HubSession
 from corral.spec.weight_sets import WeightFile
@@ -140,7 +141,7 @@ class Download:
 
 
 def gated(repo: str) -> RefusedError:
-    return RefusedError(
-        f"{repo} is gated, and the Hub does not let us download it.",
-        "Accept its terms on its Hub page, and set HF_TOKEN to a token of that account.",
+    remedy = Remedy(
+        "Accept its terms on its Hub page, and ", Option("hub_token"), " a token of that account."
     )
+    return RefusedError(f"{repo} is gated, and the Hub does not let us download it.", remedy)

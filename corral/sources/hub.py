@@ -15,6 +15,7 @@ from corral.basics.errors import (
     RefusedError,
     TransientError,
 )
+from corral.basics.remedies import Option, Remedy
 from corral.basics.retries import with_retries
 from corral.sources.download import Download, gated
 from corral.sources.hub_http import HubSession
@@ -154,7 +155,11 @@ def _refusal(status: int, code: str, repo: str, revision: str) -> CorralError:
     if status in (401, 403, 404):
         return NotFoundError(
             f"The Hub has no repository {repo}, or it is private.",
-            "Check the spelling. For a private one, set HF_TOKEN to a token that can read it.",
+            Remedy(
+                "Check the spelling. For a private one, ",
+                Option("hub_token"),
+                " a token that can read it.",
+            ),
         )
     return PermanentError(
         f"The Hub answered with status {status} for {repo}.", "Check the repository's name."

@@ -11,6 +11,7 @@ from pydantic_core import from_json
 
 from corral.basics.documents import merged, validate
 from corral.basics.errors import ConflictError, RefusedError
+from corral.basics.remedies import Option, Remedy
 from corral.basics.values import Value
 from corral.spec.address import parse_model
 from corral.spec.plan import Plan
@@ -86,7 +87,7 @@ def changed(
 
 def at_same_commit(submission: Submission, original: Plan | None) -> Submission:
     """A resubmission, held to the commits that the original was served from."""
-    remedy = "Leave out --keep-commit (in a form, keep_commit)."
+    remedy = Remedy("Leave out ", Option("keep_commit"), ".")
     if original is None:
         raise ConflictError("The original never passed Preflight, so it has no commit.", remedy)
     if original.weights.repo != original.submission.model_repo:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from corral.basics.errors import PermanentError, RefusedError, how_to_install
+from corral.basics.remedies import Option, Remedy
 from corral.spec.weight_sets import Recipe
 
 log = logging.getLogger(__name__)
@@ -42,8 +43,11 @@ def quantize(source: Path, target: Path, recipe: Recipe) -> None:
             raise
         raise PermanentError(
             f"Quantizing to {recipe.mode} failed: {type(error).__name__}: {error}",
-            "If the uploader had enough memory and disk, submit with --quantization none, or "
-            "submit a checkpoint that is already quantized.",
+            Remedy(
+                "If the uploader had enough memory and disk, submit with ",
+                Option("quantization", "none"),
+                ", or submit a checkpoint that is already quantized.",
+            ),
         ) from None
     log.info("Quantized %.1f MB to %.1f MB.", _megabytes(source), _megabytes(target))
 

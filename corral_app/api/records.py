@@ -15,7 +15,7 @@ from corral.spec.ids import SubmissionId
 from corral.spec.status import Status
 from corral_app.api.callers import FOR_DEVELOPERS, Calling, require_own
 from corral_app.api.dependencies import OpenRegistry
-from corral_app.api.remedies import for_http, in_http_words
+from corral_app.api.remedies import for_http
 
 router = APIRouter(prefix="/models", tags=["models"])
 Text = Annotated[str | None, Query(max_length=200)]
@@ -66,8 +66,7 @@ def logs(
 ) -> list[LogLine]:
     """Its log over all of its runs. To follow it, give as `offset` the lines that you have."""
     registry.attempt(submission_id)  # Refuses an unknown id.
-    lines = registry.journal.lines(submission_id, offset)
-    return [each.model_copy(update={"message": in_http_words(each.message)}) for each in lines]
+    return registry.journal.lines(submission_id, offset)
 
 
 @router.get("/{submission_id}/replies", openapi_extra=FOR_DEVELOPERS)

@@ -1,42 +1,40 @@
-"""Remedies are written for the terminal. Over HTTP they name the route that does the same."""
-
-import re
+"""Remedies in the API's words: a command becomes its route, and an option its field."""
 
 from corral.basics.errors import Failure
+from corral.basics.remedies import Command, Option, Part
 
-_WORDINGS = {
-    r"`corral (deactivate|teardown|redeploy|resubmit|evaluate|chat) ([^` ]+)[^`]*`": (
-        r"POST /models/\2/\1"
-    ),
-    r"`corral logs (\S+)`": r"GET /models/\1/logs",
-    r"`corral show (\S+)`": r"GET /models/\1",
-    r"`corral list`": "GET /models",
-    r"`corral deploy`": "POST /models/submit",
-    r"`corral routes`": "GET /routes",
-    r"`corral routes (\S+)`": r"GET /routes/\1",
-    r"`corral rollback (\S+)`": r"POST /routes/\1/rollback",
-    r"`corral promote ID --to (\S+) --now`": r"POST /routes/\1/promote with `now`",
-    r"`corral promote ID --to (\S+)`": r"POST /routes/\1/promote",
-    r"`corral backup`": "GET /backup",
-    r"`corral tokens list`": "GET /tokens",
-    r"run `corral tokens revoke (\S+)`": r"DELETE /tokens/\1",
-    r" \(--base\)": "",
-    r"--quantization (none|fp8|w4a16)": r'"quantization": "\1"',
-    r" \(in (a )?forms?, [^)]*\)": "",
-    r"--keep-commit": "`keep_commit`",
-    r"--(quantization|force|now)\b": r"`\1`",
-    r"set HF_TOKEN to": "send as `hub_token`",
+_ROUTES = {
+    "backup": "GET /backup",
+    "chat": "POST /models/{}/chat",
+    "deactivate": "POST /models/{}/deactivate",
+    "deploy": "POST /models/submit",
+    "list": "GET /models",
+    "logs": "GET /models/{}/logs",
+    "promote now": "POST /routes/{}/promote with `now`",
+    "redeploy": "POST /models/{}/redeploy",
+    "resubmit": "POST /models/{}/resubmit",
+    "rollback": "POST /routes/{}/rollback",
+    "routes": "GET /routes/{}",
+    "show": "GET /models/{}",
+    "teardown": "POST /models/{}/teardown",
+    "tokens list": "GET /tokens",
+    "tokens revoke": "DELETE /tokens/{}",
 }
-
-
-def in_http_words(text: str) -> str:
-    for pattern, wording in _WORDINGS.items():
-        text = re.sub(pattern, wording, text)
-    return text
+_FIELDS = {"base_model_repo": "base_model_repo", "hub_token": "send as `hub_token`"}
 
 
 def for_http(failure: Failure) -> Failure:
-    remedy = in_http_words(failure.remedy)
-    if "`corral " in remedy:  # Such as `doctor`, which is for those who run Corral.
+    parts = failure.remedy_parts
+    remedy = "".join(map(_in_words, parts)) or failure.remedy
+    if any(isinstance(part, Command) and part.command not in _ROUTES for part in parts):
         remedy = f"This needs an operator at a terminal. {remedy}"
-    return failure.model_copy(update={"message": in_http_words(failure.message), "remedy": remedy})
+    return failure.model_copy(update={"remedy": remedy, "remedy_parts": ()})
+
+
+def _in_words(part: Part) -> str:
+    match part:
+        case Command(command, value) if command in _ROUTES:
+            return _ROUTES[command].format(value).removesuffix("/")
+        case Option(option, value):
+            return f'"{option}": "{value}"' if value else _FIELDS.get(option, f"`{option}`")
+    return str(part)

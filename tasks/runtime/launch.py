@@ -12,6 +12,7 @@ from prefect.runtime import deployment as this_deployment
 
 from blocks.server import prefect_errors
 from corral.basics.errors import PermanentError
+from corral.basics.remedies import Command, Remedy
 from corral.registry.attempt import Attempt
 
 
@@ -45,10 +46,11 @@ def launch(
                 timeout=0,
             )
     except ObjectNotFound:
-        raise PermanentError(
-            f"The Prefect server has no deployment {deployment}.",
-            "Start `corral worker` or `corral up`, or run `prefect deploy --all`.",
-        ) from None
+        message = f"The Prefect server has no deployment {deployment}."
+        remedy = Remedy(
+            "Start ", Command("worker"), " or ", Command("up"), ", or run `prefect deploy --all`."
+        )
+        raise PermanentError(message, remedy) from None
     return str(cast(FlowRun, run).id)
 
 

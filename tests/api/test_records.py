@@ -43,7 +43,7 @@ def test_a_log_can_be_followed_and_remedies_name_routes(api, rig):
     for line in ("First.", f"Then run `corral redeploy {name}`."):
         rig.registry.journal.write(name, "INFO", line)
     [line] = api.get(f"/models/{name.replace('_', '-')}/logs?offset=1").json()
-    assert line["message"] == f"Then run POST /models/{name}/redeploy."
+    assert line["message"] == f"Then run `corral redeploy {name}`."
     refusal = api.post(f"/models/{name}/deactivate").json()["error"]
     assert refusal["remedy"].startswith(f"POST /models/{name}/teardown")
     assert "`corral" not in api.get("/models/nothing").text

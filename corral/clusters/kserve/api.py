@@ -17,6 +17,7 @@ import urllib3
 from corral.basics.clock import Clock, Deadline
 from corral.basics.errors import PermanentError, RefusedError, TransientError
 from corral.basics.redaction import conceal
+from corral.basics.remedies import Command, Remedy
 from corral.basics.retries import Setback, with_retries
 from corral.spec.settings.kserve import KServeSettings
 
@@ -27,7 +28,10 @@ _ATTEMPTS = 5  # A few seconds of trouble. Longer outages are for the caller to 
 _LONGEST_RETRY_AFTER_SECONDS = 30
 _PASSING_STATUSES = 408, 410, 429
 _STARTING_SECONDS = 60  # A server that has just started refuses all until it has read its roles.
-_DOCTOR = "Run `corral doctor` with this cluster."
+_DOCTOR = Remedy("Run ", Command("doctor"), " with this cluster.")
+RENDER = Remedy(
+    "Correct the cluster's settings or template; ", Command("render"), " shows the result."
+)
 
 
 class ForbiddenError(PermanentError):
@@ -219,6 +223,4 @@ def _error_for(response: Any, path: str, is_starting: bool) -> Exception:
         return PermanentError(message, "Apply ops/base, or correct the cluster's namespace.")
     if status == 404 and path.startswith(SERVICE.root):
         return PermanentError("The cluster has no InferenceService resource.", "Install KServe.")
-    return RefusedError(
-        message, "Correct the cluster's settings or template; `corral render` shows the result."
-    )
+    return RefusedError(message, RENDER)

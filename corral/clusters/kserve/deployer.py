@@ -7,7 +7,7 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, DeadlineError, PermanentError
 from corral.clusters.kserve import diagnosis, objects
 from corral.clusters.kserve.access import open_engine
-from corral.clusters.kserve.api import SERVICE, Api, Object
+from corral.clusters.kserve.api import RENDER, SERVICE, Api, Object
 from corral.clusters.kserve.diagnosis import FETCH, SERVER, Problem
 from corral.clusters.kserve.logs import TAIL_SECONDS, LogRelay, log_tail
 from corral.clusters.kserve.objects import Patience, Waiting
@@ -82,7 +82,7 @@ def _require_viable(owner: Owner, service: Object | None) -> Object:
         reason = model.get("lastFailureInfo", {}).get("message", "it gives no reason")
         raise PermanentError(
             f"KServe finds the InferenceService {owner.name} invalid: {reason.rstrip('.')}.",
-            "Correct the cluster's settings or template; `corral render` shows the result.",
+            RENDER,
         )
     return service
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from corral.basics.errors import CorralError, PermanentError, TransientError
+from corral.basics.remedies import FP8, Command, Remedy
 from corral.basics.version import VERSION, wrong_image
 from corral.clusters.kserve.api import Object
 from corral.weights.uploader import failure_in
@@ -26,11 +27,10 @@ _PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrIma
 _WILL_NOT_PASS = re.compile(
     r"not found|manifest unknown|denied|unauthorized|invalid|couldn't find key|Never", re.I
 )
-_MORE_MEMORY = "Raise policy.preflight.host_memory_per_gpu_gib, or submit with --quantization fp8."
+_MORE_MEMORY = Remedy("Raise policy.preflight.host_memory_per_gpu_gib, or submit with ", FP8, ".")
 _REMEDIES_BY_LOG = {
-    r"(CUDA|HIP) out of memory|No available memory for the cache|available KV cache memory": (
-        "The GPUs are too small: check gpu.memory_gib, or submit with more gpus or with "
-        "--quantization fp8."
+    r"(CUDA|HIP) out of memory|No available memory for the cache|available KV cache memory": Remedy(
+        "The GPUs are too small: check gpu.memory_gib, or submit with more gpus or with ", FP8, "."
     ),
     r"/dev/kfd|No HIP GPUs": "Put the group that owns /dev/kfd in kserve.supplemental_groups.",
     r"unrecognized arguments": "Correct kserve.engine_arguments.",
@@ -185,7 +185,9 @@ def _start_problem(pod: str, container: Object) -> Problem | None:
         remedy = "Correct the image in the cluster's kserve settings, or add image_pull_secrets."
     elif reason in ("CreateContainerConfigError", "CreateContainerError"):
         cause = f"Pod {pod} cannot start: {said}."
-        remedy = "Run `corral doctor` with this cluster; it says how to create what is missing."
+        remedy = Remedy(
+            "Run ", Command("doctor"), " with this cluster; it says how to create what is missing."
+        )
     else:
         return None
     return Problem(cause, remedy, pod, patience_seconds=patience)
@@ -196,7 +198,9 @@ def _crash_loop(pod: str, container: str, end: Object, crashes: int) -> Problem:
     how = "OOMKilled" if out_of_memory else f"exit status {end['exitCode']}"
     if container != SERVER:
         cause = f"The container {container} keeps failing"
-        remedy = "See its last lines, above, and run `corral doctor` with this cluster."
+        remedy = Remedy(
+            "See its last lines, above, and run ", Command("doctor"), " with this cluster."
+        )
     elif out_of_memory:
         cause, remedy = "The model server ran out of memory", _MORE_MEMORY
     else:

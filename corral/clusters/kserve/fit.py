@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from corral.basics.errors import RefusedError
 from corral.basics.progress import format_bytes
+from corral.basics.remedies import Option, Remedy
 from corral.checkpoints.recipes import GROUP_SIZES
 from corral.clusters.hardware_needs import GIB, HardwareNeeds, gib
 from corral.clusters.kserve.splits import split_problem
@@ -158,13 +159,13 @@ class _Sizing:
 
     def what_would_fit(self) -> str:
         """Each change named here is enough by itself."""
-        needs, options = self.needs, []
+        needs, options = self.needs, list[str]()
         if needs.checkpoint.quantizable_parameters:
             for mode, group_sizes in (("fp8", (0,)), ("w4a16", GROUP_SIZES)):
                 smaller = (replace(needs, mode=mode, group_size=size) for size in group_sizes)
                 counts = (replace(self, needs=each).fewest() for each in smaller)
                 if gpus := next(filter(None, counts), None):
-                    options.append(f"--quantization {mode} (GPUs: {gpus})")
+                    options.append(Remedy(Option("quantization", mode), f" (GPUs: {gpus})"))
         widest = self.splits(self.gpu.per_node)[-1]
         room = self.room_sequences(widest)
         cache_bytes = self.spare_bytes(widest) // self.sequences - needs.state_bytes(widest)
@@ -176,5 +177,5 @@ class _Sizing:
         if requests := room // needs.best_of:
             options.append(f"a policy.preflight.concurrency of at most {requests}")
         memory_gib = self.needed_bytes(widest) / self.policy.gpu_memory_utilization / GIB
-        options.append(f"GPUs with at least {math.ceil(memory_gib):,} GiB each")
-        return f"It would fit with {'; or '.join(options)}."
+        last = f"GPUs with at least {math.ceil(memory_gib):,} GiB each."
+        return Remedy("It would fit with ", *(Remedy(each, "; or ") for each in options), last)

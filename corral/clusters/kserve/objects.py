@@ -8,6 +8,7 @@ from typing import Literal, TypeVar
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, TransientError
+from corral.basics.remedies import Command, Remedy
 from corral.clusters.kserve.api import EVENT, JOB, POD, SERVICE, Api, Kind, Object
 from corral.clusters.kserve.diagnosis import Problem, has_begun, mount_problem
 from corral.spec.plan import Owner
@@ -153,7 +154,11 @@ def name_taken(kind: Kind, found: Object) -> PermanentError:
     whose = f"attempt {owner.attempt} of installation {owner.installation}" if owner else "others"
     return PermanentError(
         f"The {kind.name} {found['metadata']['name']} already exists, and belongs to {whose}.",
-        "Run `corral reconcile` if it is a leftover. Give each installation its own namespace.",
+        Remedy(
+            "Run ",
+            Command("reconcile"),
+            " if it is a leftover. Give each installation its own namespace.",
+        ),
     )
 
 

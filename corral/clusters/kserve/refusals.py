@@ -9,10 +9,10 @@ import re
 from corral.basics.clock import Deadline
 from corral.basics.documents import merged
 from corral.basics.errors import RefusedError, TransientError
-from corral.clusters.kserve.api import POD, Api, ForbiddenError, Object
+from corral.basics.remedies import FP8, Remedy
+from corral.clusters.kserve.api import POD, RENDER, Api, ForbiddenError, Object
 from corral.clusters.kserve.diagnosis import SERVER, SETTLING_SECONDS, Problem
 
-_RENDER = "Correct the cluster's settings or template; `corral render` shows the result."
 _PASSING = re.compile(
     r"failed calling webhook|status unknown for quota|already exists|object has been modified"
 )
@@ -21,13 +21,13 @@ _OVER_QUOTA = re.compile(r"exceeded quota: .*requested: (\S+), used: \S+, limite
 _FINAL = (
     (r"violates PodSecurity", "Give the template's containers the security contexts named.", 0),
     (r"error looking up service account", "Run `kubectl apply -k ops/base`.", SETTLING_SECONDS),
-    (r"failed quota: .*must specify", f"State those resources. {_RENDER}", 0),
+    (r"failed quota: .*must specify", Remedy("State those resources. ", RENDER), 0),
     (r"(maximum|minimum) \S+ usage per", "Widen the namespace's LimitRange, or ask for less.", 0),
-    (r"is invalid: |invalid domain name", _RENDER, 0),
-    (r"admission webhook .* denied", f"Meet that webhook's rule. {_RENDER}", 0),
+    (r"is invalid: |invalid domain name", RENDER, 0),
+    (r"admission webhook .* denied", Remedy("Meet that webhook's rule. ", RENDER), 0),
     (
         r"is forbidden: ",
-        f"Ask the cluster's administrator about that rule. {_RENDER}",
+        Remedy("Ask the cluster's administrator about that rule. ", RENDER),
         SETTLING_SECONDS,
     ),
 )
@@ -43,8 +43,8 @@ def refusal_in(message: str, subject: str, replicas: int = 1) -> Problem | None:
     if _PASSING.search(message):
         return None
     if over := _OVER_QUOTA.search(message):
-        remedy = (
-            "Raise the namespace's quota, or ask for less: fewer replicas, or --quantization fp8."
+        remedy = Remedy(
+            "Raise the namespace's quota, or ask for less: fewer replicas, or ", FP8, "."
         )
         return Problem(cause, remedy, "") if _can_never_fit(over[1], over[2], replicas) else None
     for sign, remedy, seconds in _FINAL:

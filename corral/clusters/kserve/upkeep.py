@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, TransientError, UnreachableError
+from corral.basics.remedies import Command, Remedy
 from corral.clusters.cluster import Pulse
 from corral.clusters.kserve import diagnosis, objects
 from corral.clusters.kserve.access import open_engine
@@ -45,7 +46,7 @@ def scale(api: Api, owner: Owner, replicas: int, deadline: Deadline) -> None:
     """Both bounds, so that an autoscaler has no choice. A changed label would replace the pods."""
     if not api.find(SERVICE, deadline, labelSelector=objects.selector_for(owner, "service")):
         raise PermanentError(
-            f"The InferenceService {owner.name} is gone.", "Run `corral reconcile`."
+            f"The InferenceService {owner.name} is gone.", Remedy("Run ", Command("reconcile"), ".")
         )
     bounds = {"minReplicas": replicas, "maxReplicas": replicas}
     api.call("PATCH", api.path(SERVICE, owner.name), deadline, {"spec": {"predictor": bounds}})
