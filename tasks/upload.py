@@ -10,7 +10,7 @@ from prefect.exceptions import PrefectException
 
 from blocks.hub_tokens import forget_hub_token
 from corral.basics.errors import TransientError
-from corral.basics.progress import format_bytes, format_files, percent_in
+from corral.basics.progress import format_bytes, format_files
 from corral.basics.values import Value
 from corral.sources.factory import Sources
 from corral.spec.plan import Plan
@@ -87,12 +87,15 @@ class _Relay:
         self._artifact: UUID | None = None
 
     def on_line(self, line: str) -> None:
-        if document := document_in(line):
-            self.bytes_from_source = document.get("bytes_from_source", 0)
-            return
-        log.info("%s", line)
-        if (percent := percent_in(line)) is not None:
-            self.show_percent(percent, line)
+        match document_in(line):
+            case None:
+                log.info("%s", line)
+            case {"percent": int(percent)}:
+                words = line.partition(" {")[0]
+                log.info("%s", words)
+                self.show_percent(percent, words)
+            case document:
+                self.bytes_from_source = document.get("bytes_from_source", 0)
 
     def show_percent(self, percent: int, description: str = "The weights are stored.") -> None:
         # A bar that cannot be drawn must not fail an upload of hundreds of gigabytes.

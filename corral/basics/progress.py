@@ -1,13 +1,11 @@
-"""How far a copy of weights has come, as a line that people and the pipeline can both read."""
+"""How far a copy of weights has come, and sizes in words."""
 
-import re
 import threading
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 MIB = 2**20
-_LINE = re.compile(r"Staged [\d.]+ \w+ of [\d.]+ \w+ \((\d+)%\)")
 
 
 class Progress(NamedTuple):
@@ -16,14 +14,17 @@ class Progress(NamedTuple):
     bytes_per_second: float
     verb: str = "Staged"
 
+    @property
+    def percent(self) -> int:
+        return 100 * self.bytes_done // max(self.bytes_total, 1)
+
     def __str__(self) -> str:
-        percent = 100 * self.bytes_done // max(self.bytes_total, 1)
         done = f"{self.verb} {format_bytes(self.bytes_done)} of {format_bytes(self.bytes_total)}"
         if self.bytes_per_second < 1:
-            return f"{done} ({percent}%)."
+            return f"{done} ({self.percent}%)."
         seconds = round((self.bytes_total - self.bytes_done) / self.bytes_per_second)
         left = f"{seconds} s" if seconds < 120 else f"{round(seconds / 60)} min"
-        return f"{done} ({percent}%) at {format_bytes(self.bytes_per_second)}/s, {left} left."
+        return f"{done} ({self.percent}%) at {format_bytes(self.bytes_per_second)}/s, {left} left."
 
 
 OnProgress = Callable[[Progress], None]
@@ -46,12 +47,6 @@ class Meter:
             seconds = time.monotonic() - self._started_at
             rate = self._bytes_done / seconds if seconds > 1 else 0  # Sooner, it misleads.
             self._on_progress(Progress(self._bytes_done, self.bytes_total, rate, self._verb))
-
-
-def percent_in(line: str) -> int | None:
-    """None unless `line` is a line of progress."""
-    match = _LINE.search(line)
-    return int(match[1]) if match else None
 
 
 def format_files(count: int, byte_count: int) -> str:

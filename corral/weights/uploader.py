@@ -52,11 +52,11 @@ def stage_environment(
 
 
 def document_in(line: str) -> dict[str, Any] | None:
-    """The result or error that `--json` printed, if this is its line. It may have a prefix."""
+    """The result, error or progress that the uploader gave as JSON at the end of this line."""
     _, brace, rest = line.partition("{")
     with suppress(ValueError, RecursionError):
         document: dict[str, Any] = json.loads(brace + rest)
-        if "error" in document or "bytes_total" in document:
+        if document.keys() & {"error", "bytes_total", "percent"}:
             return document
     return None
 

@@ -71,7 +71,7 @@ def stage(
         buffer_mib=buffer_mib,
         processes=processes,
     )
-    with showing_progress() as on_progress:
+    with showing_progress(for_pipeline=bool(installation)) as on_progress:
         staged = stage_model(submission, settings, installation or STANDALONE, digest, on_progress)
     if not json:
         files = format_files(staged.files, staged.bytes_total)

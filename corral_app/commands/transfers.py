@@ -39,7 +39,7 @@ def store_settings(**options: object) -> StoreSettings:
 
 
 @contextmanager
-def showing_progress() -> Iterator[OnProgress]:
+def showing_progress(*, for_pipeline: bool = False) -> Iterator[OnProgress]:
     """One line that keeps changing on a terminal; a line every few seconds in a log."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Leave no unfinished file.
     if err.is_terminal:
@@ -53,6 +53,7 @@ def showing_progress() -> Iterator[OnProgress]:
         is_due = progress.bytes_per_second and time.monotonic() - shown_at >= LINE_EVERY_SECONDS
         if is_due or progress.bytes_done == progress.bytes_total:
             shown_at = time.monotonic()
-            logger.info("%s", progress)
+            has_bar = for_pipeline and progress.verb == "Staged"
+            logger.info("%s%s", progress, f' {{"percent": {progress.percent}}}' if has_bar else "")
 
     yield log_now_and_then

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from corral.basics.progress import MIB, Progress, percent_in
+from corral.basics.progress import MIB, Progress
 from corral.basics.threads import Pool
 from corral.spec.settings.storage import StoreSettings
 from corral.spec.weight_sets import WeightFile, is_safe_name
@@ -63,10 +63,11 @@ def test_a_safe_name_stays_in_its_folder(name):
 
 
 @given(st.integers(0, 10**13), st.integers(1, 10**13), st.floats(0, 1e10))
-def test_the_pipeline_reads_back_the_percentage_that_people_see(done, more, rate):
-    line = f"story-uploader: {Progress(done, done + more, rate)}"
+def test_the_pipeline_gets_the_percentage_that_people_see(done, more, rate):
+    progress = Progress(done, done + more, rate)
 
-    assert percent_in(line) == 100 * done // (done + more)
+    assert progress.percent == 100 * done // (done + more)
+    assert f"({progress.percent}%)" in str(progress)
 
 
 def test_progress_says_bytes_rate_and_time_left():

@@ -1,6 +1,8 @@
+import pytest
+
 from corral.basics.errors import Failure, RefusedError
 from corral.spec.settings.cluster import ClusterSettings
-from corral.weights.uploader import failure_in, stage_arguments, stage_environment
+from corral.weights.uploader import document_in, failure_in, stage_arguments, stage_environment
 from tests.standins.shapes import SMALL, repository
 
 
@@ -29,3 +31,14 @@ def test_the_uploaders_error_is_recovered_with_its_kind_and_remedy():
     assert isinstance(error, RefusedError)
     assert Failure.of(error) == failure
     assert failure_in(noise) is None
+
+
+@pytest.mark.parametrize(("installation", "percents"), [("ours", [100]), ("", [])])
+def test_only_a_pipeline_is_told_the_progress_as_data(
+    corral, tiny_folder, tmp_path, installation, percents
+):
+    options = [f"--installation={installation}"] if installation else []
+    lines = corral("stage", tiny_folder, "--store", tmp_path, *options).stderr.splitlines()
+
+    assert any("Staged" in line for line in lines)
+    assert [each["percent"] for each in map(document_in, lines) if each] == percents
