@@ -92,7 +92,7 @@ def _checked(fields: Mapping[str, Any]) -> ClusterSettings:
         settings = ClusterSettings.read(fields)
     except ValidationError as error:
         problems = describe_problems(ClusterSettings, error.errors())
-        raise refusal(f"The saved cluster {fields['name']}", problems) from None
+        raise refusal(f"The saved cluster {fields['name']}", problems) from error
     for _, secret in secrets_in(settings):
         conceal(secret.get_secret_value())
     return settings

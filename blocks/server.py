@@ -26,11 +26,11 @@ def prefect_errors() -> Iterator[None]:
         raise (TransientError if status >= 500 else PermanentError)(
             f"{server} answered {status}.",
             "Check PREFECT_API_URL and PREFECT_API_AUTH_STRING, and the server's log.",
-        ) from None
+        ) from error
     except httpx.TransportError as error:
         raise TransientError(
             f"{server} cannot be reached: {error}.", "Check PREFECT_API_URL, and that it runs."
-        ) from None
+        ) from error
 
 
 @contextmanager

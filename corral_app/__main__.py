@@ -8,14 +8,16 @@ import sys
 
 from cyclopts import CycloptsError
 
-from corral.basics.errors import CorralError, Failure
+from corral.basics.errors import Failure
+from corral.basics.tracebacks import redact_tracebacks
 from corral.basics.version import check_version
 from corral_app.commands import app_for
-from corral_app.terminal import ProgressLines, at_end, err, print_json, printable
+from corral_app.terminal import ProgressLines, at_end, err, print_causes, print_json, printable
 
 
 def main() -> None:
     atexit.register(gc.freeze)
+    redact_tracebacks()
     logger = logging.getLogger("corral")
     logger.addHandler(ProgressLines())
     logger.setLevel(logging.INFO)
@@ -45,8 +47,7 @@ def _run(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         failure = Failure(kind="transient", message="Interrupted.")
     except Exception as error:
-        if os.environ.get("CORRAL_DEBUG") and not isinstance(error, CorralError):
-            raise
+        print_causes(error)
         failure = Failure.of(error)
     err.print(printable(str(failure)), style="red", soft_wrap=True)
     if "--json" in arguments:

@@ -17,7 +17,7 @@ from corral.registry.registry import Registry
 from corral.spec.plan import Owner
 from corral.spec.settings.cluster import LOCAL, ClusterSettings, read_cluster_file
 from corral_app.hosting.prefect_server import connect, may_have_blocks
-from corral_app.terminal import err, print_result, printable
+from corral_app.terminal import err, print_causes, print_result, printable
 
 INTERRUPTED = Failure(kind="permanent", message="Interrupted.")
 
@@ -110,6 +110,7 @@ def failure_of(run_flow: Callable[[], object]) -> Failure | None:
     except (KeyboardInterrupt, TerminationSignal):
         return INTERRUPTED
     except Exception as error:
+        print_causes(error)
         return Failure.of(error)
     return outcome if isinstance(outcome, Failure) else None
 

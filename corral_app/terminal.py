@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 import sys
 from contextlib import ExitStack
@@ -13,6 +14,7 @@ from rich.table import Table
 
 from corral.basics.redaction import redact
 from corral.basics.text_tables import Section
+from corral.basics.tracebacks import safe_traceback
 
 # Markup is off because these print text from users and models. Style with rich.text.Text.
 out = Console(
@@ -29,6 +31,12 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def printable(text: str) -> str:
     """`text` without the control characters that would let it drive the terminal."""
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def print_causes(error: Exception) -> None:
+    """Show where an error and its causes were raised, if CORRAL_DEBUG asks for that."""
+    if os.environ.get("CORRAL_DEBUG"):
+        err.print(printable(safe_traceback(error)), soft_wrap=True)
 
 
 def print_json(document: Any) -> None:

@@ -19,4 +19,4 @@ def replacing(path: Path) -> Iterator[Path]:
     except OSError as error:
         raise RefusedError(
             f"Cannot write to {path}: {error.strerror}.", "Name a place that you can write to."
-        ) from None
+        ) from error

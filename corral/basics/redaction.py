@@ -14,6 +14,7 @@ _SHAPES = (
     re.compile(r"(?i)([?&](?:x-amz-(?:signature|credential|security-token)|signature)=)[^&\s]+"),
     re.compile(r"(?i)([?&](?:ssl)?password=)[^&\s]+"),
     re.compile(r"(?i)(\b(?:authorization|cookie)['\"]?: ?)[^\n]+"),
+    re.compile(r"(\binput_value=)[^\n]+"),
     re.compile(r"(\bcorral_)[0-9a-f]{48}"),
     re.compile(r"(\bhf_)[A-Za-z0-9]{30,}"),
 )

@@ -38,7 +38,7 @@ def with_retries(request: Callable[[], Result], deadline: Deadline, quiet: bool 
             backoff_seconds = min(0.125 * 2**attempt, 20) * random.uniform(0.7, 1)
             wait_seconds = max(setback.wait_seconds, backoff_seconds)
             if attempt >= setback.attempts or wait_seconds > longest_seconds:
-                raise setback.error from None
+                raise setback.error from setback
             if not quiet and (wait_seconds > 1 or (attempt == 1 and setback.attempts == ATTEMPTS)):
                 logger.warning("%s Trying again in %.1f s.", setback.error.message, wait_seconds)
         deadline.sleep(wait_seconds, "a request to succeed")

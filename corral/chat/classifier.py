@@ -71,7 +71,7 @@ class Classifier:
             try:
                 logits = list(self._model(**inputs).logits[0].float().tolist())
             except (RuntimeError, IndexError, ValueError) as error:
-                raise self._failure(_first_line(error)) from None
+                raise self._failure(_first_line(error)) from error
         if not all(map(math.isfinite, logits)):  # Or it would pass under any threshold.
             raise self._failure("its score is not a number")
         return logits
@@ -105,7 +105,7 @@ def _load(repo: str, folder: Path) -> Classifier:
         raise RefusedError(
             f"{repo} cannot be loaded: {_first_line(error)}.",
             f"{_REMEDY} To download this one again, delete {folder}.",
-        ) from None
+        ) from error
 
 
 def _first_line(error: Exception) -> str:

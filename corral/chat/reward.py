@@ -34,7 +34,7 @@ def reward_model_for(requested: str, policy: RewardPolicy) -> str:
     try:
         repo = parse_address(requested).repo
     except ValueError as error:
-        raise RefusedError(f"reward_model {error}.", "Correct it, or say `default`.") from None
+        raise RefusedError(f"reward_model {error}.", "Correct it, or say `default`.") from error
     allowed = (policy.default, *policy.allowed)
     if not any(fnmatchcase(repo.lower(), pattern.lower()) for pattern in allowed):
         raise RefusedError(
@@ -103,7 +103,7 @@ class RemoteReward(Reward):
             self._proven = None  # The server may be starting, or may have been replaced.
             if isinstance(way, NoChats):
                 details = [f"That was at /v1/rerank. At /classify: {way.reason}"]
-                raise type(error)(error.message, error.remedy, details) from None
+                raise type(error)(error.message, error.remedy, details) from error
             raise
         self._proven = None if isinstance(way, NoChats) and way.may_pass else way
         return scores

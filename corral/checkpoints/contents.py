@@ -100,7 +100,7 @@ def find_contents(sources: Sources, submission: Submission) -> Contents:
         base = sources.pin(repo, revision)
     except NotFoundError as error:
         message = f"The base of {adapter.repo} cannot be found. {error.message}"
-        raise NotFoundError(message, Remedy(error.remedy, " Or ", NAME_THE_BASE, ".")) from None
+        raise NotFoundError(message, Remedy(error.remedy, " Or ", NAME_THE_BASE, ".")) from error
     if ADAPTER_CONFIG in base.files and not _is_whole(base):
         raise RefusedError(
             f"{base.repo}, the base of {adapter.repo}, is an adapter itself.",

@@ -120,7 +120,7 @@ def _read_header(source: PinnedSource, shard: WeightFile, length: int) -> Tensor
         try:
             tensors[name], span = _parse_entry(entry)
         except ValueError as error:
-            raise source.broken(shard.name, f"gives tensor {abridged([name])} {error}") from None
+            raise source.broken(shard.name, f"gives tensor {abridged([name])} {error}") from error
         spans.append(span)
     data_bytes = 0
     for start, end in sorted(spans):

@@ -121,4 +121,4 @@ def _candidates(
         raise RefusedError(
             f"{weights.repo} cannot be quantized to {mode}: {error}.",
             Remedy("Use ", instead, ", or submit a checkpoint that is already quantized."),
-        ) from None
+        ) from error

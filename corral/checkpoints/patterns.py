@@ -47,7 +47,7 @@ class Patterns(Generic[Setting]):
                 return regex.compile(pattern)
         except (re.error, regex.error, ValueError, OverflowError, RecursionError) as error:
             message = f"{self._where} has the unusable key {abridged([key])}: {error}."
-            raise RefusedError(message, _REMEDY) from None
+            raise RefusedError(message, _REMEDY) from error
 
     @contextmanager
     def _counting_time(self) -> Iterator[None]:
@@ -57,6 +57,6 @@ class Patterns(Generic[Setting]):
             self._seconds_left -= time.thread_time() - began
             if self._seconds_left <= 0:
                 raise TimeoutError
-        except TimeoutError:
+        except TimeoutError as error:
             message = f"{self._where} takes more than {MAX_CPU_SECONDS:g} s to match."
-            raise RefusedError(message, _REMEDY) from None
+            raise RefusedError(message, _REMEDY) from error

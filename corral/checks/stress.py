@@ -50,7 +50,7 @@ def run_stress_check(
         else:
             report = _load(responder, policy, deadline, is_shared)
     except DeadlineError as error:
-        raise DeadlineError(error.message, error.remedy, _quoted(log_tail())) from None
+        raise DeadlineError(error.message, error.remedy, _quoted(log_tail())) from error
     server_log = tuple(map(redact, log_tail())) if report.violations else ()
     return report.model_copy(update={"sanity": sanity, "probes": probes, "server_log": server_log})
 

@@ -103,23 +103,23 @@ class Peer:
                     raise self._rejection(response.status, await whole(chunks))
                 yield chunks
         except aiohttp.ClientConnectorError as error:
-            raise self.error(f"cannot be reached ({error.os_error})", UnreachableError) from None
-        except aiohttp.ConnectionTimeoutError:
-            raise self.error("cannot be reached (timed out)", UnreachableError) from None
-        except TimeoutError:
-            raise self.error(f"did not answer within {timeout.seconds:.3g} s") from None
+            raise self.error(f"cannot be reached ({error.os_error})", UnreachableError) from error
+        except aiohttp.ConnectionTimeoutError as error:
+            raise self.error("cannot be reached (timed out)", UnreachableError) from error
+        except TimeoutError as error:
+            raise self.error(f"did not answer within {timeout.seconds:.3g} s") from error
         except aiohttp.ClientError as error:
-            raise self.error(f"broke off its answer ({type(error).__name__})") from None
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise self.error(f"gave an answer that {path} should not give") from None
+            raise self.error(f"broke off its answer ({type(error).__name__})") from error
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise self.error(f"gave an answer that {path} should not give") from error
 
     async def page(self, path: str, timeout_seconds: float) -> str:
         """Whatever it answers to a GET, with any status."""
         try:
             async with asyncio.timeout(timeout_seconds), await self._send(path, None) as response:
                 return (await whole(response.content.iter_any())).decode(errors="replace")
-        except (TimeoutError, aiohttp.ClientError, ValueError):
-            raise self.error(f"did not answer for {path}") from None
+        except (TimeoutError, aiohttp.ClientError, ValueError) as error:
+            raise self.error(f"did not answer for {path}") from error
 
     def error(self, problem: str, kind: type[CorralError] = TransientError) -> CorralError:
         return kind(f"{self._name} {problem.rstrip('.')}.", self.remedy)

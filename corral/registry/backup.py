@@ -189,7 +189,7 @@ def _opened(path: Path) -> Iterator[Database]:
     except CorralError as error:
         raise RefusedError(
             error.message.replace("The registry", "The backup"), error.remedy
-        ) from None
+        ) from error
     try:
         yield database
     finally:

@@ -113,7 +113,7 @@ class Database:
             raise (TransientError if transient else PermanentError)(
                 f"The registry at {engine.url} cannot be used: {cause}.",
                 "Check CORRAL_DATABASE_URL, and that the database is up and has disk space.",
-            ) from None
+            ) from error
 
 
 def _revision(connection: sa.Connection) -> str | None:
@@ -168,7 +168,7 @@ def _create_engine(text: str) -> sa.Engine:
             connect_args={"connect_timeout": 10},
             pool_pre_ping=True,
         )
-    except ImportError:
+    except ImportError as error:
         raise PermanentError(
             "PostgreSQL needs the `postgres` extra.", how_to_install("postgres")
-        ) from None
+        ) from error

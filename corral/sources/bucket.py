@@ -81,8 +81,8 @@ class _Object:
         try:
             if buffer:
                 self.session.call(request)
-        except MissingError:
-            raise changed(url) from None
+        except MissingError as error:
+            raise changed(url) from error
 
 
 def _stamped(repo: str, name: str, size: int, etag: str) -> WeightFile:

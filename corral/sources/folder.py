@@ -69,12 +69,12 @@ def _stamped(name: str, path: Path, status: os.stat_result) -> WeightFile:
 def _translating(path: object) -> Iterator[None]:
     try:
         yield
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError) as error:
         raise NotFoundError(
             f"There is no folder {path} on the machine that is to read it.",
             "Check the path. A form or the HTTP API needs a folder that the workers have.",
-        ) from None
+        ) from error
     except OSError as error:
         raise RefusedError(
             f"Cannot read {path}: {error.strerror}.", "Check the path and its permissions."
-        ) from None
+        ) from error

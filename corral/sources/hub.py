@@ -71,11 +71,11 @@ class Hub:
     def _expecting_a_hub(self) -> Iterator[None]:
         try:
             yield
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, TypeError, ValueError) as error:
             raise TransientError(
                 f"{self._session.endpoint} does not answer as a Hugging Face Hub does.",
                 "Check the Hub's address (hub.endpoint or HF_ENDPOINT).",
-            ) from None
+            ) from error
 
     def _list_by_branch(self, repo: str, revision: str, commit: str) -> list[Any]:
         """Some mirrors list only a branch's top level, which is all that is served.

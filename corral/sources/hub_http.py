@@ -34,7 +34,7 @@ class HubSession:
         try:
             self.endpoint = settings.endpoint or check_endpoint(os.environ.get("HF_ENDPOINT", ""))
         except ValueError as error:
-            raise RefusedError(f"HF_ENDPOINT {error}.", "Correct it or unset it.") from None
+            raise RefusedError(f"HF_ENDPOINT {error}.", "Correct it or unset it.") from error
         self.endpoint = self.endpoint or PUBLIC_HUB
         token = settings.token.get_secret_value().strip() or get_token() or ""
         self._token = "" if token == NO_TOKEN.get_secret_value() else conceal(token)
@@ -80,7 +80,7 @@ class HubSession:
             )
             # An address that has never answered is more likely wrong than restarting.
             attempts = ATTEMPTS if self._has_answered else FEW_ATTEMPTS
-            raise Setback(failure, attempts=attempts) from None
+            raise Setback(failure, attempts=attempts) from error
 
     def _send(self, method: str, url: str, headers: Mapping[str, str]) -> BaseHTTPResponse:
         sent = {"User-Agent": "corral", "Accept-Encoding": "identity", **headers}

@@ -76,9 +76,9 @@ class PinnedSource:
         except json.JSONDecodeError as error:
             raise self.broken(
                 name, f"is not valid JSON: line {error.lineno}: {error.msg}"
-            ) from None
-        except (ValueError, RecursionError):
-            raise self.broken(name, "is not valid JSON in UTF-8") from None
+            ) from error
+        except (ValueError, RecursionError) as error:
+            raise self.broken(name, "is not valid JSON in UTF-8") from error
         if not isinstance(document, dict):
             raise self.broken(name, "is not a JSON object")
         return document

@@ -73,7 +73,7 @@ class S3Session:
         except (boto.BotoCoreError, ValueError) as error:
             raise PermanentError(
                 f"Cannot set up the {role} {settings.url}: {error}", "Check the AWS_* variables."
-            ) from None
+            ) from error
         self._name = f"{role} {settings.url} at {self.client.meta.endpoint_url}"
 
     def call(self, request: Callable[..., Result], **fields: Any) -> Result:
@@ -84,9 +84,9 @@ class S3Session:
                 result = request(**fields)
             except boto.ClientError as error:
                 self._has_answered = True
-                raise self._answered(error) from None
+                raise self._answered(error) from error
             except (boto.BotoCoreError, urllib3.exceptions.HTTPError, ResponseParserError) as error:
-                raise self._unanswered(error) from None
+                raise self._unanswered(error) from error
             self._has_answered = self._accepts_our_key = True
             return result
 
@@ -149,7 +149,7 @@ def fill_from(response: Any, buffer: memoryview) -> None:
         if response._fp.readinto(buffer) < len(buffer):
             raise ConnectionError("the body ended early")
     except (OSError, HTTPException) as error:
-        raise boto.ResponseStreamingError(error=error) from None
+        raise boto.ResponseStreamingError(error=error) from error
     if response._fp.isclosed():
         response.release_conn()
 

@@ -48,7 +48,7 @@ def quantize(source: Path, target: Path, recipe: Recipe) -> None:
                 Option("quantization", "none"),
                 ", or submit a checkpoint that is already quantized.",
             ),
-        ) from None
+        ) from error
     log.info("Quantized %.1f MB to %.1f MB.", _megabytes(source), _megabytes(target))
 
 

@@ -143,7 +143,7 @@ def _snapshot(delivery: Delivery) -> SettingsSnapshot:
     try:
         return snapshot_of(delivery.cluster)
     except NotFoundError as error:
-        raise refusal("The request", [f"cluster: {error.message}"]) from None
+        raise refusal("The request", [f"cluster: {error.message}"]) from error
 
 
 def _queue(

@@ -73,9 +73,9 @@ async def unless_hung_up(receive: Receive, work: Awaitable[Result]) -> Result:
                 return await work
             finally:
                 listening.cancel()
-    except TimeoutError:
+    except TimeoutError as error:
         if until_gone.expired():
-            raise HTTPException(499, "The client has hung up") from None
+            raise HTTPException(499, "The client has hung up") from error
         raise
 
 

@@ -133,7 +133,7 @@ def listen(port: int, option: str, host: str = "127.0.0.1") -> socket.socket:
         cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
         raise RefusedError(
             f"Cannot listen on port {port} of {host}: {cause}.", f"Choose another with {option}."
-        ) from None
+        ) from error
 
 
 def _host(listener: socket.socket, *, with_ui: bool) -> subprocess.Popen[bytes]:

@@ -45,12 +45,12 @@ def launch(
                 as_subflow=linked,
                 timeout=0,
             )
-    except ObjectNotFound:
+    except ObjectNotFound as error:
         message = f"The Prefect server has no deployment {deployment}."
         remedy = Remedy(
             "Start ", Command("worker"), " or ", Command("up"), ", or run `prefect deploy --all`."
         )
-        raise PermanentError(message, remedy) from None
+        raise PermanentError(message, remedy) from error
     return str(cast(FlowRun, run).id)
 
 

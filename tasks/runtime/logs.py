@@ -12,11 +12,14 @@ from prefect.logging.handlers import PrefectConsoleHandler
 
 from corral.basics.errors import CorralError
 from corral.basics.redaction import redact
+from corral.basics.tracebacks import redact_tracebacks
 
 Keep = Callable[[str, str], None]
 
 log = logging.getLogger("corral.flows")
 _innermost: ContextVar[logging.Handler | None] = ContextVar("relay", default=None)
+
+redact_tracebacks()  # A worker's run is Prefect's own process, which only imports its flow.
 
 
 @contextmanager
@@ -35,18 +38,6 @@ def relaying_logs(keep: Keep = lambda level, message: None) -> Iterator[None]:
         logger.propagate = propagated
         logger.removeHandler(handler)
         _innermost.reset(reset)
-
-
-def _without_traceback(record: logging.LogRecord) -> bool:
-    """Prefect logs every failure with its traceback. An expected one has said all there is."""
-    error = record.exc_info and record.exc_info[1]
-    if isinstance(error, CorralError):
-        record.msg, record.args, record.exc_info = "%s", (str(error),), None
-    return True
-
-
-for _name in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine"):
-    logging.getLogger(_name).addFilter(_without_traceback)
 
 
 def _outlive_the_reader() -> None:

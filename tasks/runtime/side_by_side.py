@@ -46,7 +46,7 @@ def side_by_side(
         return led, pool.take(followed, Deadline(), "")
     except SupersededError as error:
         pool.close(STOP_SECONDS)
-        raise (errors[0] if errors else error) from None
+        raise errors[0] if errors else error  # noqa: B904  It keeps its own cause.
     except BaseException as error:
         is_interrupted = not isinstance(error, Exception)
         pool.close(STOP_SECONDS)

@@ -1,7 +1,6 @@
 """What makes a function a stage: a Prefect task with retries, a deadline and a recorded result."""
 
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from prefect.states import Completed
 
 from corral.basics.errors import CorralError, DeadlineError, Failure, TransientError
 from corral.basics.redaction import redact
+from corral.basics.tracebacks import safe_traceback
 from tasks.runtime.logs import log
 from tasks.runtime.run import Run, lifecycle_of
 
@@ -126,7 +126,7 @@ def _recording(run: Run, name: str, remedy: str) -> Iterator[Callable[[Done[Any]
         failure = Failure.of(error, name)
         lifecycle_of(run.registry).fail(run.owner, failure)
         end("Failed", failure.message)
-        raise error from None
+        raise error
     except BaseException:
         end("Crashed", "interrupted")
         raise
@@ -134,15 +134,15 @@ def _recording(run: Run, name: str, remedy: str) -> Iterator[Callable[[Done[Any]
 
 @contextmanager
 def _plain_errors(name: str) -> Iterator[None]:
-    """Prefect logs an exception with all of its causes, and a library's may hold headers."""
+    """Turn an unexpected error into Corral's, since Prefect puts its text in the task's state."""
     try:
         yield
-    except CorralError as error:
-        raise error from None
+    except CorralError:
+        raise
     except Exception as error:
         with suppress(MissingContextError):
-            get_run_logger().error("%s", redact("".join(traceback.format_tb(error.__traceback__))))
-        raise Failure.of(error, name).to_error() from None
+            get_run_logger().error("%s", safe_traceback(error))
+        raise Failure.of(error, name).to_error() from error
 
 
 def _should_retry(task: Any, task_run: Any, state: State[Any]) -> bool:

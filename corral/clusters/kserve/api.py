@@ -109,11 +109,11 @@ class Api:
         content = self._send(method, path, deadline, body, empty_on, query)
         try:
             return dict(json.loads(content or "{}"))
-        except (ValueError, TypeError):
+        except (ValueError, TypeError) as error:
             raise PermanentError(
                 f"{self.configuration.host} does not answer as Kubernetes does.",
                 "Check the server's address in the kubeconfig.",
-            ) from None
+            ) from error
 
     @cached_property
     def configuration(self) -> Any:
@@ -135,7 +135,7 @@ class Api:
             is_plain = isinstance(error, config.ConfigException | OSError)
             cause = str(error).rstrip(".") if is_plain else "it is not a valid kubeconfig"
             source = source or "this pod's service account"
-            raise PermanentError(f"Cannot use {source}: {cause}.", remedy) from None
+            raise PermanentError(f"Cannot use {source}: {cause}.", remedy) from error
         return configuration
 
     @cached_property
@@ -189,11 +189,11 @@ class Api:
                 raise PermanentError(
                     f"{place} has a certificate that the kubeconfig does not trust.",
                     "Get a fresh kubeconfig for this cluster.",
-                ) from None
+                ) from error
             self._unreachable_at = clock.monotonic()
             cause = getattr(error.__cause__, "strerror", None) or type(error).__name__
             failure = TransientError(f"{place} cannot be reached ({cause}).", _DOCTOR)
-            raise Setback(failure, _ATTEMPTS) from None
+            raise Setback(failure, _ATTEMPTS) from error
         return response
 
 

@@ -50,7 +50,7 @@ def start_service(api: Api, owner: Owner, body: Object, deadline: Deadline) -> E
     try:
         return objects.poll(api, look, deadline)
     except DeadlineError as error:
-        raise DeadlineError(error.message, error.remedy, server_log_tail(api, owner)) from None
+        raise DeadlineError(error.message, error.remedy, server_log_tail(api, owner)) from error
 
 
 def server_log_tail(api: Api, owner: Owner) -> list[str]:

@@ -198,7 +198,7 @@ def _crash_loop(pod: str, container: str, end: Object, crashes: int) -> Problem:
     how = "OOMKilled" if out_of_memory else f"exit status {end['exitCode']}"
     if container != SERVER:
         cause = f"The container {container} keeps failing"
-        remedy = Remedy(
+        remedy: str = Remedy(
             "See its last lines, above, and run ", Command("doctor"), " with this cluster."
         )
     elif out_of_memory:

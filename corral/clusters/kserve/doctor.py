@@ -54,7 +54,7 @@ def _access(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
     try:
         user = api.call("POST", path, deadline, {"kind": "SelfSubjectReview"})["status"]["userInfo"]
     except TransientError as error:
-        raise PermanentError(error.message, "Check the kubeconfig and the network.") from None
+        raise PermanentError(error.message, "Check the kubeconfig and the network.") from error
     return f"{api.configuration.host} knows Corral as {user['username']}."
 
 
@@ -134,7 +134,7 @@ def _try_keys(secret: Object, settings: ClusterSettings) -> None:
         bucket_exists(settings.store.model_copy(update=keys))
     except PermanentError as error:
         remedy = f"Put keys in {name} that may list the bucket."
-        raise PermanentError(error.message, remedy) from None
+        raise PermanentError(error.message, remedy) from error
 
 
 def _require_secret(api: Api, name: str, keys: tuple[str, ...], deadline: Deadline) -> Object:

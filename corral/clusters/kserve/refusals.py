@@ -43,10 +43,8 @@ def refusal_in(message: str, subject: str, replicas: int = 1) -> Problem | None:
     if _PASSING.search(message):
         return None
     if over := _OVER_QUOTA.search(message):
-        remedy = Remedy(
-            "Raise the namespace's quota, or ask for less: fewer replicas, or ", FP8, "."
-        )
-        return Problem(cause, remedy, "") if _can_never_fit(over[1], over[2], replicas) else None
+        less = Remedy("Raise the namespace's quota, or ask for less: fewer replicas, or ", FP8, ".")
+        return Problem(cause, less, "") if _can_never_fit(over[1], over[2], replicas) else None
     for sign, remedy, seconds in _FINAL:
         if re.search(sign, message):
             return Problem(cause, remedy, "", patience_seconds=seconds)
@@ -75,7 +73,7 @@ def try_pod(api: Api, spec: Object, subject: str, replicas: int, deadline: Deadl
     except (RefusedError, TransientError) as error:
         said = error.message.partition(": ")[2]
         if problem := refusal_in(said, subject, replicas):
-            raise RefusedError(problem.cause, problem.remedy) from None
+            raise RefusedError(problem.cause, problem.remedy) from error
 
 
 def _can_never_fit(requested: str, limited: str, replicas: int) -> bool:

@@ -128,7 +128,7 @@ class LocalCluster:
         try:
             return self._wait_until_ready(mark, child, str(weights.local_path), deadline)
         except DeadlineError as error:
-            raise DeadlineError(error.message, error.remedy, self.log_tail(plan.owner)) from None
+            raise DeadlineError(error.message, error.remedy, self.log_tail(plan.owner)) from error
 
     def engine(self, endpoint: Endpoint) -> Engine:
         return TransformersEngine(Address(endpoint.url), endpoint.model)

@@ -44,7 +44,7 @@ def start(
     except OSError as error:
         raise PermanentError(
             f"Cannot start {command[0]}: {error.strerror}.", "Check the launch specification."
-        ) from None
+        ) from error
 
 
 def marked() -> Iterator[tuple[Mark, psutil.Process]]:

@@ -116,8 +116,8 @@ class Formatter(Value):
                 for _, name, spec, conversion in string.Formatter().parse(template)
                 if name is not None
             ]
-        except ValueError:
-            raise ValueError(f"has an unmatched brace; {escapes}") from None
+        except ValueError as error:
+            raise ValueError(f"has an unmatched brace; {escapes}") from error
         if foreign := [field for field in fields if field not in allowed]:
             raise ValueError(
                 f"may use only {' and '.join(allowed)}, not {', '.join(foreign)}; {escapes}"

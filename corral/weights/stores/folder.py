@@ -173,16 +173,16 @@ def _prune(root: Path, folder: Path) -> None:
 def _translating(root: Path) -> Iterator[None]:
     try:
         yield
-    except FileNotFoundError:
+    except FileNotFoundError as error:
         raise TransientError(
             f"Something removed a file from {root} while it was in use.", "Try again."
-        ) from None
+        ) from error
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise PermanentError(
                 f"The disk of {root} is full: {error.strerror}.", _MAKE_ROOM
-            ) from None
+            ) from error
         raise PermanentError(
             f"Cannot keep weights in {root}: {error.strerror}.",
             "Check the path and its permissions.",
-        ) from None
+        ) from error
