@@ -32,15 +32,13 @@ def with_retries(request: Callable[[], Result], deadline: Deadline, quiet: bool 
         attempt += 1
         try:
             return request()
-        except RetryableError as retryable:
+        except RetryableError as failure:
             longest_seconds = min(LONGEST_WAIT_SECONDS, deadline.remaining_seconds)
             # Jitter keeps the threads that failed together from returning together.
             backoff_seconds = min(0.125 * 2**attempt, 20) * random.uniform(0.7, 1)
-            wait_seconds = max(retryable.wait_seconds, backoff_seconds)
-            if attempt >= retryable.attempts or wait_seconds > longest_seconds:
-                raise retryable.error from None
-            if not quiet and (
-                wait_seconds > 1 or (attempt == 1 and retryable.attempts == ATTEMPTS)
-            ):
-                logger.warning("%s Trying again in %.1f s.", retryable.error.message, wait_seconds)
+            wait_seconds = max(failure.wait_seconds, backoff_seconds)
+            if attempt >= failure.attempts or wait_seconds > longest_seconds:
+                raise failure.error from failure
+            if not quiet and (wait_seconds > 1 or (attempt == 1 and failure.attempts == ATTEMPTS)):
+                logger.warning("%s Trying again in %.1f s.", failure.error.message, wait_seconds)
         deadline.sleep(wait_seconds, "a request to succeed")

@@ -15,6 +15,7 @@ from corral.basics.errors import (
     RefusedError,
     TransientError,
 )
+from corral.basics.remedies import Option, Remedy
 from corral.basics.retries import with_retries
 from corral.sources.download import Download, gated
 from corral.sources.hub_http import HubSession
@@ -70,11 +71,11 @@ class Hub:
     def _expecting_a_hub(self) -> Iterator[None]:
         try:
             yield
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, TypeError, ValueError) as error:
             raise TransientError(
                 f"{self._session.endpoint} does not answer as a Hugging Face Hub does.",
                 "Check the Hub's address (hub.endpoint or HF_ENDPOINT).",
-            ) from None
+            ) from error
 
     def _list_by_branch(self, repo: str, revision: str, commit: str) -> list[Any]:
         """Some mirrors list only a branch's top level, which is all that is served.
@@ -154,7 +155,11 @@ def _refusal(status: int, code: str, repo: str, revision: str) -> CorralError:
     if status in (401, 403, 404):
         return NotFoundError(
             f"The Hub has no repository {repo}, or it is private.",
-            "Check the spelling. For a private one, set HF_TOKEN to a token that can read it.",
+            Remedy(
+                "Check the spelling. For a private one, ",
+                Option("hub_token"),
+                " a token that can read it.",
+            ),
         )
     return PermanentError(
         f"The Hub answered with status {status} for {repo}.", "Check the repository's name."

@@ -17,6 +17,7 @@ import urllib3
 from corral.basics.clock import Clock, Deadline
 from corral.basics.errors import PermanentError, RefusedError, TransientError
 from corral.basics.redaction import conceal
+from corral.basics.remedies import Command, Remedy
 from corral.basics.retries import RetryableError, with_retries
 from corral.spec.settings.kserve import KServeSettings
 
@@ -27,7 +28,10 @@ _ATTEMPTS = 5  # A few seconds of trouble. Longer outages are for the caller to 
 _LONGEST_RETRY_AFTER_SECONDS = 30
 _PASSING_STATUSES = 408, 410, 429
 _STARTING_SECONDS = 60  # A server that has just started refuses all until it has read its roles.
-_DOCTOR = "Run `corral doctor` with this cluster."
+_DOCTOR = Remedy("Run ", Command("doctor"), " with this cluster.")
+RENDER = Remedy(
+    "Correct the cluster's settings or template; ", Command("render"), " shows the result."
+)
 
 
 class ForbiddenError(PermanentError):
@@ -105,11 +109,11 @@ class Api:
         content = self._send(method, path, deadline, body, empty_on, query)
         try:
             return dict(json.loads(content or "{}"))
-        except (ValueError, TypeError):
+        except (ValueError, TypeError) as error:
             raise PermanentError(
                 f"{self.configuration.host} does not answer as Kubernetes does.",
                 "Check the server's address in the kubeconfig.",
-            ) from None
+            ) from error
 
     @cached_property
     def configuration(self) -> Any:
@@ -131,7 +135,7 @@ class Api:
             is_plain = isinstance(error, config.ConfigException | OSError)
             cause = str(error).rstrip(".") if is_plain else "it is not a valid kubeconfig"
             source = source or "this pod's service account"
-            raise PermanentError(f"Cannot use {source}: {cause}.", remedy) from None
+            raise PermanentError(f"Cannot use {source}: {cause}.", remedy) from error
         return configuration
 
     @cached_property
@@ -185,11 +189,11 @@ class Api:
                 raise PermanentError(
                     f"{place} has a certificate that the kubeconfig does not trust.",
                     "Get a fresh kubeconfig for this cluster.",
-                ) from None
+                ) from error
             self._unreachable_at = clock.monotonic()
             cause = getattr(error.__cause__, "strerror", None) or type(error).__name__
             failure = TransientError(f"{place} cannot be reached ({cause}).", _DOCTOR)
-            raise RetryableError(failure, _ATTEMPTS) from None
+            raise RetryableError(failure, _ATTEMPTS) from error
         return response
 
 
@@ -219,6 +223,4 @@ def _error_for(response: Any, path: str, is_starting: bool) -> Exception:
         return PermanentError(message, "Apply ops/base, or correct the cluster's namespace.")
     if status == 404 and path.startswith(SERVICE.root):
         return PermanentError("The cluster has no InferenceService resource.", "Install KServe.")
-    return RefusedError(
-        message, "Correct the cluster's settings or template; `corral render` shows the result."
-    )
+    return RefusedError(message, RENDER)

@@ -8,6 +8,7 @@ from pydantic import SecretStr
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, TransientError
 from corral.basics.loop import blocking
+from corral.basics.remedies import Command, Remedy
 from corral.clusters.cluster import Cluster, ProbeResult, Resource, Scalable, StartsEarly
 from corral.clusters.findings import Finding
 from corral.clusters.kserve import access, deployer, doctor, health, manifests, objects, uploader
@@ -136,9 +137,8 @@ class KServeCluster(Cluster, Scalable, StartsEarly):
         """Set both bounds, so an autoscaler has no choice. A new label would replace the pods."""
         api = self._api
         if not api.find(SERVICE, deadline, labelSelector=objects.selector_for(owner, "service")):
-            raise PermanentError(
-                f"The InferenceService {owner.name} is gone.", "Run `corral reconcile`."
-            )
+            remedy = Remedy("Run ", Command("reconcile"), ".")
+            raise PermanentError(f"The InferenceService {owner.name} is gone.", remedy)
         bounds = {"minReplicas": replicas, "maxReplicas": replicas}
         api.call("PATCH", api.path(SERVICE, owner.name), deadline, {"spec": {"predictor": bounds}})
 

@@ -54,7 +54,7 @@ def _access(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
     try:
         user = api.call("POST", path, deadline, {"kind": "SelfSubjectReview"})["status"]["userInfo"]
     except TransientError as error:
-        raise PermanentError(error.message, "Check the kubeconfig and the network.") from None
+        raise PermanentError(error.message, "Check the kubeconfig and the network.") from error
     return f"{api.configuration.host} knows Corral as {user['username']}."
 
 
@@ -124,7 +124,7 @@ def _store_keys(
         bucket_exists(settings.store.model_copy(update=keys))
     except PermanentError as error:
         remedy = f"Put keys in {name} that may list the bucket."
-        raise PermanentError(error.message, remedy) from None
+        raise PermanentError(error.message, remedy) from error
     return f"The store accepts the keys in {name}."
 
 
