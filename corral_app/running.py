@@ -8,6 +8,7 @@ from pathlib import Path
 
 from corral.basics.documents import names_a_file
 from corral.basics.errors import Failure, NotFoundError
+from corral.basics.remedies import Command, Remedy
 from corral.basics.text_tables import Section
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.presentation import list_section, overview
@@ -16,7 +17,7 @@ from corral.registry.registry import Registry
 from corral.spec.plan import Owner
 from corral.spec.settings.cluster import LOCAL, ClusterSettings, read_cluster_file
 from corral_app.hosting.prefect_server import connect, may_have_blocks
-from corral_app.terminal import err, print_result, printable
+from corral_app.terminal import err, print_causes, print_result, printable
 
 INTERRUPTED = Failure(kind="permanent", message="Interrupted.")
 
@@ -36,7 +37,7 @@ def resolve_cluster(argument: str | None) -> ClusterSettings:
         return LOCAL
     raise NotFoundError(
         f"There is no cluster named {argument}. There is only local.",
-        "Name a cluster file, or save one with `corral configure FILE`.",
+        Remedy("Name a cluster file, or save one with ", Command("configure", "FILE"), "."),
     )
 
 
@@ -109,6 +110,7 @@ def failure_of(run_flow: Callable[[], object]) -> Failure | None:
     except (KeyboardInterrupt, TerminationSignal):
         return INTERRUPTED
     except Exception as error:
+        print_causes(error)
         return Failure.of(error)
     return outcome if isinstance(outcome, Failure) else None
 

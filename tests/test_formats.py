@@ -14,6 +14,7 @@ import pytest
 from corral.analytics.history import gpu_use_table
 from corral.arena.leaderboard import refresh_leaderboard
 from corral.registry.presentation import full_report
+from corral.spec.plan import Cache
 from corral.spec.settings.hardware import Formats
 from corral.spec.settings.kserve import KServeSettings
 from corral.spec.settings.storage import StoreSettings
@@ -67,7 +68,7 @@ def test_old_rows_are_brought_up_to_date_once(rig):
     record = rig.registry.records()[0]
     attempt = rig.registry.attempt(record.submission_id)
     assert record.family_friendly.produced_by.weights == attempt.plan.weights.digest
-    assert [each.count for each in attempt.plan.checkpoint.shape.caches] == [2]
+    assert attempt.plan.checkpoint.shape.caches == (Cache(count=1, heads=2, head_values=128),)
     assert attempt.evaluations == ("scored",)
     use = gpu_use_table(rig.registry)
     states = [rig.registry.servers.get(each).state for each in use["server_id"]]

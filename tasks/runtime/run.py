@@ -15,6 +15,7 @@ from blocks.hub_tokens import hub_token_of
 from blocks.saved import with_secrets
 from corral.basics.clock import Deadline
 from corral.basics.errors import SupersededError, TransientError
+from corral.basics.remedies import Remedy
 from corral.clusters.cluster import Cluster
 from corral.clusters.factory import open_cluster
 from corral.preflight.access import hub_token_for
@@ -133,9 +134,10 @@ def _refuse_a_retry(run: Run) -> None:
     name, attempt = run.owner.submission_id, run.read_attempt()
     if attempt.is_current and not attempt.is_live and (cause := run.registry.record(name).error):
         again = "redeploy" if attempt.status == "inactive" else "resubmit"
-        remedy = f"{cause.remedy} Retry repeats no deploy that has ended: run `{again}` for {name}."
+        remedy = f"Retry repeats no deploy that has ended: run `{again}` for {name}."
+        remedy = Remedy(cause.to_error().remedy, " ", remedy) if cause.remedy else remedy
         stage = f"{cause.stage} failed: " if cause.stage else ""
-        raise SupersededError(stage + cause.message, remedy.strip(), cause.details)
+        raise SupersededError(stage + cause.message, remedy, cause.details)
 
 
 def lifecycle_of(registry: Registry) -> Lifecycle:

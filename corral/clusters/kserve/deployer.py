@@ -8,7 +8,7 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, DeadlineError, PermanentError, TransientError
 from corral.basics.loop import blocking
 from corral.clusters.kserve import diagnosis, objects
-from corral.clusters.kserve.api import SERVICE, Api, Object
+from corral.clusters.kserve.api import RENDER, SERVICE, Api, Object
 from corral.clusters.kserve.diagnosis import FETCH, SERVER, Problem
 from corral.clusters.kserve.logs import TAIL_SECONDS, LogRelay, log_tail
 from corral.clusters.kserve.objects import GracePeriod, Waiting
@@ -71,7 +71,7 @@ def wait_until_ready(
     try:
         return objects.poll(api, look, deadline)
     except DeadlineError as error:
-        raise DeadlineError(error.message, error.remedy, server_log_tail(api, owner)) from None
+        raise DeadlineError(error.message, error.remedy, server_log_tail(api, owner)) from error
 
 
 def server_log_tail(api: Api, owner: Owner) -> list[str]:
@@ -113,7 +113,7 @@ def _viable_service(api: Api, owner: Owner, deadline: Deadline) -> Object:
         reason = model.get("lastFailureInfo", {}).get("message", "it gives no reason")
         raise PermanentError(
             f"KServe finds the InferenceService {owner.name} invalid: {reason.rstrip('.')}.",
-            "Correct the cluster's settings or template; `corral render` shows the result.",
+            RENDER,
         )
     return service
 
