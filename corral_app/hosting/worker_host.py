@@ -18,13 +18,14 @@ SUBMITTING_SECONDS = 10
 IDLE_SECONDS = 7
 """Between an idle worker's polls. Each looks 10 s ahead, so scheduled runs still start on time."""
 _ALERT_SECONDS = 2
+_RUN_HOST = sys.executable, "-m", "corral_app.hosting.run_host"
 
 
 class _InstalledCode(ProcessJobConfiguration):
     """Without a command, Prefect starts two more interpreters for each run, to fetch its code."""
 
     def prepare_for_flow_run(self, *args: Any, **kwargs: Any) -> None:
-        self.command = self.command or shlex.join([sys.executable, "-m", "prefect.engine"])
+        self.command = self.command or shlex.join(_RUN_HOST)
         super().prepare_for_flow_run(*args, **kwargs)
 
 
