@@ -1,17 +1,13 @@
 """Translating the Prefect client's errors into Corral's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import httpx
 from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.settings import (
-    PREFECT_API_REQUEST_TIMEOUT,
-    PREFECT_CLIENT_MAX_RETRIES,
-    get_current_settings,
-    temporary_settings,
-)
+from prefect.context import SettingsContext, get_settings_context
+from prefect.settings import get_current_settings
 
 from corral.basics.errors import PermanentError, TransientError
 
@@ -39,9 +35,22 @@ def prefect_client() -> Iterator[SyncPrefectClient]:
         yield client
 
 
+def client_settings(**sections: Mapping[str, object]) -> SettingsContext:
+    """Change some of Prefect's settings for a `with` block, as in `api={"url": url}`.
+
+    Prefect's own `temporary_settings` reads all of them anew, which takes a tenth of a second.
+    """
+    now = get_settings_context()
+    changed = {
+        name: getattr(now.settings, name).model_copy(update=fields)
+        for name, fields in sections.items()
+    }
+    return SettingsContext(profile=now.profile, settings=now.settings.model_copy(update=changed))
+
+
 def require_answer() -> None:
     """Quick, where the client's own retries would take a minute to give up."""
-    with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0, PREFECT_API_REQUEST_TIMEOUT: 10}):
+    with client_settings(client={"max_retries": 0}, api={"request_timeout": 10}):
         error = get_client(sync_client=True).api_healthcheck()
     if error:
         raise TransientError(

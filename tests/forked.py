@@ -73,18 +73,19 @@ def _main(folder, arguments, hold, environment, typed):
     sys.stdin = io.StringIO(typed)
     import logging
 
-    from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, temporary_settings
-
+    from blocks.server import client_settings
     from corral_app.__main__ import main
 
     for handler in logging.getLogger().handlers:  # As `connect()` arranges before the import.
         handler.setLevel(logging.CRITICAL)
     if hold:
         _arm(folder, *hold)
-    asked = (PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES)  # Prefect read them at its import.
-    with temporary_settings(
-        {each: os.environ[each.name] for each in asked if each.name in os.environ}
-    ):
+    asked = {}  # Prefect read the environment at its import.
+    if url := os.environ.get("PREFECT_API_URL"):
+        asked["api"] = {"url": url}
+    if retries := os.environ.get("PREFECT_CLIENT_MAX_RETRIES"):
+        asked["client"] = {"max_retries": int(retries)}
+    with client_settings(**asked):
         if callable(arguments):
             return arguments()
         sys.argv = ["corral", *arguments]
