@@ -17,6 +17,8 @@ VERSION = "1.34"
 CRD = os.environ.get("CORRAL_TEST_KSERVE_CRD") or (
     Path(__file__).parent / "data" / "inferenceservice-crd.yaml"
 )
+# Go's idle threads spin, and its collector is eager. Both take CPU from the tests.
+_THRIFTY_GO = {"GOMAXPROCS": "1", "GOGC": "400"}
 _GROUPS = {
     "jobs": "apis/batch/v1",
     "deployments": "apis/apps/v1",
@@ -51,10 +53,18 @@ class Admin:
         options = {"propagationPolicy": "Background", **options}
         return self._call("DELETE", plural, name, (404, 409), json=options)
 
-    def _call(self, method, plural, name="", absent=(), **options):
+    def watch(self, plural):
+        """Yields at each change, until the API server hangs up."""
+        options = {"params": {"watch": "true"}, "timeout": None}
+        with self._client.stream("GET", self._path(plural), **options) as response:
+            yield from response.iter_raw()
+
+    def _path(self, plural, name=""):
         scope = "" if plural == "nodes" else f"namespaces/{self.namespace}/"
-        path = f"{_GROUPS.get(plural, 'api/v1')}/{scope}{plural}/{name}".rstrip("/")
-        response = self._client.request(method, path, **options)
+        return f"{_GROUPS.get(plural, 'api/v1')}/{scope}{plural}/{name}".rstrip("/")
+
+    def _call(self, method, plural, name="", absent=(), **options):
+        response = self._client.request(method, self._path(plural, name), **options)
         if response.status_code in absent:
             return None
         if response.is_error:
@@ -88,6 +98,7 @@ class ControlPlane:
             f"--initial-advertise-peer-urls={peer_url}",
             f"--initial-cluster=default={peer_url}",
             "--unsafe-no-fsync",
+            "--backend-batch-interval=2s",
         )
         self.start_api_server()
         # The garbage collector looks for new kinds only twice a minute, so the CRD goes first.
@@ -123,6 +134,7 @@ class ControlPlane:
             f"--service-account-issuer={self.url}",
             f"--egress-selector-config-file={self.folder / 'egress.yaml'}",
             "--disable-admission-plugins=TaintNodesByCondition",
+            "--enable-priority-and-fairness=false",
         )
         wait_until(lambda: self._answers("readyz"))
 
@@ -186,7 +198,7 @@ class ControlPlane:
     def _spawn(self, executable, *arguments):
         with (self.folder / f"{executable.name}.log").open("a") as log:
             self._processes[executable.name] = subprocess.Popen(
-                [executable, *arguments], stdout=log, stderr=log, env={}
+                [executable, *arguments], stdout=log, stderr=log, env=_THRIFTY_GO
             )
 
     def _kill(self, name):

@@ -44,7 +44,7 @@ def script(source):
 class KubernetesCluster:
     """Corral gets the rights that ops/base ships, and no others. `admin` has them all."""
 
-    def __init__(self, control_plane, token, bucket):
+    def __init__(self, control_plane, changes, token, bucket):
         self.control_plane, self.token, self.bucket = control_plane, token, bucket
         self.admin = control_plane.admin(NAMESPACE)
         self.folder = Path(tempfile.mkdtemp(prefix="node"))  # Short: servers put sockets in it.
@@ -57,7 +57,7 @@ class KubernetesCluster:
         self.node = Node(self.admin, self.network, self.images, self.folder, certificate)
         self.controller = kserve.Controller(self.admin, self.network)
         self._create_secrets()
-        self._front = None
+        self._front, self._changes = None, changes
         self._closing, self._turn = threading.Event(), threading.Lock()
         self._thread = threading.Thread(target=self._reconcile, daemon=True)
         self._thread.start()
@@ -167,5 +167,7 @@ class KubernetesCluster:
         while not self._closing.wait(0.1):
             # Like the real ones, they wait out an API server that is restarting.
             with self._turn, suppress(httpx.HTTPError):
-                self.controller.reconcile()
+                if self._changes.take():
+                    self.controller.reconcile()
+                    self.node.list_pods()
                 self.node.reconcile()

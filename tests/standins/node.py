@@ -56,6 +56,7 @@ class Node:
         self.admin, self.network, self.images, self.folder = admin, network, images, folder
         self.pods = {}
         """Every pod that was ever here, by name."""
+        self._manifests = []
         self._kubelet = ThreadingHTTPServer(("127.0.0.1", 0), _LogRequest)
         self._kubelet.pods = self.pods
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -64,8 +65,12 @@ class Node:
         network.routes["{}:{}".format(*KUBELET)] = self._kubelet.server_port
         threading.Thread(target=self._kubelet.serve_forever, args=(0.05,), daemon=True).start()
 
+    def list_pods(self):
+        self._manifests = self.admin.list("pods")
+
     def reconcile(self):
-        for manifest in self.admin.list("pods"):
+        """Tends the pods that it last listed."""
+        for manifest in self._manifests:
             name = manifest["metadata"]["name"]
             if "nodeName" not in manifest["spec"]:
                 continue
