@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-# Three workers keep two cores busy, since tests wait. tests/conftest.py makes and orders the groups.
-PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
+# Four workers keep two cores busy, since tests wait. tests/conftest.py makes and orders the groups.
+PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadgroup --no-loadscope-reorder
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 BENCHMARKS ?= staging preflight sanity stress gateway canary arena voter_simulations judges quantization merging \
   variants fleet idle

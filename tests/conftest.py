@@ -1,12 +1,14 @@
 """Isolates every test from the machine and loads the fixtures in tests/fixtures/."""
 
 import gc
+import math
 import os
 import pkgutil
 import signal
 import tempfile
 from pathlib import Path
 
+import certifi
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -19,6 +21,9 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 gc.set_threshold(100_000)  # As `corral` does. With Prefect and torch, a collection is slow.
 _prefect_home = tempfile.TemporaryDirectory(prefix="corral-tests-")
+# Each of Prefect's clients loads every authority in this file, though no test's server has TLS.
+_authority = Path(_prefect_home.name, "authority.pem")
+_authority.write_text("".join(certifi.contents().partition("-----END CERTIFICATE-----")[:2]))
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     AWS_CONFIG_FILE=os.devnull,
@@ -28,8 +33,10 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
+    PREFECT_API_SSL_CERT_FILE=str(_authority),
     PREFECT_HOME=_prefect_home.name,
     PREFECT_SERVER_ALLOW_EPHEMERAL_MODE="false",
+    PYDANTIC_DISABLE_PLUGINS="1",  # Looking for them reads every installed package's metadata.
     OMP_NUM_THREADS="1",
     COLUMNS="160",
 )
@@ -42,6 +49,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+_LONGEST = "kubernetes", "torch", "test_up", "test_deploy", "test_worker", "test_upgrade"
 
 pytest_plugins = [
     f"tests.fixtures.{module.name}"
@@ -60,7 +69,9 @@ def pytest_collection_modifyitems(items):
     """What is slow to start is started by one worker only. The longest groups go first."""
     for item in items:
         item.add_marker(pytest.mark.xdist_group(_group_of(item)))
-    items.sort(key=lambda item: {"kubernetes": 0, "torch": 1}.get(_group_of(item), 2))
+    slow = {_group_of(item) for item in items if item.get_closest_marker("slow")}
+    ranks = dict.fromkeys(slow, len(_LONGEST)) | {name: n for n, name in enumerate(_LONGEST)}
+    items.sort(key=lambda item: ranks.get(_group_of(item), math.inf))
 
 
 def _group_of(item):

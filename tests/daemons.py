@@ -16,6 +16,8 @@ from tests.programs import free_port, wait_until
 
 CORRAL = [sys.executable, "-m", "corral_app"]
 TOKEN = "api-token-of-the-tests"
+# Making a client takes longer than a request. It keeps no connection, since servers get killed.
+http = httpx.Client(timeout=60, limits=httpx.Limits(max_keepalive_connections=0))
 
 
 class PrefectServer:
@@ -38,7 +40,7 @@ class PrefectServer:
                 stdin=subprocess.PIPE,
                 pass_fds=[listener.fileno()],
             )
-        httpx.get(f"{self.url}/health", timeout=300).raise_for_status()
+        http.get(f"{self.url}/health", timeout=300).raise_for_status()
 
     def stop(self):
         self.process.kill()
@@ -46,7 +48,7 @@ class PrefectServer:
 
     def find(self, kind, **filters):
         """As in find("flow_runs", flow_runs={"tags": {"all_": [...]}})."""
-        reply = httpx.post(f"{self.url}/{kind}/filter", json=filters, timeout=60)
+        reply = http.post(f"{self.url}/{kind}/filter", json=filters)
         return reply.raise_for_status().json()
 
     def runs_of(self, submission_id, since=""):
@@ -165,7 +167,7 @@ class Up(PrefectServer):
 
     def post(self, path, body=None):
         """To Prefect's API."""
-        reply = httpx.post(f"{self.url}{path}", json=body, timeout=60).raise_for_status()
+        reply = http.post(f"{self.url}{path}", json=body).raise_for_status()
         return reply.content and reply.json()
 
     def deployment(self, name):

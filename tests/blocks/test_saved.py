@@ -1,12 +1,12 @@
 from pathlib import Path
 
-import httpx
 import pytest
 
 from corral.basics.documents import merged
 from corral.basics.errors import NotFoundError, PermanentError, RefusedError
 from corral.registry.attempt import SettingsSnapshot
 from corral.spec.settings.cluster import LOCAL, ClusterSettings, read_cluster_file
+from tests.daemons import http
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect")]
 
@@ -57,7 +57,7 @@ def test_an_invalid_edit_blocks_neither_cleanup_nor_reconcile_nor_its_own_repair
     rig.adopt_policy(name="spoilt")
     block_id = PolicyBlock.load("spoilt")._block_document_id
     edit = {"data": {"family_friendly": {"judge": {"kind": "guard"}}}, "merge_existing_data": False}
-    httpx.patch(f"{prefect.url}/block_documents/{block_id}", json=edit).raise_for_status()
+    http.patch(f"{prefect.url}/block_documents/{block_id}", json=edit).raise_for_status()
     with pytest.raises(RefusedError, match="family_friendly"):
         load_cluster("spoilt")
 
@@ -84,9 +84,9 @@ def edit(prefect):
 
     def edit(kind, name, **changes):
         path = f"{prefect.url}/block_types/slug/corral-{kind}/block_documents/name/{name}"
-        shown = httpx.get(path).raise_for_status().json()
+        shown = http.get(path).raise_for_status().json()
         body = {"data": merged(shown["data"], changes), "merge_existing_data": False}
-        httpx.patch(f"{prefect.url}/block_documents/{shown['id']}", json=body).raise_for_status()
+        http.patch(f"{prefect.url}/block_documents/{shown['id']}", json=body).raise_for_status()
         return shown["id"]
 
     return edit

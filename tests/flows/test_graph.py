@@ -1,8 +1,8 @@
 """The edges that Prefect draws are those of the diagram."""
 
-import httpx
 import pytest
 
+from tests.daemons import http
 from tests.programs import wait_until
 
 pytestmark = pytest.mark.slow
@@ -14,7 +14,7 @@ def edges_of(prefect, run_id, stages):
     """From the route that the UI draws its graph with."""
 
     def whole_graph():
-        answer = httpx.get(f"{prefect.url}/flow_runs/{run_id}/graph-v2", timeout=60)
+        answer = http.get(f"{prefect.url}/flow_runs/{run_id}/graph-v2")
         nodes = dict(answer.json()["nodes"]) if answer.is_success else {}
         return sum(node["kind"] == "task-run" for node in nodes.values()) >= stages and nodes
 

@@ -8,6 +8,7 @@ import pytest
 
 from corral.registry.schema import metadata
 from tests.fixtures.minio import CREDENTIALS
+from tests.programs import wait_until
 from tests.rig import TINY
 
 pytestmark = pytest.mark.slow
@@ -56,6 +57,13 @@ def all_that_was_kept(rig, prefect_server):
             for key in manifests
         ],
     }
+
+    def has_every_task():  # The server records them in batches.
+        tasks = prefect_server.find("task_runs", flow_runs={"id": {"any_": runs}})
+        ended = {task["name"] for task in tasks if task["end_time"]}
+        return "FamilyFriendlyScorer" in ended and all(task["end_time"] for task in tasks)
+
+    wait_until(has_every_task)
     for run_id in runs:  # One at a time, since an answer holds at most 200 entries.
         which = {"id": {"any_": [run_id]}}
         for kind in ("flow_runs", "task_runs", "artifacts"):
