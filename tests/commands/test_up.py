@@ -1,4 +1,4 @@
-"""One `corral up` serves this whole file, in order: it takes a while to start."""
+"""One `corral up` serves this whole file, since it takes a while to start."""
 
 import html
 import os
@@ -41,23 +41,36 @@ def rig(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def up(rig, hub):
-    """Before it starts, a one-shot command has deployed a model in the same CORRAL_HOME."""
+def shared_up(rig, hub):
+    """Before it starts, a one-shot command has deployed a model, which no test ends."""
     up = Up(
         rig.home, {"HF_ENDPOINT": hub.url, "PREFECT_SERVER_SERVICES_DB_VACUUM_LOOP_SECONDS": "5"}
     )
-    command = [*CORRAL, "deploy", TINY, "--cluster", rig.cluster_file()]
+    command = [*CORRAL, "deploy", TINY, "--dedicated", "--cluster", rig.cluster_file()]
     up.one_shot = subprocess.run(command, env=up.environment, capture_output=True, text=True)
     assert up.one_shot.returncode == 0, up.one_shot.stderr
     up.earlier = rig.only_record().submission_id
+    start(up, rig)
+    rig.run("configure", rig.cluster_file(name="stuck", local=NEVER_READY))
+    yield up
+    up.stop()
+
+
+@pytest.fixture
+def up(shared_up, rig):
+    """Started again, if an earlier test has stopped it."""
+    if shared_up.process.poll() is not None:
+        shared_up.stop()
+        start(shared_up, rig)
+    return shared_up
+
+
+def start(up, rig):
     up.start()
     # Routine runs would only compete with the tests for the CPU.
     for name in ("reconcile", "watch", "leaderboard", "auto-deactivate"):
         up.post(f"/deployments/{up.deployment(name)['id']}/pause_deployment")
     rig.environment = up.environment | {"PREFECT_API_URL": up.url}
-    rig.run("configure", rig.cluster_file(name="stuck", local=NEVER_READY))
-    yield up
-    up.stop()
 
 
 class Channel(JsonServer):
@@ -110,14 +123,15 @@ def test_a_new_user_deploys_with_no_server_of_any_kind_running(up, rig):
     assert rig.answers(up.earlier)
 
 
-def test_a_one_shot_run_shows_in_the_history_and_commands_now_use_this_server(up, corral):
+def test_a_one_shot_run_shows_in_the_history_and_commands_now_use_this_server(up, rig, corral):
     (run,) = up.runs_of(up.earlier)["deploy"]
     tasks = up.find("task_runs", flow_runs={"id": {"any_": [run["id"]]}})
     assert {task["state_name"] for task in tasks} == {"Completed", "Skipped"}
     lines = up.find("logs", logs={"flow_run_id": {"any_": [run["id"]]}})
     assert any("StressChecker completed" in line["message"] for line in lines)
-    assert "Starting Prefect" not in corral("deactivate", up.earlier, env=up.environment).stderr
-    assert up.runs_of(up.earlier)["deactivate"][0]["state_type"] == "COMPLETED"
+    other = rig.deploy_on_paper()
+    assert "Starting Prefect" not in corral("deactivate", other, env=up.environment).stderr
+    assert up.runs_of(other)["deactivate"][0]["state_type"] == "COMPLETED"
     assert (up.folder / "api-token").stat().st_mode & 0o777 == 0o600
 
 
@@ -218,7 +232,9 @@ def test_the_hub_s_webhook_leads_to_a_deployed_model(up, rig, hub):
     wait_until(lambda: announced() == {"corral.submission.pending", "corral.submission.deployed"})
 
 
-def test_a_schedule_fires(up):
+def test_a_schedule_fires(up, rig):
+    records = rig.registry.records()
+    deployed = sum("deployed" in [change.status for change in each.history] for each in records)
     deployment = up.deployment("fleet-report")
     assert deployment["schedules"][0]["active"]
     path = f"/deployments/{deployment['id']}"
@@ -229,7 +245,7 @@ def test_a_schedule_fires(up):
     up.post(f"{path}/pause_deployment")
     (run,) = up.find("flow_runs", flow_runs={"id": {"any_": [report["flow_run_id"]]}})
     assert run["auto_scheduled"]
-    assert "| Success rate | 100.0% of" in report["data"]
+    assert f"| Success rate | {deployed / len(records):.1%} of {len(records)} " in report["data"]
 
 
 def test_cancelling_cleans_up_on_a_queue_that_nothing_else_can_fill(up, rig, channel):
