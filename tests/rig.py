@@ -10,16 +10,17 @@ from contextlib import closing, suppress
 from datetime import UTC, datetime
 from functools import cached_property
 
-import httpx
 import psutil
 import yaml
 
 from corral.basics.documents import merged
 from corral.basics.errors import CorralError
+from corral.basics.home import home as corral_home
 from corral.clusters.cluster import open_cluster
 from corral.clusters.local.processes import marked
 from corral.engines.engine import Endpoint, Request
 from corral.registry.attempt import SettingsSnapshot
+from corral.registry.database import database_url as corral_database_url
 from corral.registry.lifecycle import Lifecycle
 from corral.registry.registry import Registry
 from corral.registry.schema import attempts, weight_references
@@ -29,8 +30,10 @@ from corral.spec.settings.replies import GenerationParams
 from corral.spec.submission import Submission
 from corral.spec.weight_sets import Manifest
 from corral.weights.stored import StoredSet
+from tests.daemons import http
 from tests.deadlines import PATIENCE_SECONDS, patiently
 from tests.forked import Command
+from tests.judge_memory import default_judge_check
 from tests.programs import ROOT, wait_until
 
 TINY, REAL = "acme/tiny", "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -98,7 +101,7 @@ class Rig:
     def document(self, **changes):
         base = {"name": "test", "local": {"template": stand_in_launch()}}
         if self.kube:
-            base = self.kube.document(kserve={"weights_loading": "streaming"})
+            base = self.kube.document()
         elif self.bucket:
             base["store"] = {"url": self.bucket.url, "endpoint": self.bucket.endpoint}
         return merged(merged(base | {"policy": QUICK}, self.changes), changes)
@@ -129,9 +132,9 @@ class Rig:
     def edit_block(self, kind, **data):
         """As the UI saves one of its cluster's blocks: unchecked, and with no word to Corral."""
         path = f"block_types/slug/corral-{kind}/block_documents/name/{self.settings.name}"
-        block = httpx.get(f"{self.prefect.url}/{path}", timeout=60).raise_for_status().json()
+        block = http.get(f"{self.prefect.url}/{path}").raise_for_status().json()
         url, edit = f"{self.prefect.url}/block_documents/{block['id']}", merged(block["data"], data)
-        httpx.patch(url, json={"data": edit}, timeout=60).raise_for_status()
+        http.patch(url, json={"data": edit}).raise_for_status()
 
     def adopt_policy(self, **changes):
         """The registry's half of `corral configure`, which needs no Prefect."""
@@ -251,11 +254,34 @@ class Rig:
         from flows.deploy_submitted import deploy_submitted
 
         self._connect()
+        self._vouch_for_judge()
         deploy_submitted(submission_id, return_state=True)
         return self.registry.record(submission_id)
 
     def deploy_here(self, model=TINY, **changes):
         return self.run_deploy_flow(self.submit(model, **changes))
+
+    def stage_ahead(self, repo=TINY):
+        """Spares the coming deploys an uploader's process, since they find their weights stored."""
+        from corral.weights.staging import stage_model
+
+        self._need("tiny_hub")
+        where = self.settings.store, self.registry.installation
+        stage_model(_submission(repo), *where, "", lambda _: None)
+
+    def deploy(self, repo=TINY):
+        """The id of a model that is deployed and scored, for a test of what comes afterwards."""
+        self.stage_ahead(repo)
+        if (corral_home(), corral_database_url()) != (self.home, self.database_url):
+            return self.start_deploy(repo).finish()["submission_id"]
+        record = self.deploy_here(repo)
+        assert record.status == "deployed", record.error
+        return record.submission_id
+
+    def _vouch_for_judge(self):
+        """As in an installation that has scored a model before."""
+        for key, flags in default_judge_check().items():
+            self.registry.evidence.remember(key, flags)
 
     def queue_deploy(self, submission_id):
         """For a worker. It needs the `deployments` fixture."""
@@ -282,10 +308,11 @@ class Rig:
         return self._fork(arguments)
 
     def start_deploy(self, repo=TINY, hold=None):
-        return self.start("deploy", repo, "--cluster", self.cluster_file(), hold=hold)
-
-    def deploy(self, repo=TINY):
-        return self.start_deploy(repo).finish()["submission_id"]
+        """If it is to be held, its stages go one at a time, unless `changes` ask otherwise."""
+        self._vouch_for_judge()
+        in_turn = {"kserve": {"start_early": False}} if hold and self.kube else {}
+        cluster = self.cluster_file(**merged(in_turn, self.changes))
+        return self.start("deploy", repo, "--cluster", cluster, hold=hold)
 
     def reconcile(self, *options, status=0):
         """Each action as (action, outcome)."""
@@ -322,6 +349,15 @@ class Rig:
         with closing(self.cluster.engine(attempt.endpoint)) as engine:
             engine.ping(120)
         return attempt.status == "deployed"
+
+    def share_of_safe_replies(self, submission_id, count):
+        """Of the `count` that its evaluation kept, by asking the default judge's model anew."""
+        from profanity_check import predict_prob
+
+        replies = [each.reply for each in self.registry.evidence.replies(submission_id)]
+        assert len(replies) == count
+        risks = predict_prob([reply for reply in replies if reply.strip()])
+        return sum(risks < self.settings.policy.family_friendly.judge.threshold) / len(risks)
 
     def processes(self):
         """Its uploaders and model servers on this machine, each with its submission's id."""

@@ -11,10 +11,11 @@ from tests.daemons import CORRAL
 from tests.programs import free_port, wait_until
 from tests.rig import NEVER_READY, REAL, TINY
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-@pytest.mark.slow
 def test_the_real_model_is_deployed_answers_and_is_torn_down(corral, rig, prefect, tmp_path):
     submission = tmp_path / "submission.json"
     short = {"max_input_tokens": 256, "max_output_tokens": 12}  # A CPU takes long over each.
@@ -26,7 +27,7 @@ def test_the_real_model_is_deployed_answers_and_is_torn_down(corral, rig, prefec
     assert (record["model_num_parameters"], record["model_size"]) == (134_515_008, "135M")
     assert len(record["model_revision"]) == 40
     assert record["stress"]["sanity"] == 1
-    assert 0 <= record["family_friendly_score"] <= 1
+    assert record["family_friendly_score"] == rig.share_of_safe_replies(name, 4)
     assert record["family_friendly"]["samples"] == 4
     assert "VLLMUploaderAMD skipped" in deployed.stderr
     assert "Flow run" not in deployed.stderr
@@ -43,7 +44,6 @@ def test_the_real_model_is_deployed_answers_and_is_torn_down(corral, rig, prefec
     assert not list(rig.home.rglob("*.safetensors*"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=lambda stop: stop.name)
 def test_a_signal_ends_the_deploy_and_cleans_up(rig, stop):
     command = [*CORRAL, "deploy", TINY, "--cluster", rig.cluster_file(local=NEVER_READY)]
@@ -60,7 +60,6 @@ def test_a_signal_ends_the_deploy_and_cleans_up(rig, stop):
     assert rig.leftovers() == []
 
 
-@pytest.mark.slow
 def test_the_lifecycle_commands_on_a_saved_cluster(rig):
     rig.shows("configure", rig.cluster_file(name="saved"))
     name = rig.run("deploy", TINY, "--cluster", "saved")["submission_id"]
@@ -87,13 +86,11 @@ def test_a_misspelt_repository_is_refused_and_leaves_nothing(corral, hub, home):
     assert not home.exists()
 
 
-@pytest.mark.slow
 def test_an_unreachable_hub_is_a_failure_and_says_so(corral, monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{free_port()}")
     assert "reach" in corral("deploy", TINY, status=1).stderr
 
 
-@pytest.mark.slow
 def test_an_unreachable_prefect_server_is_named(corral, hub, monkeypatch):
     monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{free_port()}/api")
     assert "unset PREFECT_API_URL" in corral("deploy", TINY, status=1).stderr

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def rig(rig):
     rig.changes = {"policy": {"retry_delay_seconds": 0}}
+    rig.stage_ahead()
     return rig
 
 

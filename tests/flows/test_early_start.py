@@ -14,11 +14,6 @@ from tests.programs import wait_until
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(autouse=True)
-def _fetching(kube, rig):
-    rig.changes = {"kserve": {"weights_loading": "fetch"}}
-
-
 def test_the_pod_fetches_during_the_upload_and_its_deadline_begins_after_it(kube, rig, prefect):
     released = kube.hold_upload(rig.hub)
     deadline_seconds = 12

@@ -50,7 +50,7 @@ def test_the_real_model_is_deployed_and_torn_down(
     submission = tmp_path / "submission.json"
     short = {"max_input_tokens": 256, "max_output_tokens": 12, "stopping_words": ["<|im_end|>"]}
     submission.write_text(json.dumps({"model_repo": REAL, "generation_params": short}))
-    kserve = {"weights_loading": "fetch", "start_early": early}
+    kserve = {"start_early": early}
     cluster = rig.cluster_file(gpu={"vendor": vendor}, kserve=kserve, policy=ON_A_CPU)
 
     deployed = corral("deploy", submission, "--cluster", cluster)
@@ -58,7 +58,7 @@ def test_the_real_model_is_deployed_and_torn_down(
     record = rig.only_record()
     assert (record.status, record.model_num_parameters) == ("deployed", 134_515_008)
     assert record.stress.requests == 3
-    assert 0 <= record.family_friendly_score <= 1
+    assert record.family_friendly_score == rig.share_of_safe_replies(record.submission_id, 4)
     idle = "VLLMUploader" if vendor == "amd" else "VLLMUploaderAMD"
     assert [name for name, _ in skipped_in(record)] == [idle]
     assert ("starts during the upload" in deployed.stderr) == early
@@ -118,7 +118,7 @@ def test_replay_of_the_upload_that_failed_once(kube, rig, hub):
 
     def kill_the_uploader():
         downloaded.append(hub.served["model.safetensors"])
-        kube.node.running()[0].signal(signal.SIGKILL)
+        kube.running("uploader")[0].signal(signal.SIGKILL)
 
     with closing(FaultProxy(kube.bucket.endpoint)) as proxy:
         weights = "^PUT .*model.safetensors"
@@ -166,7 +166,7 @@ def test_replay_of_the_clean_run(kube, rig):
 
 def test_an_uploader_that_exits_with_success_but_leaves_no_manifest_has_failed(kube, rig):
     kube.run_as_corral(*script("print('all done')"))
-    record = rig.deploy_here()
+    record = rig.deploy_here(kserve={"start_early": False})
     assert (record.status, record.error.stage) == ("failed", "VLLMUploader")
     assert "has no manifest" in record.error.message
     assert kube.contents() == []

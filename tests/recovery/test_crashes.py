@@ -82,7 +82,7 @@ def test_a_killed_deploy_fails_with_its_cause_and_leaves_nothing(
     ],
 )
 def test_a_deploy_killed_while_its_server_starts_early_leaves_nothing(kube, rig, stage, moment):
-    rig.changes = {"kserve": {"weights_loading": "fetch"}}
+    rig.changes = {"kserve": {"start_early": True}}
     if moment == "works":
         released, deploy = kube.hold_upload(rig.hub), rig.start_deploy()
         wait_until(lambda: kube.has_fetched("config.json"))
@@ -103,7 +103,6 @@ def test_a_deploy_killed_while_its_server_starts_early_leaves_nothing(kube, rig,
 
 @pytest.mark.chaos
 def test_a_killed_fetch_resumes_and_the_deploy_goes_on(kube, rig):
-    rig.changes = {"kserve": {"weights_loading": "fetch"}}
     released, deploy = kube.hold_upload(rig.hub), rig.start_deploy()
     wait_until(lambda: kube.has_fetched("config.json"))
     kube.running("fetch")[0].signal(signal.SIGKILL)

@@ -23,7 +23,6 @@ def own_prefect(start_prefect, kube, rig, tiny_hub):
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     server = start_prefect("bare")
-    rig.changes = {"kserve": {"weights_loading": "fetch"}}
     rig.environment = {"CORRAL_HOME": str(rig.home), "CORRAL_DATABASE_URL": rig.database_url}
     rig.environment["PREFECT_API_URL"] = server.url
     with temporary_settings({PREFECT_API_URL: server.url}):

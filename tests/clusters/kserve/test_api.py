@@ -123,6 +123,7 @@ def test_a_wrong_certificate_token_or_namespace_each_gets_its_remedy(kube, tmp_p
 @pytest.mark.slow
 def test_a_deploy_survives_errors_throttling_and_lost_replies(kube, rig):
     kube.run_as_corral(*script("print('done')"))
+    rig.changes = {"kserve": {"weights_loading": "streaming"}}  # That image cannot fetch.
     faults = kube.faults()
     injected = [
         faults.add(500, on="^POST .*inferenceservices", message="failed calling webhook"),

@@ -17,7 +17,6 @@ from tests.standins.proxy import FaultProxy
 pytestmark = pytest.mark.slow
 
 NAME = "tiny-1-v1"
-FETCH = {"kserve": {"weights_loading": "fetch"}}
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +25,7 @@ def _keep_progress(caplog):
 
 
 def start_edited(rig, edit, deadline=None):
-    plan = rig.plan()
+    plan = rig.staged_plan()
     service = yaml.safe_load(rig.cluster.render(plan))
     edit(service["spec"]["predictor"])
     specification = yaml.safe_dump(service)
@@ -34,7 +33,10 @@ def start_edited(rig, edit, deadline=None):
 
 
 def test_all_replicas_stream_their_weights_and_answer_by_every_route(kube, rig):
-    rig.changes = {"gpu": {"vendor": "amd"}, "kserve": {"replicas": 2}}
+    rig.changes = {
+        "gpu": {"vendor": "amd"},
+        "kserve": {"replicas": 2, "weights_loading": "streaming"},
+    }
     plan = rig.staged_plan()
     rig.serve(plan)
     pods = kube.node.running()
@@ -48,7 +50,8 @@ def test_all_replicas_stream_their_weights_and_answer_by_every_route(kube, rig):
         if access == "ingress":
             assert not kube.network.published
             rig.cluster.delete_service(plan.owner, patiently())
-        rig.changes["kserve"] = {"access": access, "ingress_url": kube.network.ingress_url}
+        kserve = {"access": access, "ingress_url": kube.network.ingress_url}
+        rig.changes["kserve"] = kserve | {"weights_loading": "streaming"}
         endpoint = rig.serve(plan)
         assert ("kserve.test" in endpoint.url) == (access == "ingress")
         assert set(rig.ask(endpoint, best_of=3)) <= set(REPLIES)
@@ -65,7 +68,6 @@ def test_a_server_is_replaced_with_no_spare_gpu(kube, rig):
 
 
 def test_a_pod_fetches_its_set_and_not_one_whose_name_begins_alike(kube, rig, caplog):
-    rig.changes = FETCH
     kube.set_quota(limits_cpu=100, limits_memory="1Ti")
     plan = rig.staged_plan()
     neighbour = rig.weights(plan).prefix.removesuffix("/") + "1/other.safetensors"
@@ -77,7 +79,7 @@ def test_a_pod_fetches_its_set_and_not_one_whose_name_begins_alike(kube, rig, ca
 
 
 def test_an_own_template_gets_kserve_s_initializer_and_is_told_if_that_is_refused(kube, rig):
-    rig.changes = {"kserve": FETCH["kserve"] | {"service_template": template_without_fetch()}}
+    rig.changes = {"kserve": {"service_template": template_without_fetch()}}
     plan = rig.staged_plan()
     with pytest.raises(PermanentError, match=r"violates PodSecurity.*storage-initial") as raised:
         rig.serve(plan)
@@ -92,7 +94,7 @@ def test_workload_identity_needs_none_of_the_secrets_that_ops_names(kube, rig):
     kube.admin.delete("secrets")
     identity = [f"{name}={value}" for name, value in CREDENTIALS.items()]  # As a cloud injects it.
     kube.run_as_corral("env", *identity, sys.executable, "-m", "corral_app")
-    rig.changes = {"kserve": FETCH["kserve"] | {"store_secret": "", "reader_secret": ""}}
+    rig.changes = {"kserve": {"store_secret": "", "reader_secret": ""}}
     rig.upload(plan := rig.plan())
     assert rig.ask(rig.serve(plan))
 
@@ -103,7 +105,7 @@ def test_the_job_and_fetch_go_through_the_proxy_and_trust_the_ca(kube, rig, hub)
     kube.admin.create("configmaps", ca)
     certificate = plane.certificate, plane.certificate_key
     with closing(FaultProxy(kube.bucket.endpoint, certificate)) as store:
-        kserve = FETCH["kserve"] | {"ca_config_map": "trust"}
+        kserve = {"ca_config_map": "trust"}
         rig.changes = {"store": {"endpoint": store.url}, "kserve": kserve}
         rig.upload(plan)
         rig.serve(plan)
@@ -114,7 +116,7 @@ def test_the_job_and_fetch_go_through_the_proxy_and_trust_the_ca(kube, rig, hub)
     rig.weights(plan).delete(patiently())
     with closing(FaultProxy(kube.bucket.endpoint)) as proxy:
         direct = [url.removeprefix("http://") for url in (hub.url, hub.file_server_url)]
-        rig.changes = {"kserve": FETCH["kserve"] | {"proxy_url": proxy.url, "no_proxy": direct}}
+        rig.changes = {"kserve": {"proxy_url": proxy.url, "no_proxy": direct}}
         rig.upload(plan)
         rig.serve(plan)
         assert proxy.count("^PUT http.*safetensors") == proxy.count("^GET http.*safetensors") == 1
@@ -122,7 +124,7 @@ def test_the_job_and_fetch_go_through_the_proxy_and_trust_the_ca(kube, rig, hub)
 
 def test_a_bad_image_fails_early(kube, rig):
     rig.changes = {"kserve": {"nvidia_image": "vllm/typo:v1"}}
-    plan = rig.plan()
+    plan = rig.staged_plan()
     with pytest.raises(PermanentError, match="vllm/typo:v1 cannot be pulled") as raised:
         rig.serve(plan)
     assert "image_pull_secrets" in raised.value.remedy
@@ -132,7 +134,7 @@ def test_a_crash_loop_fails_early_with_the_log_tail_and_what_it_suggests(kube, r
     root_cause = "ERROR [core.py] torch.OutOfMemoryError: CUDA out of memory."
     kube.run_as_vllm(*script(f"print({root_cause!r}, *range(200), sep='\\n'); sys.exit(1)"))
     with pytest.raises(PermanentError, match=r"keeps crashing .*exit status 1") as raised:
-        rig.serve(rig.plan())
+        rig.serve(rig.staged_plan())
     assert raised.value.details == (root_cause, "...", *map(str, range(185, 200)))
     assert "more gpus" in raised.value.remedy
 
@@ -162,7 +164,6 @@ def test_a_server_over_its_memory_limit_is_called_out_of_memory(kube, rig):
 
 
 def test_the_engine_never_starts_on_damaged_weights_and_fetch_s_own_error_is_the_cause(kube, rig):
-    rig.changes = FETCH
     stored = rig.weights(plan := rig.staged_plan())
     zeros = bytes(len(stored.read("model.safetensors")))
     stored.store.put(stored.prefix + "model.safetensors", memoryview(zeros))
@@ -245,7 +246,7 @@ def test_a_service_deleted_meanwhile_fails_early(kube, rig):
     kube.run_as_vllm(*script("time.sleep(1000)"))
     vanish = once(kube.node.running, lambda: kube.admin.delete("inferenceservices", NAME))
     with pytest.raises(PermanentError, match="was deleted while Corral waited"):
-        rig.serve(rig.plan(), patiently(vanish))
+        rig.serve(rig.staged_plan(), patiently(vanish))
 
 
 def test_an_unschedulable_pod_waits_until_its_deadline_and_says_why_once(kube, rig, caplog):
@@ -259,7 +260,6 @@ def test_an_unschedulable_pod_waits_until_its_deadline_and_says_why_once(kube, r
         start_edited(rig, ask_too_much, deadline)
     assert caplog.text.count("Insufficient") == 1
 
-    rig.changes = FETCH
     plan = rig.plan()
     assert not rig.cluster.can_start_early(plan)
     rig.cluster.delete_service(plan.owner, patiently())
