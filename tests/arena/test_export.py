@@ -36,6 +36,7 @@ def rows_of(path):
     return pd.read_parquet(path).to_dict("records")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_an_export_imports_as_the_same_battles_and_none_twice(
     rig, arena, models, make_rig, tmp_path, form

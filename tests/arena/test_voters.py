@@ -51,6 +51,7 @@ def test_voters_who_disagree_give_a_wider_interval_than_as_many_who_agree():
     assert divided.standard_error > 2 * agreeing.standard_error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("skew", [0, 2], ids=["evenly", "three cast most"])
 def test_intervals_cover_the_truth_only_if_the_voters_are_named(skew):
     named, unnamed = coverage(Crowd(votes=1500, skew=skew), runs=80)
@@ -58,6 +59,7 @@ def test_intervals_cover_the_truth_only_if_the_voters_are_named(skew):
     assert unnamed < 0.7
 
 
+@pytest.mark.slow
 def test_the_tastes_of_a_few_keen_voters_rarely_retire_a_good_model():
     named, unnamed = wrongly_retired(Crowd(votes=1500, skew=2), runs=10)
     assert named <= 0.05 and unnamed > 0.2
