@@ -23,7 +23,7 @@ def _real_vllm(kube):
 
 
 def test_vllm_streams_weights_from_the_store_and_honours_the_clients_requests(kube, rig):
-    rig.changes = {"kserve": ON_A_CPU}
+    rig.changes = {"kserve": ON_A_CPU | {"weights_loading": "streaming"}}
     plan = rig.staged_plan()
     endpoint = rig.serve(plan, Deadline(1800))
 
