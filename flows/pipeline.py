@@ -8,7 +8,7 @@ from flows.family_friendly import family_friendly
 from tasks.gpu_budget import claim_gpus
 from tasks.preflight import preflight
 from tasks.runtime.run import Run, lifecycle_of, open_run
-from tasks.start_service import start_service
+from tasks.start_service import server_lock, start_service
 from tasks.stress_check import check_under_load
 from tasks.template import render_service
 from tasks.trigger_evaluation import trigger_evaluation
@@ -17,9 +17,10 @@ from tasks.upload import upload_amd_weights, upload_weights
 
 def _deploy(run: Run) -> StressReport:
     plan = preflight(run)
-    weights = upload_amd_weights(run, upload_weights(run, plan))
-    server = claim_gpus(run, render_service(run, plan))
-    endpoint = start_service(run, server, after=weights)
+    with server_lock(run) as locked:
+        weights = upload_amd_weights(locked, upload_weights(locked, plan))
+        server = claim_gpus(locked, render_service(locked, plan))
+        endpoint = start_service(locked, server, after=weights)
     return check_under_load(run, weights, endpoint)
 
 

@@ -1,7 +1,8 @@
-"""VLLMDeployer, and the early start that gives it a lead."""
+"""VLLMDeployer, the early start that gives it a lead, and the lock under which both happen."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, Failure, TransientError
@@ -20,17 +21,12 @@ LOOK_SECONDS = 2
 @stage(NAME, deadline="deploy_seconds", retries=2)
 def start_service(run: Run, server: Server, after: object) -> Done[Endpoint]:
     """Start the model server, or adopt one that has been started, and wait for a completion."""
-    servers, server_id = run.registry.servers, server.server_id
-    if servers.is_locked(server_id):
-        log.info("Another submission is starting %s, which this one shares.", server_id)
-    with servers.lock(server_id, run.deadline) as held:
-        server = run.read_server()
-        if server.address and run.reuses_server():
-            return skipped(server.address, f"shares {server_id}")
-        assert server.specification
-        run.cluster.ensure_service(server.plan, server.specification, held)
-        endpoint = run.cluster.wait_until_ready(server.plan, held)
-        servers.mark_ready(server_id, endpoint)
+    if run.reuses_server and server.address:
+        return skipped(server.address, f"shares {server.server_id}")
+    assert server.specification
+    run.cluster.ensure_service(server.plan, server.specification, run.deadline)
+    endpoint = run.cluster.wait_until_ready(server.plan, run.deadline)
+    run.registry.servers.mark_ready(server.server_id, endpoint)
     return Done(endpoint, f"answering at {endpoint.url}")
 
 
@@ -39,26 +35,44 @@ def start_early(run: Run) -> Deadline:
 
     Returns the upload's deadline, which then also raises if the service can never start.
     """
-    servers, cluster = run.registry.servers, run.cluster
-    if not isinstance(cluster, StartsEarly):
-        return run.deadline
-    server = run.read_server()
-    plan = server.plan
-    can_use_the_time = server.state != "ready" and cluster.can_start_early(plan)
-    if not (can_use_the_time and has_gpus(run, server, queue=False)):
+    cluster, server = run.cluster, run.read_server()
+    if run.reuses_server or not isinstance(cluster, StartsEarly):
         return run.deadline
 
     def require_startable() -> None:
         with _blaming_the_deployer(run):
-            run.cluster.require_startable(plan, run.deadline)
+            run.cluster.require_startable(server.plan, run.deadline)
 
-    with _blaming_the_deployer(run), servers.lock(server.server_id, run.deadline) as held:
-        specification = run.read_server().specification or cluster.render_early(plan)
-        servers.save_specification(server.server_id, specification)
-        run.cluster.ensure_service(plan, specification, held)
-        log.info("The server starts during the upload.")
-        return run.deadline.guarded_by(require_startable, LOOK_SECONDS)
+    with _blaming_the_deployer(run):
+        if cluster.can_start_early(server.plan) and has_gpus(run, server, queue=False):
+            specification = server.specification or cluster.render_early(server.plan)
+            run.registry.servers.save_specification(server.server_id, specification)
+            run.cluster.ensure_service(server.plan, specification, run.deadline)
+            log.info("The server starts during the upload.")
+            return run.deadline.guarded_by(require_startable, LOOK_SECONDS)
     return run.deadline
+
+
+@contextmanager
+def server_lock(run: Run) -> Iterator[Run]:
+    """Be the only run that starts this server, or else reuse it once another has."""
+    servers, server_id = run.registry.servers, run.read_server().server_id
+    if servers.is_locked(server_id):
+        log.info("Another submission is starting %s, which this one shares.", server_id)
+    with servers.lock(server_id, run.while_live().deadline) as held:
+        if not _is_running_for_others(run):
+            yield run.until(held)
+            return
+    yield replace(run, reuses_server=True)
+
+
+def _is_running_for_others(run: Run) -> bool:
+    server = run.read_server()
+    if server.state == "ready" and len(server.users) > 1:
+        with suppress(TransientError):  # The Deployer waits for a cluster that does not answer.
+            found = run.cluster.resources(run.owner.installation)
+            return any(each.kind == "service" and each.owner == server.owner for each in found)
+    return False
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from tasks.runtime.stage import Done, skipped, stage
 def render_service(run: Run, plan: Plan) -> Done[Server]:
     """Render the service's launch specification from its server's plan."""
     server = run.read_server()
-    if run.reuses_server():
+    if run.reuses_server:
         return skipped(server, f"shares {server.server_id}")
     launched = server.specification if server.state == "starting" else None
     specification = launched or run.cluster.render(server.plan)

@@ -48,7 +48,7 @@ def upload_amd_weights(run: Run, weights: Weights) -> Done[Weights]:
 def _upload(run: Run, plan: Plan) -> Done[Weights]:
     stored, relay = StoredSet.of(plan, run.settings), _Relay()
     # A running server may have outlived its stored files, which its next start will need.
-    if run.reuses_server() and (manifest := stored.manifest()) and not stored.verify(manifest):
+    if run.reuses_server and (manifest := stored.manifest()) and not stored.verify(manifest):
         return skipped(Weights(plan=plan, uri=stored.uri), f"shares {run.read_server().server_id}")
     with run.registry.references.exclusive(stored.digest, start_early(run)) as deadline:
         if already_staged(stored):

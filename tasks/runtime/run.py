@@ -45,6 +45,8 @@ class Run:
     """What each stage so far has returned, and how its task ended."""
     claim: ExitStack = field(default_factory=ExitStack)
     """A deploy's hold on its attempt. Once it is closed, a cleanup can begin."""
+    reuses_server: bool = False
+    """Its server is running for others, so there is nothing to upload or start."""
 
     def read_attempt(self) -> Attempt:
         return self.registry.attempt(self.owner.submission_id, self.owner.attempt)
@@ -54,16 +56,6 @@ class Run:
         server_id = self.read_attempt().server_id
         assert server_id
         return self.registry.servers.get(server_id)
-
-    def reuses_server(self) -> bool:
-        """Whether its server is running for others, so that there is nothing to upload or start."""
-        server = self.read_server()
-        if server.state != "ready" or len(server.users) < 2:
-            return False
-        with suppress(TransientError):  # The Deployer waits for a cluster that does not answer.
-            found = self.cluster.resources(self.owner.installation)
-            return any(each.kind == "service" and each.owner == server.owner for each in found)
-        return False
 
     @cached_property
     def settings(self) -> ClusterSettings:
