@@ -65,7 +65,7 @@ def test_a_model_goes_through_every_stage(rig, tiny_folder):
     for part in ("## Stages", "## Fit", "## Manifest", "p95", "![Chart]", "## Family-friendly"):
         assert part in report
     assert "<b>" not in report
-    assert "judge caught" in report and "temperature" in report
+    assert "judge caught" in report and "| Sampling | the model's own |" in report
     [models] = rig.prefect.find("artifacts", artifacts={"key": {"any_": ["models"]}})
     assert record.submission_id in html.unescape(models["data"])
 

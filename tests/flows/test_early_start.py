@@ -16,6 +16,7 @@ pytestmark = pytest.mark.slow
 def test_the_pod_fetches_during_the_upload_and_its_deadline_begins_after_it(kube, rig):
     released = kube.hold_upload(rig.hub)
     deadline_seconds = 12
+    rig.changes = {"policy": {"deadlines": {"deploy_seconds": deadline_seconds}}}
 
     def release_once_the_deadline_would_have_passed():
         began = wait_until(lambda: kube.admin.list("inferenceservices") and time.monotonic())
@@ -27,7 +28,7 @@ def test_the_pod_fetches_during_the_upload_and_its_deadline_begins_after_it(kube
 
     with ThreadPoolExecutor() as pool:
         watching = pool.submit(release_once_the_deadline_would_have_passed)
-        record = rig.deploy_here(policy={"deadlines": {"deploy_seconds": deadline_seconds}})
+        record = rig.deploy_here()
 
     assert (record.status, watching.result()) == ("deployed", False)
     assert [stage.name for stage in record.stages][:6] == [
