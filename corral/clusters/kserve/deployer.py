@@ -1,18 +1,20 @@
-"""Creating an InferenceService, and waiting until it really answers."""
+"""Watching an InferenceService start, until it really answers."""
 
 import logging
-from contextlib import closing
+from collections.abc import Callable
+from datetime import UTC, datetime
 
 from corral.basics.clock import Deadline
-from corral.basics.errors import CorralError, DeadlineError, PermanentError
+from corral.basics.errors import CorralError, DeadlineError, PermanentError, TransientError
+from corral.basics.loop import blocking
 from corral.clusters.kserve import diagnosis, objects
-from corral.clusters.kserve.access import open_engine
 from corral.clusters.kserve.api import RENDER, SERVICE, Api, Object
 from corral.clusters.kserve.diagnosis import FETCH, SERVER, Problem
 from corral.clusters.kserve.logs import TAIL_SECONDS, LogRelay, log_tail
-from corral.clusters.kserve.objects import Patience, Waiting
+from corral.clusters.kserve.objects import GracePeriod, Waiting
 from corral.clusters.kserve.refusals import refusal_in
-from corral.engines.engine import Endpoint
+from corral.engines.engine import Endpoint, EngineClient, ping_once
+from corral.engines.vllm.logs import excerpt
 from corral.spec.plan import Owner
 from corral.weights.uploader import document_in
 
@@ -21,20 +23,39 @@ _PING_SECONDS = 60
 log = logging.getLogger(__name__)
 
 
-def start_service(api: Api, owner: Owner, body: Object, deadline: Deadline) -> Endpoint:
-    created, patience = objects.ensure(api, SERVICE, body, deadline), Patience(deadline)
+def require_startable(api: Api, owner: Owner, deadline: Deadline) -> None:
+    """Raise the service's problem, if it has outlasted its patience.
+
+    One look cannot tell how long a problem has lasted, so the age of its pod stands in for that.
+    """
+    try:
+        service = _viable_service(api, owner, deadline)
+        pods = objects.pods_of(api, owner, "service", deadline)
+        problem = _worst_problem(api, service, pods, deadline)
+    except TransientError:
+        return  # Pods carry on while the API server is away.
+    if problem:
+        troubled = next((pod for pod in pods if pod["metadata"]["name"] == problem.pod), service)
+        if _age_seconds(troubled) >= problem.patience_seconds:
+            raise _error_for(api, problem)
+
+
+def wait_until_ready(
+    api: Api, owner: Owner, client_for: Callable[[Endpoint], EngineClient], deadline: Deadline
+) -> Endpoint:
+    grace_period = GracePeriod(deadline)
     relay = LogRelay(api, FETCH, _show_progress)
 
     def look() -> Endpoint | Waiting:
-        service = _require_viable(owner, objects.still_there(api, SERVICE, created, deadline))
+        service = _viable_service(api, owner, deadline)
         pods = objects.pods_of(api, owner, "service", deadline)
         live = [pod for pod in pods if diagnosis.is_live(pod)]
         for pod in live[:1]:  # The other replicas would say much the same.
             if diagnosis.has_begun(pod, FETCH):
                 relay.catch_up(pod, deadline)
         problem = _worst_problem(api, service, pods, deadline)
-        if patience.is_exhausted_by(problem) and problem:
-            raise problem.error(log_tail(api, problem.pod, problem.container, previous="true"))
+        if grace_period.is_exhausted_by(problem) and problem:
+            raise _error_for(api, problem)
         if subject := _unfinished(service, live):
             return Waiting(subject)
         status = service["status"]
@@ -43,8 +64,8 @@ def start_service(api: Api, owner: Owner, body: Object, deadline: Deadline) -> E
             return Waiting("KServe to give the service an address")
         endpoint = Endpoint(url=url, model=owner.name)
         # Ready only means that /health answers, which it can do while generation hangs.
-        with closing(open_engine(api, endpoint)) as engine:
-            engine.ping(min(_PING_SECONDS, max(1, deadline.remaining_seconds)))
+        seconds = min(_PING_SECONDS, max(1, deadline.remaining_seconds))
+        blocking(ping_once(client_for(endpoint), seconds))
         return endpoint
 
     try:
@@ -58,7 +79,7 @@ def server_log_tail(api: Api, owner: Owner) -> list[str]:
         pods = objects.pods_of(api, owner, "service", Deadline(TAIL_SECONDS))
     except CorralError as error:
         return [f"(The log cannot be read. {error.message})"]
-    return diagnosis.excerpt(log_tail(api, pods[0]["metadata"]["name"], SERVER)) if pods else []
+    return excerpt(log_tail(api, pods[0]["metadata"]["name"], SERVER)) if pods else []
 
 
 def replicas_of(service: Object) -> int:
@@ -70,8 +91,18 @@ def _show_progress(line: str) -> None:
         log.info("%s: %s", FETCH, line)
 
 
-def _require_viable(owner: Owner, service: Object | None) -> Object:
-    if service is None:
+def _age_seconds(found: Object) -> float:
+    created_at = datetime.fromisoformat(found["metadata"]["creationTimestamp"])
+    return max(0.0, (datetime.now(UTC) - created_at).total_seconds())
+
+
+def _error_for(api: Api, problem: Problem) -> CorralError:
+    return problem.error(log_tail(api, problem.pod, problem.container, previous="true"))
+
+
+def _viable_service(api: Api, owner: Owner, deadline: Deadline) -> Object:
+    service = api.get(SERVICE, owner.name, deadline)
+    if not service or objects.is_being_deleted(service) or objects.owner_of(service) != owner:
         raise PermanentError(
             f"The InferenceService {owner.name} was deleted while Corral waited for it.",
             "Find out who deletes services in this namespace, then submit again.",
