@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, product
 from typing import NamedTuple
 
 from corral.basics.errors import RefusedError
@@ -12,6 +12,7 @@ from corral.chat import sandbox
 from corral.chat.conversation import Conversation, Message, SystemMessage
 from corral.chat.thoughts import OpenThought
 
+THINKING_SWITCHES = ("enable_thinking", "thinking")
 # These tags only mark text for training. An `if` in their place trims the same white space.
 _GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
 _PROBE = [
@@ -62,14 +63,20 @@ class ChatTemplate:
             **dict.fromkeys(("tools", "documents")),  # As transformers passes them.
             "add_generation_prompt": cue,
         }
+        self._needs_parts = False
         self.arrangement = self._find_arrangement()
-        self.opened_thoughts = {each: self._opened_thought(each) for each in (None, True, False)}
-        """The thought that its cue opens, for each `enable_thinking`. None leaves that unset."""
+        cues = {it: self._probe(**thinking_switches(it)) for it in (None, True, False)}
+        self.opened_thoughts = {it: OpenThought.at_end_of(cue) for it, cue in cues.items()}
+        """The thought that its cue opens, with thinking left to it (None), on and off."""
+        self.is_thinking_off = cues[None] == cues[False] != cues[True]
+        """Whether it has a switch for thinking, which is off unless it is told otherwise."""
+        self.variables = sandbox.variables_of(self._source)
+        self._closing = OpenThought.at_end_of(self._probe(enable_thinking=False)).ending
 
     def format(self, conversation: Conversation) -> str:
         """A prompt for an answer with no thought: one that the cue opens is closed."""
         prompt = self.render(self.arrangement.apply(as_turns(conversation)), enable_thinking=False)
-        return prompt + self.opened_thoughts[False].ending
+        return prompt + self._closing
 
     def render(self, messages: list[Json], **variables: object) -> str:
         """As transformers would."""
@@ -84,16 +91,19 @@ class ChatTemplate:
         text = self.render(_EXCHANGE, add_generation_prompt=False)
         return text.partition("(asked)")[0], text.partition("(said)")[2]
 
-    def _opened_thought(self, enable_thinking: bool | None) -> OpenThought:
-        variables = {} if enable_thinking is None else {"enable_thinking": enable_thinking}
-        return OpenThought.at_end_of(self.render(self.arrangement.apply(_PROBE), **variables))
+    def _probe(self, **variables: object) -> str:
+        return self.render(self.arrangement.apply(_PROBE), **variables)
 
     def _find_arrangement(self) -> Arrangement:
-        for arrangement in ARRANGEMENTS:
-            if not (problem := self._problem_with(arrangement, _PROBE)):
+        problems = []
+        for self._needs_parts, arrangement in product((False, True), ARRANGEMENTS):
+            problems.append(self._problem_with(arrangement, _PROBE))
+            if not problems[-1]:
                 in_place = arrangement._replace(late_system_role=arrangement.system_role)
                 return arrangement if self._problem_with(in_place, _LATE_SYSTEM) else in_place
-        raise _unusable(problem)
+            if problems[-1] == sandbox.TOO_SLOW:
+                raise _unusable(sandbox.TOO_SLOW)
+        raise _unusable(problems[len(ARRANGEMENTS) - 1])
 
     def _problem_with(self, arrangement: Arrangement, messages: list[Json]) -> str:
         try:
@@ -106,7 +116,14 @@ class ChatTemplate:
         return "" if places[-1] == max(places) else "it moves the last message"
 
     def _render(self, messages: list[Json], **variables: object) -> str:
+        if self._needs_parts:  # As some vision models' templates do, and both engines know.
+            messages = [each | {"content": _as_parts(each["content"])} for each in messages]
         return sandbox.render(self._source, {**self._variables, **variables, "messages": messages})
+
+
+def thinking_switches(is_on: bool | None) -> Json:
+    """Families name the switch differently. None leaves it to the template."""
+    return {} if is_on is None else dict.fromkeys(THINKING_SWITCHES, is_on)
 
 
 def as_turns(conversation: Conversation) -> list[Json]:
@@ -140,8 +157,12 @@ def _merged(role: str, turns: list[Json]) -> Json:
     contents = [turn["content"] for turn in turns]
     if all(isinstance(content, str) for content in contents):
         return turns[0] | {"role": role, "content": "\n\n".join(contents)}
-    parts = [[{"type": "text", "text": it}] if isinstance(it, str) else it for it in contents]
-    return turns[0] | {"role": role, "content": [part for each in parts for part in each]}
+    parts = [part for content in contents for part in _as_parts(content)]
+    return turns[0] | {"role": role, "content": parts}
+
+
+def _as_parts(content: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
 def _unusable(problem: str) -> RefusedError:

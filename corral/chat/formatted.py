@@ -1,6 +1,6 @@
 """A formatted submission's replies: Corral writes the prompt, samples, and chooses the best."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from corral.basics.json_bytes import Json
@@ -19,6 +19,9 @@ from corral.engines.stopping import before_first, settled
 from corral.spec.settings.replies import SAMPLING, is_greedy
 
 _LONGEST_LINE_TOKENS = 1024
+
+OnReply = Callable[[str, str], Awaitable[None]]
+"""Told a thought and its answer again and again as they grow."""
 
 
 class FormattedResponder(Responder):
@@ -62,10 +65,10 @@ class FormattedResponder(Responder):
             await on_documents([{"choices": choices, "usage": usage}])
         return reply.summary
 
-    async def _answer(self, prompt: Prompt, asked: Json, on_text: OnText | None = None) -> Reply:
-        """`on_text` is told the reply as it grows, and last the whole. With best-of, only that."""
+    async def _answer(self, prompt: Prompt, asked: Json, on_reply: OnReply | None = None) -> Reply:
+        """`on_reply` is told the reply as it grows, and last the whole. With best-of, only that."""
         request = self._request(prompt, asked)
-        live = on_text if request.choices == 1 else None
+        live = on_reply if request.choices == 1 else None
         completion = await self.engine.generate(request, self.timeout_seconds, self._trimmed(live))
         completion = await self._look_past_line_breaks(prompt, request, completion, live)
         thoughts, texts = zip(*map(self._split, completion.texts), strict=True)
@@ -75,12 +78,13 @@ class FormattedResponder(Responder):
             scores = await self._reward.score(prompt.conversation, sound)
             rewards = dict(zip(sound, scores, strict=True))
         best = max(sound or texts, key=lambda text: rewards.get(text, 0))
-        if on_text:
-            await on_text(best)
+        thought = thoughts[texts.index(best)]
+        if on_reply:
+            await on_reply(thought, best)
         return Reply(
             model_input=prompt.model_input,
             model_output=best,
-            reasoning=thoughts[texts.index(best)],
+            reasoning=thought,
             input_tokens=prompt.input_tokens,
             truncated=prompt.truncated,
             candidates=tuple(Candidate(text=text, reward=rewards.get(text)) for text in texts),
@@ -106,7 +110,7 @@ class FormattedResponder(Responder):
         )
 
     async def _look_past_line_breaks(
-        self, prompt: Prompt, request: Request, first: Completion, on_text: OnText | None
+        self, prompt: Prompt, request: Request, first: Completion, on_reply: OnReply | None
     ) -> Completion:
         """Sample again the candidates that a line break ended before they had said anything.
 
@@ -124,7 +128,7 @@ class FormattedResponder(Responder):
             choices=len(unbegun),
             max_tokens=min(request.max_tokens, _LONGEST_LINE_TOKENS),
         )
-        trimmed = self._trimmed(on_text, words)
+        trimmed = self._trimmed(on_reply, words)
         second = await self.engine.generate(again, self.timeout_seconds, trimmed)
         cut_off = set(first.cut_off).difference(unbegun)
         for number, (index, text) in enumerate(zip(unbegun, second.texts, strict=True)):
@@ -134,10 +138,10 @@ class FormattedResponder(Responder):
         tokens = first.output_tokens + second.output_tokens
         return replace(first, texts=tuple(texts), output_tokens=tokens, cut_off=frozenset(cut_off))
 
-    def _trimmed(self, on_text: OnText | None, words: tuple[str, ...] = ()) -> OnText | None:
+    def _trimmed(self, on_reply: OnReply | None, words: tuple[str, ...] = ()) -> OnText | None:
         """Passes on only what is sure to be in the reply."""
-        return on_text and (
-            lambda text: on_text(self._split(settled(words, text.lstrip()), is_whole=False)[1])
+        return on_reply and (
+            lambda text: on_reply(*self._split(settled(words, text.lstrip()), is_whole=False))
         )
 
     def _split(self, text: str, *, is_whole: bool = True) -> tuple[str, str]:
@@ -168,12 +172,13 @@ class _Stream:
     def __init__(self, on_documents: OnDocuments) -> None:
         self._on_documents = on_documents
         self._opening = [_chunk({"role": "assistant", "content": ""})]
-        self._sent = 0
+        self._sent = {"reasoning": 0, "content": 0}
 
-    async def say(self, text: str) -> None:
-        if piece := text[self._sent :]:
-            self._sent = len(text)
-            await self._send(_chunk({"content": piece}))
+    async def say(self, thought: str, answer: str) -> None:
+        for key, text in (("reasoning", thought), ("content", answer)):
+            if piece := text[self._sent[key] :]:
+                self._sent[key] = len(text)
+                await self._send(_chunk({key: piece}))
 
     async def end(self, reply: Reply, usage: Json) -> None:
         await self._send(_chunk({}, reply.finish_reason), {"choices": [], "usage": usage})

@@ -6,7 +6,7 @@ from corral.basics.errors import ContextLengthError, UnsupportedError
 from corral.chat.conversation import MAX_CHARACTERS, Conversation, Message, SystemMessage
 from corral.chat.messages import ChatMessage
 from corral.chat.prompter import Prompt, Prompter
-from corral.chat.requests import ChatRequest
+from corral.chat.requests import TOOL_FIELDS, ChatRequest
 from corral.chat.truncation import LONGEST_STEP
 from corral.engines.engine import EngineClient
 from corral.spec.settings.replies import SAMPLING
@@ -30,6 +30,8 @@ def require_formattable(request: ChatRequest, engine: EngineClient) -> None:
         del fields["reasoning_effort"]
     if not any(fields.get("chat_template_kwargs", {}).values()):
         fields.pop("chat_template_kwargs", None)
+    if fields.get("tool_choice") == "none":
+        fields = {name: fields[name] for name in fields.keys() - TOOL_FIELDS}
     if name := min(fields.keys() - _HONOURED, default=None):
         raise _unformattable(name)
     if name := engine.ignores(fields):

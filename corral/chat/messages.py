@@ -32,6 +32,7 @@ class ChatMessage(TypedDict):
     name: NotRequired[str | None]
     tool_calls: NotRequired[list[ToolCall] | None]
     tool_call_id: NotRequired[str | None]
+    function_call: NotRequired[None]
     reasoning: NotRequired[str | None]
     reasoning_content: NotRequired[str | None]
 

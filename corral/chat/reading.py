@@ -81,6 +81,8 @@ class _Choice:
         if thought := message.get("reasoning"):
             self.thoughts.append(thought)
             self._splitter = None  # The engine does it.
+            if not self._shows_thoughts:
+                del message["reasoning"]
         if self._splitter:
             self._split(self._splitter, message)
         if text := message.get("content") or part.get("text"):

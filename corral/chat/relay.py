@@ -7,9 +7,11 @@ import orjson
 
 from corral.basics.errors import BadRequestError, UnsupportedError
 from corral.basics.json_bytes import Json
+from corral.chat.chat_template import THINKING_SWITCHES, thinking_switches
 from corral.chat.model import ServedModel
 from corral.chat.reading import AnswerReader
 from corral.chat.replies import ReplySummary
+from corral.chat.requests import TOOL_FIELDS
 from corral.chat.thoughts import ThoughtSplitter
 from corral.engines.engine import CHAT_PATH, EngineClient, OnDocuments
 
@@ -17,9 +19,8 @@ from corral.engines.engine import CHAT_PATH, EngineClient, OnDocuments
 _NO_VARIABLES = re.compile(
     r"chat_template.*|tokenize.*|return_.*|padding.*|truncation.*|max_length|conversations?"
     r"|messages|tools|documents|add_generation_prompt|continue_final_message|.*_token|.*_kwargs"
-    r"|load_audio.*|num_frames|fps|self"
+    r"|load_audio.*|num_frames|fps|self|text|images?|videos?|audio"
 )
-_THINKING_SWITCHES = ("enable_thinking", "thinking")
 _SHAPES_ITS_OWN_START = ("continue_final_message", "response_format", "structured_outputs")
 
 
@@ -42,6 +43,7 @@ class Relay:
         if "logit_bias" in fields:
             fields["logit_bias"] = {str(key): bias for key, bias in fields["logit_bias"].items()}
         reader = AnswerReader(on_documents, fields, lambda: self._splitter(path, fields))
+        fields.pop("include_reasoning", None)  # The reader hides thoughts. vLLM would go silent.
         await self._engine.relay(path, fields, self._model, self._timeout_seconds, reader.read)
         return reader.summary
 
@@ -57,6 +59,12 @@ class Relay:
 
     def _for_template(self, asked: Json) -> Json:
         fields, messages = dict(asked), asked["messages"]
+        if fields.get("tool_choice") == "none" and not (
+            self.may_call_tools and self._engine.takes_parsers
+        ):
+            # Elsewhere, a model can be kept from calling tools only by not being shown them.
+            for name in TOOL_FIELDS:
+                fields.pop(name, None)
         self._require_capabilities(fields)
         if scene := fields.pop("prompt", ""):
             messages = _with_scene(messages, scene)
@@ -101,31 +109,35 @@ class Relay:
 
     def _variables(self, fields: Json) -> Json:
         """What the template is told besides the messages. It takes its fields from the request."""
-        given, words = fields.pop("chat_template_kwargs", {}), self._template_words
+        given = fields.pop("chat_template_kwargs", {})
+        known = self._model.vocabulary.template.variables
+        switch = _switch_in(given)
         for name, value in given.items():
             place = f"chat_template_kwargs.{name[:100]}"
             if _NO_VARIABLES.fullmatch(name):
                 raise BadRequestError.in_field(place, "a request may not set this", "Leave it out.")
-            if value and name not in words:
+            if value and known.isdisjoint(
+                THINKING_SWITCHES if name in THINKING_SWITCHES else [name]
+            ):
                 problem = "this model's template does not read it"
                 raise UnsupportedError.in_field(place, problem, "Leave it out.")
-        return {
-            name: value for name, value in (self._thinking(fields) | given).items() if name in words
-        }
+        variables = self._thinking(fields) | thinking_switches(switch) | given
+        return {name: value for name, value in variables.items() if name in known}
 
     def _thinking(self, fields: Json) -> Json:
         """The variables for the request's `reasoning_effort`, which stays only if it is read."""
-        proven, words = self._model.capabilities, self._template_words
+        proven, template = self._model.capabilities, self._model.vocabulary.template
         if not (effort := fields.pop("reasoning_effort", None)):
-            # A fine-tune may have lost its base's thoughts, and a parser would wait for their end.
-            has_lost_thoughts = proven and not (proven.reasoning or self._splits_thoughts)
-            return dict.fromkeys(_THINKING_SWITCHES, False) if has_lost_thoughts else {}
-        variables: Json = dict.fromkeys(_THINKING_SWITCHES, effort != "none")
-        if "reasoning_effort" in words:
+            # A parser that is not told waits for the end of a thought, which may never begin: the
+            # template may have thinking off, or a fine-tune may have lost its base's thoughts.
+            is_off = template.is_thinking_off or (proven and not proven.reasoning)
+            return thinking_switches(False if is_off and not self._splits_thoughts else None)
+        variables = thinking_switches(effort != "none")
+        if "reasoning_effort" in template.variables:
             is_too_low = effort == "none" and self._model.vocabulary.has_channels
             variables["reasoning_effort"] = "low" if is_too_low else effort
             fields["reasoning_effort"] = variables["reasoning_effort"]
-        if effort != "none" and words.isdisjoint(variables):
+        if effort != "none" and template.variables.isdisjoint(variables):
             problem = "this model's template has no switch for thinking"
             raise UnsupportedError.in_field("reasoning_effort", problem, "Leave it out.")
         return variables
@@ -134,10 +146,13 @@ class Relay:
         is_own_start = any(name in fields for name in _SHAPES_ITS_OWN_START)
         if path != CHAT_PATH or is_own_start or not self._splits_thoughts:
             return None
-        variables = fields.get("chat_template_kwargs", {})
-        switch = next((bool(variables[it]) for it in _THINKING_SWITCHES if it in variables), None)
+        switch = _switch_in(fields.get("chat_template_kwargs", {}))
         opened = self._model.vocabulary.template.opened_thoughts[switch]
         return ThoughtSplitter(self._model.thought_tags, opened.closing or None)
+
+
+def _switch_in(variables: Json) -> bool | None:
+    return next((bool(variables[name]) for name in THINKING_SWITCHES if name in variables), None)
 
 
 def _with_scene(messages: list[Json], scene: str) -> list[Json]:

@@ -7,11 +7,11 @@ template, or send a number that a worker cannot hold.
 from abc import ABC, abstractmethod
 from typing import Annotated, Any, ClassVar, Literal, NotRequired, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, with_config
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, with_config
 from typing_extensions import TypedDict
 
 from corral.basics.errors import BadRequestError, UnsupportedError
-from corral.basics.json_bytes import Json
+from corral.basics.json_bytes import Json, parse_json
 from corral.chat.messages import ChatMessage, tidy_messages
 from corral.engines.engine import CHAT_PATH, COMPLETIONS_PATH
 from corral.spec.settings.replies import MAX_STOPPING_WORDS, StoppingWord
@@ -19,9 +19,10 @@ from corral.spec.settings.replies import MAX_STOPPING_WORDS, StoppingWord
 MAX_MESSAGES = 2000
 MAX_CHOICES = 128
 MAX_DEPTH = 64
+TOOL_FIELDS = {"tools", "tool_choice", "parallel_tool_calls"}
 
 TokenId = Annotated[int, Field(ge=0, lt=2**31)]
-Count = Annotated[int, Field(ge=0, lt=2**31)]
+Count = Annotated[int, Field(ge=0), AfterValidator(lambda count: min(count, 2**31 - 1))]
 TokenIds = Annotated[list[TokenId], Field(min_length=1, fail_fast=True)]
 
 # Clients send these unasked. Null asks for nothing, and so does any empty value of a field that
@@ -41,6 +42,10 @@ _ASKS_FOR_NOTHING: dict[str, tuple[object, ...]] = {
     "suffix": ("",),
     "verbosity": ("medium",),
 }
+_ASKS_EVEN_WHEN_EMPTY = {
+    *("thinking_token_budget", "prompt_logprobs", "spaces_between_special_tokens"),
+    *("enable_thinking", "thinking", "think", "do_sample", "allowed_token_ids"),
+}
 # Notes and hints, which change no reply at OpenAI either.
 _WITHOUT_EFFECT = {
     *("metadata", "service_tier", "prediction", "prompt_cache_key", "prompt_cache_retention")
@@ -55,7 +60,7 @@ class StreamOptions(TypedDict):
 
 @with_config(extra="forbid")
 class StructuredOutputs(TypedDict, total=False):
-    json: Json
+    json: Json | Annotated[str, AfterValidator(lambda text: parse_json(text.encode()))]
     regex: str
     choice: list[str]
     grammar: str
@@ -159,6 +164,8 @@ class ApiRequest(BaseModel, ABC):
         for name, value in document.items():
             if value is None or name in _WITHOUT_EFFECT or value in cls._neutral.get(name, ()):
                 continue
+            if name == "logprobs" and value is False:  # For a completion, 0 asks for something.
+                continue
             if name == "stop":
                 words = value if isinstance(value, list) else [value]
                 is_short = len(words) <= MAX_STOPPING_WORDS
@@ -166,7 +173,7 @@ class ApiRequest(BaseModel, ABC):
                     continue
             if name in known:
                 asked[name] = value
-            elif value:
+            elif value or name in _ASKS_EVEN_WHEN_EMPTY:
                 problem = f"Corral passes this to no engine on {cls.path}"
                 raise UnsupportedError.in_field(name[:100], problem, "Leave it out.")
         return asked
@@ -174,7 +181,7 @@ class ApiRequest(BaseModel, ABC):
 
 class ChatRequest(ApiRequest):
     path = CHAT_PATH
-    _neutral = _ASKS_FOR_NOTHING | {"logprobs": (False,), "prompt": ("",)}
+    _neutral = _ASKS_FOR_NOTHING | {"prompt": ("",)}
 
     messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)
     max_completion_tokens: Count | None = None
@@ -183,7 +190,9 @@ class ChatRequest(ApiRequest):
     tools: list[Tool] | None = Field(None, max_length=512, fail_fast=True)
     tool_choice: Literal["none", "auto", "required"] | Tool | None = None
     parallel_tool_calls: bool = True
-    reasoning_effort: str | None = Field(None, max_length=20)
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = (
+        None
+    )
     include_reasoning: bool = True
     chat_template_kwargs: Json | None = Field(None, max_length=32)
     """Variables that the model's template reads, such as `enable_thinking`."""
@@ -208,10 +217,10 @@ class ChatRequest(ApiRequest):
                 raise BadRequestError.in_field(name, "must be at least 1")
             self.max_tokens = min(limit, self.max_tokens or limit)
         given.discard("max_completion_tokens")
-        if self.tool_choice == "none" or (self.tool_choice in (None, "auto") and not self.tools):
-            given -= {"tools", "tool_choice", "parallel_tool_calls"}
-        elif not self.tools:
-            raise BadRequestError.in_field("tool_choice", "needs `tools`")
+        if not self.tools:
+            if self.tool_choice not in (None, "none", "auto"):
+                raise BadRequestError.in_field("tool_choice", "needs `tools`")
+            given -= TOOL_FIELDS
         if self.continue_final_message:
             if self.messages[-1]["role"] != "assistant":
                 raise BadRequestError.in_field(

@@ -22,6 +22,7 @@ from typing import Any, NoReturn
 MAX_CPU_SECONDS = 2
 MAX_MEMORY_BYTES = 512 * 1024**2
 MAX_CHARACTERS = 2_000_000
+TOO_SLOW = f"it ran for more than {MAX_CPU_SECONDS} s"
 _SLOW_SECONDS = 0.02
 _MOST_IDLE = 4
 
@@ -52,8 +53,7 @@ class _Pool:
                 self._idle.append(child)
             else:  # An answer that is still on its way must not go to the next.
                 _stop(child)
-        ran_out = {"error": f"it ran for more than {MAX_CPU_SECONDS} s", "is_slow": True}
-        return json.loads(line) if line else ran_out
+        return json.loads(line) if line else {"error": TOO_SLOW, "is_slow": True}
 
     def _take(self) -> subprocess.Popen[bytes]:
         with suppress(IndexError):
@@ -77,6 +77,15 @@ _slow_templates: set[int] = set()
 
 
 def render(template: str, variables: Mapping[str, Any]) -> str:
+    return _ask(template, variables)
+
+
+def variables_of(template: str) -> set[str]:
+    """Those that it reads. Finding them computes its constants, which is no safer."""
+    return set(_ask(template, None).split())
+
+
+def _ask(template: str, variables: Mapping[str, Any] | None) -> str:
     """A template that was slow the last time gets only the CPU that others leave."""
     key = hash(template)
     pool = _patient if key in _slow_templates else _usual
@@ -88,6 +97,7 @@ def render(template: str, variables: Mapping[str, Any]) -> str:
 
 
 def _serve() -> None:
+    from jinja2.meta import find_undeclared_variables
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
     def raise_exception(message: str) -> NoReturn:
@@ -116,7 +126,10 @@ def _serve() -> None:
         try:
             program = compiled(template)
             began_at = time.process_time()
-            text = program.render(variables)
+            if variables is None:
+                text = " ".join(find_undeclared_variables(environment.parse(template)))
+            else:
+                text = program.render(variables)
             if len(text) > MAX_CHARACTERS:
                 raise MemoryError
             answer = {"text": text.encode(errors="replace").decode()}

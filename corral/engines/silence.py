@@ -1,6 +1,7 @@
 """A timeout on a server's silence, and not on the length of its answer."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 from types import TracebackType
@@ -14,12 +15,16 @@ _PROGRESS_SECONDS = 5
 class SilenceTimeout:
     """Like `asyncio.timeout`, but `heard` starts the time again, and so does any `progress`.
 
-    A server says nothing to a request that waits in its queue, or that is not streamed.
+    A server says nothing to a request that waits in its queue, or that is not streamed. Its
+    progress may be on other requests, so that counts only for the first `patience_seconds`.
     """
 
-    def __init__(self, seconds: float, progress: Progress | None = None) -> None:
+    def __init__(
+        self, seconds: float, progress: Progress | None = None, patience_seconds: float = math.inf
+    ) -> None:
         self.seconds = seconds
         self._progress = progress
+        self._patient_until = time.monotonic() + patience_seconds
         self._watching: asyncio.Task[None] | None = None
 
     def heard(self) -> None:
@@ -64,6 +69,6 @@ class SilenceTimeout:
         return heard_at == self._heard_at
 
     async def _read_progress(self) -> float | None:
-        if not self._progress:
+        if not self._progress or time.monotonic() > self._patient_until:
             return None
         return await self._progress(min(_PROGRESS_SECONDS, self.seconds / 2))

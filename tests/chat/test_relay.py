@@ -92,6 +92,7 @@ def test_no_seed_leaves_vllm_without_room_for_its_choices(
         ("chat_template_kwargs.max_length", {"chat_template_kwargs": {"max_length": 10**9}}),
         ("chat_template_kwargs.bos_token", {"chat_template_kwargs": {"bos_token": "x"}}),
         ("chat_template_kwargs.style", {"chat_template_kwargs": {"style": "terse"}}),
+        ("chat_template_kwargs.assistant", {"chat_template_kwargs": {"assistant": 1}}),
         ("reasoning_effort", {"reasoning_effort": "high"}),
         ("logit_bias", {"logit_bias": {"300": 1}}),
         ("messages.0.tool_calls", {"messages": [{"role": "assistant", "tool_calls": [CALL]}]}),
@@ -184,6 +185,65 @@ def test_a_thought_is_the_same_however_the_reply_is_cut(tags, pieces):
     parts = [*map(splitter.feed, pieces), splitter.feed("", is_last=True)]
     whole = ThoughtSplitter(tags).feed("".join(pieces), is_last=True)
     assert tuple(map("".join, zip(*parts, strict=True))) == whole
+
+
+def test_a_parser_is_told_that_a_template_has_thinking_off(make_plain, engine_server):
+    template = CHAT_TEMPLATE + "<think>{% if not enable_thinking %}</think>{% endif %}"
+    setup, proven = ChatSetup(reasoning_parser="qwen3"), Capabilities(reasoning=True)
+    message_of(make_plain(template, setup=setup, capabilities=proven))
+    assert engine_server.requests[0]["chat_template_kwargs"] == {"enable_thinking": False}
+
+
+@pytest.mark.parametrize(
+    "fields", [{"reasoning_effort": "high"}, {"chat_template_kwargs": {"enable_thinking": True}}]
+)
+def test_a_switch_of_another_name_opens_a_thought_too(make_plain, engine_server, fields):
+    engine_server.replies = itertools.repeat("Is it?</think>It is.")
+    responder = make_plain(CHAT_TEMPLATE + "{% if thinking %}<think>{% endif %}")
+    assert message_of(responder, **fields)["content"] == "It is."
+    assert engine_server.requests[0]["chat_template_kwargs"] == {"thinking": True}
+
+
+def test_hidden_thoughts_are_still_heard_and_a_formatted_stream_has_its_own(
+    make_plain, make_responder, engine_server
+):
+    engine_server.replies = iter(
+        [{"reasoning": "Hm.", "content": "Yes."}, "<think>Hm so.</think> Yes."]
+    )
+    assert "reasoning" not in message_of(make_plain(), stream=True, include_reasoning=False)
+    assert "include_reasoning" not in engine_server.requests[0]
+    message = message_of(make_responder(), stream=True)
+    assert (message["reasoning"], message["content"]) == ("Hm so.", "Yes.")
+
+
+@pytest.mark.parametrize(("dialect", "is_shown"), [("vllm", True), ("transformers", False)])
+def test_tools_that_must_not_be_called_are_shown_where_that_holds(
+    make_plain, engine_server, dialect, is_shown
+):
+    engine_server.dialect = dialect
+    message_of(make_plain(TOOL_TEMPLATE), tools=[TOOL], tool_choice="none")
+    assert ("tools" in engine_server.requests[0]) == is_shown
+
+
+def test_neutral_sampling_leaves_transformers_greedy(make_plain, engine_server):
+    engine_server.dialect = "transformers"
+    for fields in ({"top_k": 0, "top_p": 1, "min_p": 0}, {"top_p": 0.9}):
+        message_of(make_plain(), **fields)
+    configs = [json.loads(body["generation_config"]) for body in engine_server.requests]
+    assert [config["do_sample"] for config in configs] == [False, True]
+
+
+def test_an_image_that_transformers_cannot_read_is_the_requests_fault(make_plain, engine_server):
+    engine_server.dialect, engine_server.fault = "transformers", "error"
+    image = [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]
+    responder = make_plain(setup=ChatSetup(towers="vision"))
+    with pytest.raises(BadRequestError, match="could not read an image"):
+        served(responder, messages=[{"role": "user", "content": image}])
+
+
+def test_a_template_that_takes_only_parts_can_be_used():
+    parts = "{% for m in messages %}{% for it in m.content %}{{ it.text }}{% endfor %}{% endfor %}"
+    assert vocabulary_with(parts).template.render(HELLO) == "Hello"
 
 
 def test_a_template_gets_tools_and_documents_as_transformers_passes_them():

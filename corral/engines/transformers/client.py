@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 import orjson
 
-from corral.basics.errors import TransientError, UnreachableError
+from corral.basics.errors import BadRequestError, TransientError
 from corral.basics.json_bytes import Json
 from corral.engines.client import BaseClient
 from corral.engines.documents import joined, message_of, usage_of
@@ -30,7 +30,7 @@ _HONOURED = {
     *("messages", "prompt", "tools", "chat_template_kwargs", "continue_final_message"),
     *("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "logit_bias", "seed", "n"),
     *("max_tokens", "min_tokens", "ignore_eos", "stop", "stop_token_ids"),
-    *("stream", "stream_options", "reasoning_effort"),
+    *("stream", "stream_options", "reasoning_effort", "include_reasoning"),
 }
 _HONOURED_ONLY_AS = {**dict.fromkeys(UNSUPPORTED_PARAMS, 0), "tool_choice": "auto"}
 _TEMPLATE_TOKENS = 1024  # More than any template adds of its own.
@@ -137,8 +137,11 @@ class TransformersClient(BaseClient):
         try:
             await self._post(path, body, self._timeout(timeout_seconds), stream.adapt)
         except TransientError as error:
-            if not (stream.has_begun or isinstance(error, UnreachableError)):
-                await model.write_prompt(fields)  # What its template rejects is a bare 500.
+            if error.answer and error.answer.status == 500:  # Also for a prompt it cannot make.
+                await model.write_prompt(fields)
+                if any(type(each["content"]) is list for each in fields.get("messages", ())):
+                    problem = "the model server could not read an image"
+                    raise BadRequestError.in_field("messages", problem) from error
             raise
 
     async def _post(
@@ -175,7 +178,7 @@ class _Stream:
         self._filter = StopFilter(words) if words else None
         self._context_tokens = model.context_tokens
         self._deliver = deliver
-        self.has_begun = False
+        self._has_begun = False
         self.usage = usage_of(0, 0)
 
     async def adapt(self, chunks: list[Json]) -> None:
@@ -190,9 +193,9 @@ class _Stream:
         if self._is_chat and "delta" not in choice:
             choice["delta"] = {"content": choice.pop("text")}
         said, key = (choice["delta"], "content") if self._is_chat else (choice, "text")
-        if self._is_chat and not self.has_begun:
+        if self._is_chat and not self._has_begun:
             said["role"] = "assistant"
-        self.has_begun = True
+        self._has_begun = True
         choice["index"] = self._index
         if "reasoning_content" in said:
             said["reasoning"] = said.pop("reasoning_content")
@@ -274,4 +277,5 @@ def _samples(fields: Json) -> bool:
     """Like the server, it is greedy for a model that ships no sampling, unless asked for some."""
     if "temperature" in fields:
         return not is_greedy(fields["temperature"])
-    return fields.get("n", 1) > 1 or any(name in fields for name in ("top_p", "top_k", "min_p"))
+    is_narrowed = fields.get("top_p", 1) < 1 or fields.get("top_k", 0) > 0 or fields.get("min_p")
+    return bool(is_narrowed or fields.get("n", 1) > 1)

@@ -6,6 +6,8 @@ from corral.engines.engine import COMPLETIONS_PATH, Completion, Model, OnDocumen
 from corral.engines.silence import SilenceTimeout
 
 _MAX_STOP_STRINGS = 4  # More is a 400 on a server that was not started to allow it.
+_TIMEOUTS_IN_QUEUE = 5
+_SLOWEST_TOKEN_SECONDS = 1
 _NEUTRAL_SAMPLING = {
     "temperature": 1.0,
     "top_p": 1.0,
@@ -33,18 +35,21 @@ class VllmClient(BaseClient):
         on_documents: OnDocuments,
     ) -> None:
         body = relayed_body(path, fields, model.context_tokens)
-        await self._post(path, body, self._timeout(body, timeout_seconds), on_documents)
+        timeout = self._timeout(body, timeout_seconds, body.get("max_tokens", model.context_tokens))
+        await self._post(path, body, timeout, on_documents)
 
     async def generate(
         self, request: Request, timeout_seconds: float, on_text: OnText | None = None
     ) -> Completion:
         body = request_body(request, streams=bool(on_text))
-        timeout = self._timeout(body, timeout_seconds)
+        timeout = self._timeout(body, timeout_seconds, request.max_tokens)
         return await self._complete(body, request.stopping_words, timeout, on_text)
 
-    def _timeout(self, body: Json, seconds: float) -> SilenceTimeout:
-        """Until a whole answer is done, only the server's counters show that it is at work."""
-        return SilenceTimeout(seconds, None if body.get("stream") else self.tokens_generated)
+    def _timeout(self, body: Json, seconds: float, max_tokens: int) -> SilenceTimeout:
+        """In the queue, and until a whole answer is done, only the counters show work."""
+        writing_seconds = 0 if body.get("stream") else max_tokens * _SLOWEST_TOKEN_SECONDS
+        patience_seconds = _TIMEOUTS_IN_QUEUE * seconds + writing_seconds
+        return SilenceTimeout(seconds, self.tokens_generated, patience_seconds)
 
     def _hides_stop(self, choice: Json) -> bool:
         return isinstance(choice.get("stop_reason", ""), str)  # Null or an id after an end token.
