@@ -123,7 +123,7 @@ def test_a_look_passes_a_service_that_is_starting_and_raises_for_one_that_never_
     rig.changes = {"kserve": {"nvidia_image": "vllm/typo:v1"}}
     plan = rig.plan()
     with kube.frozen():
-        rig.cluster.ensure_service(plan, rig.cluster.render(plan), patiently())
+        rig.cluster.ensure_service(plan, rig.cluster.render_early(plan), patiently())
         rig.cluster.require_startable(plan, patiently())
     with pytest.raises(PermanentError, match="vllm/typo:v1 cannot be pulled"):
         wait_until(lambda: rig.cluster.require_startable(plan, patiently()))
