@@ -162,6 +162,8 @@ def test_an_operator_deploys_a_model_from_the_form(up, rig, page):
 
     page.goto(f"{up.ui}/v2/deployments/deployment/{up.deployment('deploy')['id']}/run")
     page.get_by_role("textbox", name="model_repo", exact=True).fill(TINY)
+    page.get_by_role("tab", name="float").first.click()
+    page.get_by_role("spinbutton").nth(1).fill("0.7")  # The first is for GPUs.
     look("form")
     with page.expect_response("**/create_flow_run") as submitted:
         page.get_by_role("button", name="Submit").click()
@@ -170,7 +172,7 @@ def test_an_operator_deploys_a_model_from_the_form(up, rig, page):
     record = record_of(rig, TINY, "local", is_settled)
     name = record.submission_id
     assert (record.status, record.stress.requests) == ("deployed", 3)
-    assert record.generation_params.stopping_words == ("\n",)
+    assert record.generation_params.model_dump(exclude_defaults=True) == {"temperature": 0.7}
     assert rig.registry.attempt(name).snapshot.secrets == (), "the form saved its own masks"
 
     runs = up.runs_of(name)
