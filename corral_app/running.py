@@ -11,7 +11,7 @@ from corral.basics.errors import Failure, NotFoundError
 from corral.basics.remedies import Command, Remedy
 from corral.basics.text_tables import Section
 from corral.registry.attempt import SettingsSnapshot
-from corral.registry.presentation import list_section, overview
+from corral.registry.presentation import list_section, next_step, overview
 from corral.registry.record import Record
 from corral.registry.registry import Registry
 from corral.spec.plan import Owner
@@ -81,22 +81,6 @@ def run_deploy(registry: Registry, owner: Owner) -> Failure | None:
 def deploy_and_conclude(registry: Registry, owner: Owner, *, json: bool) -> int:
     failure, record = run_deploy(registry, owner), registry.record(owner.submission_id)
     return conclude(record, record.error or failure, json=json)
-
-
-def next_step(record: Record) -> str:
-    name = record.submission_id
-    if record.is_judge and record.status in ("deployed", "inactive"):
-        return "Corral starts this judge when an evaluation needs it, and stops it when idle."
-    if record.cleanup_pending:
-        again = "deactivate" if record.status == "inactive" else "teardown"
-        return f"Its cleanup is not confirmed. `corral {again} {name}` tries again."
-    return {
-        "pending": f"`corral logs {name} --follow` shows how far it is.",
-        "deployed": f'Talk to it: corral chat {name} "Hello"\nRemove it: corral teardown {name}',
-        "inactive": f"Bring it back: corral redeploy {name}",
-        "failed": f"Read its log: corral logs {name}",
-        "torndown": f"Submit it anew: corral resubmit {name}",
-    }[record.status]
 
 
 def failure_of(run_flow: Callable[[], object]) -> Failure | None:

@@ -50,7 +50,9 @@ def print_json_array(items: Iterable[Any]) -> None:
     if sys.stdout.isatty():
         print_json(list(items))
     else:
-        print(f"[{','.join(to_json(each, ensure_ascii=True).decode() for each in items)}]")
+        texts = b",".join(to_json(each, ensure_ascii=True) for each in items)
+        sys.stdout.buffer.writelines([b"[", texts, b"]\n"])
+        sys.stdout.flush()
 
 
 def print_result(json: bool, document: Any, *parts: Section | str) -> None:

@@ -1,6 +1,8 @@
 """The registry's tables. A change here needs a migration; a test compares the two."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Column, ForeignKey, Table
@@ -19,8 +21,11 @@ class Instant(sa.TypeDecorator[datetime]):
     def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
         return value and value.astimezone(UTC).replace(tzinfo=None)
 
-    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
-        return value and value.replace(tzinfo=UTC)
+    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Callable[[Any], Any]:
+        """One call for each value, in place of SQLAlchemy's three, since a list has very many."""
+        if dialect.name == "sqlite":
+            return lambda text: text and datetime.fromisoformat(f"{text}Z")
+        return lambda naive: naive and datetime.combine(naive, naive.time(), UTC)
 
 
 class Text(sa.TypeDecorator[str]):
