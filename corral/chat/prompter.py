@@ -73,7 +73,9 @@ class Prompter:
         if limit := max_tokens or (not self.is_plain and self.usual_tokens):
             by_message = self.drops_whole_messages
             kept = truncate(whole, lambda each: measure(each)[1], limit, by_message=by_message)
-        return Prompt(*measure(kept), truncated=kept != whole, conversation=kept)
+        return Prompt(
+            *measure(kept), truncated=kept is not whole and kept != whole, conversation=kept
+        )
 
     def separators(self, conversation: Conversation) -> tuple[str, str]:
         """What stands before a reply in the history, and what after it, with these names."""

@@ -4,7 +4,7 @@ import base64
 import json
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -80,7 +80,7 @@ def named_tokens(config: Config) -> dict[str, str]:
 def _whole(content: bytes) -> Encoding:
     from tokenizers import Tokenizer
 
-    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # A batch here is one text.
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # Other requests need the cores.
     tokenizer = Tokenizer.from_buffer(content)
     tokenizer.no_truncation()
     tokenizer.no_padding()
@@ -92,34 +92,36 @@ def _whole(content: bytes) -> Encoding:
         if token.special and not (token.lstrip or token.single_word or token.normalized)
     ]
 
-    def count_plain(text: str) -> int:
+    def count_each(texts: list[str]) -> Iterable[int]:
         # Unlike `encode`, this works out no offsets, and lets other threads run meanwhile.
-        return len(tokenizer.encode_batch_fast([text], add_special_tokens=False)[0])
+        return map(len, tokenizer.encode_batch_fast(texts, add_special_tokens=False))
 
     prefix = tuple(sample.tokens[: [*sample.special_tokens_mask, 0].index(0)])
     return Encoding(
-        _by_pieces(count_plain, fences),
+        _by_pieces(count_each, fences),
         {token.content: token_id for token_id, token in added.items() if token.special},
         prefix,
         has_suffix=sum(sample.special_tokens_mask) > len(prefix),
     )
 
 
-def _by_pieces(count: Callable[[str], int], fences: Collection[str]) -> Callable[[str], int]:
+def _by_pieces(
+    count_each: Callable[[list[str]], Iterable[int]], fences: Collection[str]
+) -> Callable[[str], int]:
     """Each request of a chat repeats its earlier turns, so their counts are kept, by hash alone."""
     fence = re.compile("|".join(map(re.escape, sorted(fences, key=len, reverse=True))) or "(?!)")
     known: dict[int, int] = {}
 
-    def count_piece(piece: str) -> int:
-        if (tokens := known.get(key := hash(piece))) is None:
-            if len(known) >= _MOST_PIECES_KEPT:
-                known.clear()
-            tokens = known[key] = count(piece)
-        return tokens
-
     def count_all(text: str) -> int:
         cuts = [0, *(found.start() for found in fence.finditer(text)), len(text)]
-        return sum(count_piece(text[start:end]) for start, end in pairwise(cuts))
+        pieces = [text[start:end] for start, end in pairwise(cuts)]
+        counts = {piece: known.get(hash(piece), -1) for piece in pieces}
+        if new := [piece for piece, tokens in counts.items() if tokens < 0]:
+            counts.update(zip(new, count_each(new), strict=True))
+            if len(known) >= _MOST_PIECES_KEPT:
+                known.clear()
+            known.update((hash(piece), counts[piece]) for piece in new)
+        return sum(map(counts.__getitem__, pieces))
 
     return count_all
 

@@ -111,6 +111,9 @@ class AnswerResponse(Response):
                 await send({"type": "http.response.body", "body": self._last})
             elif not self._exchange.is_waiting_for_client:
                 await send({"type": "http.response.body", "body": self._last + _DONE})
+        del (
+            self._exchange
+        )  # It refers back to this, and would keep the messages until a collection.
 
     async def _answer(self) -> Response | None:
         try:

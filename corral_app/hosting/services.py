@@ -1,5 +1,6 @@
 """Keeping long-lived parts running until Ctrl-C."""
 
+import gc
 import resource
 import socket
 import threading
@@ -14,6 +15,7 @@ from corral_app.hosting.http_protocol import BoundedProtocol
 from corral_app.terminal import at_end, err
 
 DRAIN_SECONDS = 60
+_OBJECTS_BETWEEN_COLLECTIONS = 5000
 _KEEP_ALIVE_SECONDS = 75  # Longer than clients and load balancers keep an idle connection.
 
 
@@ -36,6 +38,9 @@ def start_api(listener: socket.socket, app: FastAPI) -> threading.Thread:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)  # A stream takes two.
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # A collection stops every request, so keep each short: often, and not over what was imported.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     server = create_server(app)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()

@@ -7,10 +7,8 @@ from pathlib import Path
 import pytest
 
 from corral.basics.errors import PermanentError, RefusedError
-from corral.engines.engine import Request
-from corral.spec.settings.replies import GenerationParams
 from corral.weights.quantize import quantize, require_quantizer
-from tests.fixtures.chat import closing_client
+from tests.fixtures.chat import closing_client, complete
 from tests.standins.models import tiny_tokenizer
 
 pytestmark = pytest.mark.torch
@@ -94,9 +92,8 @@ def test_the_real_engine_replies_from_the_real_model_s_smaller_weights(
     quantize(source, target, preflight(source, quantization="fp8").weights.recipe)
 
     assert (target / "model.safetensors").stat().st_size < 0.62 * 2 * 134_515_008
-    params = GenerationParams(temperature=0, max_output_tokens=2)
     with closing_client(real_engine(target)) as engine:
-        assert "five" in engine.complete(Request("one, two, three, four,", params), 300).texts[0]
+        assert "five" in complete(engine, "one, two, three, four,", 300, 2, temperature=0).texts[0]
 
 
 @pytest.mark.slow
