@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from pydantic_core import to_json, to_jsonable_python
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.table import Table
 
@@ -26,6 +27,7 @@ err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 at_end = ExitStack()
 """Closed when the command ends, however it ends."""
 
+_MOST_WRAPPED_ROWS = 1000  # Wrapping takes nearly a second for this many.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -75,13 +77,21 @@ def _table(section: Section) -> Table:
     return table
 
 
+def _unwrapped(section: Section) -> str:
+    rows = [list(map(printable, row)) for row in (section.headers, *section.rows) if row]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(set_cell_size, row, widths)) for row in rows)
+
+
 def print_parts(*parts: Section | str) -> None:
     for part in parts:
         if isinstance(part, str):
             out.print(printable(part), soft_wrap=True)
             continue
         out.print(f"\n{printable(part.title)}", style="bold")
-        if part.rows:
+        if len(part.rows) > _MOST_WRAPPED_ROWS:
+            print(_unwrapped(part))
+        elif part.rows:
             out.print(_table(part))
         if part.listing:
             out.print(printable(part.listing).rstrip(), soft_wrap=True)

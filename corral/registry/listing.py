@@ -10,7 +10,7 @@ from corral.registry.registry import Registry
 from corral.registry.schema import Text, submissions
 from corral.spec.status import Status
 
-_BATCH = 250
+_BATCH = 500
 _ORDER = submissions.c.created_at, submissions.c.id
 
 

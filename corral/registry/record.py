@@ -1,6 +1,7 @@
 """The record: all that is known about one submission."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
@@ -65,7 +66,9 @@ _STAGES = (
 )
 
 
-class StageResult(Value):
+# A long list has many of these, and a dataclass is several times quicker to make than a Value.
+@dataclass(slots=True)
+class StageResult:
     name: str
     state: str
     """Running, Completed, Skipped, Failed, Crashed or Cancelled."""
@@ -170,10 +173,8 @@ def read_records(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> l
     history, results = defaultdict(list), defaultdict(list)
     for key, status, actor, at, reason in connection.execute(_HISTORY.where(*where)).all():
         history[key].append({"status": status, "actor": actor, "at": at, "reason": reason})
-    for key, name, state, seconds, message, at in connection.execute(_STAGES.where(*where)).all():
-        results[key].append(
-            {"name": name, "state": state, "seconds": seconds, "message": message, "started_at": at}
-        )
+    for key, *result in connection.execute(_STAGES.where(*where)).all():
+        results[key].append(StageResult(*result))
     routes = routes_by_model(connection)
     in_force = {each.name: each.settings for each in connection.execute(clusters.select())}
     for row in rows:
