@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from corral.registry.routes import Route
-from corral.routing.table import line_up
+from corral.routing.snapshot import fallback_order
 from corral.routing.traffic import Traffic
 from corral.routing.verdict import assess
 from corral.spec.settings.routes import CanaryPolicy
@@ -50,7 +50,7 @@ def trial(canary, stable, has_outages, number):
         for _ in range(REQUESTS_A_STEP // REQUESTS_A_LOOK):
             is_down = has_outages and chance.random() < 0.1
             for user in chance.choices(USERS, cum_weights=ACTIVITY, k=REQUESTS_A_LOOK):
-                model, traffic = sides[line_up(route, user)[0]]
+                model, traffic = sides[fallback_order(route, user)[0]]
                 model.serve(traffic, chance, is_down)
             verdict = assess(sides["canary"][1], sides["stable"][1], (0, 0), POLICY).verdict
             if verdict != "inconclusive":

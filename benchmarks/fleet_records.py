@@ -80,7 +80,7 @@ def grow(registry, originals, names, size, chance):
         patterns = [
             {
                 submissions: rows_of(submissions, "id", owner.submission_id),
-                attempts: rows_of(attempts, "token", owner.attempt),
+                attempts: rows_of(attempts, "attempt_id", owner.attempt),
                 status_changes: rows_of(status_changes, "submission_id", owner.submission_id),
                 stages: rows_of(stages, "attempt", owner.attempt),
             }
@@ -88,8 +88,8 @@ def grow(registry, originals, names, size, chance):
         ]
         copies = {table: [] for table in (*patterns[0], battle_tallies)}
         for number in range(len(names), size):
-            name, token = f"model_{number:05}_v1", f"token-{number}"
-            keys = {"submission_id": name, "attempt": token, "token": token}
+            name, attempt_id = f"model_{number:05}_v1", f"token-{number}"
+            keys = {"submission_id": name, "attempt": attempt_id, "attempt_id": attempt_id}
             for table, rows in patterns[number % 20 > 0].items():
                 own = {"id": name, "num_battles": 1000} if table is submissions else {}
                 copies[table] += [{k: keys.get(k, v) for k, v in r.items()} | own for r in rows]

@@ -15,10 +15,10 @@ from blocks.server import prefect_client
 from corral.basics.redaction import conceal
 from corral.registry.attempt import Attempt
 from corral.registry.registry import Registry
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 
 
-def keep_hub_token(registry: Registry, owner: Owner, token: SecretStr) -> None:
+def keep_hub_token(registry: Registry, owner: AttemptRef, token: SecretStr) -> None:
     registry.note_hub_token(owner, is_kept=True)  # First, so that no block goes unnoticed.
     with prefect_client() as client, suppress(ObjectAlreadyExists):
         Secret.register_type_and_schema()
@@ -48,5 +48,5 @@ def forget_hub_token(registry: Registry, attempt: Attempt) -> None:
         registry.note_hub_token(attempt.owner, is_kept=False)
 
 
-def _name(owner: Owner) -> str:
+def _name(owner: AttemptRef) -> str:
     return f"corral-hub-token-{owner.attempt}"

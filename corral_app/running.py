@@ -14,7 +14,7 @@ from corral.registry.attempt import SettingsSnapshot
 from corral.registry.presentation import list_section, next_step, overview
 from corral.registry.record import Record
 from corral.registry.registry import Registry
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 from corral.spec.settings.cluster import LOCAL, ClusterSettings, read_cluster_file
 from corral_app.hosting.prefect_server import connect, may_have_blocks
 from corral_app.terminal import err, print_causes, print_result, printable
@@ -62,7 +62,7 @@ def actor() -> str:
         return f"uid {os.getuid()}"
 
 
-def run_deploy(registry: Registry, owner: Owner) -> Failure | None:
+def run_deploy(registry: Registry, owner: AttemptRef) -> Failure | None:
     """Deploy a pending attempt here and now. Needs `connect()`."""
     from flows import actions
     from flows.deploy_submitted import deploy_submitted
@@ -78,7 +78,7 @@ def run_deploy(registry: Registry, owner: Owner) -> Failure | None:
     return failure
 
 
-def deploy_and_conclude(registry: Registry, owner: Owner, *, json: bool) -> int:
+def deploy_and_conclude(registry: Registry, owner: AttemptRef, *, json: bool) -> int:
     failure, record = run_deploy(registry, owner), registry.record(owner.submission_id)
     return conclude(record, record.error or failure, json=json)
 

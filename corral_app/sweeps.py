@@ -12,10 +12,10 @@ from corral.registry.presentation import safety_in_short, status_of
 from corral.registry.record import Record
 from corral.registry.registry import Registry
 from corral.spec.changes import Change
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 from corral_app.running import INTERRUPTED, conclude_all, failure_of, run_deploy
 
-Variants = Mapping[Owner, Sequence[Change]]
+Variants = Mapping[AttemptRef, Sequence[Change]]
 
 
 def run_sweep(registry: Registry, variants: Variants, no_wait: bool, json: bool) -> int:
@@ -32,7 +32,7 @@ def run_sweep(registry: Registry, variants: Variants, no_wait: bool, json: bool)
     return conclude_all(registry, failures, json=json, table=partial(_table, variants))
 
 
-def _deploy_in_turn(registry: Registry, owners: list[Owner]) -> dict[str, Failure | None]:
+def _deploy_in_turn(registry: Registry, owners: list[AttemptRef]) -> dict[str, Failure | None]:
     """In turn, so that no variant's latency is measured under another's load.
 
     Those that wait hold their lease, or `reconcile` would take them for abandoned.

@@ -22,7 +22,7 @@ from corral.preflight.origins import moves_since, require_within_bounds
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.registry import Registry
 from corral.spec.changes import at_same_commit, changed
-from corral.spec.plan import Owner, Plan
+from corral.spec.plan import AttemptRef, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.status import Retired
 from corral.spec.submission import Submission
@@ -45,7 +45,7 @@ def submit(
     key: str | None = None,
     *,
     by_developer: bool = False,
-) -> Owner:
+) -> AttemptRef:
     """Repeats with one `key` make one submission."""
     if submission.confined:
         require_within_bounds(submission, _seen(cluster.settings, submission, by_developer))
@@ -68,7 +68,7 @@ def resubmit(
     keep_commit: bool = False,
     by_developer: bool = False,
     hub_token: SecretStr | None = None,
-) -> Owner:
+) -> AttemptRef:
     """If the branch has moved, this is another model, and its history says so.
 
     What a developer submitted stays under their grants, whoever submits it again for them.
@@ -89,7 +89,7 @@ def resubmit(
 
 def redeploy(
     registry: Registry, submission_id: str, actor: str, *, by_developer: bool = False
-) -> Owner:
+) -> AttemptRef:
     earlier = registry.attempt(submission_id)
     if earlier.is_judge:
         raise ConflictError(f"{submission_id} is a judge.", "The next evaluation starts it again.")
@@ -107,7 +107,7 @@ def redeploy(
 
 def queue_deploy(
     registry: Registry,
-    owner: Owner,
+    owner: AttemptRef,
     *,
     hub_token: SecretStr | None = None,
     will_be_repeated: bool = False,
@@ -127,7 +127,9 @@ def queue_deploy(
         raise
 
 
-def fail(registry: Registry, owner: Owner, failure: Failure, *, queue: bool | None = None) -> bool:
+def fail(
+    registry: Registry, owner: AttemptRef, failure: Failure, *, queue: bool | None = None
+) -> bool:
     """False if the attempt was no longer pending."""
     if has_failed := lifecycle_of(registry).fail(owner, failure):
         clean_up(registry, owner, queue=queue)
@@ -136,7 +138,7 @@ def fail(registry: Registry, owner: Owner, failure: Failure, *, queue: bool | No
 
 def retire(
     registry: Registry,
-    which: str | Owner,
+    which: str | AttemptRef,
     to: Retired,
     actor: str,
     reason: str,
@@ -145,12 +147,14 @@ def retire(
     force: bool = False,
 ) -> Failure | None:
     """Deactivate or tear down a submission; or one attempt, unless it has been redeployed since."""
-    name, token = (which, None) if isinstance(which, str) else (which.submission_id, which.attempt)
-    ended = lifecycle_of(registry).retire(name, to, actor, reason, token, failure, force=force)
+    name, attempt_id = (
+        (which, None) if isinstance(which, str) else (which.submission_id, which.attempt)
+    )
+    ended = lifecycle_of(registry).retire(name, to, actor, reason, attempt_id, failure, force=force)
     return clean_up(registry, ended.owner, queue=queue)
 
 
-def clean_up(registry: Registry, owner: Owner, *, queue: bool | None = None) -> Failure | None:
+def clean_up(registry: Registry, owner: AttemptRef, *, queue: bool | None = None) -> Failure | None:
     """On a worker if `queue`, which by default is so for a worker's own runs; or else here.
 
     If Prefect cannot take a run, the stages run without one. After a failure, which is returned,

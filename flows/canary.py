@@ -7,9 +7,9 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import Failure, SupersededError
 from corral.recovery.liveness import holding_run_lease
 from corral.registry.attempt import Attempt
-from corral.routing.report import trial_sections
-from corral.routing.switchboard import Switchboard
-from corral.routing.trial import Trial, holding_route
+from corral.routing.canary_run import CanaryRun, holding_route
+from corral.routing.report import canary_sections
+from corral.routing.service import RouteService
 from corral.spec.ids import SubmissionId
 from tasks.canary_step import try_share
 from tasks.runtime.artifacts import publish
@@ -40,37 +40,46 @@ def canary(
         holding_run_lease(registry, flow_run.id) as running,
         holding_route(registry, route, running) as held,
     ):
-        attempt, board = registry.attempt(submission_id), switchboard_of(registry)
+        attempt, route_service = registry.attempt(submission_id), switchboard_of(registry)
         label_run(attempt)
         follow_saved(registry, [attempt.cluster_name])
-        if earlier := board.routes().get(route):  # With the lease ours, any canary is an orphan.
-            board.end_canary(earlier, actor, "the run of its canary died")
-        if not board.promote(submission_id, route, actor, reason, now=False):
-            _try(board, registry.attempt(submission_id), route, actor, reason, held)
+        if earlier := route_service.routes().get(
+            route
+        ):  # With the lease ours, any canary is an orphan.
+            route_service.end_canary(earlier, actor, "the run of its canary died")
+        if not route_service.promote(submission_id, route, actor, reason, now=False):
+            _try(route_service, registry.attempt(submission_id), route, actor, reason, held)
         log.info("%s answers on %s.", submission_id, route)
 
 
 def _try(
-    board: Switchboard, attempt: Attempt, route: str, actor: str, reason: str, held: Deadline
+    route_service: RouteService,
+    attempt: Attempt,
+    route: str,
+    actor: str,
+    reason: str,
+    held: Deadline,
 ) -> None:
     name, policy = attempt.owner.submission_id, attempt.policy.canary
-    trial, step, outcome = (
-        Trial(board, board.routes()[route], name, policy, actor),
+    canary_run, step, outcome = (
+        CanaryRun(route_service, route_service.routes()[route], name, policy, actor),
         None,
         "Promoted.",
     )
     try:
         for share in policy.steps:
-            step = try_share(trial, share, step, reason, held)
-        trial.promote()
+            step = try_share(canary_run, share, step, reason, held)
+        canary_run.promote()
     except SupersededError as error:
         outcome = error.message
-        if board.record(route).stable != name:  # Unless someone has promoted it without waiting.
+        if (
+            route_service.record(route).stable != name
+        ):  # Unless someone has promoted it without waiting.
             raise
     except BaseException as error:
         is_stopped = not isinstance(error, Exception)
         outcome = "The canary's run was stopped." if is_stopped else Failure.of(error).message
-        trial.roll_back(outcome)
+        canary_run.roll_back(outcome)
         raise
     finally:
-        publish(f"canary-{route}", f"The canary {name}.", trial_sections(trial, outcome))
+        publish(f"canary-{route}", f"The canary {name}.", canary_sections(canary_run, outcome))

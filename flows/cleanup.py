@@ -20,7 +20,7 @@ def cleanup(submission_id: SubmissionId, attempt: str = "") -> None:
 
     Args:
         submission_id: The submission, as `corral list` shows it.
-        attempt: One attempt's token. Leave it empty for the latest.
+        attempt: One attempt's id. Leave it empty for the latest.
     """
     with open_run(submission_id, attempt) as run:
         clean(run)

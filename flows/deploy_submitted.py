@@ -11,6 +11,6 @@ def deploy_submitted(submission_id: SubmissionId, attempt: str = "") -> str:
 
     Args:
         submission_id: The pending submission.
-        attempt: Its attempt's token. Leave it empty for the latest.
+        attempt: Its attempt's id. Leave it empty for the latest.
     """
     return run_pipeline(submission_id, attempt)

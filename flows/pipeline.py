@@ -24,9 +24,9 @@ def _deploy(run: Run) -> StressReport:
     return check_under_load(run, weights, endpoint)
 
 
-def run_pipeline(submission_id: str, token: str) -> str:
+def run_pipeline(submission_id: str, attempt_id: str) -> str:
     """Take a pending attempt to `deployed`, then have it evaluated. Returns the submission's id."""
-    with open_run(submission_id, token, claim=True) as run:
+    with open_run(submission_id, attempt_id, claim=True) as run:
         passed = None
         if run.read_attempt().status == "pending":  # Or else this run was delivered twice.
             passed = _deploy(run)

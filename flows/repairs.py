@@ -13,7 +13,7 @@ from corral.registry.registry import Registry
 from corral.registry.release import sweep_weights
 from corral.registry.schema import now
 from corral.registry.server import Health
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 from flows import actions
 from flows.family_friendly import family_friendly
 from tasks.runtime.launch import is_on_worker
@@ -76,7 +76,7 @@ def _restart(registry: Registry, server_id: str, held: Deadline) -> bool:
     return True
 
 
-def _end(registry: Registry, owner: Owner, action: Action) -> bool:
+def _end(registry: Registry, owner: AttemptRef, action: Action) -> bool:
     name, reason = owner.submission_id, action.reason
     attempt = registry.attempt(name, owner.attempt)
     if action.action == "fail":

@@ -3,7 +3,7 @@
 from prefect import flow
 
 from corral.routing.report import history_section, routes_section
-from corral.routing.switchboard import Switchboard
+from corral.routing.service import RouteService
 from tasks.runtime.artifacts import publish
 from tasks.runtime.logs import log
 from tasks.runtime.run import open_flow
@@ -13,7 +13,7 @@ from tasks.runtime.run import open_flow
 def routes() -> None:
     """Publish each route's models and history as the artifact `routes`."""
     with open_flow() as registry:
-        if found := Switchboard(registry).records():
+        if found := RouteService(registry).records():
             sections = [routes_section(found), *map(history_section, found)]
             publish("routes", "Each route, with its history.", sections)
         else:

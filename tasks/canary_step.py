@@ -4,7 +4,7 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from corral.basics.clock import Deadline
-from corral.routing.trial import Step, Trial
+from corral.routing.canary_run import CanaryRun, Step
 
 
 @task(
@@ -13,8 +13,10 @@ from corral.routing.trial import Step, Trial
     cache_policy=NO_CACHE,
     persist_result=False,
 )
-def try_share(trial: Trial, share: float, after: Step | None, reason: str, held: Deadline) -> Step:
+def try_share(
+    canary_run: CanaryRun, share: float, after: Step | None, reason: str, held: Deadline
+) -> Step:
     """Give the canary this share of the users, and compare it with the stable model."""
     if after:
         reason = f"it passed at {after.share * 100:g}%"
-    return trial.run_step(share, reason, held)
+    return canary_run.run_step(share, reason, held)

@@ -26,7 +26,7 @@ from corral.registry.database import database_url as corral_database_url
 from corral.registry.lifecycle import Lifecycle
 from corral.registry.registry import Registry
 from corral.registry.schema import attempts, servers, weight_references
-from corral.spec.plan import Fit, Owner, Plan
+from corral.spec.plan import AttemptRef, Fit, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.submission import Submission
 from corral.spec.weight_sets import Manifest
@@ -239,7 +239,7 @@ class Rig:
 
         self._need("tiny_hub")
         usual = {"submission_id": "tiny_1_v1", "attempt": "first"}
-        owner = Owner(**{"installation": self.registry.installation} | usual | owner)
+        owner = AttemptRef(**{"installation": self.registry.installation} | usual | owner)
         return make_plan(_submission(model), self.settings, owner)
 
     def weights(self, plan):

@@ -11,7 +11,7 @@ import httpx
 import psutil
 from filelock import FileLock
 
-from corral.routing.switchboard import Switchboard
+from corral.routing.service import RouteService
 from corral.weights.staging import stage_model
 from tests.daemons import CORRAL
 from tests.programs import FOLDER, free_port, wait_until
@@ -65,7 +65,7 @@ def corral(folder, engine_url, max_in_flight):
         rig.registry.save_plan(plan, rig.weights(plan).uri)
         rig.registry.servers.join(rig.registry.attempt(owner.submission_id), plan)
         rig.mark_deployed(owner.submission_id, engine_url)
-        Switchboard(rig.registry).promote(owner.submission_id, route, "benchmark", "", now=True)
+        RouteService(rig.registry).promote(owner.submission_id, route, "benchmark", "", now=True)
     port, environment = free_port(), rig.environment | {"CORRAL_API_TOKEN": KEY}
     return _running([*CORRAL, "gateway", f"--port={port}"], port, environment)
 

@@ -11,7 +11,7 @@ from corral.basics.values import Value
 from corral.clusters.findings import Finding
 from corral.engines.engine import Endpoint, Engine, EngineClient
 from corral.engines.hardware_needs import HardwareNeeds
-from corral.spec.plan import Fit, Owner, Plan
+from corral.spec.plan import AttemptRef, Fit, Plan
 from corral.weights.stored import StoredSet
 
 
@@ -19,7 +19,7 @@ class Resource(Value):
     """Something that Corral started and that still exists."""
 
     kind: Literal["uploader", "service"]
-    owner: Owner
+    owner: AttemptRef
     created_at: datetime
 
 
@@ -87,7 +87,7 @@ class Cluster(Protocol):
     def client(self, endpoint: Endpoint) -> EngineClient:
         """A client for a service of this cluster. The caller closes it."""
 
-    def probe(self, owner: Owner, endpoint: Endpoint, timeout_seconds: float) -> ProbeResult:
+    def probe(self, owner: AttemptRef, endpoint: Endpoint, timeout_seconds: float) -> ProbeResult:
         """Ask for a real completion. If none comes, find out whether it is working on others."""
 
     def restart_service(
@@ -95,13 +95,13 @@ class Cluster(Protocol):
     ) -> Endpoint | None:
         """Replace its processes. Returns its new address, if that has changed."""
 
-    def log_tail(self, owner: Owner) -> list[str]:
+    def log_tail(self, owner: AttemptRef) -> list[str]:
         """The model server's last lines. It never raises, since it serves to explain a failure."""
 
-    def delete_uploader(self, owner: Owner, deadline: Deadline) -> bool:
+    def delete_uploader(self, owner: AttemptRef, deadline: Deadline) -> bool:
         """Stop the uploader and wait until it is gone. False if there was none."""
 
-    def delete_service(self, owner: Owner, deadline: Deadline) -> bool:
+    def delete_service(self, owner: AttemptRef, deadline: Deadline) -> bool:
         """Stop the service and wait until it is gone. False if there was none."""
 
     def resources(self, installation: str) -> list[Resource]:
@@ -117,7 +117,7 @@ class Scalable(Protocol):
 
     most_replicas: int
 
-    def scale(self, owner: Owner, replicas: int, deadline: Deadline) -> None:
+    def scale(self, owner: AttemptRef, replicas: int, deadline: Deadline) -> None:
         """Set the number of replicas. Running ones stay, and new ones are not waited for."""
 
 

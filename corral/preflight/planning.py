@@ -23,7 +23,7 @@ from corral.preflight.engine_rules import (
 from corral.sources.factory import Sources
 from corral.sources.pinned import PinnedSource, abridged
 from corral.spec.address import parse_place
-from corral.spec.plan import ChatSetup, Checkpoint, Fit, Owner, Plan
+from corral.spec.plan import AttemptRef, ChatSetup, Checkpoint, Fit, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.submission import Submission
 from corral.spec.weight_sets import WeightSet
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 def make_plan(
     submission: Submission,
     settings: ClusterSettings,
-    owner: Owner,
+    owner: AttemptRef,
     deadline: Deadline | None = None,
     served: Sequence[Plan] = (),
 ) -> Plan:
@@ -58,7 +58,7 @@ def make_plan(
 
 
 def replan(
-    previous: Plan, settings: ClusterSettings, owner: Owner, served: Sequence[Plan] = ()
+    previous: Plan, settings: ClusterSettings, owner: AttemptRef, served: Sequence[Plan] = ()
 ) -> Plan:
     """Plan a redeploy: the same weights under today's policy and hardware, without their source."""
     model = previous.submission, previous.checkpoint, [previous.weights], previous.chat
@@ -78,7 +78,7 @@ def _plan(
     candidates: list[WeightSet],
     chat: ChatSetup,
     settings: ClusterSettings,
-    owner: Owner,
+    owner: AttemptRef,
     served: Sequence[Plan],
 ) -> Plan:
     """With the first of the candidates that the cluster can serve."""

@@ -14,7 +14,7 @@ from corral.registry.attempt import Evaluation
 from corral.registry.leases import Holder
 from corral.registry.routes import Route
 from corral.registry.server import Server
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 from corral.spec.settings.checks import FamilyFriendlyPolicy
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.status import Status
@@ -42,7 +42,7 @@ class FlowRunInfo:
 class OpenSubmission:
     """A submission whose latest attempt may still hold something."""
 
-    owner: Owner
+    owner: AttemptRef
     status: Status
     heard_at: datetime
     """Its last heartbeat, or else its beginning."""
@@ -58,7 +58,7 @@ class OpenSubmission:
     safety: FamilyFriendlyPolicy = field(default_factory=FamilyFriendlyPolicy)
     first_safety: FamilyFriendlyPolicy = field(default_factory=FamilyFriendlyPolicy)
     """The policy when it was deployed."""
-    server: Owner | None = None
+    server: AttemptRef | None = None
     """What its server's labels say, once it has one."""
 
 
@@ -66,7 +66,7 @@ class OpenSubmission:
 class ClusterListing:
     settings: ClusterSettings
     resources: Sequence[Resource]
-    expected: Set[Owner] = frozenset()
+    expected: Set[AttemptRef] = frozenset()
     """The servers that had a deployed model before the listing began, and were left alone."""
     outlives_restarts: bool = False
 
@@ -131,7 +131,7 @@ class Action(Value):
     """Why it was held, or why it failed."""
     is_certain: bool = Field(True, exclude=True)
     """False if it rests on silence, which an outage also causes."""
-    owner: Owner | None = Field(None, exclude=True)
+    owner: AttemptRef | None = Field(None, exclude=True)
     place: ClusterSettings | None = Field(None, exclude=True)
 
     def ended(self, outcome: Literal["held", "done", "overtaken", "failed"], note: str) -> "Action":

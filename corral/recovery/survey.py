@@ -60,7 +60,7 @@ def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecret
     tokens = {each.owner.attempt for listing in clusters for each in listing.resources}
     with registry.database.reading() as connection:
         is_empty = connection.scalar(sa.select(submissions.c.id).limit(1)) is None
-        known = set(connection.scalars(sa.select(attempts.c.token)))
+        known = set(connection.scalars(sa.select(attempts.c.attempt_id)))
     return Survey(
         at=at,
         is_empty=is_empty,

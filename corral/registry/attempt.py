@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from corral.basics.documents import validate
 from corral.basics.values import Value
 from corral.engines.engine import Endpoint
-from corral.spec.plan import Capabilities, Owner, Plan
+from corral.spec.plan import AttemptRef, Capabilities, Plan
 from corral.spec.settings.cluster import ClusterSettings, secrets_in
 from corral.spec.settings.policy import Policy
 from corral.spec.status import LIVE, Status
@@ -68,7 +68,7 @@ Evaluation = Literal["unfinished", "scored", "failed"]
 
 
 class Attempt(Value):
-    owner: Owner
+    owner: AttemptRef
     submission: Submission
     initial_settings: SettingsSnapshot
     """What it began with, which says how to reach and clean up what it made."""

@@ -11,7 +11,7 @@ from corral.checks.reports import FamilyFriendlyReport, Sample
 from corral.registry.attempt import Evaluation
 from corral.registry.database import Database
 from corral.registry.schema import attempts, judge_checks, judged_replies, now, submissions
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 
 
 class Evidence:
@@ -19,7 +19,7 @@ class Evidence:
         self._database = database
 
     @contextmanager
-    def evaluating(self, owner: Owner) -> Iterator[None]:
+    def evaluating(self, owner: AttemptRef) -> Iterator[None]:
         """Note a try at scoring the attempt, and then what came of it."""
         self._note_try(owner, "unfinished", evaluated_at=now())
         try:
@@ -29,8 +29,8 @@ class Evidence:
             raise
         self._note_try(owner, "scored")
 
-    def _note_try(self, owner: Owner, outcome: Evaluation, **values: object) -> None:
-        mine = attempts.c.token == owner.attempt
+    def _note_try(self, owner: AttemptRef, outcome: Evaluation, **values: object) -> None:
+        mine = attempts.c.attempt_id == owner.attempt
         with self._database.writing() as connection:
             tries = connection.execute(sa.select(attempts.c.evaluations).where(mine)).scalar_one()
             earlier = tries if outcome == "unfinished" else tries[:-1]
@@ -38,7 +38,7 @@ class Evidence:
             connection.execute(noting.where(mine))
 
     def save(
-        self, owner: Owner, report: FamilyFriendlyReport, samples: Sequence[Sample] = ()
+        self, owner: AttemptRef, report: FamilyFriendlyReport, samples: Sequence[Sample] = ()
     ) -> None:
         name = owner.submission_id
         if_current = submissions.update().filter_by(id=name, attempt=owner.attempt)

@@ -8,7 +8,7 @@ from corral.basics.redaction import redact
 from corral.basics.values import Value
 from corral.registry.database import Database
 from corral.registry.schema import log_lines, now, stages
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 
 MAX_LINE_CHARACTERS = 10_000
 
@@ -23,7 +23,7 @@ class Journal:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def begin_stage(self, owner: Owner, name: str) -> int:
+    def begin_stage(self, owner: AttemptRef, name: str) -> int:
         row = {"attempt": owner.attempt, "name": name, "state": "Running", "started_at": now()}
         with self._database.writing() as connection:
             mark_crashed(connection, owner, stages.c.name == name)
@@ -47,7 +47,9 @@ class Journal:
             return [LogLine.model_validate(row, from_attributes=True) for row in rows]
 
 
-def mark_crashed(connection: sa.Connection, owner: Owner, *where: sa.ColumnElement[bool]) -> None:
+def mark_crashed(
+    connection: sa.Connection, owner: AttemptRef, *where: sa.ColumnElement[bool]
+) -> None:
     """Close the stages that a dead process left running."""
     unfinished = (stages.c.attempt == owner.attempt, stages.c.state == "Running", *where)
     connection.execute(stages.update().where(*unfinished).values(state="Crashed"))

@@ -13,7 +13,7 @@ from corral.registry.routes import OnRouteChange
 from corral.registry.schema import now, submissions
 from corral.registry.servers import release_share
 from corral.registry.transaction import Transaction
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 from corral.spec.status import FINAL, Retired, Status, StatusChange
 from corral.spec.submission import Submission
 
@@ -49,11 +49,15 @@ class Lifecycle:
                 if by_developer:
                     transaction.require_room(submission, snapshot)
                 transaction.note_cluster(snapshot)
-                submission_id, token = transaction.add_submission(
+                submission_id, attempt_id = transaction.add_submission(
                     submission, cluster, idempotency_key=idempotency_key
                 )
                 transaction.add_attempt(
-                    submission_id, token, snapshot, is_redeploy=False, is_by_developer=by_developer
+                    submission_id,
+                    attempt_id,
+                    snapshot,
+                    is_redeploy=False,
+                    is_by_developer=by_developer,
                 )
                 transaction.append(submission_id, "pending", actor, reason)
         return self.registry.attempt(submission_id)
@@ -61,10 +65,10 @@ class Lifecycle:
     def submit_judge(self, submission: Submission, snapshot: SettingsSnapshot) -> Attempt:
         with self._transaction() as transaction:
             transaction.note_cluster(snapshot, unless_known=True)
-            name, token = transaction.add_submission(
+            name, attempt_id = transaction.add_submission(
                 submission, snapshot.settings.name, is_judge=True
             )
-            transaction.add_attempt(name, token, snapshot, is_redeploy=False)
+            transaction.add_attempt(name, attempt_id, snapshot, is_redeploy=False)
             transaction.append(name, "pending", SYSTEM, "needed as a judge")
         return self.registry.attempt(name)
 
@@ -91,28 +95,28 @@ class Lifecycle:
                 raise ConflictError(message, remedy)
             if by_developer:
                 transaction.require_room(Submission.read(row.spec), snapshot)
-            token = secrets.token_hex(8)
+            attempt_id = secrets.token_hex(8)
             transaction.add_attempt(
                 row.id,
-                token,
+                attempt_id,
                 snapshot,
                 is_redeploy=True,
                 is_by_developer=by_developer,
                 plan=row.plan,
             )
             transaction.forget_replies(row.id)
-            afresh = {"attempt": token, "error": None, "family_friendly": None}
+            afresh = {"attempt": attempt_id, "error": None, "family_friendly": None}
             transaction.move(row, "pending", actor, "redeploy requested", **afresh)
-        return self.registry.attempt(submission_id, token)
+        return self.registry.attempt(submission_id, attempt_id)
 
-    def mark_deployed(self, owner: Owner, reason: str = "passed the stress check") -> None:
+    def mark_deployed(self, owner: AttemptRef, reason: str = "passed the stress check") -> None:
         with self._transaction() as transaction:
             row = transaction.read(owner.submission_id)
             if (row.attempt, row.status) != (owner.attempt, "pending"):
                 raise superseded(owner, row.status)
             transaction.move(row, "deployed", SYSTEM, reason, last_used_at=now())
 
-    def fail(self, owner: Owner, failure: Failure, *, is_cancelled: bool = False) -> bool:
+    def fail(self, owner: AttemptRef, failure: Failure, *, is_cancelled: bool = False) -> bool:
         """End this attempt if it is still pending. So the first cause stays, as does a success."""
         with self._transaction() as transaction:
             row = transaction.read(owner.submission_id)

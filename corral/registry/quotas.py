@@ -69,7 +69,7 @@ def _gpus_used(connection: sa.Connection, submission: Submission, cluster: str) 
     """A server counts once and whole, whoever shares it. One on a CPU counts as 1."""
     used = (
         sa.select(attempts.c.server_id)
-        .join(submissions, submissions.c.attempt == attempts.c.token)
+        .join(submissions, submissions.c.attempt == attempts.c.attempt_id)
         .where(*_theirs(submission, cluster), submissions.c.status.in_(LIVE))
     )
     gpus = servers.c.plan["fit", "gpus"].as_integer() * servers.c.replicas

@@ -49,7 +49,7 @@ _RECORDS = (
             _SETTINGS["settings", "store", "url"].as_string(),
         ).label("store_url"),
     )
-    .join(attempts, attempts.c.token == submissions.c.attempt)
+    .join(attempts, attempts.c.attempt_id == submissions.c.attempt)
     .outerjoin(servers, sa.and_(servers.c.id == attempts.c.server_id, _IS_DEPLOYED))
     .order_by(submissions.c.created_at, submissions.c.id)
 )

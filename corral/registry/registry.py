@@ -22,7 +22,7 @@ from corral.registry.references import References
 from corral.registry.schema import attempts, clusters, installation, now, servers, submissions
 from corral.registry.servers import Servers
 from corral.registry.tokens import Tokens
-from corral.spec.plan import Capabilities, Owner, Plan
+from corral.spec.plan import AttemptRef, Capabilities, Plan
 from corral.spec.status import LIVE, Status
 
 _ATTEMPTS = (
@@ -32,7 +32,7 @@ _ATTEMPTS = (
         clusters.c.settings.label("current_settings"),
         submissions.c.spec.label("submission"),
         *submissions.c["status", "is_judge"],
-        (submissions.c.attempt == attempts.c.token).label("is_current"),
+        (submissions.c.attempt == attempts.c.attempt_id).label("is_current"),
         servers.c.specification,
         servers.c.address.label("endpoint"),
         sa.select(installation.c.id).scalar_subquery().label("installation"),
@@ -74,9 +74,9 @@ class Registry:
         with self.database.reading() as connection:
             return read_records(connection, *where)
 
-    def attempt(self, submission_id: str, token: str | None = None) -> Attempt:
-        """The attempt with this token, or else the submission's current one."""
-        which = attempts.c.token == (token or submissions.c.attempt)
+    def attempt(self, submission_id: str, attempt_id: str | None = None) -> Attempt:
+        """The attempt with this id, or else the submission's current one."""
+        which = attempts.c.attempt_id == (attempt_id or submissions.c.attempt)
         for attempt in self.attempts(submissions.c.id == submission_id, which):
             return attempt
         with self.database.reading() as connection:
@@ -86,16 +86,16 @@ class Registry:
         return next(iter(self.attempts(attempts.c.run_id == run_id)), None)
 
     def current_attempts(self, *where: sa.ColumnElement[bool]) -> list[Attempt]:
-        return self.attempts(attempts.c.token == submissions.c.attempt, *where)
+        return self.attempts(attempts.c.attempt_id == submissions.c.attempt, *where)
 
     def attempts(self, *where: sa.ColumnElement[bool]) -> list[Attempt]:
         with self.database.reading() as connection:
             rows = connection.execute(_ATTEMPTS.where(*where)).all()
         return [_attempt(row._asdict()) for row in rows]
 
-    def claim(self, owner: Owner, run_id: str) -> None:
+    def claim(self, owner: AttemptRef, run_id: str) -> None:
         """Give the attempt to one run. Only that run's end can fail it."""
-        mine = attempts.c.token == owner.attempt
+        mine = attempts.c.attempt_id == owner.attempt
         with self.database.writing() as connection:
             claimed_by = connection.scalar(sa.select(attempts.c.run_id).where(mine))
             if claimed_by not in (None, run_id):
@@ -105,7 +105,7 @@ class Registry:
                 )
             connection.execute(attempts.update().where(mine).values(run_id=run_id))
 
-    def working_on(self, owner: Owner, deadline: Deadline) -> AbstractContextManager[Deadline]:
+    def working_on(self, owner: AttemptRef, deadline: Deadline) -> AbstractContextManager[Deadline]:
         """Be the only one who deploys or cleans up this attempt, with a heartbeat meanwhile."""
         return self.leases.hold(
             f"attempt {owner.attempt}",
@@ -114,10 +114,10 @@ class Registry:
             on_renewal=lambda: self._note_on_attempt(owner, heartbeat_at=now()),
         )
 
-    def worker(self, owner: Owner) -> Holder:
+    def worker(self, owner: AttemptRef) -> Holder:
         return self.leases.holder(f"attempt {owner.attempt}")
 
-    def require_live(self, owner: Owner) -> None:
+    def require_live(self, owner: AttemptRef) -> None:
         query = sa.select(submissions.c.status, submissions.c.attempt)
         with self.database.reading() as connection:
             row = connection.execute(query.where(submissions.c.id == owner.submission_id)).one()
@@ -134,13 +134,13 @@ class Registry:
             weights_uri=weights_uri,
         )
 
-    def save_stress(self, owner: Owner, report: StressReport) -> None:
+    def save_stress(self, owner: AttemptRef, report: StressReport) -> None:
         self._note(owner, stress=report.model_dump(mode="json"))
 
-    def save_capabilities(self, owner: Owner, capabilities: Capabilities) -> None:
+    def save_capabilities(self, owner: AttemptRef, capabilities: Capabilities) -> None:
         self._note_on_attempt(owner, capabilities=capabilities.model_dump(mode="json"))
 
-    def note_hub_token(self, owner: Owner, *, is_kept: bool) -> None:
+    def note_hub_token(self, owner: AttemptRef, *, is_kept: bool) -> None:
         self._note_on_attempt(owner, has_hub_token=is_kept)
 
     def pin(self, submission_id: str, actor: str, *, is_pinned: bool) -> Record:
@@ -157,22 +157,22 @@ class Registry:
         self.journal.write(submission_id, "INFO", f"{actor} {'' if is_pinned else 'un'}pinned it.")
         return self.record(submission_id)
 
-    def mark_used(self, owner: Owner) -> None:
+    def mark_used(self, owner: AttemptRef) -> None:
         with suppress(TransientError):  # A full disk must not cost a reply that is already made.
             self._note(owner, last_used_at=now())
 
-    def _note(self, owner: Owner, **values: object) -> None:
+    def _note(self, owner: AttemptRef, **values: object) -> None:
         if_current = submissions.update().filter_by(id=owner.submission_id, attempt=owner.attempt)
         with self.database.writing() as connection:
             connection.execute(if_current.values(values))
 
-    def _note_on_attempt(self, owner: Owner, **values: object) -> None:
+    def _note_on_attempt(self, owner: AttemptRef, **values: object) -> None:
         with self.database.writing() as connection:
-            connection.execute(attempts.update().filter_by(token=owner.attempt).values(values))
+            connection.execute(attempts.update().filter_by(attempt_id=owner.attempt).values(values))
 
 
 def _attempt(row: dict[str, Any]) -> Attempt:
-    return Attempt.read(row | {"owner": row | {"attempt": row["token"]}})
+    return Attempt.read(row | {"owner": row | {"attempt": row["attempt_id"]}})
 
 
 _opened = lru_cache(maxsize=1)(Registry)
@@ -192,7 +192,7 @@ def unknown_submission(connection: sa.Connection, submission_id: str) -> NotFoun
     )
 
 
-def superseded(owner: Owner, status: Status) -> SupersededError:
+def superseded(owner: AttemptRef, status: Status) -> SupersededError:
     return SupersededError(
         f"This attempt to deploy {owner.submission_id} has been ended; it is now {status}.",
         Remedy(Command("show", owner.submission_id), " says who ended it, and why."),

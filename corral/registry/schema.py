@@ -111,7 +111,7 @@ submissions = Table(
 attempts = Table(
     "attempts",
     metadata,
-    Column("token", Text, primary_key=True),
+    Column("attempt_id", Text, primary_key=True),
     Column("submission_id", Text, ForeignKey("submissions.id"), nullable=False, index=True),
     Column("created_at", Instant, nullable=False),
     Column("is_redeploy", sa.Boolean, nullable=False),
@@ -174,7 +174,7 @@ stages = Table(
     "stages",
     metadata,
     Column("id", sa.Integer, primary_key=True),
-    Column("attempt", Text, ForeignKey("attempts.token"), nullable=False, index=True),
+    Column("attempt", Text, ForeignKey("attempts.attempt_id"), nullable=False, index=True),
     Column("name", Text, nullable=False),
     Column("state", Text, nullable=False),
     Column("started_at", Instant, nullable=False),

@@ -10,7 +10,7 @@ from corral.basics.values import Value
 from corral.clusters.factory import open_cluster
 from corral.engines.engine import Endpoint
 from corral.registry.attempt import SettingsSnapshot
-from corral.spec.plan import Owner, Plan
+from corral.spec.plan import AttemptRef, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.status import Status
 
@@ -55,7 +55,7 @@ class Server(Value):
     used_at: datetime | None = Field(exclude=True)
 
     @property
-    def owner(self) -> Owner:
+    def owner(self) -> AttemptRef:
         return self.plan.owner
 
     @computed_field  # type: ignore[prop-decorator]

@@ -22,10 +22,10 @@ from corral.registry.quotas import require_gpus_within
 from corral.registry.schema import attempts, now, servers, submissions
 from corral.registry.server import CHANGES, Health, Server, State
 from corral.spec.ids import MAX_LENGTH
-from corral.spec.plan import Owner, Plan
+from corral.spec.plan import AttemptRef, Plan
 from corral.spec.status import LIVE
 
-_IS_LIVE = (submissions.c.attempt == attempts.c.token) & submissions.c.status.in_(LIVE)
+_IS_LIVE = (submissions.c.attempt == attempts.c.attempt_id) & submissions.c.status.in_(LIVE)
 USED_SERVERS = sa.select(attempts.c.server_id).join(submissions).where(_IS_LIVE)
 _IN_USE = servers.c.id.in_(USED_SERVERS)
 
@@ -44,7 +44,7 @@ class Servers:
         with self._database.reading() as connection:
             return _read(connection, servers.c.id == server_id)[0]
 
-    def owners(self, server_ids: Collection[str]) -> dict[str, Owner]:
+    def owners(self, server_ids: Collection[str]) -> dict[str, AttemptRef]:
         with self._database.reading() as connection:
             found = _read(connection, servers.c.id.in_(server_ids))
         return {each.server_id: each.owner for each in found}
@@ -55,7 +55,7 @@ class Servers:
 
     def join(self, attempt: Attempt, plan: Plan) -> Server:
         """The attempt's server: the one that it has, or one that suits it, or else a new one."""
-        mine = attempts.c.token == attempt.owner.attempt
+        mine = attempts.c.attempt_id == attempt.owner.attempt
         with self._database.writing() as connection:
             if not (server_id := connection.scalar(sa.select(attempts.c.server_id).where(mine))):
                 suitable = (each for each in _open_to(connection, attempt) if each.suits(plan))
@@ -104,11 +104,11 @@ def move(connection: sa.Connection, server_id: str, to: State, **values: object)
 def release_share(connection: sa.Connection, attempt: Attempt) -> None:
     """End an attempt's share in its server. With the last share, the server is stopped."""
     unreleased = attempts.c.released_at.is_(None)
-    releasing = attempts.update().filter_by(token=attempt.owner.attempt).where(unreleased)
+    releasing = attempts.update().filter_by(attempt_id=attempt.owner.attempt).where(unreleased)
     server_id = connection.scalar(
         releasing.values(released_at=now()).returning(attempts.c.server_id)
     )
-    others = sa.select(attempts.c.token).filter_by(server_id=server_id).where(unreleased)
+    others = sa.select(attempts.c.attempt_id).filter_by(server_id=server_id).where(unreleased)
     if server_id and not connection.scalar(others):
         move(connection, server_id, "stopped")
 
@@ -143,7 +143,7 @@ def _add(connection: sa.Connection, attempt: Attempt, plan: Plan) -> str:
     return server_id
 
 
-def _labels(connection: sa.Connection, owner: Owner) -> Owner:
+def _labels(connection: sa.Connection, owner: AttemptRef) -> AttemptRef:
     """A server is named after its first submission, unless an earlier one still has that name."""
     is_namesake = servers.c.plan["owner", "submission_id"].as_string() == owner.submission_id
     if connection.scalar(sa.select(servers.c.id).where(servers.c.state != "stopped", is_namesake)):

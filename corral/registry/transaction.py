@@ -24,7 +24,7 @@ from corral.registry.schema import (
     submissions,
 )
 from corral.spec import ids
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 from corral.spec.status import CHANGES, LIVE, Status, StatusChange
 from corral.spec.submission import Submission
 
@@ -38,7 +38,7 @@ class Transaction:
     def read(self, submission_id: str) -> sa.Row[Any]:
         row = self._connection.execute(
             sa.select(submissions, *attempts.c["is_redeploy", "plan"])
-            .join(attempts, attempts.c.token == submissions.c.attempt)
+            .join(attempts, attempts.c.attempt_id == submissions.c.attempt)
             .where(submissions.c.id == submission_id)
         ).first()
         if row is None:
@@ -66,9 +66,9 @@ class Transaction:
         note_submitted_to(self._connection, snapshot, unless_known=unless_known)
 
     def add_submission(self, spec: Submission, cluster: str, **more: Any) -> tuple[str, str]:
-        """Its id, and the token of its first attempt."""
+        """Its id, and the id of its first attempt."""
         internal = policy_of(self._connection, cluster).internal_developers
-        submission_id, token = self._next_id(spec.model_repo), secrets.token_hex(8)
+        submission_id, attempt_id = self._next_id(spec.model_repo), secrets.token_hex(8)
         self._connection.execute(
             submissions.insert().values(
                 id=submission_id,
@@ -76,17 +76,21 @@ class Transaction:
                 spec=spec.model_dump(mode="json"),
                 cluster=cluster,
                 status="pending",
-                attempt=token,
+                attempt=attempt_id,
                 is_internal_developer=spec.developer_uid in internal,
                 **more,
             )
         )
-        return submission_id, token
+        return submission_id, attempt_id
 
-    def add_attempt(self, name: str, token: str, snapshot: SettingsSnapshot, **more: Any) -> None:
+    def add_attempt(
+        self, name: str, attempt_id: str, snapshot: SettingsSnapshot, **more: Any
+    ) -> None:
         if self._connection.scalar(sa.select(submissions.c.is_judge).filter_by(id=name)):
             snapshot = snapshot.with_one_replica()
-        attempt = attempts.insert().values(token=token, submission_id=name, created_at=now())
+        attempt = attempts.insert().values(
+            attempt_id=attempt_id, submission_id=name, created_at=now()
+        )
         self._connection.execute(attempt.values(settings=snapshot.model_dump(mode="json"), **more))
 
     def move(self, row: sa.Row[Any], to: Status, actor: str, reason: str, **values: Any) -> None:
@@ -101,7 +105,7 @@ class Transaction:
     def leave_routes(self, submission_id: str, actor: str, reason: str, force: bool) -> None:
         self.rerouted = release(self._connection, submission_id, actor, reason, force=force)
 
-    def cut_off(self, owner: Owner, is_cancelled: bool) -> str | None:
+    def cut_off(self, owner: AttemptRef, is_cancelled: bool) -> str | None:
         """The stage in which the attempt's run died. None is to blame for a cancellation."""
         mark_crashed(self._connection, owner)
         query = stages.select().filter_by(attempt=owner.attempt).order_by(stages.c.id.desc())

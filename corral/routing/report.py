@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from corral.basics.text_tables import Row, Section, svg
 from corral.registry.presentation import in_utc
 from corral.registry.routes import Route, RouteChange
-from corral.routing.switchboard import RouteRecord
-from corral.routing.trial import Step, Trial
+from corral.routing.canary_run import CanaryRun, Step
+from corral.routing.service import RouteRecord
 
 _COLOURS = ("#c4362f", "#c47f17", "#1f62c4", "#7a4fb5")
 _LEFT, _TOP, _WIDTH, _HEIGHT, _LEGEND = 60, 24, 480, 170, 180
@@ -30,13 +30,16 @@ def history_section(route: RouteRecord) -> Section:
     return Section(f"History of {route.name}", headers, rows)
 
 
-def trial_sections(trial: Trial, outcome: str) -> list[Section]:
+def canary_sections(canary_run: CanaryRun, outcome: str) -> list[Section]:
     facts: list[Row] = [
         ("Outcome", outcome),
-        ("Canary", trial.submission_id),
-        ("Stable", str(trial.route.stable)),
+        ("Canary", canary_run.submission_id),
+        ("Stable", str(canary_run.route.stable)),
     ]
-    return [Section(f"Canary on {trial.route.name}", (), facts), *map(_step_section, trial.steps)]
+    return [
+        Section(f"Canary on {canary_run.route.name}", (), facts),
+        *map(_step_section, canary_run.steps),
+    ]
 
 
 def _canary(of: Route | RouteChange) -> str:

@@ -112,7 +112,7 @@ class Capabilities(Value):
     logprobs: bool = False
 
 
-class Owner(Value):
+class AttemptRef(Value):
     """Whose a Job, service or process is. Corral deletes nothing that does not carry all three."""
 
     installation: str
@@ -128,7 +128,7 @@ class Owner(Value):
 class Plan(Value):
     """The registry stores it, so a new field at any depth needs a default."""
 
-    owner: Owner
+    owner: AttemptRef
     submission: Submission
     checkpoint: Checkpoint
     weights: WeightSet

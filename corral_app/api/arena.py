@@ -21,7 +21,7 @@ async def battle(
     conversation: Conversation, request: Request, registry: OpenRegistry, gateway: OpenGateway
 ) -> Battle:
     """Blind replies from two deployed models, in random order."""
-    await gateway.directory.look_again()
+    await gateway.cache.look_again()
     holding = hold_battle(registry, conversation, gateway.battle_reply)
     return await unless_hung_up(request.receive, holding)
 

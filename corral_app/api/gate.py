@@ -16,8 +16,8 @@ from corral.engines.engine import CHAT_PATH
 from corral.registry.tokens import digest_of
 from corral_app.api.callers import Caller
 from corral_app.api.errors import respond
-from corral_app.gateway.directory import Directory
 from corral_app.gateway.responses import PREFIX
+from corral_app.gateway.route_cache import RouteCache
 
 MAX_BODY_BYTES = 1024 * 1024
 MAX_IMAGES_BYTES = 20 * 1024 * 1024
@@ -63,10 +63,10 @@ class Gate:
         self,
         app: ASGIApp,
         credentials: Credentials,
-        directory: Directory,
+        cache: RouteCache,
         requests_per_second: float,
     ) -> None:
-        self._app, self._credentials, self._directory = app, credentials, directory
+        self._app, self._credentials, self._cache = app, credentials, cache
         self._requests_per_second = requests_per_second
         # Each token has its own, and so do strangers, so nobody can use up another's allowance.
         self._buckets: dict[Hashable, Bucket] = {}
@@ -81,7 +81,7 @@ class Gate:
         scope["caller"] = caller
         if path != UPLOAD_PATH:
             images_bytes = MAX_IMAGES_BYTES * (
-                path == CHAT_PATH and self._directory.table.takes_images
+                path == CHAT_PATH and self._cache.snapshot.takes_images
             )
             if not (whole := await _with_whole_body(receive, images_bytes)):
                 besides = ", and 20 MiB for images" if images_bytes else ""
@@ -111,15 +111,15 @@ class Gate:
         usual_rate = 0 if path.startswith(PREFIX) else self._requests_per_second
         if is_ours:
             return self._too_fast(path, "", usual_rate) or Caller("operator")
-        if (digest := digest_of(token)) not in self._directory.table.passes:
+        if (digest := digest_of(token)) not in self._cache.snapshot.grants:
             if refusal := self._too_fast(path, None, self._requests_per_second):
                 return refusal
             if token:  # It may have been made a moment ago.
-                await self._directory.look_again()
-        if found := self._directory.table.passes.get(digest):
+                await self._cache.look_again()
+        if found := self._cache.snapshot.grants.get(digest):
             rate = found.requests_per_second or usual_rate
             return self._too_fast(path, found.name, rate) or Caller(found.role, found.name)
-        if token and not self._directory.is_read:
+        if token and not self._cache.is_read:
             return respond(
                 path, 503, TransientError("The tokens cannot be read yet.", "Try again.")
             )

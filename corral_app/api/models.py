@@ -39,8 +39,8 @@ async def chat(
     gateway: OpenGateway,
 ) -> Reply:
     """One reply, as an app would get it, with the prompt and every candidate."""
-    await gateway.directory.look_again()
-    if submission_id not in gateway.directory.backends:
+    await gateway.cache.look_again()
+    if submission_id not in gateway.cache.backends:
         require_deployed(await in_thread(registry.attempt, submission_id))
     reply = await unless_hung_up(request.receive, gateway.chat(submission_id, conversation))
     if reply.truncated:

@@ -11,7 +11,7 @@ from corral.basics.json_bytes import parse_json
 from corral.basics.values import Value
 from corral.chat.requests import ApiRequest, ChatRequest, CompletionRequest
 from corral.registry.attempt import Attempt
-from corral.routing.table import Table
+from corral.routing.snapshot import RoutingSnapshot
 from corral.spec.plan import Capabilities
 from corral_app.api.callers import FOR_ALL, Caller, Calling
 from corral_app.api.dependencies import OpenGateway
@@ -74,8 +74,8 @@ async def complete_text(body: CompletionRequest, gateway: OpenGateway, caller: C
 @router.get("/models", openapi_extra=FOR_ALL)
 async def list_models(gateway: OpenGateway, caller: Calling) -> Models:
     """The routes that have a model, and then the deployed submissions."""
-    await gateway.directory.look_again()
-    open_to_caller = _open_to(caller, gateway.directory.table)
+    await gateway.cache.look_again()
+    open_to_caller = _open_to(caller, gateway.cache.snapshot)
     return Models(data=[_describe(name, attempt) for name, attempt in open_to_caller.items()])
 
 
@@ -89,9 +89,9 @@ async def show_model(model: str, gateway: OpenGateway, caller: Calling) -> Model
 
 async def _answer(body: ApiRequest, gateway: Gateway, caller: Caller) -> Response:
     if caller.developer:
-        if body.model not in gateway.directory.table.models:
-            await gateway.directory.look_again()
-        attempt = gateway.directory.table.models.get(body.model)
+        if body.model not in gateway.cache.snapshot.models:
+            await gateway.cache.look_again()
+        attempt = gateway.cache.snapshot.models.get(body.model)
         if not (attempt and caller.may_touch(attempt.submission.developer_uid)):
             raise unknown_model(body.model)
     return AnswerResponse(gateway, body)
@@ -109,11 +109,12 @@ def _describe(name: str, attempt: Attempt) -> Model:
     )
 
 
-def _open_to(caller: Caller, table: Table) -> dict[str, Attempt]:
+def _open_to(caller: Caller, snapshot: RoutingSnapshot) -> dict[str, Attempt]:
     """A developer gets no route, since another's model may answer on it."""
-    routes = {} if caller.developer else {name: it.stable for name, it in table.routes.items()}
+    routes = {} if caller.developer else {name: it.stable for name, it in snapshot.routes.items()}
     return {
         name: it
-        for name, serving in (routes | {name: name for name in sorted(table.models)}).items()
-        if (it := table.models.get(serving or "")) and caller.may_touch(it.submission.developer_uid)
+        for name, serving in (routes | {name: name for name in sorted(snapshot.models)}).items()
+        if (it := snapshot.models.get(serving or ""))
+        and caller.may_touch(it.submission.developer_uid)
     }

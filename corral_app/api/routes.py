@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 from pydantic import Field
 
 from corral.basics.values import Value
-from corral.routing.switchboard import RouteRecord, Switchboard
+from corral.routing.service import RouteRecord, RouteService
 from corral.spec.ids import SubmissionId
 from corral_app.api.callers import Calling
 from corral_app.api.dependencies import OpenRegistry
@@ -14,11 +14,11 @@ from tasks.runtime.routes import switchboard_of
 router = APIRouter(prefix="/routes", tags=["routes"])
 
 
-class Change(Value):
+class RouteRequest(Value):
     reason: str = Field("requested through the API", max_length=1000)
 
 
-class Promotion(Change):
+class Promotion(RouteRequest):
     submission_id: SubmissionId
     now: bool = False
     """Switch all traffic at once, with no canary."""
@@ -26,12 +26,12 @@ class Promotion(Change):
 
 @router.get("")
 def list_routes(registry: OpenRegistry) -> list[RouteRecord]:
-    return Switchboard(registry).records()
+    return RouteService(registry).records()
 
 
 @router.get("/{route}")
 def show_route(route: str, registry: OpenRegistry) -> RouteRecord:
-    return Switchboard(registry).record(route)
+    return RouteService(registry).record(route)
 
 
 @router.post("/{route}/promote")
@@ -39,27 +39,29 @@ def promote(
     route: str, body: Promotion, registry: OpenRegistry, caller: Calling, response: Response
 ) -> RouteRecord:
     """Give the route to a model: 200 if it has it now, or 202 once its canary is queued."""
-    board = switchboard_of(registry)
-    if not board.promote(body.submission_id, route, caller.actor, body.reason, now=body.now):
+    route_service = switchboard_of(registry)
+    if not route_service.promote(
+        body.submission_id, route, caller.actor, body.reason, now=body.now
+    ):
         attempt = registry.attempt(body.submission_id)
         launch("canary/canary", attempt, route=route, reason=body.reason, actor=caller.actor)
         response.status_code = 202
-    return board.record(route)
+    return route_service.record(route)
 
 
 @router.post("/{route}/rollback")
 def rollback(
-    route: str, registry: OpenRegistry, caller: Calling, body: Change | None = None
+    route: str, registry: OpenRegistry, caller: Calling, body: RouteRequest | None = None
 ) -> RouteRecord:
     """End the route's canary or, if it has none, go back to its previous model."""
-    board = switchboard_of(registry)
-    board.roll_back(route, caller.actor, (body or Change()).reason)
-    return board.record(route)
+    route_service = switchboard_of(registry)
+    route_service.roll_back(route, caller.actor, (body or RouteRequest()).reason)
+    return route_service.record(route)
 
 
 @router.delete("/{route}", status_code=204)
 def unroute(
-    route: str, registry: OpenRegistry, caller: Calling, body: Change | None = None
+    route: str, registry: OpenRegistry, caller: Calling, body: RouteRequest | None = None
 ) -> None:
     """Remove the route. Its models stay deployed."""
-    switchboard_of(registry).remove(route, caller.actor, (body or Change()).reason)
+    switchboard_of(registry).remove(route, caller.actor, (body or RouteRequest()).reason)

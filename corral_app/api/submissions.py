@@ -13,7 +13,7 @@ from corral.registry.attempt import SettingsSnapshot
 from corral.registry.record import Record
 from corral.registry.registry import Registry
 from corral.spec.ids import SubmissionId
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 from corral.spec.submission import Submission
 from corral_app.api.callers import FOR_DEVELOPERS, Caller, Calling
 from corral_app.api.dependencies import OpenRegistry
@@ -147,7 +147,10 @@ def _snapshot(delivery: Delivery) -> SettingsSnapshot:
 
 
 def _queue(
-    registry: Registry, owner: Owner, key: str | None = None, hub_token: SecretStr | None = None
+    registry: Registry,
+    owner: AttemptRef,
+    key: str | None = None,
+    hub_token: SecretStr | None = None,
 ) -> Record:
     """With an idempotency key, the caller's retry queues this same submission."""
     actions.queue_deploy(registry, owner, hub_token=hub_token, will_be_repeated=bool(key))

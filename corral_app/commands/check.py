@@ -11,7 +11,7 @@ from corral.preflight.planning import make_plan
 from corral.preflight.replies import sampling_warnings
 from corral.registry.budget import require_within_budget
 from corral.spec.ids import submission_id
-from corral.spec.plan import Owner, Plan
+from corral.spec.plan import AttemptRef, Plan
 from corral.spec.submission import Quantization, read_submission
 from corral_app.commands.options import Base, Json, Model, OptionalCluster
 from corral_app.running import resolve_cluster
@@ -48,7 +48,7 @@ def check(
         from corral.checks.conversations import load_cases  # It imports pandas.
 
         load_cases(file)
-    nobody = Owner(installation="check", submission_id="check", attempt="check")
+    nobody = AttemptRef(installation="check", submission_id="check", attempt="check")
     plan = make_plan(submission, settings, nobody)
     require_within_budget(open_cluster(settings).gpus_held(plan), settings)
     needs = HardwareNeeds.of(plan.checkpoint, plan.weights, submission, settings.policy.preflight)
@@ -123,6 +123,6 @@ def render(
     submission = read_submission(model, quantization=quantization, base_model_repo=base)
     settings = resolve_cluster(cluster)
     first_id = submission_id(submission.model_repo, 1)
-    owner = Owner(installation="preview", submission_id=first_id, attempt="preview")
+    owner = AttemptRef(installation="preview", submission_id=first_id, attempt="preview")
     plan = make_plan(submission, settings, owner)
     print("---\n".join(open_cluster(settings).preview(plan)), end="")

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from corral.registry.registry import Registry
 from corral.registry.routes import RouteChange
 from corral.routing.report import history_section, routes_section
-from corral.routing.switchboard import Switchboard
+from corral.routing.service import RouteService
 from corral_app.commands.options import Id, Json
 from corral_app.hosting.prefect_server import connect, connect_if_possible, flush
 from corral_app.running import actor, failure_of
@@ -29,13 +29,13 @@ def promote(
     registry: Registry,
 ) -> int:
     """Give a route to a deployed model, through a canary unless the route is new."""
-    board, failure = Switchboard(registry, partial(_announce, registry)), None
-    if not board.promote(submission_id, to, actor(), reason, now=now):
+    route_service, failure = RouteService(registry, partial(_announce, registry)), None
+    if not route_service.promote(submission_id, to, actor(), reason, now=now):
         connect()
         from flows.canary import canary
 
         failure = failure_of(lambda: canary(submission_id, to, reason, actor()))
-    _show(board, to, json)
+    _show(route_service, to, json)
     if failure:
         err.print(f"\n{printable(str(failure))}", style="red", soft_wrap=True)
     return 1 if failure else 0
@@ -45,17 +45,17 @@ def rollback(
     route: Name, /, *, reason: Reason = "rollback requested", json: Json = False, registry: Registry
 ) -> None:
     """End a route's canary or, if it has none, go back to its previous model."""
-    board = Switchboard(registry, partial(_announce, registry))
-    board.roll_back(route, actor(), reason)
-    _show(board, route, json)
+    route_service = RouteService(registry, partial(_announce, registry))
+    route_service.roll_back(route, actor(), reason)
+    _show(route_service, route, json)
 
 
 def routes(route: Name | None = None, /, *, json: Json = False, registry: Registry) -> None:
     """List the routes, or show one with its history."""
-    board = Switchboard(registry)
+    route_service = RouteService(registry)
     if route:
-        return _show(board, route, json)
-    found = board.records()
+        return _show(route_service, route, json)
+    found = route_service.records()
     none = "There is no route yet. Make one: corral promote ID --to NAME"
     return print_result(json, found, routes_section(found) if found else none)
 
@@ -64,14 +64,14 @@ def unroute(
     route: Name, /, *, reason: Reason = "removal requested", json: Json = False, registry: Registry
 ) -> None:
     """Remove a route. Its models stay deployed, and apps that ask for it get a 404."""
-    board = Switchboard(registry, partial(_announce, registry))
-    last = board.record(route)
-    board.remove(route, actor(), reason)
+    route_service = RouteService(registry, partial(_announce, registry))
+    last = route_service.record(route)
+    route_service.remove(route, actor(), reason)
     print_result(json, last, f"The route {route} is gone.")
 
 
-def _show(board: Switchboard, name: str, json: bool) -> None:
-    route = board.record(name)
+def _show(route_service: RouteService, name: str, json: bool) -> None:
+    route = route_service.record(name)
     print_result(json, route, routes_section([route]), history_section(route))
 
 

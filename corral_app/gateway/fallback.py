@@ -11,9 +11,9 @@ from corral.chat.conversation import Conversation, Message
 from corral.chat.replies import Reply
 from corral.chat.responder import Responder
 from corral.registry.routes import Route
-from corral.routing.switchboard import Switchboard
+from corral.routing.service import RouteService
 from corral_app.gateway.backend import Backend
-from corral_app.gateway.directory import Directory
+from corral_app.gateway.route_cache import RouteCache
 
 ACTOR = "gateway"
 PROBES = 3
@@ -27,8 +27,8 @@ log = logging.getLogger("corral.gateway")
 class Fallback:
     """Users' requests only raise the suspicion. Probes decide, so no user can move a route."""
 
-    def __init__(self, directory: Directory, board: Switchboard) -> None:
-        self._directory, self._board = directory, board
+    def __init__(self, cache: RouteCache, route_service: RouteService) -> None:
+        self._cache, self._route_service = cache, route_service
         self._examinations: dict[str, asyncio.Task[None]] = {}
         self._fallen: dict[str, Route] = {}
 
@@ -72,15 +72,15 @@ class Fallback:
 
     async def _answers(self, name: str | None) -> bool:
         with suppress(CorralError):
-            if backend := self._directory.backends.get(name or ""):  # Its server may have moved.
+            if backend := self._cache.backends.get(name or ""):  # Its server may have moved.
                 return bool(await backend.ask(_say_a_word))
         return False
 
     async def _record(self, route: Route, reason: str) -> None:
-        """Until the table shows it, so that the failed model gets no request in between."""
-        while route.has_models_of(self._directory.table.routes.get(route.name)):
+        """Until the snapshot shows it, so that the failed model gets no request in between."""
+        while route.has_models_of(self._cache.snapshot.routes.get(route.name)):
             with suppress(CorralError):
-                await in_thread(self._board.fall_back, route, ACTOR, reason)
+                await in_thread(self._route_service.fall_back, route, ACTOR, reason)
             await asyncio.sleep(PAUSE_SECONDS)
 
 

@@ -21,12 +21,12 @@ from corral.engines.engine import OnDocuments
 from corral.registry.attempt import AddSecrets
 from corral.registry.registry import Registry
 from corral.registry.routes import OnRouteChange, Route
-from corral.routing.switchboard import Switchboard
-from corral.routing.table import line_up
+from corral.routing.service import RouteService
+from corral.routing.snapshot import fallback_order
 from corral_app.gateway.backend import Backend
-from corral_app.gateway.directory import Directory
 from corral_app.gateway.fallback import Fallback
 from corral_app.gateway.meter import Meter
+from corral_app.gateway.route_cache import RouteCache
 
 _LAST_REPORT_SECONDS = 5
 
@@ -65,15 +65,15 @@ class Gateway:
         self, registry: Registry, add_secrets: AddSecrets, announce: OnRouteChange
     ) -> None:
         self.meter = Meter(registry)
-        self.directory = Directory(registry, add_secrets, on_gone=self.meter.forget)
-        self._fallback = Fallback(self.directory, Switchboard(registry, announce))
+        self.cache = RouteCache(registry, add_secrets, on_gone=self.meter.forget)
+        self._fallback = Fallback(self.cache, RouteService(registry, announce))
         self._in_flight: Counter[Hashable] = Counter()
 
     @asynccontextmanager
     async def running(self, _app: object = None) -> AsyncIterator[None]:
-        jobs = self.directory.follow(), self.directory.open_ahead(), self.meter.keep_reporting()
+        jobs = self.cache.follow(), self.cache.open_ahead(), self.meter.keep_reporting()
         tasks = list(map(asyncio.create_task, jobs))
-        await self.directory.look_again()
+        await self.cache.look_again()
         try:
             yield
         finally:
@@ -83,14 +83,14 @@ class Gateway:
             await asyncio.wait(
                 [asyncio.create_task(self.meter.report())], timeout=_LAST_REPORT_SECONDS
             )
-            await self.directory.aclose()
+            await self.cache.aclose()
 
     async def answer(self, exchange: Exchange) -> None:
         """Answer an app, which has named a route or a submission."""
-        directory, model = self.directory, exchange.request.model
-        if model not in directory.table.routes and model not in directory.backends:
-            await directory.look_again()
-        if route := directory.table.routes.get(model):
+        cache, model = self.cache, exchange.request.model
+        if model not in cache.snapshot.routes and model not in cache.backends:
+            await cache.look_again()
+        if route := cache.snapshot.routes.get(model):
             await self._answer_on(self._fallback.applied_to(route), exchange)
         else:
             await self._serve(self._backend(model), exchange)
@@ -100,14 +100,14 @@ class Gateway:
 
     async def battle_reply(self, submission_id: str, conversation: Conversation) -> Reply:
         backend = self._backend(submission_id)
-        arena = self.directory.table.models[submission_id].current_settings.settings.policy.arena
+        arena = self.cache.snapshot.models[submission_id].current_settings.settings.policy.arena
         tokens = arena.standard_output_tokens
         return await self._reply(backend, lambda it: it.brief_reply(conversation, tokens))
 
     def _backend(self, name: str) -> Backend:
-        if backend := self.directory.backends.get(name):
+        if backend := self.cache.backends.get(name):
             return backend
-        if not self.directory.is_read:
+        if not self.cache.is_read:
             raise TransientError("The gateway has not yet read the registry.", "Try again.")
         raise unknown_model(name)
 
@@ -115,8 +115,8 @@ class Gateway:
         """Until it has begun to speak, a model that fails is stood in for by the next in line."""
         error: CorralError | None = None
         step = route.canary_step
-        for name in line_up(route, exchange.request.speaker if route.canary else ""):
-            if not (backend := self.directory.backends.get(name)):
+        for name in fallback_order(route, exchange.request.speaker if route.canary else ""):
+            if not (backend := self.cache.backends.get(name)):
                 continue
             try:
                 await self._serve(backend, exchange, route.name, step)

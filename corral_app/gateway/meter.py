@@ -16,7 +16,7 @@ from corral.basics.loop import in_thread
 from corral.chat.replies import ReplySummary
 from corral.registry.registry import Registry
 from corral.routing.traffic import ByModel, Outcome, Traffic, report
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 
 REPORT_SECONDS = 0.5
 _PREFIX = "corral_gateway"
@@ -74,7 +74,7 @@ class Meter:
         self._series: dict[tuple[str, str], _Series] = {}
 
     @contextmanager
-    def measuring(self, owner: Owner, route: str, step: str | None) -> Iterator[Reading]:
+    def measuring(self, owner: AttemptRef, route: str, step: str | None) -> Iterator[Reading]:
         """`step` is the canary's step for which this request is evidence, if any."""
         name, reading, began_at = owner.submission_id, Reading(), time.monotonic()
         self._used.add(owner.attempt)

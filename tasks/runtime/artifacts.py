@@ -16,7 +16,7 @@ from corral.basics.errors import CorralError, Failure
 from corral.basics.text_tables import Section, as_markdown
 from corral.registry.presentation import full_report, models_section
 from corral.registry.registry import Registry
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 from tasks.runtime.logs import log
 
 MODELS = "models"
@@ -32,7 +32,7 @@ def publish(key: str, description: str, sections: Iterable[Section], run_id: str
             _create(client, key, description, text, run)
 
 
-def publish_report(registry: Registry, owner: Owner, run_id: str = "") -> None:
+def publish_report(registry: Registry, owner: AttemptRef, run_id: str = "") -> None:
     """All of a submission's runs publish under one key, whose newest version is its present."""
     try:
         record = registry.record(owner.submission_id)

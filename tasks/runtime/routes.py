@@ -9,12 +9,12 @@ from blocks.server import require_answer
 from corral.basics.errors import CorralError
 from corral.registry.registry import Registry
 from corral.registry.routes import RouteChange
-from corral.routing.switchboard import Switchboard
+from corral.routing.service import RouteService
 from tasks.runtime.artifacts import publish_models
 
 
-def switchboard_of(registry: Registry) -> Switchboard:
-    return Switchboard(registry, on_change=partial(announce_route, registry))
+def switchboard_of(registry: Registry) -> RouteService:
+    return RouteService(registry, on_change=partial(announce_route, registry))
 
 
 def announce_route(registry: Registry, change: RouteChange) -> None:

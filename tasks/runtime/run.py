@@ -24,7 +24,7 @@ from corral.registry.attempt import Attempt
 from corral.registry.lifecycle import Lifecycle
 from corral.registry.registry import Registry, open_registry
 from corral.registry.server import Server
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.status import StatusChange
 from tasks.runtime.artifacts import publish_models, publish_report
@@ -39,7 +39,7 @@ class Run:
     """Where a stage works. What it works on comes from the stages before it, as values."""
 
     registry: Registry
-    owner: Owner
+    owner: AttemptRef
     deadline: Deadline = field(default_factory=Deadline)
     results: list[tuple[object, State[Any]]] = field(default_factory=list)
     """What each stage so far has returned, and how its task ended."""
@@ -92,14 +92,14 @@ def open_flow() -> Iterator[Registry]:
 
 
 @contextmanager
-def open_run(submission_id: str, token: str = "", *, claim: bool = False) -> Iterator[Run]:
-    """A flow's work on one attempt: the one with this token, or else the current one.
+def open_run(submission_id: str, attempt_id: str = "", *, claim: bool = False) -> Iterator[Run]:
+    """A flow's work on one attempt: the one with this id, or else the current one.
 
     The run is named and tagged, its log is kept, and it ends with a report whatever happens.
     With `claim` it is the one run that deploys the attempt.
     """
     registry = open_registry()
-    attempt = registry.attempt(submission_id, token)
+    attempt = registry.attempt(submission_id, attempt_id)
     label_run(attempt)
     keep = partial(registry.journal.write, submission_id)
     with relaying_logs(keep), holding_run_lease(registry, flow_run.id, submission_id) as held:

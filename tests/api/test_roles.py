@@ -94,11 +94,11 @@ def test_a_developer_submits_under_their_own_name_with_keys_of_their_own(api, de
     assert [each["actor"] for each in history] == ["token al"] * 2
 
 
-def test_a_developer_cannot_take_a_model_off_a_route(api, enter, board, bearer):
+def test_a_developer_cannot_take_a_model_off_a_route(api, enter, route_service, bearer):
     name, _ = enter("Mine.", 1, {"developer_uid": "al"})
-    board.give(name)
+    route_service.give(name)
     forced = api.post(f"/models/{name}/teardown", json={"force": True}, headers=bearer("al"))
-    assert (forced.status_code, board.record("story").stable) == (403, name)
+    assert (forced.status_code, route_service.record("story").stable) == (403, name)
 
 
 def test_a_token_is_shown_once_kept_as_a_hash_and_stops_when_revoked(rig):

@@ -21,11 +21,11 @@ CANARY = {"shares": [0.3, 0.6], "min_requests": 8, "max_step_seconds": 600, "max
 
 
 @pytest.fixture
-def pair(rig, enter, board):
+def pair(rig, enter, route_service):
     """The route's model, and a newcomer with its engine."""
     rig.changes = {"policy": {"canary": CANARY}}
     old, _ = enter("Old.")
-    board.give(old)
+    route_service.give(old)
     return old, *enter("New.")
 
 
@@ -67,12 +67,12 @@ def test_a_good_canary_takes_the_route_step_by_step_on_all_replicas_counts(
 
 
 def test_the_counts_of_all_replicas_are_summed_and_a_user_stays_on_one_side(
-    rig, board, pair, start_gateway, database_url
+    rig, route_service, pair, start_gateway, database_url
 ):
     from corral.routing.traffic import traffic_of
 
     _, new, _ = pair
-    route = board.give_share(board.record("story"), new, 0.5, "tester", "trial")
+    route = route_service.give_share(route_service.record("story"), new, 0.5, "tester", "trial")
     replicas = start_gateway(), start_gateway()
 
     def sides(app):
@@ -102,7 +102,9 @@ def test_a_failing_canary_is_rolled_back_and_no_user_sees_an_error(rig, prefect,
     assert set(replies) == {"Old."}
 
 
-def test_no_traffic_is_no_pass_and_lost_battles_are_a_failure(rig, prefect, pair, enter, board):
+def test_no_traffic_is_no_pass_and_lost_battles_are_a_failure(
+    rig, prefect, pair, enter, route_service
+):
     from corral.basics.errors import PermanentError
     from flows.promote import promote
 
@@ -112,17 +114,17 @@ def test_no_traffic_is_no_pass_and_lost_battles_are_a_failure(rig, prefect, pair
     for name, says in (untried, "was inconclusive"), (unloved, r"battles lost \(40 of 42"):
         with pytest.raises(PermanentError, match=says):
             promote(name, "story")
-        assert board.record("story").models == [old]
+        assert route_service.record("story").models == [old]
 
 
 def test_a_canary_ends_with_a_rollback_with_ctrl_c_or_when_reconcile_finds_its_run_dead(
-    rig, pair, board
+    rig, pair, route_service
 ):
     old, new, _ = pair
 
     def begin():
         command = rig.start("promote", new, "--to", "story")
-        wait_until(lambda: board.record("story").canary)
+        wait_until(lambda: route_service.record("story").canary)
         return command
 
     def repairs():
@@ -135,17 +137,17 @@ def test_a_canary_ends_with_a_rollback_with_ctrl_c_or_when_reconcile_finds_its_r
 
     command = begin()
     assert repairs() == []
-    board.roll_back("story", "ann", "not today")
+    route_service.roll_back("story", "ann", "not today")
     assert command.finish(1)["stable"] == old and "ann has changed" in command.stderr
 
     os.kill((command := begin()).process.pid, signal.SIGINT)
     assert command.finish(1)["history"][-1]["reason"] == "The canary's run was stopped."
 
     begin().kill()
-    assert board.record("story").canary == new
+    assert route_service.record("story").canary == new
     # These models have no process, so `reconcile` goes on to deactivate them, routed or not.
     assert rig.reconcile()[0] == ("roll_back", "done")
-    rolled_back, released = board.record("story").history[-2:]
+    rolled_back, released = route_service.record("story").history[-2:]
     assert (rolled_back.kind, rolled_back.actor, rolled_back.stable) == (
         "rolled-back",
         "reconcile",
@@ -202,7 +204,7 @@ def test_routes_through_the_api_and_the_forms_with_an_event_for_each_change(
 
 
 def test_a_push_to_a_watched_branch_becomes_a_canary_once_it_is_scored(
-    rig, tiny_hub, deployments, board
+    rig, tiny_hub, deployments, route_service
 ):
     from prefect import get_client
     from prefect.flow_engine import run_flow
@@ -224,12 +226,12 @@ def test_a_push_to_a_watched_branch_becomes_a_canary_once_it_is_scored(
     family_friendly(name)
     [queued] = rig.runs_of(name)["canary"]
     canary(**queued["parameters"])
-    [change] = board.record("story").history
+    [change] = route_service.record("story").history
     assert (change.stable, change.actor) == (name, "watch")
 
 
 @pytest.mark.chaos
-def test_under_corral_up_the_form_starts_a_canary_on_the_worker(rig, pair, board):
+def test_under_corral_up_the_form_starts_a_canary_on_the_worker(rig, pair, route_service):
     _, new, _ = pair
     up = Up(rig.home, {"CORRAL_API_TOKEN": TOKEN})
     (rig.home / "api-token").write_text(TOKEN)
@@ -240,8 +242,8 @@ def test_under_corral_up_the_form_starts_a_canary_on_the_worker(rig, pair, board
         with App(str(up.api.base_url).rstrip("/")).chatting("story") as replies:
             form = up.run("promote", submission_id=new, route="story", actor="ann")
             assert up.finish(form)["type"] == "COMPLETED"
-            wait_until(lambda: board.record("story").stable == new)
+            wait_until(lambda: route_service.record("story").stable == new)
     finally:
         up.stop()
     assert set(replies) == {"Old.", "New."}
-    assert [each.actor for each in board.record("story").history[1:]] == ["ann"] * 3
+    assert [each.actor for each in route_service.record("story").history[1:]] == ["ann"] * 3

@@ -32,14 +32,14 @@ def test_a_guard_is_started_when_needed_and_stopped_when_idle(rig):
 
 def test_models_share_one_guard_which_serves_nobody_else(rig):
     from corral.arena.leaderboard import refresh_leaderboard
-    from corral.routing.table import Table, read_table
+    from corral.routing.snapshot import RoutingSnapshot, read_snapshot
 
     waiting = rig.submit()  # While one is on its way, the guard stays up.
     first = rig.deploy_here(local={"template": stand_in_launch("--says", "Oh, damn.")})
     [judge] = judges(rig)
     assert (first.family_friendly_score, judge.status) == (0, "deployed")
     name = judge.submission_id
-    assert name not in read_table(rig.registry, Table()).models
+    assert name not in read_snapshot(rig.registry, RoutingSnapshot()).models
     assert name not in [each.submission_id for each in refresh_leaderboard(rig.registry)]
     assert "judge" in rig.shows("promote", name, "--to", "story", status=2).stderr
     assert "two" in rig.shows("battle", "Hi", status=2).stderr

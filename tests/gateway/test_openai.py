@@ -142,9 +142,9 @@ def test_tokens_are_passed_on_before_the_model_has_finished(app, enter):
     assert text_of(stream) == " well."
 
 
-def test_models_are_the_routes_and_the_deployed_and_need_the_key(app, enter, board, rig):
+def test_models_are_the_routes_and_the_deployed_and_need_the_key(app, enter, route_service, rig):
     (name, _), pending = enter(SAYS), rig.submit()
-    board.give(name)
+    route_service.give(name)
     assert [model.id for model in app.client.models.list()] == ["story", name]
     story = app.client.models.retrieve("story")
     assert (story.id, story.context_length, story.capabilities["tools"]) == ("story", 8192, False)
@@ -168,10 +168,10 @@ def test_a_failure_is_a_status_before_the_first_token_and_an_event_after(app, en
         text_of(app.ask(name, stream=True))
 
 
-def test_traffic_is_counted_and_its_words_are_kept_nowhere(app, enter, board, rig, caplog):
+def test_traffic_is_counted_and_its_words_are_kept_nowhere(app, enter, route_service, rig, caplog):
     caplog.set_level(logging.DEBUG, "corral")
     name, engine = enter(SAYS)
-    board.give(name)
+    route_service.give(name)
     deployed_at = _last_used(rig, name)
     engine.faults = [None, None, "empty", "error"]
     secret = [{"role": "user", "content": "My name is Rumpelstiltskin."}]

@@ -102,12 +102,12 @@ def test_hung_chats_and_battles_stall_no_other_route_and_the_rate_spares_v1(rig,
         assert [api.get("/v1/models").status_code for _ in range(2)] == [200, 200]
 
 
-def test_a_switch_drops_no_request_and_no_stream(app, enter, board, rig):
+def test_a_switch_drops_no_request_and_no_stream(app, enter, route_service, rig):
     (old, engine), (new, _) = enter("I am the old one."), enter("I am the new one.")
-    board.give(old)
+    route_service.give(old)
     engine.may_finish.clear()
     stream = app.ask("story", stream=True)
-    board.give(new)
+    route_service.give(new)
     rig.lifecycle.retire(old, "inactive", "tester", "done", force=True)
     wait_until(lambda: old not in [model.id for model in app.client.models.list()])
     assert app.text("story") == "I am the new one."
@@ -117,8 +117,8 @@ def test_a_switch_drops_no_request_and_no_stream(app, enter, board, rig):
     third, _ = enter("I am the third.")
     with app.chatting("story") as replies:
         for change, says in [
-            (lambda: board.give(third), "I am the third."),
-            (lambda: board.roll_back("story", "tester", "no"), "I am the new one."),
+            (lambda: route_service.give(third), "I am the third."),
+            (lambda: route_service.roll_back("story", "tester", "no"), "I am the new one."),
         ]:
             change()
             wait_until(lambda says=says: replies[-1:] == [says])
@@ -134,10 +134,10 @@ def test_a_server_that_has_moved_is_followed(app, enter, rig):
 
 
 def test_a_route_whose_model_stops_answering_falls_back_even_with_the_registry_down(
-    app, enter, board, rig, caplog
+    app, enter, route_service, rig, caplog
 ):
     (old, _), (new, engine) = enter("Old."), enter("New.")
-    board.give(old), board.give(new)
+    route_service.give(old), route_service.give(new)
     assert app.text("story") == "New."
 
     with registry_down(rig):
@@ -150,8 +150,8 @@ def test_a_route_whose_model_stops_answering_falls_back_even_with_the_registry_d
         asked = len(engine.requests)
         assert (app.text("story"), len(engine.requests)) == ("Old.", asked)
 
-    wait_until(lambda: board.announced[-1].kind == "fell-back")
-    route = board.record("story")
+    wait_until(lambda: route_service.announced[-1].kind == "fell-back")
+    route = route_service.record("story")
     assert (route.stable, route.previous) == (old, None)
     assert (route.history[-1].actor, route.history[-1].reason) == (
         "gateway",
@@ -159,10 +159,12 @@ def test_a_route_whose_model_stops_answering_falls_back_even_with_the_registry_d
     )
 
 
-def test_a_bad_request_is_tried_once_and_counts_against_no_canary(app, enter, board, rig):
+def test_a_bad_request_is_tried_once_and_counts_against_no_canary(app, enter, route_service, rig):
     (old, old_engine), (new, engine) = enter("Old."), enter("New.")
-    board.give(old)
-    route = board.give_share(board.routes()["story"], new, 0.999999, "tester", "why")
+    route_service.give(old)
+    route = route_service.give_share(
+        route_service.routes()["story"], new, 0.999999, "tester", "why"
+    )
     app.client.models.list()
     engine.faults = ["reject"]
     with pytest.raises(openai.BadRequestError, match="CUDA out of memory"):
@@ -177,32 +179,36 @@ def test_a_bad_request_is_tried_once_and_counts_against_no_canary(app, enter, bo
     assert (old_engine.requests, app.metric("errors_total")) == ([], 0)
 
 
-def test_a_canary_that_lacks_what_an_app_uses_is_stood_in_for_and_blamed(app, enter, board, rig):
+def test_a_canary_that_lacks_what_an_app_uses_is_stood_in_for_and_blamed(
+    app, enter, route_service, rig
+):
     (old, _), (new, _) = (
         enter("Old."),
         enter("New.", model={"generation_params": {"max_input_tokens": 256}}),
     )
-    board.give(old)
-    route = board.give_share(board.routes()["story"], new, 0.999999, "tester", "why")
+    route_service.give(old)
+    route = route_service.give_share(
+        route_service.routes()["story"], new, 0.999999, "tester", "why"
+    )
     app.client.models.list()
     assert app.text("story", n=2) == "Old."
     assert wait_until(lambda: traffic_of(rig.registry, route)[0].outcomes) == {"error": 1}
 
 
-def test_a_hung_model_loses_its_route_though_its_clients_never_wait(app, enter, board):
+def test_a_hung_model_loses_its_route_though_its_clients_never_wait(app, enter, route_service):
     impatient = {"policy": {"stress": {"request_timeout_seconds": 1}}}
     (old, _), (new, engine) = enter("Old."), enter("New.", **impatient)
-    board.give(old), board.give(new)
+    route_service.give(old), route_service.give(new)
     wait_until(lambda: app.text("story") == "New.")
     engine.fault, asked = "hang", len(engine.requests)
     with hanging_chat(app, "story"):
         wait_until(lambda: engine.requests[asked:])
-    wait_until(lambda: board.record("story").stable == old, seconds=60)
+    wait_until(lambda: route_service.record("story").stable == old, seconds=60)
 
 
-def test_neither_a_passing_error_nor_an_outage_of_both_moves_a_route(app, enter, board):
+def test_neither_a_passing_error_nor_an_outage_of_both_moves_a_route(app, enter, route_service):
     (old, old_engine), (new, engine) = enter("Old."), enter("New.")
-    board.give(old), board.give(new)
+    route_service.give(old), route_service.give(new)
     engine.faults = ["error", "error"]
     assert app.text("story") == "Old."
     wait_until(lambda: len(engine.requests) == 3)
@@ -215,7 +221,7 @@ def test_neither_a_passing_error_nor_an_outage_of_both_moves_a_route(app, enter,
 
     engine.fault = old_engine.fault = "error"
     wait_until(is_examined_again)
-    assert board.record("story").stable == new
+    assert route_service.record("story").stable == new
 
 
 @pytest.mark.slow

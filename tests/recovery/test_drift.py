@@ -7,7 +7,7 @@ from corral.clusters.cluster import Resource
 from corral.clusters.factory import open_cluster
 from corral.recovery.drift import confirmed, decide
 from corral.recovery.facts import ClusterListing, FlowRunInfo, OpenSubmission, StoreListing, Survey
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 from corral.spec.settings.checks import FamilyFriendlyPolicy
 from corral.spec.settings.cluster import LOCAL
 from corral.spec.settings.policy import ReconcilePolicy, most_cautious
@@ -18,7 +18,7 @@ KSERVE = LOCAL.model_copy(update={"kind": "kserve"})
 
 
 def owner(name="a", attempt=None):
-    return Owner(installation="here", submission_id=name, attempt=attempt or f"token-{name}")
+    return AttemptRef(installation="here", submission_id=name, attempt=attempt or f"token-{name}")
 
 
 def deployed(name="a", **facts):

@@ -2,7 +2,9 @@ from corral.checks.reports import FamilyFriendlyReport
 from corral.routing.candidates import due, nominate, strike_off
 
 
-def test_the_newest_scored_commit_is_due_once_and_no_older_one_after_it(rig, board, database_url):
+def test_the_newest_scored_commit_is_due_once_and_no_older_one_after_it(
+    rig, route_service, database_url
+):
     def deploy(name):
         report = FamilyFriendlyReport(score=1, standard_error=0, samples=9, judge="test")
         rig.mark_deployed(name)
@@ -20,8 +22,11 @@ def test_the_newest_scored_commit_is_due_once_and_no_older_one_after_it(rig, boa
     deploy(slow)
     assert due(rig.registry) == {}
 
-    board.give(old), board.give_share(board.record("story"), new, 0.5, "watch", "trial")
+    (
+        route_service.give(old),
+        route_service.give_share(route_service.record("story"), new, 0.5, "watch", "trial"),
+    )
     deploy(newest)
     assert due(rig.registry) == {}
-    board.roll_back("story", "watch", "failed")
+    route_service.roll_back("story", "watch", "failed")
     assert due(rig.registry) == {"story": newest}

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from corral.registry.routes import Route
-from corral.routing.table import line_up
+from corral.routing.snapshot import fallback_order
 from corral.routing.traffic import Traffic
 from corral.routing.verdict import assess, log_evidence
 from corral.spec.settings.routes import CanaryPolicy
@@ -65,7 +65,7 @@ def test_the_evidence_against_an_equal_canary_is_a_fair_bet(of_canary, of_stable
 def test_a_canary_keeps_its_users_as_its_share_grows_and_the_next_gets_others():
     def users(canary, share):
         route = Route(name="story", stable="old").with_canary(canary, share, "step")
-        return {n for n in range(4000) if line_up(route, f"user {n}")[0] == canary}
+        return {n for n in range(4000) if fallback_order(route, f"user {n}")[0] == canary}
 
     few, more = users("new", 0.05), users("new", 0.25)
     assert few < more

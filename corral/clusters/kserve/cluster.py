@@ -21,7 +21,7 @@ from corral.engines.engine import Endpoint, EngineClient
 from corral.engines.factory import open_engine
 from corral.engines.hardware_needs import HardwareNeeds
 from corral.sources.factory import Sources
-from corral.spec.plan import Fit, Owner, Plan
+from corral.spec.plan import AttemptRef, Fit, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.storage import NO_TOKEN
 from corral.weights.stored import StoredSet
@@ -123,7 +123,7 @@ class KServeCluster(Cluster, Scalable, StartsEarly):
     def client(self, endpoint: Endpoint) -> EngineClient:
         return self.engine.client(access.connection_to(self._api, endpoint), endpoint.model)
 
-    def probe(self, owner: Owner, endpoint: Endpoint, timeout_seconds: float) -> ProbeResult:
+    def probe(self, owner: AttemptRef, endpoint: Endpoint, timeout_seconds: float) -> ProbeResult:
         start_seconds = self._settings.policy.deadlines.deploy_seconds
         pods = objects.pods_of(self._api, owner, "service", Deadline(timeout_seconds))
         unready = health.probe_pods(pods, start_seconds)
@@ -133,7 +133,7 @@ class KServeCluster(Cluster, Scalable, StartsEarly):
         for pod in objects.pods_of(self._api, plan.owner, "service", deadline):
             self._api.delete(POD, pod, deadline)
 
-    def scale(self, owner: Owner, replicas: int, deadline: Deadline) -> None:
+    def scale(self, owner: AttemptRef, replicas: int, deadline: Deadline) -> None:
         """Set both bounds, so an autoscaler has no choice. A new label would replace the pods."""
         api = self._api
         if not api.find(SERVICE, deadline, labelSelector=objects.selector_for(owner, "service")):
@@ -142,14 +142,14 @@ class KServeCluster(Cluster, Scalable, StartsEarly):
         bounds = {"minReplicas": replicas, "maxReplicas": replicas}
         api.call("PATCH", api.path(SERVICE, owner.name), deadline, {"spec": {"predictor": bounds}})
 
-    def log_tail(self, owner: Owner) -> list[str]:
+    def log_tail(self, owner: AttemptRef) -> list[str]:
         return deployer.server_log_tail(self._api, owner)
 
-    def delete_uploader(self, owner: Owner, deadline: Deadline) -> bool:
+    def delete_uploader(self, owner: AttemptRef, deadline: Deadline) -> bool:
         was_here = local_uploader.stop(owner, deadline)
         return objects.remove(self._api, owner, "uploader", deadline) or was_here
 
-    def delete_service(self, owner: Owner, deadline: Deadline) -> bool:
+    def delete_service(self, owner: AttemptRef, deadline: Deadline) -> bool:
         return objects.remove(self._api, owner, "service", deadline)
 
     def resources(self, installation: str) -> list[Resource]:

@@ -15,7 +15,7 @@ from corral.clusters.kserve.objects import GracePeriod, Waiting
 from corral.clusters.kserve.refusals import refusal_in
 from corral.engines.engine import Endpoint, EngineClient, ping_once
 from corral.engines.vllm.logs import excerpt
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 from corral.weights.uploader import document_in
 
 _PING_SECONDS = 60
@@ -23,7 +23,7 @@ _PING_SECONDS = 60
 log = logging.getLogger(__name__)
 
 
-def require_startable(api: Api, owner: Owner, deadline: Deadline) -> None:
+def require_startable(api: Api, owner: AttemptRef, deadline: Deadline) -> None:
     """Raise the service's problem, if it has outlasted its patience.
 
     One look cannot tell how long a problem has lasted, so the age of its pod stands in for that.
@@ -41,7 +41,7 @@ def require_startable(api: Api, owner: Owner, deadline: Deadline) -> None:
 
 
 def wait_until_ready(
-    api: Api, owner: Owner, client_for: Callable[[Endpoint], EngineClient], deadline: Deadline
+    api: Api, owner: AttemptRef, client_for: Callable[[Endpoint], EngineClient], deadline: Deadline
 ) -> Endpoint:
     grace_period = GracePeriod(deadline)
     relay = LogRelay(api, FETCH, _show_progress)
@@ -74,7 +74,7 @@ def wait_until_ready(
         raise DeadlineError(error.message, error.remedy, server_log_tail(api, owner)) from error
 
 
-def server_log_tail(api: Api, owner: Owner) -> list[str]:
+def server_log_tail(api: Api, owner: AttemptRef) -> list[str]:
     try:
         pods = objects.pods_of(api, owner, "service", Deadline(TAIL_SECONDS))
     except CorralError as error:
@@ -100,7 +100,7 @@ def _error_for(api: Api, problem: Problem) -> CorralError:
     return problem.error(log_tail(api, problem.pod, problem.container, previous="true"))
 
 
-def _viable_service(api: Api, owner: Owner, deadline: Deadline) -> Object:
+def _viable_service(api: Api, owner: AttemptRef, deadline: Deadline) -> Object:
     service = api.get(SERVICE, owner.name, deadline)
     if not service or objects.is_being_deleted(service) or objects.owner_of(service) != owner:
         raise PermanentError(

@@ -15,7 +15,7 @@ from corral.engines.factory import open_engine
 from corral.engines.launch import LaunchSpec, Placement
 from corral.engines.vllm.engine import PROGRAM
 from corral.engines.vllm.fit import SCRATCH_GIB
-from corral.spec.plan import Owner, Plan
+from corral.spec.plan import AttemptRef, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.kserve import KServeSettings, as_mapping
 from corral.spec.weight_sets import total_bytes
@@ -114,7 +114,7 @@ def read_job(plan: Plan, settings: ClusterSettings, *, needs_token: bool = False
     return parse_document(job.encode(), "The uploader Job")
 
 
-def read_service(specification: str, owner: Owner, namespace: str) -> Object:
+def read_service(specification: str, owner: AttemptRef, namespace: str) -> Object:
     """Refuses a service that Corral could not find again, or that KServe would never start."""
     if len(owner.name) > longest_name(namespace):
         raise RefusedError(
@@ -159,7 +159,7 @@ def _require_weights(service: Object, kserve: KServeSettings) -> None:
         )
 
 
-def _service_labels(owner: Owner, kserve: KServeSettings) -> dict[str, str]:
+def _service_labels(owner: AttemptRef, kserve: KServeSettings) -> dict[str, str]:
     """Without the label KServe makes an Ingress, which asks nobody for credentials."""
     is_private = kserve.access != "ingress" and _VISIBILITY not in kserve.service_template
     return labels_for(owner, "service") | ({_VISIBILITY: "cluster-local"} if is_private else {})

@@ -11,7 +11,7 @@ from corral.basics.errors import PermanentError, TransientError
 from corral.basics.remedies import Command, Remedy
 from corral.clusters.kserve.api import EVENT, JOB, POD, SERVICE, Api, Kind, Object
 from corral.clusters.kserve.diagnosis import Problem, has_begun, mount_problem
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 
 # These labels say whose an object is. Corral touches nothing without all of them.
 Role = Literal["uploader", "service"]
@@ -25,19 +25,19 @@ _OWNER = {
 }
 
 
-def labels_for(owner: Owner, role: Role) -> dict[str, str]:
+def labels_for(owner: AttemptRef, role: Role) -> dict[str, str]:
     return {label: getattr(owner, field) for field, label in _OWNER.items()} | {ROLE: role}
 
 
-def selector_for(owner: Owner, role: Role) -> str:
+def selector_for(owner: AttemptRef, role: Role) -> str:
     return ",".join(f"{label}={value}" for label, value in labels_for(owner, role).items())
 
 
-def owner_of(found: Object) -> Owner | None:
+def owner_of(found: Object) -> AttemptRef | None:
     labels = found["metadata"].get("labels") or {}
     if not all(label in labels for label in _OWNER.values()):
         return None
-    return Owner(**{field: labels[label] for field, label in _OWNER.items()})
+    return AttemptRef(**{field: labels[label] for field, label in _OWNER.items()})
 
 
 KINDS: dict[Role, Kind] = {"uploader": JOB, "service": SERVICE}
@@ -101,7 +101,7 @@ def ensure(api: Api, kind: Kind, body: Object, deadline: Deadline) -> Object:
     return _poll_once_answered(api, look, deadline)
 
 
-def remove(api: Api, owner: Owner, role: Role, deadline: Deadline) -> bool:
+def remove(api: Api, owner: AttemptRef, role: Role, deadline: Deadline) -> bool:
     """Delete an attempt's Job or service, and wait for its pods. False if there was nothing."""
     kind, selector, existed = KINDS[role], selector_for(owner, role), False
 
@@ -124,7 +124,7 @@ def remove(api: Api, owner: Owner, role: Role, deadline: Deadline) -> bool:
     return _poll_once_answered(api, look, deadline)
 
 
-def pods_of(api: Api, owner: Owner, role: Role, deadline: Deadline) -> list[Object]:
+def pods_of(api: Api, owner: AttemptRef, role: Role, deadline: Deadline) -> list[Object]:
     return api.find(POD, deadline, labelSelector=selector_for(owner, role))
 
 

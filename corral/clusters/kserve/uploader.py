@@ -12,7 +12,7 @@ from corral.clusters.kserve.api import JOB, SECRET, Api, Object
 from corral.clusters.kserve.logs import LogRelay
 from corral.clusters.kserve.objects import GracePeriod, Waiting
 from corral.clusters.kserve.refusals import refusal_in
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 
 # The stage's own deadline may be what ended the work. What this misses, cleanup removes.
 _REMOVAL_SECONDS = 120
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 def run_job(
     api: Api,
-    owner: Owner,
+    owner: AttemptRef,
     body: Object,
     on_line: Callable[[str], None],
     deadline: Deadline,
@@ -44,11 +44,11 @@ def run_job(
     objects.remove(api, owner, "uploader", Deadline(_REMOVAL_SECONDS, clock=deadline.clock))
 
 
-def secret_name(owner: Owner) -> str:
+def secret_name(owner: AttemptRef) -> str:
     return diagnosis.HUB_TOKEN_PREFIX + owner.attempt
 
 
-def _secret_of(job: Object, owner: Owner, hub_token: SecretStr) -> Object:
+def _secret_of(job: Object, owner: AttemptRef, hub_token: SecretStr) -> Object:
     """Kubernetes deletes it with its Job, so Corral needs no right to read or delete Secrets."""
     parent = {key: job["metadata"][key] for key in ("name", "uid")}
     metadata = {
@@ -60,7 +60,7 @@ def _secret_of(job: Object, owner: Owner, hub_token: SecretStr) -> Object:
 
 
 def _follow(
-    api: Api, owner: Owner, known: Object, relay: LogRelay, deadline: Deadline
+    api: Api, owner: AttemptRef, known: Object, relay: LogRelay, deadline: Deadline
 ) -> CorralError | None:
     name, grace_period = known["metadata"]["name"], GracePeriod(deadline)
 

@@ -29,7 +29,7 @@ from corral.engines.factory import open_engine
 from corral.engines.hardware_needs import HardwareNeeds
 from corral.engines.json_requests import Connection
 from corral.engines.launch import LaunchSpec, Placement
-from corral.spec.plan import Fit, Owner, Plan
+from corral.spec.plan import AttemptRef, Fit, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.weight_sets import MANIFEST_NAME
 from corral.weights.quantize import require_quantizer
@@ -42,7 +42,7 @@ _INSTALL = how_to_install("local")
 log = logging.getLogger(__name__)
 
 # The servers that this process started. Only a parent can learn its child's exit status.
-_children: dict[Owner, subprocess.Popen[bytes]] = {}
+_children: dict[AttemptRef, subprocess.Popen[bytes]] = {}
 
 
 class LocalCluster(Cluster):
@@ -127,7 +127,7 @@ class LocalCluster(Cluster):
     def client(self, endpoint: Endpoint) -> EngineClient:
         return self.engine.client(Connection(endpoint.url), endpoint.model)
 
-    def probe(self, owner: Owner, endpoint: Endpoint, timeout_seconds: float) -> ProbeResult:
+    def probe(self, owner: AttemptRef, endpoint: Endpoint, timeout_seconds: float) -> ProbeResult:
         """Requests queue here, so a server that is computing is busy however long it takes."""
         running = processes.find(_server_of(owner))
         before = processes.cpu_seconds(running)
@@ -143,16 +143,16 @@ class LocalCluster(Cluster):
         self.ensure_service(plan, specification, deadline)
         return self.wait_until_ready(plan, deadline)
 
-    def log_tail(self, owner: Owner) -> list[str]:
+    def log_tail(self, owner: AttemptRef) -> list[str]:
         try:
             return _log_path(owner).read_text(errors="replace").splitlines()[-LOG_TAIL_LINES:]
         except OSError:
             return []
 
-    def delete_uploader(self, owner: Owner, deadline: Deadline) -> bool:
+    def delete_uploader(self, owner: AttemptRef, deadline: Deadline) -> bool:
         return uploader.stop(owner, deadline)
 
-    def delete_service(self, owner: Owner, deadline: Deadline) -> bool:
+    def delete_service(self, owner: AttemptRef, deadline: Deadline) -> bool:
         existed = processes.stop(_server_of(owner), deadline)
         _children.pop(owner, None)
         _log_path(owner).unlink(missing_ok=True)
@@ -182,11 +182,11 @@ class LocalCluster(Cluster):
         return Placement(str(StoredSet.of(plan, self._settings).local_path))
 
 
-def _server_of(owner: Owner) -> Mark:
+def _server_of(owner: AttemptRef) -> Mark:
     return Mark(kind="service", owner=owner)
 
 
-def _start_server(owner: Owner, launch: LaunchSpec) -> subprocess.Popen[bytes]:
+def _start_server(owner: AttemptRef, launch: LaunchSpec) -> subprocess.Popen[bytes]:
     path = _log_path(owner)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as output:
@@ -194,5 +194,5 @@ def _start_server(owner: Owner, launch: LaunchSpec) -> subprocess.Popen[bytes]:
         return processes.start(_server_of(owner), launch.command, environment, output)
 
 
-def _log_path(owner: Owner) -> Path:
+def _log_path(owner: AttemptRef) -> Path:
     return home() / "servers" / f"{owner.submission_id}-{owner.attempt}.log"

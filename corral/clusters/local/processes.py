@@ -17,7 +17,7 @@ import psutil
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError
 from corral.basics.values import Value
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 
 MARK = "CORRAL_PROCESS"
 TERMINATE_SECONDS = 5
@@ -25,7 +25,7 @@ TERMINATE_SECONDS = 5
 
 class Mark(Value):
     kind: Literal["uploader", "service"]
-    owner: Owner
+    owner: AttemptRef
 
 
 def start(

@@ -11,7 +11,7 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import TransientError
 from corral.clusters.local import processes
 from corral.clusters.local.processes import Mark
-from corral.spec.plan import Owner, Plan
+from corral.spec.plan import AttemptRef, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.weights.uploader import failure_in, stage_arguments, stage_environment
 
@@ -48,7 +48,7 @@ def run(
         )
 
 
-def stop(owner: Owner, deadline: Deadline) -> bool:
+def stop(owner: AttemptRef, deadline: Deadline) -> bool:
     return processes.stop(Mark(kind="uploader", owner=owner), deadline)
 
 

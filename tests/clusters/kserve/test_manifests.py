@@ -11,7 +11,7 @@ from corral.basics.errors import RefusedError
 from corral.clusters.kserve.cluster import KServeCluster
 from corral.clusters.kserve.manifests import read_job, render_job, render_service
 from corral.clusters.kserve.objects import labels_for
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.weight_sets import Recipe
 from tests.fixtures.preflight import EXAMPLES
@@ -244,7 +244,7 @@ def test_a_template_that_lacks_a_part_is_told_what_to_use(plan, template, kserve
 
 
 def test_a_name_that_kserve_would_never_reconcile_is_refused(plan):
-    plan = changed(plan, owner=Owner(installation="i", submission_id="m" * 32, attempt="a"))
+    plan = changed(plan, owner=AttemptRef(installation="i", submission_id="m" * 32, attempt="a"))
     render_service(plan, cluster(namespace="n" * 20))
     with pytest.raises(RefusedError, match="at most 20 characters"):
         render_service(plan, cluster(namespace="n" * 21))

@@ -8,7 +8,7 @@ import pytest
 from corral.basics.clock import Deadline
 from corral.clusters.local import processes
 from corral.clusters.local.processes import Mark
-from corral.spec.plan import Owner
+from corral.spec.plan import AttemptRef
 from tests.programs import wait_until
 from tests.standins.clock import VirtualClock
 
@@ -18,7 +18,7 @@ def start():
     installation, started = secrets.token_hex(4), []
 
     def start(script, attempt="a"):
-        owner = Owner(installation=installation, submission_id="m", attempt=attempt)
+        owner = AttemptRef(installation=installation, submission_id="m", attempt=attempt)
         mark = Mark(kind="service", owner=owner)
         child = processes.start(mark, ["sh", "-c", script], os.environ, subprocess.PIPE)
         started.append((mark, child))

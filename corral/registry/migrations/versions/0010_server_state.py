@@ -36,6 +36,7 @@ def upgrade() -> None:
     _name_the_judges(attempts, submissions)
     for name in ("specification", "endpoint", "gpus", "admitted_at"):
         op.drop_column("attempts", name)
+    op.alter_column("attempts", "token", new_column_name="attempt_id")
 
 
 def _list_caches(table: str, key: str) -> None:

@@ -25,7 +25,7 @@ class RouteRecord(Route):
     """The latest 50 changes, oldest first."""
 
 
-class Switchboard:
+class RouteService:
     def __init__(self, registry: Registry, on_change: OnRouteChange = lambda change: None) -> None:
         self.registry = registry
         self._on_change = on_change

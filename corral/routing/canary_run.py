@@ -12,7 +12,7 @@ from corral.basics.remedies import Option, Remedy
 from corral.registry.registry import Registry
 from corral.registry.routes import Route, canary_lease
 from corral.registry.schema import battle_tallies
-from corral.routing.switchboard import Switchboard
+from corral.routing.service import RouteService
 from corral.routing.traffic import Traffic, traffic_of
 from corral.routing.verdict import Assessment, assess
 from corral.spec.settings.routes import CanaryPolicy
@@ -38,19 +38,24 @@ def holding_route(
     return registry.leases.hold(canary_lease(name), deadline, f"the canary on {name} to end")
 
 
-class Trial:
+class CanaryRun:
     """For whoever is `holding_route`."""
 
     def __init__(
-        self, board: Switchboard, route: Route, submission_id: str, policy: CanaryPolicy, actor: str
+        self,
+        route_service: RouteService,
+        route: Route,
+        submission_id: str,
+        policy: CanaryPolicy,
+        actor: str,
     ) -> None:
         self.route, self.submission_id, self.policy = route, submission_id, policy
         self.steps: list[Step] = []
-        self._board, self._actor = board, actor
+        self._route_service, self._actor = route_service, actor
 
     def run_step(self, share: float, reason: str, held: Deadline) -> Step:
         """Returns once the step has passed, and raises if it does not."""
-        self.route = self._board.give_share(
+        self.route = self._route_service.give_share(
             self.route, self.submission_id, share, self._actor, reason
         )
         self.steps.append(step := Step(share))
@@ -75,18 +80,18 @@ class Trial:
         reason = (
             f"it passed its canary in {sum(step.canary.begun for step in self.steps):,} requests"
         )
-        self._board.promote_canary(self.route, self._actor, reason)
+        self._route_service.promote_canary(self.route, self._actor, reason)
 
     def roll_back(self, reason: str) -> None:
         """The route is read anew, since Ctrl-C may fall between a step's write and its return."""
-        route = self._board.routes().get(self.route.name)
+        route = self._route_service.routes().get(self.route.name)
         if route and route.canary == self.submission_id:
-            self._board.end_canary(route, self._actor, reason)
+            self._route_service.end_canary(route, self._actor, reason)
 
     def _look(self, step: Step) -> Assessment:
-        registry = self._board.registry
+        registry = self._route_service.registry
         traffic = traffic_of(registry, self.route)
-        self._board.unchanged(self.route, self._board.routes())
+        self._route_service.unchanged(self.route, self._route_service.routes())
         step.canary, step.stable = traffic
         return assess(*traffic, _battles_lost(registry, self.route), self.policy)
 

@@ -16,8 +16,8 @@ from corral.registry.tokens import IN_FORCE, Role
 from corral.spec.settings.policy import Policy
 
 _DEPLOYED = (
-    sa.select(attempts.c.token, sa.cast(servers.c.address, sa.Text), submissions.c.cluster)
-    .join(submissions, submissions.c.attempt == attempts.c.token)
+    sa.select(attempts.c.attempt_id, sa.cast(servers.c.address, sa.Text), submissions.c.cluster)
+    .join(submissions, submissions.c.attempt == attempts.c.attempt_id)
     .join(servers, servers.c.id == attempts.c.server_id)
     .where(submissions.c.status == "deployed", ~submissions.c.is_judge)
 )
@@ -26,7 +26,7 @@ _CLUSTERS = sa.select(clusters.c.name, sa.cast(clusters.c.settings, sa.Text))
 
 
 @dataclass(frozen=True)
-class Pass:
+class TokenGrant:
     """A token that is in force."""
 
     name: str
@@ -36,13 +36,13 @@ class Pass:
 
 
 @dataclass(frozen=True)
-class Table:
+class RoutingSnapshot:
     routes: Mapping[str, Route] = field(default_factory=dict)
     models: Mapping[str, Attempt] = field(default_factory=dict)
     """The deployed ones, by submission id."""
     stamps: Mapping[str, Hashable] = field(default_factory=dict)
     """For each attempt, the parts that can change while it is deployed."""
-    passes: Mapping[str, Pass] = field(default_factory=dict)
+    grants: Mapping[str, TokenGrant] = field(default_factory=dict)
     """By the token's hash."""
     allowed_origins: frozenset[str] = frozenset()
     """Those of all clusters, since a browser asks before it names a model."""
@@ -50,29 +50,34 @@ class Table:
     """Whether any model does."""
 
 
-def read_table(registry: Registry, earlier: Table) -> Table:
+def read_snapshot(registry: Registry, earlier: RoutingSnapshot) -> RoutingSnapshot:
     """It is read twice a second, so an attempt that has not changed is not parsed again."""
     with registry.database.reading() as connection:
         routes = read_routes(connection)  # First, so that a model is never newer than the list.
         deployed = connection.execute(_DEPLOYED).all()
         settings = {row[0]: row[1] for row in connection.execute(_CLUSTERS)}
         tokens = connection.execute(_TOKENS).all()
-    stamps = {token: (endpoint, settings[cluster]) for token, endpoint, cluster in deployed}
+    stamps = {
+        attempt_id: (endpoint, settings[cluster]) for attempt_id, endpoint, cluster in deployed
+    }
     known = {attempt.owner.attempt: attempt for attempt in earlier.models.values()}
-    if changed := [token for token in stamps if stamps[token] != earlier.stamps.get(token)]:
-        fresh = registry.attempts(attempts.c.token.in_(changed))
+    if changed := [
+        attempt_id for attempt_id in stamps if stamps[attempt_id] != earlier.stamps.get(attempt_id)
+    ]:
+        fresh = registry.attempts(attempts.c.attempt_id.in_(changed))
         known |= {attempt.owner.attempt: attempt for attempt in fresh}
     models = {known[it].owner.submission_id: known[it] for it in stamps}
-    passes = {
-        digest: Pass(name, role, _rate_of(name, settings.values())) for digest, name, role in tokens
+    grants = {
+        digest: TokenGrant(name, role, _rate_of(name, settings.values()))
+        for digest, name, role in tokens
     }
     policies = map(_policy_in, settings.values())
     origins = frozenset(origin for each in policies for origin in each.gateway.allowed_origins)
     takes_images = any(each.capabilities and each.capabilities.images for each in models.values())
-    return Table(routes, models, stamps, passes, origins, takes_images)
+    return RoutingSnapshot(routes, models, stamps, grants, origins, takes_images)
 
 
-def line_up(route: Route, user: str) -> list[str]:
+def fallback_order(route: Route, user: str) -> list[str]:
     """The model that should answer this user, and then those that stand in if it cannot."""
     canary = route.canary if route.canary and _draw(route, user) < route.canary_share else None
     return list(dict.fromkeys(filter(None, (canary, route.stable, route.previous))))

@@ -10,7 +10,7 @@ from corral.basics.errors import Failure
 from corral.basics.loop import in_thread
 from corral.registry.attempt import AddSecrets
 from corral.registry.registry import Registry
-from corral.routing.table import Table, read_table
+from corral.routing.snapshot import RoutingSnapshot, read_snapshot
 from corral_app.gateway.backend import Backend, identity
 
 REFRESH_SECONDS = 0.5
@@ -19,11 +19,11 @@ _PATIENCE_SECONDS = 1
 log = logging.getLogger("corral.gateway")
 
 
-class Directory:
+class RouteCache:
     def __init__(
         self, registry: Registry, add_secrets: AddSecrets, on_gone: Callable[[str], None]
     ) -> None:
-        self.table = Table()
+        self.snapshot = RoutingSnapshot()
         self.backends: dict[str, Backend] = {}
         self.is_read = False
         self._registry, self._add_secrets, self._on_gone = registry, add_secrets, on_gone
@@ -46,7 +46,7 @@ class Directory:
             self._is_wanted.clear()
             self._asked_at = time.monotonic()
             try:
-                self._adopt(await in_thread(read_table, self._registry, self.table))
+                self._adopt(await in_thread(read_snapshot, self._registry, self.snapshot))
                 is_failing = False
             except Exception as error:
                 if not is_failing:
@@ -65,15 +65,17 @@ class Directory:
                     await backend.open()
 
     async def aclose(self) -> None:
-        self._adopt(Table())
+        self._adopt(RoutingSnapshot())
         await asyncio.gather(*self._closing)
 
-    def _adopt(self, table: Table) -> None:
+    def _adopt(self, snapshot: RoutingSnapshot) -> None:
         """Requests in flight keep the backend that they began with."""
         earlier, self.backends = self.backends, {}
-        routed = {name for route in table.routes.values() for name in route.models}
-        for name, attempt in sorted(table.models.items(), key=lambda item: item[0] not in routed):
-            is_known = attempt is self.table.models.get(name)
+        routed = {name for route in snapshot.routes.values() for name in route.models}
+        for name, attempt in sorted(
+            snapshot.models.items(), key=lambda item: item[0] not in routed
+        ):
+            is_known = attempt is self.snapshot.models.get(name)
             if is_known or (
                 name in earlier and identity(earlier[name].attempt) == identity(attempt)
             ):
@@ -81,7 +83,7 @@ class Directory:
             else:
                 self.backends[name] = Backend(attempt, self._add_secrets)
                 self._unopened.put_nowait(self.backends[name])
-        self.table, self.is_read = table, True
+        self.snapshot, self.is_read = snapshot, True
         for name, backend in earlier.items():
             self._closing.add(task := asyncio.create_task(self._close(name, backend)))
             task.add_done_callback(self._closing.discard)
