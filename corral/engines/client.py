@@ -12,7 +12,6 @@ from corral.basics.errors import (
     CorralError,
     PermanentError,
     RefusedError,
-    TransientError,
     UnreachableError,
 )
 from corral.basics.json_bytes import Json, parse_json
@@ -22,7 +21,6 @@ from corral.engines.json_requests import MAX_ANSWER_BYTES, Connection, JsonClien
 from corral.engines.silence import SilenceTimeout
 from corral.engines.stopping import before_first, settled
 
-_TOKEN_COUNTERS = re.compile(r"(?m)^vllm:(?:prompt|generation)_tokens_total\b.* ([\d.e+]+)$")
 _BAD_REQUEST_STATUSES = (400, 413, 422)
 _TOO_LONG = re.compile(r"maximum context length|maximum model length|^Input length of input_ids")
 # What transformers says when a request's own words cannot be matched.
@@ -47,13 +45,6 @@ class BaseClient(ABC):
     @abstractmethod
     def _hides_stop(self, choice: Json) -> bool:
         """Whether the server may have taken a stopping word out of this finished choice."""
-
-    async def tokens_generated(self, timeout_seconds: float) -> float | None:
-        try:
-            metrics = await self.http.page("/metrics", timeout_seconds)
-        except TransientError:
-            return None
-        return sum(map(float, _TOKEN_COUNTERS.findall(metrics)))
 
     async def _post(
         self, path: str, body: Json, timeout: SilenceTimeout, on_documents: OnDocuments

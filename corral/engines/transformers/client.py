@@ -117,6 +117,9 @@ class TransformersClient(BaseClient):
             cut_off=frozenset(index for index, part in enumerate(parts) if part.cut_off),
         )
 
+    async def tokens_generated(self, timeout_seconds: float) -> float:
+        return self._work.count  # The server keeps no count of its own.
+
     async def _relay_one(
         self,
         path: str,
@@ -157,11 +160,7 @@ class TransformersClient(BaseClient):
 
     def _timeout(self, seconds: float) -> SilenceTimeout:
         """It answers one request at a time, and is not silent while it answers another."""
-
-        async def progress(_: float) -> float:
-            return self._work.count
-
-        return SilenceTimeout(seconds, progress)
+        return SilenceTimeout(seconds, self.tokens_generated)
 
     def _hides_stop(self, choice: Json) -> bool:
         return False

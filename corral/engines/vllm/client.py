@@ -1,10 +1,14 @@
 """The client of vLLM."""
 
+import re
+
+from corral.basics.errors import TransientError
 from corral.basics.json_bytes import Json
 from corral.engines.client import BaseClient
 from corral.engines.engine import COMPLETIONS_PATH, Completion, Model, OnDocuments, OnText, Request
 from corral.engines.silence import SilenceTimeout
 
+_TOKEN_COUNTERS = re.compile(r"(?m)^vllm:(?:prompt|generation)_tokens_total\b.* ([\d.e+]+)$")
 _MAX_STOP_STRINGS = 4  # More is a 400 on a server that was not started to allow it.
 _TIMEOUTS_IN_QUEUE = 5
 _SLOWEST_TOKEN_SECONDS = 1
@@ -44,6 +48,13 @@ class VllmClient(BaseClient):
         body = request_body(request, streams=bool(on_text))
         timeout = self._timeout(body, timeout_seconds, request.max_tokens)
         return await self._complete(body, request.stopping_words, timeout, on_text)
+
+    async def tokens_generated(self, timeout_seconds: float) -> float | None:
+        try:
+            metrics = await self.http.page("/metrics", timeout_seconds)
+        except TransientError:
+            return None
+        return sum(map(float, _TOKEN_COUNTERS.findall(metrics)))
 
     def _timeout(self, body: Json, seconds: float, max_tokens: int) -> SilenceTimeout:
         """In the queue, and until a whole answer is done, only the counters show work."""
