@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable
-from types import TracebackType
+from typing import Any
 
 Progress = Callable[[float], Awaitable[float | None]]
 """A count that changes while a server works, or None if it gives none within these seconds."""
@@ -36,16 +36,11 @@ class SilenceTimeout:
         # Most requests end before this, and so cost no task.
         self._timer = asyncio.get_running_loop().call_later(self.seconds / 2, self._begin_watching)
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    async def __aexit__(self, *exception: Any) -> None:
         self._timer.cancel()
         if self._watching:
             self._watching.cancel()
-        await self._timeout.__aexit__(kind, error, traceback)
+        await self._timeout.__aexit__(*exception)
 
     def _begin_watching(self) -> None:
         self._watching = asyncio.create_task(self._watch())
