@@ -36,15 +36,6 @@ def has_hub_token(hub: HubSettings) -> bool:
 
 def bucket_exists(store: StoreSettings) -> bool:
     """Whether the store's bucket exists. Raises unless the keys are accepted."""
-    from corral.sources.s3_client import MissingError, S3Session  # boto3 is slow to import.
+    from corral.weights.stores.s3 import S3Store  # boto3 is slow to import.
 
-    session = S3Session(store, Deadline(CHECK_SECONDS), CHECK_SECONDS)
-    bucket, _, prefix = store.url.removeprefix("s3://").partition("/")
-    prefix = prefix and f"{prefix.rstrip('/')}/"
-    try:
-        session.call(
-            lambda: session.client.list_objects_v2(Bucket=bucket, Prefix=prefix, MaxKeys=1)
-        )
-    except MissingError:
-        return False
-    return True
+    return S3Store(store, Deadline(CHECK_SECONDS), CHECK_SECONDS).exists()

@@ -38,12 +38,16 @@ class S3Store:
         self._s3, self._call = self._session.client, self._session.call
 
     def prepare(self, bytes_needed: int) -> None:
-        # Look first, because creating a bucket again can reset its ACLs. A listing works for a
-        # key that is confined to its prefix, and explains a refusal; HeadBucket does neither.
+        if not self.exists():  # Creating a bucket again can reset its ACLs.
+            self._call(self._create_bucket)
+
+    def exists(self) -> bool:
+        # Unlike HeadBucket, a listing explains a refusal, and suits a key confined to its prefix.
         try:
             self._call(self._s3.list_objects_v2, Bucket=self._bucket, Prefix=self._root, MaxKeys=1)
         except MissingError:
-            self._call(self._create_bucket)
+            return False
+        return True
 
     def entries(self, prefix: str) -> list[Entry]:
         return [
