@@ -11,12 +11,11 @@ from corral.basics.errors import PermanentError, TransientError
 from corral.clusters.findings import CHECK_SECONDS, Finding, bucket_exists, finding, has_hub_token
 from corral.clusters.kserve import gpu_nodes, manifests
 from corral.clusters.kserve.access import uses_proxy
-from corral.clusters.kserve.api import SERVICE, Api, Kind, Object
+from corral.clusters.kserve.api import SECRET, SERVICE, Api, Kind, Object
 from corral.clusters.kserve.environment import S3_KEYS
 from corral.spec.ids import MAX_LENGTH
 from corral.spec.settings.cluster import ClusterSettings
 
-_SECRET = Kind("Secret", "secrets")
 _ACCOUNT = Kind("ServiceAccount", "serviceaccounts")
 _APPLY = "Run `kubectl apply -k ops/base`, with its namespace set to this cluster's."
 _PERMISSIONS = (
@@ -101,7 +100,7 @@ def _gpu_nodes(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
 
 def _hub_secret(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
     name = api.settings.hub_secret
-    if not name or not (has_hub_token(settings.hub) or api.get(_SECRET, name, deadline)):
+    if not name or not (has_hub_token(settings.hub) or api.get(SECRET, name, deadline)):
         return "The uploader has none, so it can fetch only public models."
     # Preflight would otherwise let in a private model that the uploader cannot read.
     _require_secret(api, name, ("HF_TOKEN",), deadline)
@@ -129,7 +128,7 @@ def _store_keys(
 
 
 def _require_secret(api: Api, name: str, keys: tuple[str, ...], deadline: Deadline) -> Object:
-    secret = api.get(_SECRET, name, deadline) or {}
+    secret = api.get(SECRET, name, deadline) or {}
     if missing := [key for key in keys if not secret.get("data", {}).get(key)]:
         literals = " ".join(f"--from-literal={key}=..." for key in keys)
         delete = f"kubectl -n {api.namespace} delete secret {name}; " if secret else ""
