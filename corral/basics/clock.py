@@ -35,7 +35,7 @@ class Deadline:
         self.seconds = seconds
         self.clock = clock
         self._remedy = remedy
-        self._guards = [guard]
+        self._guard = guard
         self._ends_at = clock.monotonic() + seconds
 
     @property
@@ -44,27 +44,25 @@ class Deadline:
 
     def within(self, seconds: float, remedy: str) -> "Deadline":
         """A new span of time, starting now, under the same guards."""
-        deadline = Deadline(seconds, remedy=remedy, clock=self.clock)
-        deadline._guards = self._guards
-        return deadline
+        return Deadline(seconds, remedy=remedy, clock=self.clock, guard=self._guard)
 
     def guarded_by(self, guard: Callable[[], None], every_seconds: float = 0) -> Self:
         """The same span with one more guard, which rests for `every_seconds` once it has passed."""
         due_at = -math.inf
 
-        def guard_when_due() -> None:
+        def both_guards() -> None:
             nonlocal due_at
+            self._guard()
             if self.clock.monotonic() >= due_at:
                 guard()
                 due_at = self.clock.monotonic() + every_seconds
 
         deadline = copy.copy(self)
-        deadline._guards = [*self._guards, guard_when_due]
+        deadline._guard = both_guards
         return deadline
 
     def check(self, waiting_for: str) -> None:
-        for guard in self._guards:
-            guard()
+        self._guard()
         if self.remaining_seconds == 0:
             raise DeadlineError(
                 f"Gave up after {self.seconds:g} s of waiting for {waiting_for}.", self._remedy
