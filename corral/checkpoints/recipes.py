@@ -32,9 +32,9 @@ _MAX_PATTERNS = 100
 class QuantizationScope(NamedTuple):
     """What quantizing a model would touch."""
 
-    ignore: tuple[str, ...]
-    weights: frozenset[str]
-    common_width: int
+    ignore: tuple[str, ...] = ()
+    weights: frozenset[str] = frozenset()
+    common_width: int = 0
     """The largest number that divides the input width of all those weights."""
     obstacle: str = ""
 
@@ -46,9 +46,7 @@ def quantization_scope(tensors: Tensors, model_type: object) -> QuantizationScop
     for name, tensor in tensors.items():
         module, _, leaf = name.rpartition(".")
         if not _NAME.fullmatch(name) or len(patterns) > _MAX_PATTERNS:
-            return QuantizationScope(
-                (), frozenset(), 0, "its tensors have names unlike a language model's"
-            )
+            return QuantizationScope(obstacle="its tensors have names unlike a language model's")
         if leaf != "weight" and len(tensor.shape) != 3:
             continue
         if is_kept(_NUMBER.sub(".0.", module)) or module.endswith("norm"):
@@ -57,15 +55,13 @@ def quantization_scope(tensors: Tensors, model_type: object) -> QuantizationScop
             patterns.add(_INDEXER)
             continue
         if len(tensor.shape) == 3 and re.search("expert|moe|gate_up_proj|down_proj", name):
-            return QuantizationScope(
-                (), frozenset(), 0, "it stores all experts of a layer in one tensor"
-            )
+            return QuantizationScope(obstacle="it stores all experts of a layer in one tensor")
         if leaf == "weight" and len(tensor.shape) == 2:
             weights.add(name)
         elif leaf == "weight":  # A norm or a convolution, which llmcompressor would stop at.
             patterns.add(re.sub(r"\d+", r"\\d+", re.escape(module)) + "$")
     if not weights or model_type in ("gpt2", "openai-gpt"):
-        return QuantizationScope((), frozenset(), 0, "it is not built of linear layers")
+        return QuantizationScope(obstacle="it is not built of linear layers")
     return QuantizationScope(
         tuple(f"re:{pattern}" for pattern in (*_KEPT, *sorted(patterns))),
         frozenset(weights),
