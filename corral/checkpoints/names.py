@@ -42,7 +42,8 @@ class _Rule(NamedTuple):
 class StoredNames:
     def __init__(self, stored: Collection[str], model_type: str) -> None:
         self._stored = stored
-        self._rules = _rules_of(model_type)
+        listed = _renames().get(model_type, [])
+        self._rules = [_Rule(scopes, re.compile(pattern), new) for scopes, pattern, new in listed]
 
     def find(self, name: str) -> str | None:
         """The stored name of what is called `name` in a loaded model, if it is one tensor."""
@@ -64,11 +65,6 @@ class StoredNames:
 
 def _moved(name: str) -> list[str]:
     return [new + name.removeprefix(old) for old, new in _PREFIXES if name.startswith(old)]
-
-
-def _rules_of(model_type: str) -> list[_Rule]:
-    listed = _renames().get(model_type, [])
-    return [_Rule(scopes, re.compile(pattern), new) for scopes, pattern, new in listed]
 
 
 @cache
