@@ -17,6 +17,7 @@ from corral.basics.progress import format_bytes
 from corral.sources.hub import Hub
 from corral.sources.pinned import PinnedSource
 from corral.spec.settings.storage import HubSettings
+from corral.spec.weight_sets import total_bytes
 from corral.weights.stores.folder import FolderStore
 from corral.weights.transfer import transfer
 
@@ -119,7 +120,7 @@ def _download(hub: Hub, repo: str, folder: Path) -> None:
         raise RefusedError(f"{repo} has no safetensors weights.", _REMEDY)
     if b"ForSequenceClassification" not in PinnedSource(hub, snapshot).read("config.json"):
         raise RefusedError(f"{repo} is not a sequence-classification model.", _REMEDY)
-    size = sum(file.size for file in files)
+    size = total_bytes(files)
     logger.info("Downloading %s (%s).", repo, format_bytes(size))
     store, unfinished = FolderStore(folder.parent), folder.with_name(f".{folder.name}")
     store.prepare(size)

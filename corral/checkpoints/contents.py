@@ -16,7 +16,7 @@ from corral.checkpoints.files import (
     choose_files,
     choose_tokenizer_files,
 )
-from corral.checkpoints.headers import Tensors, read_headers
+from corral.checkpoints.headers import Tensors, read_headers, size_bytes_of
 from corral.checkpoints.remote_code import named_classes
 from corral.sources.factory import Sources
 from corral.sources.pinned import PinnedSource, abridged
@@ -72,7 +72,7 @@ class _Merged(ModelContents):
             base_repo=base.weights.repo,
             base_commit=base.weights.commit,
             files=(*own, *brought),
-            added_bytes=max(0, _size_bytes(self.tensors) - _size_bytes(base.tensors)),
+            added_bytes=max(0, size_bytes_of(self.tensors) - size_bytes_of(base.tensors)),
         )
         commit = adapter.source.snapshot.commit
         self.weights = WeightSet(
@@ -132,7 +132,3 @@ def base_of(adapter: Adapter, submission: Submission) -> tuple[str, str]:
 
 def _is_whole(source: PinnedSource) -> bool:
     return SINGLE in source.files or INDEX in source.files
-
-
-def _size_bytes(tensors: Tensors) -> int:
-    return sum(tensor.size_bytes for tensor in tensors.values())

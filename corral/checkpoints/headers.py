@@ -56,6 +56,10 @@ class Tensor(NamedTuple):
 Tensors = dict[str, Tensor]
 
 
+def size_bytes_of(tensors: Tensors) -> int:
+    return sum(tensor.size_bytes for tensor in tensors.values())
+
+
 def read_headers(
     source: PinnedSource, shards: tuple[WeightFile, ...], shard_of: dict[str, str]
 ) -> dict[str, Tensors]:

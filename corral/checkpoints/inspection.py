@@ -9,6 +9,7 @@ from corral.basics.remedies import Option, Remedy
 from corral.checkpoints.config import read_architecture, read_text_config, ties_embeddings
 from corral.checkpoints.contents import ModelContents
 from corral.checkpoints.formats import count_parameters, read_format
+from corral.checkpoints.headers import size_bytes_of
 from corral.checkpoints.layout import ATTENTION, FEED_FORWARD, Layout, find_layout
 from corral.checkpoints.recipes import QuantizationScope, plan_recipes, quantization_scope
 from corral.checkpoints.remote_code import needs_remote_code
@@ -47,7 +48,7 @@ def inspect_model(
     checkpoint = Checkpoint(
         architecture=architecture,
         num_parameters=sum(counts[name] for name in loaded),
-        weights_bytes=sum(tensor.size_bytes for tensor in tensors.values()),
+        weights_bytes=size_bytes_of(tensors),
         quantization=stored.name,
         needs_remote_code=needs_remote_code(source, architecture, engine),
         shape=read_shape(config, text, layout),

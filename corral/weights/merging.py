@@ -12,6 +12,7 @@ from corral.checkpoints.adapter_config import Adapter
 from corral.checkpoints.contents import ModelContents
 from corral.checkpoints.edits import Edit, plan_edits
 from corral.checkpoints.files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, INDEX
+from corral.checkpoints.headers import size_bytes_of
 from corral.sources.folder import FolderSource
 from corral.sources.pinned import PinnedSource
 from corral.spec.weight_sets import WeightFile, WeightSet
@@ -74,8 +75,7 @@ def _index_after(
     for shard, edits in by_shard.items():
         tensors |= {name: edit.result for name, edit in edits.items()}
         shard_of |= dict.fromkeys(edits, shard)
-    total_size = sum(tensor.size_bytes for tensor in tensors.values())
-    return {"metadata": {"total_size": total_size}, "weight_map": shard_of}
+    return {"metadata": {"total_size": size_bytes_of(tensors)}, "weight_map": shard_of}
 
 
 def _rewrite_json(

@@ -24,7 +24,7 @@ from corral.basics.values import Value
 from corral.sources.factory import Sources
 from corral.sources.source import Reader
 from corral.spec.settings.storage import HubSettings, StoreSettings
-from corral.spec.weight_sets import Snapshot, WeightFile
+from corral.spec.weight_sets import Snapshot, WeightFile, total_bytes
 from corral.weights.stores.factory import open_store
 from corral.weights.stores.store import Store
 from corral.weights.transfer import transfer
@@ -62,7 +62,7 @@ def share_out(files: Sequence[WeightFile], processes: int) -> list[list[WeightFi
     """At most `processes` shares, of nearly equal size and none empty."""
     shares: list[list[WeightFile]] = [[] for _ in range(min(processes, len(files)))]
     for file in sorted(files, key=lambda file: -file.size):
-        min(shares, key=lambda share: (sum(file.size for file in share), len(share))).append(file)
+        min(shares, key=lambda share: (total_bytes(share), len(share))).append(file)
     return shares
 
 
@@ -70,7 +70,7 @@ def download(job: Job, sources: Sources, store: Store, on_bytes: Callable[[int],
     """This process takes the first share, and a worker takes each of the others."""
     files = job.files
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    shares = share_out(files, count_processes(job.store, sum(file.size for file in files), cores))
+    shares = share_out(files, count_processes(job.store, total_bytes(files), cores))
     own, *others = (_narrowed(job, share, len(shares)) for share in shares)
     errors: list[BaseException] = []
     ended: SimpleQueue[None] = SimpleQueue()
