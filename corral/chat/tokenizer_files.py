@@ -77,6 +77,11 @@ def named_tokens(config: Config) -> dict[str, str]:
     }
 
 
+def pattern_for_any(tokens: Iterable[str]) -> str:
+    """A regular expression that matches the longest of them that it can, and nothing else."""
+    return "|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)"
+
+
 def _whole(content: bytes) -> Encoding:
     from tokenizers import Tokenizer
 
@@ -109,7 +114,7 @@ def _by_pieces(
     count_each: Callable[[list[str]], Iterable[int]], fences: Collection[str]
 ) -> Callable[[str], int]:
     """Each request of a chat repeats its earlier turns, so their counts are kept, by hash alone."""
-    fence = re.compile("|".join(map(re.escape, sorted(fences, key=len, reverse=True))) or "(?!)")
+    fence = re.compile(pattern_for_any(fences))
     known: dict[int, int] = {}
 
     def count_all(text: str) -> int:
@@ -176,8 +181,7 @@ def _with_added_tokens(
     added = config.get("added_tokens_decoder", {})
     special = special | {e["content"]: int(n) for n, e in added.items() if e.get("special")}
     whole = {*special, *(entry["content"] for entry in added.values())} - {""}
-    longest_first = sorted(whole, key=len, reverse=True)
-    separator = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+    separator = re.compile(pattern_for_any(whole))
     bos = named_tokens(config).get("bos_token", "") if config.get("add_bos_token") else ""
 
     def count(text: str) -> int:

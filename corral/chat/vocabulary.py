@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from corral.basics.errors import RefusedError
 from corral.chat.model_configs import TOKENIZER_CONFIGS, TokenizerConfig
-from corral.chat.tokenizer_files import REMEDY, choose_tokenizer, read_encoding
+from corral.chat.tokenizer_files import REMEDY, choose_tokenizer, pattern_for_any, read_encoding
 from corral.engines.engine import Framing
 from corral.spec.weight_sets import Snapshot, WeightSet
 
@@ -24,11 +24,10 @@ class Vocabulary(TokenizerConfig):
         self._count, self.special_tokens, prefix, has_suffix = read_encoding(files, self.settings)
         self._prefix_tokens = len(prefix)
         self.framing = Framing("".join(prefix), has_suffix)
-        longest_first = sorted(self.special_tokens, key=len, reverse=True)
-        tokens = "|".join(re.escape(token) for token in longest_first if len(token) > 1)
-        self.special = re.compile(tokens or "(?!)")
+        tokens = pattern_for_any(token for token in self.special_tokens if len(token) > 1)
+        self.special = re.compile(tokens)
         """Matches any special token."""
-        self._special_start = re.compile(f"(?={tokens or '(?!)'}).", re.DOTALL)
+        self._special_start = re.compile(f"(?={tokens}).", re.DOTALL)
 
     @property
     def has_channels(self) -> bool:
