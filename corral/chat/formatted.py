@@ -1,12 +1,11 @@
 """A formatted submission's replies: Corral writes the prompt, samples, and chooses the best."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from corral.basics.json_bytes import Json
 from corral.chat.conversation import Conversation
 from corral.chat.formatted_requests import prompt_for, require_formattable
-from corral.chat.model import ServedModel
 from corral.chat.prompter import Prompt, Prompter
 from corral.chat.replies import Candidate, Reply, ReplySummary, defect_in
 from corral.chat.requests import ChatRequest
@@ -14,7 +13,7 @@ from corral.chat.responder import Responder
 from corral.chat.reward import Reward
 from corral.chat.thoughts import ThoughtSplitter
 from corral.engines.documents import usage_of
-from corral.engines.engine import Completion, EngineClient, OnDocuments, OnText, Request
+from corral.engines.engine import Completion, OnDocuments, OnText, Request
 from corral.engines.stopping import before_first, settled
 from corral.spec.settings.replies import SAMPLING, is_greedy
 
@@ -24,26 +23,22 @@ OnReply = Callable[[str, str], Awaitable[None]]
 """Told a thought and its answer again and again as they grow."""
 
 
+@dataclass(eq=False)
 class FormattedResponder(Responder):
-    def __init__(
-        self,
-        model: ServedModel,
-        prompter: Prompter,
-        engine: EngineClient,
-        timeout_seconds: float,
-        reward: Reward | None = None,
-    ) -> None:
-        super().__init__(model, prompter, engine, timeout_seconds)
-        self._reward = reward
-        self._end_of_turn = _end_of_turn(prompter) if model.params.stopping_words is None else ()
+    reward: Reward | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        is_left_to_us = self.model.params.stopping_words is None
+        self._end_of_turn = _end_of_turn(self.prompter) if is_left_to_us else ()
 
     async def answer(self, prompt: Prompt, **fields: object) -> Reply:
         return await self._answer(prompt, fields)
 
     async def aclose(self) -> None:
         await super().aclose()
-        if self._reward:
-            await self._reward.aclose()
+        if self.reward:
+            await self.reward.aclose()
 
     async def _serve_chat(
         self, request: ChatRequest, on_documents: OnDocuments, on_truncated: Callable[[], None]
@@ -74,8 +69,8 @@ class FormattedResponder(Responder):
         thoughts, texts = zip(*map(self._split, completion.texts), strict=True)
         sound = [text for text in texts if not defect_in(text)] if len(texts) > 1 else texts
         rewards = {}
-        if self._reward and len(sound) > 1:
-            scores = await self._reward.score(prompt.conversation, sound)
+        if self.reward and len(sound) > 1:
+            scores = await self.reward.score(prompt.conversation, sound)
             rewards = dict(zip(sound, scores, strict=True))
         best = max(sound or texts, key=lambda text: rewards.get(text, 0))
         thought = thoughts[texts.index(best)]

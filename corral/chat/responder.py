@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Self
 
 from corral.basics.json_bytes import Json
@@ -19,17 +20,17 @@ THOUGHT_TOKENS = 4096
 """What a model that cannot help thinking is allowed besides a brief reply."""
 
 
+@dataclass(eq=False)
 class Responder(ABC):
     """Use its coroutines from one event loop, or else its other methods from any threads."""
 
-    def __init__(
-        self, model: ServedModel, prompter: Prompter, engine: EngineClient, timeout_seconds: float
-    ) -> None:
-        self.model = model
-        self.prompter = prompter
-        self.engine = engine
-        self.timeout_seconds = timeout_seconds
-        self.relay = Relay(model, engine, timeout_seconds)
+    model: ServedModel
+    prompter: Prompter
+    engine: EngineClient
+    timeout_seconds: float
+
+    def __post_init__(self) -> None:
+        self.relay = Relay(self.model, self.engine, self.timeout_seconds)
 
     async def serve(
         self, request: ApiRequest, on_documents: OnDocuments, on_truncated: Callable[[], None]
