@@ -9,6 +9,7 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -64,7 +65,7 @@ def fetch_set(
     if source.folder == folder:
         raise RefusedError(f"{folder} is the set itself.", "Name another folder.")
     meter = ProgressMeter(expected_bytes, on_progress, "Fetched")
-    copy = _Copy(source, folder, connections, deadline, meter)
+    copy = _Copy(source, FolderStore(folder, is_durable=False), connections, deadline, meter)
     with ExitStack() as stack:
         stack.callback(copy.pool.close)
         manifest = None if wait_seconds else copy.require_whole_set()
@@ -85,21 +86,17 @@ def no_weights_at(uri: str) -> PermanentError:
     )
 
 
+@dataclass
 class _Copy:
-    def __init__(
-        self,
-        source: StoreSettings,
-        folder: Path,
-        connections: int,
-        deadline: Deadline,
-        meter: ProgressMeter,
-    ) -> None:
-        self.uri = f"{source.url.removesuffix('/')}/"
-        self.target = FolderStore(folder, is_durable=False)
-        self._store = open_store(source, deadline)
-        self._connections = connections
-        self._deadline = deadline
-        self._meter = meter
+    source: StoreSettings
+    target: FolderStore
+    connections: int
+    deadline: Deadline
+    meter: ProgressMeter
+
+    def __post_init__(self) -> None:
+        self.uri = f"{self.source.url.removesuffix('/')}/"
+        self._store = open_store(self.source, self.deadline)
         self._verified: dict[str, WeightFile] = {}
         self._bytes_fetched = 0
         self._under_way: set[str] = set()
@@ -136,7 +133,7 @@ class _Copy:
         begun = self._verified.keys() | self._under_way
         names = [name for name in sizes if is_safe_name(name) and name not in begun]
         if files := list(filter(None, in_parallel(self._store.describe, names))):
-            self._meter.bytes_total = max(self._meter.bytes_total, sum(sizes.values()))
+            self.meter.bytes_total = max(self.meter.bytes_total, sum(sizes.values()))
             self._under_way |= {file.name for file in files}
             self.pool.submit(self._take_batch, files)
 
@@ -147,7 +144,7 @@ class _Copy:
             with suppress(PermanentError):  # A power cut may have spoilt it.
                 if Manifest.parse(content, "", None).digest != manifest.digest:
                     raise RefusedError(f"{folder} holds other weights.", "Name an empty folder.")
-        self._meter.bytes_total = manifest.bytes_total
+        self.meter.bytes_total = manifest.bytes_total
         rest = [file for file in manifest.files if self._verified.get(file.name) != file]
         self._note(rest, self._take(rest))
         self.target.delete(list(self._verified.keys() - {file.name for file in manifest.files}))
@@ -168,7 +165,7 @@ class _Copy:
 
     def _collect(self, *, waits: bool) -> None:
         while self._under_way and (waits or self._errors or not self._ended.empty()):
-            files, byte_count = self.pool.take(self._ended, self._deadline, "the weights")
+            files, byte_count = self.pool.take(self._ended, self.deadline, "the weights")
             self._under_way -= {file.name for file in files}
             if byte_count is not None:
                 self._note(files, byte_count)
@@ -182,12 +179,12 @@ class _Copy:
         kept, wanted = split_by(lambda file: self.target.holds(file.name, file), files)
         if unseen := [file for file in kept if file.name not in self._verified]:
             logger.info("Kept %s.", format_files(len(unseen), total_bytes(unseen)))
-            self._meter.add(total_bytes(unseen))
+            self.meter.add(total_bytes(unseen))
         if wanted:
             self.target.delete([MANIFEST_NAME, *(file.name for file in wanted)])
             self.target.prepare(total_bytes(wanted))
             ends = self._store, self.target
-            copy_to_disk(wanted, *ends, self._connections, self._deadline, self._meter.add)
+            copy_to_disk(wanted, *ends, self.connections, self.deadline, self.meter.add)
         return total_bytes(wanted)
 
 
