@@ -111,9 +111,8 @@ class AnswerResponse(Response):
                 await send({"type": "http.response.body", "body": self._last})
             elif not self._exchange.is_waiting_for_client:
                 await send({"type": "http.response.body", "body": self._last + _DONE})
-        del (
-            self._exchange
-        )  # It refers back to this, and would keep the messages until a collection.
+        # It refers back to this, and would keep the messages until a collection.
+        del self._exchange
 
     async def _answer(self) -> Response | None:
         try:
