@@ -10,7 +10,7 @@ from corral.basics.errors import DeadlineError
 
 
 class Clock(Protocol):
-    """The `time` module is the real one."""
+    """What tells the time and sleeps. The `time` module is the real one."""
 
     def monotonic(self) -> float: ...
 

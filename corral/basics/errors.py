@@ -125,7 +125,7 @@ class UnreachableError(TransientError):
 
 @contextmanager
 def noting(problems: list[str], prefix: str = "") -> Iterator[None]:
-    """For one of many jobs, whose failure must not hold up the rest."""
+    """Add an error to `problems`, for one of many jobs whose failure must not hold up the rest."""
     try:
         yield
     except CorralError as error:

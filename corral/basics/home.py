@@ -14,5 +14,5 @@ def default_store() -> Path:
 
 
 def is_nearly_full() -> bool:
-    """Too full for a Prefect server that keeps its database here."""
+    """Whether the disk is too full for a Prefect server that keeps its database here."""
     return home().exists() and shutil.disk_usage(home()).free < 64 * 2**20

@@ -12,7 +12,7 @@ _ESCAPES = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re
 
 
 def parse_json(content: bytes) -> Any:
-    """Half a character, such as a cut emoji, is replaced. Raises ValueError."""
+    """Parse JSON, replacing half a character, such as a cut emoji. Raises ValueError."""
     try:
         return orjson.loads(content)
     except orjson.JSONDecodeError as error:

@@ -71,7 +71,7 @@ def bar_chart(values: Mapping[str, float], unit: str) -> str:
 
 
 def svg(width: int, height: int, shapes: Iterable[str]) -> str:
-    """A plotting library would be the largest part of the base install."""
+    """Draw the shapes. A plotting library would be the largest part of the base install."""
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         'font-family="sans-serif" font-size="12" fill="#222">'

@@ -79,7 +79,7 @@ class ChatTemplate:
         return prompt + self._closing
 
     def render(self, messages: list[Json], **variables: object) -> str:
-        """As transformers would."""
+        """Write the messages out as transformers would."""
         try:
             return self._render(messages, **variables)
         except sandbox.TemplateError as error:

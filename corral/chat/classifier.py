@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 class Classifier:
-    """Safe to share between threads, which take turns."""
+    """A loaded model with its tokenizer. Safe to share between threads, which take turns."""
 
     def __init__(self, repo: str, folder: Path) -> None:
         import transformers
@@ -58,7 +58,7 @@ class Classifier:
         )
 
     def logits(self, *texts: str, add_special_tokens: bool = True) -> list[float]:
-        """For one text or a pair. What is too long loses its start."""
+        """The raw scores for one text or a pair. What is too long loses its start."""
         import torch
 
         with self._lock, torch.inference_mode():

@@ -24,7 +24,7 @@ def open_responder(
     engine: EngineClient,
     capabilities: Capabilities | None = None,
 ) -> Responder:
-    """Cheap after the first call for a model. Closing it closes `engine`."""
+    """The plan's responder, cheap after the first for a model. Closing it closes `engine`."""
     submission, policy = plan.submission, settings.policy
     params, shape = submission.generation_params, plan.checkpoint.shape
     vocabulary, shipped = _read_stored(plan.weights, settings.store, plan.owner.installation)

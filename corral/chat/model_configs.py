@@ -35,12 +35,12 @@ class TokenizerConfig:
 
     @cached_property
     def template(self) -> ChatTemplate:
-        """Refuses one that cannot be used."""
+        """The chat template, probed. Refuses one that cannot be used."""
         return ChatTemplate(self.chat_template, self.named_tokens)
 
     @cached_property
     def usable_template(self) -> ChatTemplate | None:
-        """For what can do without it, as a submission with a formatter can."""
+        """The template or None, for what can do without, as a submission with a formatter can."""
         with suppress(RefusedError):
             return self.template if self.chat_template else None
         return None

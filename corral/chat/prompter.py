@@ -27,7 +27,7 @@ _BETWEEN_TURNS = re.compile(".*?".join(f"({turn.message})" for turn in _TURNS), 
 
 
 def format_conversation(formatter: Formatter, conversation: Conversation) -> str:
-    """`str.format` is safe here: a Formatter admits only bare placeholders."""
+    """Fill in the templates. `str.format` is safe: a Formatter admits only bare placeholders."""
     names = {"bot_name": conversation.bot_name, "user_name": conversation.user_name}
     parts = [
         formatter.memory_template.format(memory=conversation.memory, **names),
@@ -67,7 +67,7 @@ class Prompter:
         )
 
     def build(self, conversation: Conversation, max_tokens: int | None = None) -> Prompt:
-        """A plain submission's is cut only if `max_tokens` is given."""
+        """The prompt, cut to fit. A plain submission's is cut only if `max_tokens` is given."""
         whole = kept = self._as_plain_text(conversation)
         measure = cache(self._measure)  # Truncation asks about the same candidates again.
         if limit := max_tokens or (not self.is_plain and self.usual_tokens):

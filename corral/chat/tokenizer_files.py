@@ -53,7 +53,7 @@ def choose_tokenizer(repo: str, names: Collection[str]) -> tuple[str, ...]:
 
 
 def read_encoding(files: Mapping[str, bytes], config: Config) -> Encoding:
-    """`config` is tokenizer_config.json. Each library raises errors of its own."""
+    """Load a tokenizer, given its tokenizer_config.json. Each library raises errors of its own."""
     name = choose_tokenizer("The model", files)[0]
     if name == "tokenizer.json":
         return _whole(files[name])
@@ -69,7 +69,7 @@ def read_encoding(files: Mapping[str, bytes], config: Config) -> Encoding:
 
 
 def named_tokens(config: Config) -> dict[str, str]:
-    """Such as `bos_token`, which chat templates use."""
+    """The tokens that have a name, such as `bos_token`, which chat templates use."""
     return {
         key: value["content"] if isinstance(value, dict) else value
         for key, value in config.items()

@@ -42,17 +42,17 @@ class Vocabulary(TokenizerConfig):
         return tuple(self.special_tokens[it] for it in tokens if it and it in self.special_tokens)
 
     def opened(self, prompt: str) -> str:
-        """With the model's first tokens written out, where no server would add them."""
+        """The prompt with the model's first tokens written out, where no server would add them."""
         start = self.framing.prefix or self._bos_of_template
         is_added = self.framing.prefix and not self.framing.has_suffix
         return prompt if is_added or prompt.lstrip().startswith(start) else start + prompt
 
     def count(self, prompt: str) -> int:
-        """As a server counts a prompt that Corral wrote."""
+        """The tokens of a prompt that Corral wrote, as a server counts them."""
         return self._count(prompt) + self._prefix_tokens * self.framing.suits(prompt)
 
     def count_bare(self, text: str) -> int:
-        """With no token added."""
+        """The tokens of a text, with none added."""
         return self._count(text)
 
     def as_plain_text(self, text: str) -> str:
@@ -99,7 +99,7 @@ def read_tokenizer_config(weights: Snapshot | WeightSet, read: Read) -> Tokenize
 def read_files(
     weights: Snapshot | WeightSet, read: Read, names: tuple[str, ...]
 ) -> dict[str, bytes]:
-    """Those of them that the model has."""
+    """Read those of the named files that the model has."""
     sizes = {file.name: file.size for file in weights.files if file.name in names}
     if too_large := [name for name, size in sizes.items() if size > MAX_FILE_BYTES]:
         raise RefusedError(f"{weights.repo}'s {too_large[0]} is over the limit of 64 MiB.", REMEDY)

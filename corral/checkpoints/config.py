@@ -168,7 +168,7 @@ def ties_embeddings(config: dict[str, Any]) -> bool | None:
 
 
 def layer_kinds(config: dict[str, Any], layers: int) -> list[str]:
-    """Such as `full_attention` or `mamba`; empty where the config does not say."""
+    """Each layer's kind, such as `full_attention` or `mamba`; empty if the config does not say."""
     kinds = _listed_kinds(text_config(config))
     return [*kinds, *[""] * layers][:layers]
 

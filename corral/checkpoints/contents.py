@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class ModelContents:
-    """Of a whole model. Each part is read when it is first asked for."""
+    """The files and tensors of a whole model. Each part is read when it is first asked for."""
 
     def __init__(self, source: PinnedSource) -> None:
         self.source = source

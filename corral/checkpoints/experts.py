@@ -36,7 +36,7 @@ class Stack(NamedTuple):
 
 
 def find_stack(module: str, parameter: str, names: StoredNames, tensors: Tensors) -> Stack | None:
-    """It is stored as one tensor, or as one or two for each expert."""
+    """Find a stack, which is stored as one tensor, or as one or two for each expert."""
     if (name := names.find(f"{module}.{parameter}")) and len(tensors[name].shape) == 3:
         experts, rows, columns = tensors[name].shape
         return Stack(experts, rows, columns, {name: Piece(range(experts), range(rows))})

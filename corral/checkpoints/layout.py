@@ -40,7 +40,7 @@ class Layout(NamedTuple):
 
 
 def find_layout(tensors: Tensors, layers: int, vocabulary: int) -> Layout:
-    """`layers` and `vocabulary` are what the config says."""
+    """Sort the tensors into parts. `layers` and `vocabulary` are what the config says."""
     stacks: defaultdict[str, defaultdict[int, Tensors]] = defaultdict(lambda: defaultdict(dict))
     outside, draft = {}, set()
     for name, tensor in tensors.items():

@@ -21,7 +21,7 @@ class Finding(Value):
 
 
 def finding(check: str, test: Callable[[], str]) -> Finding:
-    """A test says what it found, or raises an error whose remedy is the fix."""
+    """Run a test, which says what it found, or raises an error whose remedy is the fix."""
     try:
         return Finding(check=check, ok=True, message=test())
     except CorralError as error:

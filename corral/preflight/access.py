@@ -16,7 +16,7 @@ from corral.spec.weight_sets import WeightSet
 def hub_token_for(
     settings: ClusterSettings, developer: str | None, own: SecretStr | None
 ) -> SecretStr | None:
-    """None means the cluster's. `developer` is None for an operator."""
+    """The token to read with, or None for the cluster's. `developer` is None for an operator."""
     if own or developer is None or settings.policy.grant_of(developer).cluster_hub_token:
         return own
     return NO_TOKEN

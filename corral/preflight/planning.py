@@ -66,7 +66,7 @@ def replan(
 
 
 def as_served(submission: Submission, settings: ClusterSettings) -> Submission:
-    """With the model that this cluster would serve as its `model_repo`."""
+    """The submission with the model that this cluster would serve as its `model_repo`."""
     if settings.gpu.vendor == "amd" and submission.amd_model_repo:
         return Submission(model_repo=submission.amd_model_repo)
     return submission

@@ -27,7 +27,7 @@ class Bounds:
         return cls(tuple(map(real, settings.policy.source_roots)), tuple(map(real, own)))
 
     def require(self, place: str, named: str) -> None:
-        """`place` is where `named` leads. A refusal does not tell it."""
+        """Refuse a `place` that is out of bounds. It is where `named` leads, and is not told."""
         if self.roots is not None and not _is_under(place, self.roots):
             raise OutOfBoundsError(
                 f"{named} does not lead to a place that this cluster takes models from.",

@@ -14,7 +14,7 @@ from corral.spec.weight_sets import Snapshot, WeightFile
 
 
 class BucketSource:
-    """The `url` of `settings` is the model's."""
+    """Reads a model from a bucket. The `url` of `settings` is the model's."""
 
     title = "the bucket"
     is_local = False

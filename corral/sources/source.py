@@ -8,7 +8,7 @@ MAX_FILES = 20_000
 
 
 class Reader(Protocol):
-    """Of one file. Many threads may read at once."""
+    """Reads ranges of one file. Many threads may read at once."""
 
     @property
     def in_order(self) -> bool:
@@ -29,4 +29,4 @@ class Source(Protocol):
         """List what `revision` names now. Its commit, as a revision, gives that again or fails."""
 
     def open(self, repo: str, commit: str, file: WeightFile) -> Reader:
-        """A read gives the bytes that were pinned, or fails."""
+        """Open a file. A read gives the bytes that were pinned, or fails."""

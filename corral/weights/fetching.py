@@ -57,7 +57,7 @@ def fetch_set(
     expected_bytes: int = 0,
     on_progress: OnProgress = lambda _: None,
 ) -> Fetched:
-    """The `url` of `source` is the set's own.
+    """Copy a set to `folder`. The `url` of `source` is the set's own.
 
     For `wait_seconds` the set may be unfinished or missing, and files are taken as they appear.
     Until the manifest is there, only `expected_bytes` can tell whether the disk is large enough.

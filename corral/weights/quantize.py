@@ -20,7 +20,7 @@ Part = TypeVar("Part")
 
 
 def require_quantizer(version: str) -> None:
-    """A set's digest names the tool's version, so no other version may write it."""
+    """Refuse any other version of the tool, since a set's digest names the one that wrote it."""
     try:
         installed = importlib.metadata.version("llmcompressor")
     except importlib.metadata.PackageNotFoundError:

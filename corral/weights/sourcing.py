@@ -63,7 +63,7 @@ class Sourcing:
         return files
 
     def require_unchanged(self) -> None:
-        """A read notices a change only in its own file, and only until it ends."""
+        """Pin the sources again, as a read notices a change only in its file, until it ends."""
         for origin in self._stamped:
             self.sources.pin(origin.repo, origin.commit)
 

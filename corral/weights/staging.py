@@ -57,7 +57,7 @@ def stage_model(
 
 
 def already_staged(stored: StoredSet) -> Staged | None:
-    """Asks only the store, whose copy may be the last one."""
+    """The set, if it is whole. Asks only the store, whose copy may be the last one."""
     if (manifest := stored.manifest()) is None:
         return None
     if problems := stored.verify(manifest):

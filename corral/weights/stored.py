@@ -66,7 +66,7 @@ class StoredSet:
             self.store.delete([probe])
 
     def manifest(self) -> Manifest | None:
-        """None unless the set has been published."""
+        """Its manifest, or None unless the set has been published."""
         content = self.store.read(self.prefix + MANIFEST_NAME)
         where = self.uri + MANIFEST_NAME
         return None if content is None else Manifest.parse(content, where, self.digest)

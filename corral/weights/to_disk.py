@@ -32,7 +32,7 @@ def copy_to_disk(
     deadline: Deadline,
     on_bytes: Callable[[int], None],
 ) -> None:
-    """On failure, finished files stay and no unfinished one is left."""
+    """Copy and check every file. On failure, finished files stay and no unfinished one is left."""
 
     def one_pass(files: Sequence[WeightFile]) -> list[WeightFile]:
         share_bytes = -(-total_bytes(files) // connections)
@@ -91,7 +91,7 @@ class _Arrival:
                 self._finish()
 
     def drop_if_unfinished(self) -> None:
-        """A connection that is still writing to it then fails, and so ends."""
+        """Remove the partial file. A connection still writing to it then fails, and so ends."""
         with suppress(CorralError):  # The first cause matters, and the next run drops it too.
             self._upload.abort()
 

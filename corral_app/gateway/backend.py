@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 
 def identity(attempt: Attempt) -> Hashable:
-    """While this stays the same, so can the attempt's backend."""
+    """What a backend is made from. While this stays the same, so can the attempt's backend."""
     policy = attempt.policy
     limits = policy.stress.request_timeout_seconds, policy.gateway.max_in_flight
     return attempt.owner, attempt.endpoint, limits

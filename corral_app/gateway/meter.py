@@ -75,7 +75,7 @@ class Meter:
 
     @contextmanager
     def measuring(self, owner: AttemptRef, route: str, step: str | None) -> Iterator[Reading]:
-        """`step` is the canary's step for which this request is evidence, if any."""
+        """Count one request. `step` is the canary's step for which it is evidence, if any."""
         name, reading, began_at = owner.submission_id, Reading(), time.monotonic()
         self._used.add(owner.attempt)
         if step:

@@ -93,7 +93,7 @@ class Api:
         self.call("DELETE", self.path(kind, metadata["name"]), deadline, options, (404, 409))
 
     def log(self, pod: str, deadline: Deadline, **query: str) -> list[str]:
-        """Empty for a container that has not started or is gone."""
+        """The lines of a log. Empty for a container that has not started or is gone."""
         content = self._send("GET", self.path(POD, f"{pod}/log"), deadline, None, (400, 404), query)
         return content.decode(errors="replace").removesuffix("\n").split("\n") if content else []
 

@@ -71,7 +71,7 @@ def render_job(plan: Plan, settings: ClusterSettings, *, needs_token: bool = Fal
 
 
 def render_service(plan: Plan, settings: ClusterSettings, *, early: bool = False) -> str:
-    """An `early` service waits for its weights to be uploaded."""
+    """The InferenceService, as YAML. An `early` one waits for its weights to be uploaded."""
     kserve, fit = settings.kserve, plan.fit
     uri = StoredSet.of(plan, settings).uri
     launch = _engine_launch(plan, settings, uri)

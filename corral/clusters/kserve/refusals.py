@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 
 def refusal_in(message: str, subject: str, replicas: int = 1) -> Problem | None:
-    """None if waiting may help. `subject` is whose pod it is."""
+    """The problem behind a refusal, or None if waiting may help. `subject` is whose pod it is."""
     said = " ".join(message.rpartition("is forbidden: ")[2].split()).rstrip(".")
     cause = f"Kubernetes will not run {subject}: {said}."
     if _PASSING.search(message):

@@ -158,7 +158,7 @@ class _Sizing:
         )
 
     def what_would_fit(self) -> str:
-        """Each change named here is enough by itself."""
+        """The remedy for a model that is too large. Each change in it is enough by itself."""
         needs, options = self.needs, list[str]()
         if needs.checkpoint.quantizable_parameters:
             for mode, group_sizes in (("fp8", (0,)), ("w4a16", GROUP_SIZES)):

@@ -53,7 +53,7 @@ def choose_tool_parser(template: str, *, has_response_template: bool) -> str:
 def choose_reasoning_parser(
     template: str, tool_parser: str, opened_thought: str, has_token: Callable[[str], bool]
 ) -> str:
-    """Empty unless the model is sure to think as the parser expects.
+    """The parser of thoughts. Empty unless the model is sure to think as that expects.
 
     Most parsers take all for thought until they meet its end, so a wrong one swallows the answer.
     `opened_thought` is the tag with which the template's cue ends, if any.

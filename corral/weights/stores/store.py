@@ -29,7 +29,7 @@ class Upload(Protocol):
 
 
 class Store(Protocol):
-    """Keys are relative to the store's URL, and a prefix ends with a slash.
+    """Keeps files by key. Keys are relative to the store's URL, and a prefix ends with a slash.
 
     Whoever passes a `file` to `put` or completes its upload has checked its hash.
     """
@@ -49,7 +49,7 @@ class Store(Protocol):
         """The size and hash that `key` was checked against when it was stored, if known."""
 
     def read(self, key: str) -> bytes | None:
-        """None if there is no such key."""
+        """The whole content, or None if there is no such key."""
 
     def stream(self, key: str, span: range, on_chunk: OnChunk) -> None:
         """Pass on each byte of `span` once, in order."""
