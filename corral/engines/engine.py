@@ -128,7 +128,7 @@ class EngineClient(Protocol):
         """Ask for a real completion. Raises TransientError if none comes back."""
 
     async def tokens_generated(self, timeout_seconds: float) -> float | None:
-        """A count that rises while it works. None if it is asked for one, and does not answer."""
+        """A count that rises while it works. None if the server keeps it, and does not answer."""
 
     async def aclose(self) -> None: ...
 
