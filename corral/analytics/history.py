@@ -92,8 +92,7 @@ def stages_table(registry: Registry) -> pd.DataFrame:
     """Every stage of every attempt; a record shows only the latest attempt's."""
     columns = stages.c["attempt", "name", "state", "started_at", "seconds", "message"]
     query = sa.select(attempts.c.submission_id, *columns).join(attempts).order_by(stages.c.id)
-    with registry.database.reading() as connection:
-        rows = list(map(list, connection.execute(query)))
+    rows = list(map(list, registry.database.rows(query)))
     names = {"submission_id": str, "attempt": str, "stage": str, "state": str}
     return _frame(rows, names | {"started_at": datetime, "seconds": float, "message": str})
 
@@ -101,9 +100,8 @@ def stages_table(registry: Registry) -> pd.DataFrame:
 def replies_table(registry: Registry) -> pd.DataFrame:
     """Every reply of each submission's latest evaluation."""
     fields = list(Sample.model_fields)
-    with registry.database.reading() as connection:
-        found = connection.execute(judged_replies.select().order_by(*judged_replies.primary_key))
-        rows = [[row.submission_id, *map(row.sample.get, fields)] for row in found]
+    found = registry.database.rows(judged_replies.select().order_by(*judged_replies.primary_key))
+    rows = [[row.submission_id, *map(row.sample.get, fields)] for row in found]
     return _frame(rows, {"submission_id": str} | _types(Sample, fields))
 
 

@@ -91,8 +91,7 @@ def count_vote(registry: Registry, battle_id: str, vote: Vote) -> Outcome:
 
 def import_battles(registry: Registry, path: Path) -> Imported:
     """Count all of a file's new battles or, if any row is refused, none."""
-    with registry.database.reading() as connection:
-        known = connection.scalars(sa.select(submissions.c.id)).all()
+    known = registry.database.scalars(sa.select(submissions.c.id))
     table = _identified(registry, read_battles(path, known))
     table = table.sort_values("battle_id")  # An index grows fastest in order.
     with registry.database.writing() as connection:

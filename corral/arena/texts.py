@@ -15,24 +15,15 @@ def keep_texts(
 ) -> None:
     """`replies` are by model, A's first."""
     (model_a, reply_a), (model_b, reply_b) = replies.items()
-    row = (
-        battle_id,
-        model_a,
-        model_b,
-        now(),
-        conversation.model_dump(mode="json"),
-        reply_a,
-        reply_b,
-    )
-    with registry.database.writing() as connection:
-        connection.execute(battle_texts.insert().values(row))
+    said = conversation.model_dump(mode="json")
+    row = (battle_id, model_a, model_b, now(), said, reply_a, reply_b)
+    registry.database.write(battle_texts.insert().values(row))
 
 
 def forget_old_texts(registry: Registry) -> None:
     """By the policies as they are now. A battle that got no vote is of no use for as long."""
-    with registry.database.reading() as connection:
-        if not connection.scalar(sa.select(battle_texts.c.id).limit(1)):
-            return
+    if not registry.database.rows(sa.select(battle_texts.c.id).limit(1)):
+        return
     held_at, closed_at = battle_texts.c.held_at, now() - timedelta(hours=VOTING_HOURS)
     expired = [(held_at < closed_at) & ~sa.exists().where(battles.c.id == battle_texts.c.id)]
     for cluster, policy in registry.clusters.policies().items():
@@ -40,5 +31,4 @@ def forget_old_texts(registry: Registry) -> None:
         is_theirs = battle_texts.c.model_a.in_(theirs) | battle_texts.c.model_b.in_(theirs)
         kept_since = now() - timedelta(days=policy.arena.keep_conversations_days)
         expired.append(is_theirs & (held_at <= kept_since))
-    with registry.database.writing() as connection:
-        connection.execute(battle_texts.delete().where(sa.or_(*expired)))
+    registry.database.write(battle_texts.delete().where(sa.or_(*expired)))

@@ -28,11 +28,9 @@ def holding_run_lease(
 
 def run_leases(registry: Registry) -> list[RunLease]:
     query = sa.select(leases.c.name).where(leases.c.name.startswith("run "))
-    with registry.database.reading() as connection:
-        names = connection.scalars(query).all()
     return [
         RunLease(run_id, submission_id, registry.leases.holder(name))
-        for name in names
+        for name in registry.database.scalars(query)
         for _, run_id, submission_id in [name.split(" ")]
     ]
 

@@ -119,8 +119,7 @@ def _snapshots_in_use(registry: Registry) -> list[SettingsSnapshot]:
         .group_by(text)
         .order_by(sa.func.max(attempts.c.created_at))
     )
-    with registry.database.reading() as connection:
-        used: Iterable[str] = connection.scalars(query).all()
+    used = registry.database.scalars(query)
     built_in = SettingsSnapshot.of(LOCAL, from_blocks=False)
     return [built_in, *(SettingsSnapshot.read(json.loads(each)) for each in used)]
 
@@ -128,8 +127,7 @@ def _snapshots_in_use(registry: Registry) -> list[SettingsSnapshot]:
 def _list_store(registry: Registry, settings: ClusterSettings) -> StoreListing:
     written = stored_digests(settings.store, registry.installation)
     query = sa.select(weight_references.c.digest).join(submissions)
-    with registry.database.reading() as connection:
-        needed = set(connection.scalars(query.where(_OPEN | ~_IS_FINAL)))
+    needed = set(registry.database.scalars(query.where(_OPEN | ~_IS_FINAL)))
     return StoreListing(settings, {each: at for each, at in written.items() if each not in needed})
 
 

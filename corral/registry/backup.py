@@ -105,16 +105,12 @@ def is_freshly_restored(database: Database) -> bool:
 
 def note_shown(database: Database) -> None:
     """`reconcile` has listed what it would delete."""
-    with database.writing() as connection:
-        connection.execute(
-            installation.update().filter_by(restore="unseen").values(restore="shown")
-        )
+    database.write(installation.update().filter_by(restore="unseen").values(restore="shown"))
 
 
 def confirm_restore(database: Database) -> None:
     """Only once there has been something to confirm."""
-    with database.writing() as connection:
-        connection.execute(installation.update().filter_by(restore="shown").values(restore=None))
+    database.write(installation.update().filter_by(restore="shown").values(restore=None))
 
 
 def _copy(source: sa.Connection, target: sa.Connection) -> None:

@@ -25,19 +25,16 @@ class Clusters:
 
     def note_unsaved(self, name: str) -> None:
         """If its blocks were deleted, their settings stand until the next file."""
-        with self._database.writing() as connection:
-            connection.execute(clusters.update().filter_by(name=name).values(is_saved=False))
+        self._database.write(clusters.update().filter_by(name=name).values(is_saved=False))
 
     def saved(self) -> list[SettingsSnapshot]:
-        with self._database.reading() as connection:
-            query = sa.select(clusters.c.settings).where(clusters.c.is_saved)
-            return list(map(SettingsSnapshot.read, connection.scalars(query)))
+        query = sa.select(clusters.c.settings).where(clusters.c.is_saved)
+        return list(map(SettingsSnapshot.read, self._database.scalars(query)))
 
     def in_use(self) -> dict[str, ClusterSettings]:
         """Those that have submissions, by name and without their secrets."""
         query = clusters.select().where(clusters.c.name.in_(sa.select(submissions.c.cluster)))
-        with self._database.reading() as connection:
-            rows = connection.execute(query).all()
+        rows = self._database.rows(query)
         return {row.name: SettingsSnapshot.read(row.settings).settings for row in rows}
 
     def policies(self) -> dict[str, Policy]:

@@ -2,11 +2,12 @@
 
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
@@ -73,6 +74,19 @@ class Database:
             for fence in _fences.get() if fenced else ():
                 fence(connection)
             yield connection
+
+    def rows(self, query: sa.Executable) -> Sequence[sa.Row[Any]]:
+        with self.reading() as connection:
+            return connection.execute(query).all()
+
+    def scalars(self, query: sa.Executable) -> list[Any]:
+        """The first column of each row."""
+        return [row[0] for row in self.rows(query)]
+
+    def write(self, statement: sa.Executable) -> None:
+        """Make a transaction of one statement."""
+        with self.writing() as connection:
+            connection.execute(statement)
 
     @contextmanager
     def snapshot(self) -> Iterator[sa.Connection]:

@@ -56,8 +56,7 @@ class Evidence:
 
     def replies(self, submission_id: str) -> list[Sample]:
         query = sa.select(judged_replies.c.sample).filter_by(submission_id=submission_id)
-        with self._database.reading() as connection:
-            return list(map(Sample.read, connection.scalars(query.order_by("position"))))
+        return list(map(Sample.read, self._database.scalars(query.order_by("position"))))
 
     def recall(self, key: str, max_age: timedelta | None) -> list[bool] | None:
         with self._database.reading() as connection:

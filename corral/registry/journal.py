@@ -31,20 +31,17 @@ class Journal:
 
     def end_stage(self, number: int, state: str, seconds: float, message: str) -> None:
         outcome = {"state": state, "seconds": round(seconds, 3), "message": redact(message)}
-        with self._database.writing() as connection:
-            this = stages.update().where(stages.c.id == number, stages.c.state != "Cancelled")
-            connection.execute(this, outcome)
+        this = stages.update().where(stages.c.id == number, stages.c.state != "Cancelled")
+        self._database.write(this.values(outcome))
 
     def write(self, submission_id: str, level: str, message: str) -> None:
         line = LogLine(at=now(), level=level, message=redact(message)[:MAX_LINE_CHARACTERS])
-        with self._database.writing() as connection:
-            connection.execute(log_lines.insert(), {"submission_id": submission_id, **dict(line)})
+        self._database.write(log_lines.insert().values(submission_id=submission_id, **dict(line)))
 
     def lines(self, submission_id: str, skipping: int = 0) -> list[LogLine]:
         query = log_lines.select().where(log_lines.c.submission_id == submission_id)
-        with self._database.reading() as connection:
-            rows = connection.execute(query.order_by(log_lines.c.id).offset(skipping))
-            return [LogLine.model_validate(row, from_attributes=True) for row in rows]
+        rows = self._database.rows(query.order_by(log_lines.c.id).offset(skipping))
+        return [LogLine.model_validate(row, from_attributes=True) for row in rows]
 
 
 def mark_crashed(

@@ -29,8 +29,7 @@ def select_records(
 ) -> Iterator[Record]:
     """Oldest first."""
     query = sa.select(submissions.c.id).where(*_conditions(selection)).order_by(*_ORDER)
-    with registry.database.reading() as connection:
-        chosen = connection.scalars(query.limit(limit)).all()
+    chosen = registry.database.scalars(query.limit(limit))
     for start in range(0, len(chosen), _BATCH):
         batch = submissions.c.id.in_(chosen[start : start + _BATCH])
         with registry.database.reading() as connection:

@@ -34,14 +34,12 @@ class References:
             connection.execute(references.insert(), row)
 
     def drop(self, digest: str, submission_id: str) -> None:
-        row = {"digest": digest, "submission_id": submission_id}
-        with self._database.writing() as connection:
-            connection.execute(references.delete().filter_by(**row))
+        taken = references.delete().filter_by(digest=digest, submission_id=submission_id)
+        self._database.write(taken)
 
     def users(self, digest: str) -> set[str]:
         query = sa.select(references.c.submission_id).filter_by(digest=digest)
-        with self._database.reading() as connection:
-            return set(connection.scalars(query))
+        return set(self._database.scalars(query))
 
     def exclusive(self, digest: str, deadline: Deadline) -> AbstractContextManager[Deadline]:
         """Be the only one who writes or deletes this set."""

@@ -89,9 +89,7 @@ class Registry:
         return self.attempts(attempts.c.attempt_id == submissions.c.attempt, *where)
 
     def attempts(self, *where: sa.ColumnElement[bool]) -> list[Attempt]:
-        with self.database.reading() as connection:
-            rows = connection.execute(_ATTEMPTS.where(*where)).all()
-        return [_attempt(row._asdict()) for row in rows]
+        return [_attempt(row._asdict()) for row in self.database.rows(_ATTEMPTS.where(*where))]
 
     def claim(self, owner: AttemptRef, run_id: str) -> None:
         """Give the attempt to one run. Only that run's end can fail it."""
@@ -119,8 +117,7 @@ class Registry:
 
     def require_live(self, owner: AttemptRef) -> None:
         query = sa.select(submissions.c.status, submissions.c.attempt)
-        with self.database.reading() as connection:
-            row = connection.execute(query.where(submissions.c.id == owner.submission_id)).one()
+        [row] = self.database.rows(query.where(submissions.c.id == owner.submission_id))
         if row.attempt != owner.attempt or row.status not in LIVE:
             raise superseded(owner, row.status)
 
@@ -151,9 +148,8 @@ class Registry:
                 f"The policy of {cluster.name} pins {submission_id}.",
                 "Take it out of policy.arena.retirement.pinned.",
             )
-        with self.database.writing() as connection:
-            this = submissions.update().filter_by(id=submission_id)
-            connection.execute(this.values(is_pinned=is_pinned))
+        this = submissions.update().filter_by(id=submission_id)
+        self.database.write(this.values(is_pinned=is_pinned))
         self.journal.write(submission_id, "INFO", f"{actor} {'' if is_pinned else 'un'}pinned it.")
         return self.record(submission_id)
 
@@ -163,12 +159,10 @@ class Registry:
 
     def _note(self, owner: AttemptRef, **values: object) -> None:
         if_current = submissions.update().filter_by(id=owner.submission_id, attempt=owner.attempt)
-        with self.database.writing() as connection:
-            connection.execute(if_current.values(values))
+        self.database.write(if_current.values(values))
 
     def _note_on_attempt(self, owner: AttemptRef, **values: object) -> None:
-        with self.database.writing() as connection:
-            connection.execute(attempts.update().filter_by(attempt_id=owner.attempt).values(values))
+        self.database.write(attempts.update().filter_by(attempt_id=owner.attempt).values(values))
 
 
 def _attempt(row: dict[str, Any]) -> Attempt:

@@ -89,8 +89,7 @@ class Servers:
         self._note(server_id, health=health.model_dump(mode="json"))
 
     def _note(self, server_id: str, **values: object) -> None:
-        with self._database.writing() as connection:
-            connection.execute(servers.update().filter_by(id=server_id).values(values))
+        self._database.write(servers.update().filter_by(id=server_id).values(values))
 
 
 def move(connection: sa.Connection, server_id: str, to: State, **values: object) -> None:

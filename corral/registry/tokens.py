@@ -65,9 +65,8 @@ class Tokens:
 
     def all(self) -> list[Token]:
         """Oldest first, revoked ones too."""
-        with self._database.reading() as connection:
-            rows = connection.execute(tokens.select().order_by(tokens.c.created_at))
-            return [Token.read(row._asdict()) for row in rows]
+        rows = self._database.rows(tokens.select().order_by(tokens.c.created_at))
+        return [Token.read(row._asdict()) for row in rows]
 
     def revoke(self, name: str, actor: str) -> Token:
         revoking = tokens.update().where(_is_named(name), tokens.c.revoked_at.is_(None))

@@ -17,8 +17,7 @@ def nominate(registry: Registry, submission_id: str, route: str) -> None:
         submissions.c.last_used_at.is_(None),
         submissions.c.id.not_in(sa.select(candidates.c.submission_id)),
     )
-    with registry.database.writing() as connection:
-        connection.execute(candidates.insert().from_select(["submission_id", "route"], is_new))
+    registry.database.write(candidates.insert().from_select(["submission_id", "route"], is_new))
 
 
 def due(registry: Registry) -> dict[str, str]:
@@ -43,5 +42,4 @@ def strike_off(registry: Registry, submission_id: str, route: str) -> None:
     born = sa.select(submissions.c.created_at).filter_by(id=submission_id).scalar_subquery()
     passed = (submissions.c.created_at <= born) | submissions.c.status.not_in(LIVE)
     theirs = candidates.c.submission_id.in_(sa.select(submissions.c.id).where(passed))
-    with registry.database.writing() as connection:
-        connection.execute(candidates.delete().where(candidates.c.route == route, theirs))
+    registry.database.write(candidates.delete().where(candidates.c.route == route, theirs))

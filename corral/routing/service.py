@@ -144,8 +144,7 @@ class RouteService:
     def _with_history(self, route: Route) -> RouteRecord:
         query = sa.select(route_changes.c.change).filter_by(route=route.name)
         newest = query.order_by(route_changes.c.id.desc()).limit(HISTORY_SHOWN)
-        with self.registry.database.reading() as connection:
-            history = map(RouteChange.read, reversed(connection.scalars(newest).all()))
+        history = map(RouteChange.read, reversed(self.registry.database.scalars(newest)))
         return RouteRecord(**dict(route), history=tuple(history))
 
 
