@@ -6,6 +6,7 @@ from typing import Literal, cast, get_args
 import pandas as pd
 import sqlalchemy as sa
 
+from corral.arena.ledger import read_frame
 from corral.arena.texts import forget_old_texts
 from corral.basics.errors import ConflictError, RefusedError
 from corral.basics.output_files import replacing
@@ -41,23 +42,24 @@ def export_battles(registry: Registry, path: Path, layout: Layout) -> Exported:
             f"{path.name} has no known ending.", "End it in .csv, .jsonl or .parquet."
         )
     forget_old_texts(registry)
-    table = _preferences(registry) if layout == "preferences" else _battles(registry)
+    with registry.database.reading() as connection:
+        table = _preferences(connection) if layout == "preferences" else _battles(connection)
     with replacing(path) as draft:
         write_table(table, draft, cast(Format, form))
     return Exported(exported=len(table))
 
 
-def _battles(registry: Registry) -> pd.DataFrame:
-    table = _read(registry, _BATTLES)
+def _battles(connection: sa.Connection) -> pd.DataFrame:
+    table = read_frame(connection, _BATTLES)
     table["winner"] = table["winner"].replace({"a": "model_a", "b": "model_b"})
     has_texts = table["conversation"].notna().any()
     return table if has_texts else table.drop(columns=["conversation", "reply_a", "reply_b"])
 
 
-def _preferences(registry: Registry) -> pd.DataFrame:
+def _preferences(connection: sa.Connection) -> pd.DataFrame:
     """A tie prefers nothing, and nor does a choice between the same words."""
     is_choice = battles.c.winner != "tie", battle_texts.c.reply_a != battle_texts.c.reply_b
-    if (table := _read(registry, _BATTLES.where(*is_choice))).empty:
+    if (table := read_frame(connection, _BATTLES.where(*is_choice))).empty:
         raise ConflictError(
             "No battle with a winner has its conversation on record.",
             "Set policy.arena.keep_conversations_days, and export after the next votes.",
@@ -83,9 +85,3 @@ def _as_prompt(conversation: Conversation) -> str:
         DIALOGUE if conversation.memory else DIALOGUE.model_copy(update={"memory_template": ""})
     )
     return format_conversation(formatter, conversation).lstrip()
-
-
-def _read(registry: Registry, query: sa.Executable) -> pd.DataFrame:
-    with registry.database.reading() as connection:
-        rows = connection.execute(query)
-        return pd.DataFrame(map(tuple, rows), columns=list(rows.keys()))

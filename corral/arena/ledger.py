@@ -111,18 +111,20 @@ def import_battles(registry: Registry, path: Path) -> Imported:
     return Imported(imported=(~is_repeat).sum(), skipped=is_repeat.sum())
 
 
+def read_frame(connection: sa.Connection, query: sa.Executable) -> pd.DataFrame:
+    rows = connection.execute(query)
+    return pd.DataFrame(map(tuple, rows), columns=list(rows.keys()))
+
+
 def read_pairs(connection: sa.Connection) -> pd.DataFrame:
     """All counted battles, as `Tally.of_pairs` takes them."""
-    rows = connection.execute(battle_tallies.select().order_by(*battle_tallies.primary_key))
-    return pd.DataFrame(map(tuple, rows), columns=list(rows.keys()))
+    return read_frame(connection, battle_tallies.select().order_by(*battle_tallies.primary_key))
 
 
 def read_named_votes(connection: sa.Connection) -> pd.DataFrame:
-    """As `Tally.with_voters` takes them."""
-    rows = connection.execute(
-        sa.select(*battles.c["voter", *COLUMNS]).where(battles.c.voter.is_not(None))
-    )
-    return pd.DataFrame(map(tuple, rows), columns=list(rows.keys()))
+    """The battles that name their voter, as `Tally.with_voters` takes them."""
+    named = sa.select(*battles.c["voter", *COLUMNS]).where(battles.c.voter.is_not(None))
+    return read_frame(connection, named)
 
 
 def _is_expired() -> sa.ColumnElement[bool]:
@@ -144,8 +146,7 @@ def _stored_results(connection: sa.Connection, table: pd.DataFrame) -> "pd.Serie
     found = []
     for batch in _batches(connection, table[["battle_id"]]):
         query = sa.select(*battles.c["id", *COLUMNS]).where(battles.c.id.in_(batch))
-        rows = map(tuple, connection.execute(query))
-        found.append(results(pd.DataFrame(rows, columns=["id", *COLUMNS]).set_index("id")))
+        found.append(results(read_frame(connection, query).set_index("id")))
     return table["battle_id"].map(pd.concat(found))
 
 
