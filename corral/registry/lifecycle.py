@@ -48,27 +48,15 @@ class Lifecycle:
             if not (submission_id := transaction.earlier(idempotency_key, submission, cluster)):
                 if by_developer:
                     transaction.require_room(submission, snapshot)
-                transaction.note_cluster(snapshot)
-                submission_id, attempt_id = transaction.add_submission(
-                    submission, cluster, idempotency_key=idempotency_key
-                )
-                transaction.add_attempt(
-                    submission_id,
-                    attempt_id,
-                    snapshot,
-                    is_redeploy=False,
-                    is_by_developer=by_developer,
+                submission_id = transaction.add_submission(
+                    submission, snapshot, idempotency_key, by_developer=by_developer
                 )
                 transaction.append(submission_id, "pending", actor, reason)
         return self.registry.attempt(submission_id)
 
     def submit_judge(self, submission: Submission, snapshot: SettingsSnapshot) -> Attempt:
         with self._transaction() as transaction:
-            transaction.note_cluster(snapshot, unless_known=True)
-            name, attempt_id = transaction.add_submission(
-                submission, snapshot.settings.name, is_judge=True
-            )
-            transaction.add_attempt(name, attempt_id, snapshot, is_redeploy=False)
+            name = transaction.add_submission(submission, snapshot, is_judge=True)
             transaction.append(name, "pending", SYSTEM, "needed as a judge")
         return self.registry.attempt(name)
 

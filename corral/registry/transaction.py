@@ -62,26 +62,36 @@ class Transaction:
         quota = cluster.policy.quota_of(spec.developer_uid)
         require_room_to_begin(self._connection, spec, cluster.name, quota)
 
-    def note_cluster(self, snapshot: SettingsSnapshot, *, unless_known: bool = False) -> None:
-        note_submitted_to(self._connection, snapshot, unless_known=unless_known)
-
-    def add_submission(self, spec: Submission, cluster: str, **more: Any) -> tuple[str, str]:
-        """Its id, and the id of its first attempt."""
-        internal = policy_of(self._connection, cluster).internal_developers
-        submission_id, attempt_id = self._next_id(spec.model_repo), secrets.token_hex(8)
+    def add_submission(
+        self,
+        spec: Submission,
+        snapshot: SettingsSnapshot,
+        idempotency_key: str | None = None,
+        *,
+        by_developer: bool = False,
+        is_judge: bool = False,
+    ) -> str:
+        """Add a submission with its first attempt, and return its id."""
+        note_submitted_to(self._connection, snapshot, unless_known=is_judge)
+        internal = policy_of(self._connection, snapshot.settings.name).internal_developers
+        name, attempt_id = self._next_id(spec.model_repo), secrets.token_hex(8)
         self._connection.execute(
             submissions.insert().values(
-                id=submission_id,
+                id=name,
                 created_at=now(),
                 spec=spec.model_dump(mode="json"),
-                cluster=cluster,
+                idempotency_key=idempotency_key,
+                cluster=snapshot.settings.name,
                 status="pending",
                 attempt=attempt_id,
                 is_internal_developer=spec.developer_uid in internal,
-                **more,
+                is_judge=is_judge,
             )
         )
-        return submission_id, attempt_id
+        self.add_attempt(
+            name, attempt_id, snapshot, is_redeploy=False, is_by_developer=by_developer
+        )
+        return name
 
     def add_attempt(
         self, name: str, attempt_id: str, snapshot: SettingsSnapshot, **more: Any
