@@ -23,7 +23,6 @@ from corral.registry.attempt import SettingsSnapshot
 from corral.registry.registry import Registry
 from corral.spec.changes import at_same_commit, changed
 from corral.spec.plan import AttemptRef, Plan
-from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.status import Retired
 from corral.spec.submission import Submission
 from corral.weights.stored import StoredSet
@@ -48,13 +47,12 @@ def submit(
 ) -> AttemptRef:
     """Repeats with one `key` make one submission."""
     if submission.confined:
-        require_within_bounds(submission, _seen(cluster.settings, submission, by_developer))
+        developer = submission.developer_uid if by_developer else None
+        require_within_bounds(submission, as_seen_by(cluster.settings, developer, None))
     follow_saved(registry, [cluster.settings.name])  # A file must not replace what is saved.
-    return (
-        lifecycle_of(registry)
-        .submit(submission, cluster, actor, reason, key, by_developer=by_developer)
-        .owner
-    )
+    lifecycle = lifecycle_of(registry)
+    attempt = lifecycle.submit(submission, cluster, actor, reason, key, by_developer=by_developer)
+    return attempt.owner
 
 
 def resubmit(
@@ -79,11 +77,15 @@ def resubmit(
     by_developer = by_developer or original.developer == submission.developer_uid
     if keep_commit:
         submission = at_same_commit(submission, original.plan)
-    elif original.plan and (
-        move := _move_since(original.plan, submission, cluster, by_developer, hub_token)
-    ):
-        log.warning("%s since %s. From the Hub, --keep-commit keeps it.", move, submission_id)
-        reason += f"; {move}"
+    elif original.plan:
+        with suppress(CorralError):  # Preflight reports it.
+            developer = submission.developer_uid if by_developer else None
+            own = as_seen_by(with_secrets(cluster.needing("hub", "store")), developer, hub_token)
+            if move := " and ".join(moves_since(original.plan, submission, own)):
+                log.warning(
+                    "%s since %s. From the Hub, --keep-commit keeps it.", move, submission_id
+                )
+                reason += f"; {move}"
     return submit(registry, submission, cluster, actor, reason, key, by_developer=by_developer)
 
 
@@ -98,11 +100,8 @@ def redeploy(
     is_same = cluster.settings.store == before.settings.store
     if not (is_same or (plan and _holds(cluster, plan) and not _holds(before, plan))):
         cluster = cluster.with_store_of(before)
-    return (
-        lifecycle_of(registry)
-        .redeploy(submission_id, cluster, actor, by_developer=by_developer)
-        .owner
-    )
+    lifecycle = lifecycle_of(registry)
+    return lifecycle.redeploy(submission_id, cluster, actor, by_developer=by_developer).owner
 
 
 def queue_deploy(
@@ -180,29 +179,6 @@ def clean_up(registry: Registry, owner: AttemptRef, *, queue: bool | None = None
             clean(Run(registry, owner))
     except CorralError as error:
         return Failure.of(error)
-    return None
-
-
-def _seen(
-    settings: ClusterSettings,
-    submission: Submission,
-    by_developer: bool,
-    hub_token: SecretStr | None = None,
-) -> ClusterSettings:
-    return as_seen_by(settings, submission.developer_uid if by_developer else None, hub_token)
-
-
-def _move_since(
-    plan: Plan,
-    submission: Submission,
-    cluster: SettingsSnapshot,
-    by_developer: bool,
-    hub_token: SecretStr | None,
-) -> str | None:
-    with suppress(CorralError):  # Preflight reports it.
-        settings = with_secrets(cluster.needing("hub", "store"))
-        own = _seen(settings, submission, by_developer, hub_token)
-        return " and ".join(moves_since(plan, submission, own))
     return None
 
 
