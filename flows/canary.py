@@ -6,10 +6,8 @@ from prefect.runtime import flow_run
 from corral.basics.clock import Deadline
 from corral.basics.errors import Failure, SupersededError
 from corral.recovery.liveness import holding_run_lease
-from corral.registry.attempt import Attempt
 from corral.routing.canary_run import CanaryRun, holding_route
 from corral.routing.report import canary_sections
-from corral.routing.service import RouteService
 from corral.spec.ids import SubmissionId
 from tasks.canary_step import try_share
 from tasks.runtime.artifacts import publish
@@ -43,38 +41,27 @@ def canary(
         attempt, route_service = registry.attempt(submission_id), switchboard_of(registry)
         label_run(attempt)
         follow_saved(registry, [attempt.cluster_name])
-        if earlier := route_service.routes().get(
-            route
-        ):  # With the lease ours, any canary is an orphan.
+        # With the lease ours, any canary is an orphan.
+        if earlier := route_service.routes().get(route):
             route_service.end_canary(earlier, actor, "the run of its canary died")
         if not route_service.promote(submission_id, route, actor, reason, now=False):
-            _try(route_service, registry.attempt(submission_id), route, actor, reason, held)
+            policy = registry.attempt(submission_id).policy.canary
+            seen = route_service.routes()[route]
+            _try(CanaryRun(route_service, seen, submission_id, policy, actor), reason, held)
         log.info("%s answers on %s.", submission_id, route)
 
 
-def _try(
-    route_service: RouteService,
-    attempt: Attempt,
-    route: str,
-    actor: str,
-    reason: str,
-    held: Deadline,
-) -> None:
-    name, policy = attempt.owner.submission_id, attempt.policy.canary
-    canary_run, step, outcome = (
-        CanaryRun(route_service, route_service.routes()[route], name, policy, actor),
-        None,
-        "Promoted.",
-    )
+def _try(canary_run: CanaryRun, reason: str, held: Deadline) -> None:
+    name, route = canary_run.submission_id, canary_run.route.name
+    step, outcome = None, "Promoted."
     try:
-        for share in policy.steps:
+        for share in canary_run.policy.steps:
             step = try_share(canary_run, share, step, reason, held)
         canary_run.promote()
     except SupersededError as error:
         outcome = error.message
-        if (
-            route_service.record(route).stable != name
-        ):  # Unless someone has promoted it without waiting.
+        # Someone may have promoted it without waiting.
+        if canary_run.route_service.record(route).stable != name:
             raise
     except BaseException as error:
         is_stopped = not isinstance(error, Exception)

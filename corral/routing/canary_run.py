@@ -51,11 +51,11 @@ class CanaryRun:
     ) -> None:
         self.route, self.submission_id, self.policy = route, submission_id, policy
         self.steps: list[Step] = []
-        self._route_service, self._actor = route_service, actor
+        self.route_service, self._actor = route_service, actor
 
     def run_step(self, share: float, reason: str, held: Deadline) -> Step:
         """Returns once the step has passed, and raises if it does not."""
-        self.route = self._route_service.give_share(
+        self.route = self.route_service.give_share(
             self.route, self.submission_id, share, self._actor, reason
         )
         self.steps.append(step := Step(share))
@@ -80,18 +80,18 @@ class CanaryRun:
         reason = (
             f"it passed its canary in {sum(step.canary.begun for step in self.steps):,} requests"
         )
-        self._route_service.promote_canary(self.route, self._actor, reason)
+        self.route_service.promote_canary(self.route, self._actor, reason)
 
     def roll_back(self, reason: str) -> None:
         """The route is read anew, since Ctrl-C may fall between a step's write and its return."""
-        route = self._route_service.routes().get(self.route.name)
+        route = self.route_service.routes().get(self.route.name)
         if route and route.canary == self.submission_id:
-            self._route_service.end_canary(route, self._actor, reason)
+            self.route_service.end_canary(route, self._actor, reason)
 
     def _look(self, step: Step) -> Assessment:
-        registry = self._route_service.registry
+        registry = self.route_service.registry
         traffic = traffic_of(registry, self.route)
-        self._route_service.unchanged(self.route, self._route_service.routes())
+        self.route_service.unchanged(self.route, self.route_service.routes())
         step.canary, step.stable = traffic
         return assess(*traffic, _battles_lost(registry, self.route), self.policy)
 
