@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
@@ -101,34 +102,26 @@ def judge(contenders: Sequence[Contender], policy: ArenaPolicy) -> list[Verdict]
 
 
 def _find_reason(model: Contender, policy: ArenaPolicy) -> Verdict | None:
-    def verdict(reason: Reason, evidence: str) -> Verdict:
-        return Verdict(
-            submission_id=model.submission_id,
-            attempt=model.attempt,
-            reason=reason,
-            evidence=evidence,
-        )
-
+    verdict = partial(Verdict, submission_id=model.submission_id, attempt=model.attempt)
     rules, difference = policy.retirement, model.versus_anchor
     if not model.deployed:
         if 0 < rules.retention_days <= (days := model.quiet_hours / 24):
             evidence = f"inactive for {days:.1f} days; the retention is {rules.retention_days:g}"
-            return verdict("retention over", evidence)
+            return verdict(reason="retention over", evidence=evidence)
     elif difference and not model.has_few_voters and is_shown_worse(difference, policy):
         odds = log_evidence_below(rules.bar_points, difference)
-        return verdict(
-            "shown worse",
+        evidence = (
             f"{difference.points:+.0f} points (standard error {difference.standard_error:.0f}) "
             f"from the anchor {policy.anchor} after {model.battles:,} battles; the bar is "
-            f"{rules.bar_points:+g}; p {_at_most(math.exp(-odds))}, allowing for repeated looks",
+            f"{rules.bar_points:+g}; p {_at_most(math.exp(-odds))}, allowing for repeated looks"
         )
+        return verdict(reason="shown worse", evidence=evidence)
     elif 0 < rules.idle_hours <= model.quiet_hours:
         evidence = f"unused for {model.quiet_hours:.1f} hours; the limit is {rules.idle_hours:g}"
-        return verdict("idle", evidence)
+        return verdict(reason="idle", evidence=evidence)
     elif 0 < rules.battle_quota <= model.battles:
-        return verdict(
-            "quota met", f"{model.battles:,} battles; the quota is {rules.battle_quota:,}"
-        )
+        evidence = f"{model.battles:,} battles; the quota is {rules.battle_quota:,}"
+        return verdict(reason="quota met", evidence=evidence)
     return None
 
 
