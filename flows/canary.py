@@ -11,10 +11,10 @@ from corral.routing.report import canary_sections
 from corral.spec.ids import SubmissionId
 from tasks.canary_step import try_share
 from tasks.runtime.artifacts import publish
+from tasks.runtime.events import route_service_of
 from tasks.runtime.launch import label_run
 from tasks.runtime.logs import log
 from tasks.runtime.policies import follow_saved
-from tasks.runtime.routes import switchboard_of
 from tasks.runtime.run import open_flow
 
 
@@ -38,7 +38,7 @@ def canary(
         holding_run_lease(registry, flow_run.id) as running,
         holding_route(registry, route, running) as held,
     ):
-        attempt, route_service = registry.attempt(submission_id), switchboard_of(registry)
+        attempt, route_service = registry.attempt(submission_id), route_service_of(registry)
         label_run(attempt)
         follow_saved(registry, [attempt.cluster_name])
         # With the lease ours, any canary is an orphan.

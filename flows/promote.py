@@ -4,8 +4,8 @@ from prefect import flow
 
 from corral.spec.ids import SubmissionId
 from flows.canary import canary
+from tasks.runtime.events import route_service_of
 from tasks.runtime.launch import is_on_worker, launch
-from tasks.runtime.routes import switchboard_of
 from tasks.runtime.run import open_flow
 
 
@@ -27,7 +27,7 @@ def promote(
         actor: Who is asking, for the route's history.
     """
     with open_flow() as registry:
-        if switchboard_of(registry).promote(submission_id, route, actor, reason, now=now):
+        if route_service_of(registry).promote(submission_id, route, actor, reason, now=now):
             return
         if is_on_worker():
             attempt = registry.attempt(submission_id)

@@ -16,8 +16,8 @@ from corral.registry.server import Health
 from corral.spec.plan import AttemptRef
 from flows import actions
 from flows.family_friendly import family_friendly
+from tasks.runtime.events import route_service_of
 from tasks.runtime.launch import is_on_worker
-from tasks.runtime.routes import switchboard_of
 from tasks.runtime.runs import crash_run
 from tasks.trigger_evaluation import start_evaluation
 
@@ -30,8 +30,8 @@ def repair(registry: Registry, action: Action, held: Deadline) -> bool:
         orphans = [
             each for each in unattended_canaries(registry) if each.route.name == action.subject
         ]
-        board = switchboard_of(registry)
-        return any(board.end_canary(each.route, ACTOR, action.reason) for each in orphans)
+        routes = route_service_of(registry)
+        return any(routes.end_canary(each.route, ACTOR, action.reason) for each in orphans)
     owner, place = action.owner, action.place
     if place:
         deadline = held.within(place.policy.deadlines.cleanup_seconds, "")

@@ -2,7 +2,7 @@
 
 from prefect import flow
 
-from tasks.runtime.routes import switchboard_of
+from tasks.runtime.events import route_service_of
 from tasks.runtime.run import open_flow
 
 
@@ -16,4 +16,4 @@ def rollback(route: str, reason: str = "rollback requested", actor: str = "opera
         actor: Who is asking, for the route's history.
     """
     with open_flow() as registry:
-        switchboard_of(registry).roll_back(route, actor, reason)
+        route_service_of(registry).roll_back(route, actor, reason)

@@ -25,7 +25,7 @@ class Lifecycle:
     def __init__(
         self,
         registry: Registry,
-        on_change: Callable[[str, StatusChange], None] | None = None,
+        on_change: Callable[[str, StatusChange], None] = lambda name, change: None,
         on_route_change: OnRouteChange = lambda change: None,
     ) -> None:
         self.registry = registry
@@ -168,5 +168,5 @@ class Lifecycle:
             yield transaction
         for rerouted in transaction.rerouted:
             self._on_route_change(rerouted)
-        if self._on_change and transaction.made:
+        if transaction.made:
             self._on_change(*transaction.made)

@@ -22,7 +22,7 @@ from corral_app.api import (
 from corral_app.api.gate import Credentials
 from corral_app.api.gateway_app import BEARER, app_around
 from corral_app.gateway.gateway import Gateway
-from tasks.runtime.routes import announce_route
+from tasks.runtime.events import announce_route
 
 
 def create_app(registry: Registry, credentials: Credentials, requests_per_second: float) -> FastAPI:

@@ -8,8 +8,8 @@ from corral.routing.service import RouteRecord, RouteService
 from corral.spec.ids import SubmissionId
 from corral_app.api.callers import Calling
 from corral_app.api.dependencies import OpenRegistry
+from tasks.runtime.events import route_service_of
 from tasks.runtime.launch import launch
-from tasks.runtime.routes import switchboard_of
 
 router = APIRouter(prefix="/routes", tags=["routes"])
 
@@ -39,7 +39,7 @@ def promote(
     route: str, body: Promotion, registry: OpenRegistry, caller: Calling, response: Response
 ) -> RouteRecord:
     """Give the route to a model: 200 if it has it now, or 202 once its canary is queued."""
-    route_service = switchboard_of(registry)
+    route_service = route_service_of(registry)
     if not route_service.promote(
         body.submission_id, route, caller.actor, body.reason, now=body.now
     ):
@@ -54,7 +54,7 @@ def rollback(
     route: str, registry: OpenRegistry, caller: Calling, body: RouteRequest | None = None
 ) -> RouteRecord:
     """End the route's canary or, if it has none, go back to its previous model."""
-    route_service = switchboard_of(registry)
+    route_service = route_service_of(registry)
     route_service.roll_back(route, caller.actor, (body or RouteRequest()).reason)
     return route_service.record(route)
 
@@ -64,4 +64,4 @@ def unroute(
     route: str, registry: OpenRegistry, caller: Calling, body: RouteRequest | None = None
 ) -> None:
     """Remove the route. Its models stay deployed."""
-    switchboard_of(registry).remove(route, caller.actor, (body or RouteRequest()).reason)
+    route_service_of(registry).remove(route, caller.actor, (body or RouteRequest()).reason)

@@ -78,7 +78,7 @@ def _show(route_service: RouteService, name: str, json: bool) -> None:
 def _announce(registry: Registry, change: RouteChange) -> None:
     """After the change, so that a rollback never waits for Prefect."""
     if connect_if_possible():
-        from tasks.runtime.routes import announce_route
+        from tasks.runtime.events import announce_route
 
         announce_route(registry, change)
         flush()

@@ -153,7 +153,7 @@ def gateway(*, host: str = "127.0.0.1", port: int = 8000, registry: Registry) ->
 
     def announce(change: RouteChange) -> None:
         if has_prefect:
-            from tasks.runtime.routes import announce_route
+            from tasks.runtime.events import announce_route
 
             announce_route(registry, change)
 

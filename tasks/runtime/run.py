@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from typing import Any, Self
 
 from prefect.client.schemas.objects import State
-from prefect.events import emit_event
 from prefect.runtime import flow_run
 from pydantic import SecretStr
 
@@ -26,12 +25,11 @@ from corral.registry.registry import Registry, open_registry
 from corral.registry.server import Server
 from corral.spec.plan import AttemptRef
 from corral.spec.settings.cluster import ClusterSettings
-from corral.spec.status import StatusChange
 from tasks.runtime.artifacts import publish_models, publish_report
+from tasks.runtime.events import announce_route, announce_status
 from tasks.runtime.launch import label_run
 from tasks.runtime.logs import relaying_logs
 from tasks.runtime.policies import follow_saved
-from tasks.runtime.routes import announce_route
 
 
 @dataclass(frozen=True)
@@ -134,17 +132,4 @@ def _refuse_a_retry(run: Run) -> None:
 
 def lifecycle_of(registry: Registry) -> Lifecycle:
     """It emits a Prefect event for each change of status, for automations to act on."""
-    return Lifecycle(
-        registry, on_change=_announce, on_route_change=partial(announce_route, registry)
-    )
-
-
-def _announce(submission_id: str, change: StatusChange) -> None:
-    emit_event(
-        event=f"corral.submission.{change.status}",
-        resource={
-            "prefect.resource.id": f"corral.submission.{submission_id}",
-            "prefect.resource.name": submission_id,
-        },
-        payload=change.model_dump(mode="json"),
-    )
+    return Lifecycle(registry, announce_status, partial(announce_route, registry))

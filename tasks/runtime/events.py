@@ -1,0 +1,37 @@
+"""Telling Prefect of each change of status or route, for automations and the artifact `models`."""
+
+from contextlib import suppress
+from functools import partial
+
+from prefect.events import emit_event
+
+from blocks.server import require_answer
+from corral.basics.errors import CorralError
+from corral.registry.registry import Registry
+from corral.registry.routes import RouteChange
+from corral.routing.service import RouteService
+from corral.spec.status import StatusChange
+from tasks.runtime.artifacts import publish_models
+
+
+def route_service_of(registry: Registry) -> RouteService:
+    return RouteService(registry, on_change=partial(announce_route, registry))
+
+
+def announce_status(submission_id: str, change: StatusChange) -> None:
+    _emit("submission", submission_id, change.status, change)
+
+
+def announce_route(registry: Registry, change: RouteChange) -> None:
+    _emit("route", change.route, change.kind, change)
+    with suppress(CorralError):
+        require_answer()
+        publish_models(registry)
+
+
+def _emit(noun: str, name: str, what: str, change: StatusChange | RouteChange) -> None:
+    emit_event(
+        event=f"corral.{noun}.{what}",
+        resource={"prefect.resource.id": f"corral.{noun}.{name}", "prefect.resource.name": name},
+        payload=change.model_dump(mode="json"),
+    )
