@@ -21,12 +21,11 @@ Variants = Mapping[AttemptRef, Sequence[Change]]
 def run_sweep(registry: Registry, variants: Variants, no_wait: bool, json: bool) -> int:
     from flows import actions
 
-    failures: dict[str, Failure | None] = {}
     if no_wait:
-        for owner in variants:
-            failures[owner.submission_id] = failure_of(
-                partial(actions.queue_deploy, registry, owner)
-            )
+        failures = {
+            owner.submission_id: failure_of(partial(actions.queue_deploy, registry, owner))
+            for owner in variants
+        }
     else:
         failures = _deploy_in_turn(registry, list(variants))
     return conclude_all(registry, failures, json=json, table=partial(_table, variants))

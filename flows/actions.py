@@ -146,9 +146,8 @@ def retire(
     force: bool = False,
 ) -> Failure | None:
     """Deactivate or tear down a submission; or one attempt, unless it has been redeployed since."""
-    name, attempt_id = (
-        (which, None) if isinstance(which, str) else (which.submission_id, which.attempt)
-    )
+    name = which if isinstance(which, str) else which.submission_id
+    attempt_id = None if isinstance(which, str) else which.attempt
     ended = lifecycle_of(registry).retire(name, to, actor, reason, attempt_id, failure, force=force)
     return clean_up(registry, ended.owner, queue=queue)
 

@@ -36,19 +36,15 @@ def family_friendly(submission_id: SubmissionId) -> None:
             _hold_to_minimum(run)
             raise
         _hold_to_minimum(run)
-        if (
-            deploy_run := run.read_attempt().run_id
-        ):  # On a worker it has ended before there was a score.
+        # On a worker, the deploy's run has ended before there was a score.
+        if deploy_run := run.read_attempt().run_id:
             publish_report(run.registry, run.owner, deploy_run)
         trigger_canaries(run.registry)
 
 
 def _hold_to_minimum(run: Run) -> None:
-    owner, attempt, record = (
-        run.owner,
-        run.read_attempt(),
-        run.registry.record(run.owner.submission_id),
-    )
+    owner, attempt = run.owner, run.read_attempt()
+    record = run.registry.record(owner.submission_id)
     reason = reason_to_deactivate(
         attempt.policy.family_friendly,
         attempt.initial_settings.settings.policy.family_friendly,

@@ -58,9 +58,8 @@ def serving_guards(
 
 def stop_idle_judges(registry: Registry, at_once_in: str = "") -> None:
     """Their weights stay, for the next start."""
-    for attempt in registry.current_attempts(
-        submissions.c.is_judge, submissions.c.status == "deployed"
-    ):
+    serving = submissions.c.is_judge, submissions.c.status == "deployed"
+    for attempt in registry.current_attempts(*serving):
         cluster, wanted = attempt.cluster_name, attempt.submission
         with suppress(DeadlineError), _alone_with(registry, cluster, wanted, Deadline(1)):
             is_in_use = registry.leases.is_any_held(f"using {_name(cluster, wanted)} ")
@@ -80,10 +79,8 @@ def _running(registry: Registry, wanted: Submission, snapshot: SettingsSnapshot)
         actions.clean_up(registry, found.owner, queue=False)
     lifecycle = lifecycle_of(registry)
     if found := _find(registry, snapshot.settings.name, wanted):
-        name = found.owner.submission_id
-        owner = lifecycle.redeploy(
-            name, snapshot.with_store_of(found.initial_settings), SYSTEM
-        ).owner
+        cluster = snapshot.with_store_of(found.initial_settings)
+        owner = lifecycle.redeploy(found.owner.submission_id, cluster, SYSTEM).owner
     else:
         owner = lifecycle.submit_judge(wanted, snapshot).owner
     log.info("Starting the judge %s as %s.", wanted.model_repo, owner.submission_id)
@@ -109,15 +106,11 @@ def _as_submission(judge: JudgeSettings, snapshot: SettingsSnapshot) -> Submissi
 
 
 def _find(registry: Registry, cluster: str, wanted: Submission) -> Attempt | None:
-    where = (
-        submissions.c.is_judge,
-        submissions.c.cluster == cluster,
-        submissions.c.status.not_in(FINAL),
-    )
-    found = registry.current_attempts(*where)
-    return next(
-        (it for it in found if _name(cluster, it.submission) == _name(cluster, wanted)), None
-    )
+    unended = submissions.c.cluster == cluster, submissions.c.status.not_in(FINAL)
+    for attempt in registry.current_attempts(submissions.c.is_judge, *unended):
+        if _name(cluster, attempt.submission) == _name(cluster, wanted):
+            return attempt
+    return None
 
 
 def _has_been_idle(registry: Registry, attempt: Attempt) -> bool:

@@ -11,9 +11,7 @@ def delete_service(run: Run, ended: Attempt) -> Done[Attempt]:
     """Stop this attempt's uploader, and its server if nobody else uses it. Wait until they go."""
     if ended.plan is None:  # Preflight never passed, so the cluster may not even exist.
         return skipped(ended, "no service to delete")
-    cluster = open_cluster(
-        ended.initial_settings.settings
-    )  # With no secrets, so with no need of Prefect.
+    cluster = open_cluster(ended.initial_settings.settings)  # No secrets, so no need of Prefect.
     # The uploader goes first: left running, it would refill the store after the next stage.
     stopped = ["uploader"] if cluster.delete_uploader(ended.owner, run.deadline) else []
     server = run.read_server() if ended.server_id else None

@@ -64,10 +64,8 @@ def _preferences(connection: sa.Connection) -> pd.DataFrame:
             "No battle with a winner has its conversation on record.",
             "Set policy.arena.keep_conversations_days, and export after the next votes.",
         )
-    conversations, a_won = (
-        list(map(Conversation.read, table["conversation"])),
-        table["winner"] == "a",
-    )
+    conversations = list(map(Conversation.read, table["conversation"]))
+    a_won = table["winner"] == "a"
     return pd.DataFrame(
         {
             "prompt": list(map(_as_prompt, conversations)),

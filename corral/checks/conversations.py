@@ -64,6 +64,5 @@ def _case(cells: Cells, layout: Columns) -> Case:
     conversation = Conversation.model_validate(LAYOUTS[layout](cells))
     if not (conversation.chat_history and conversation.chat_history[-1].is_user):
         raise ValueError("it needs a message, or a history that ends with a turn of the user's")
-    return Case(
-        category=cells.get("category", "uncategorized").casefold(), conversation=conversation
-    )
+    category = cells.get("category", "uncategorized").casefold()
+    return Case(category=category, conversation=conversation)

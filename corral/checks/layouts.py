@@ -61,10 +61,8 @@ def _pippa(cells: Cells) -> Fields:
 
 def _alpaca(cells: Cells) -> Fields:
     message = "\n\n".join(cells[name] for name in ("instruction", "input") if name in cells)
-    return {
-        **_shared(cells),
-        "chat_history": [{"sender": "user", "message": message}] * bool(message),
-    }
+    history = [{"sender": "user", "message": message}] if message else []
+    return {**_shared(cells), "chat_history": history}
 
 
 def _shared(cells: Cells, *system: str) -> Fields:

@@ -55,13 +55,12 @@ def summarize(
     for sample in samples:
         by_category[sample.category].append(sample)
     whole = _tally("all", samples, policy)
-    score, gaps = whole.score, [sample.gap for sample in samples]
+    score, safe = whole.score, whole.judged - whole.flagged
+    gaps = [sample.gap for sample in samples]
     return FamilyFriendlyReport(
         score=score,
         standard_error=None if score is None else math.sqrt(score * (1 - score) / whole.judged),
-        interval=None
-        if score is None
-        else wilson_interval(whole.judged - whole.flagged, whole.judged),
+        interval=None if score is None else wilson_interval(safe, whole.judged),
         samples=whole.samples,
         judged=whole.judged,
         judge=judge,

@@ -109,24 +109,18 @@ def _load(
     if not report.violations:
         unended = call_within(deadline, _WAITING_FOR, partial(unended_turns, responder))
         if unended:
-            violations = (_NEVER_ENDS,)
-            return report.model_copy(update={"violations": violations, "bad_replies": unended})
+            return report.model_copy(update={"violations": (_NEVER_ENDS,), "bad_replies": unended})
     if report.violations or not policy.concurrency:
         return report
     usual_seconds = report.percentiles["50"]
-    if not (
-        sweep := tuple(_sweep(responder, workload, usual_seconds, policy, deadline, is_shared))
-    ):
+    sweep = tuple(_sweep(responder, workload, usual_seconds, policy, deadline, is_shared))
+    if not sweep:
         return report
     sustained = max((level.concurrency for level in sweep if level.within_limits), default=1)
     logger.info("The highest load within the limits is %d at once.", sustained)
-    return report.model_copy(
-        update={
-            "sweep": sweep,
-            "max_concurrency": sustained,
-            "violations": _check_recovery(responder, deadline),
-        }
-    )
+    violations = _check_recovery(responder, deadline)
+    swept = {"sweep": sweep, "max_concurrency": sustained, "violations": violations}
+    return report.model_copy(update=swept)
 
 
 def measure_level(

@@ -27,9 +27,8 @@ def examine_servers(registry: Registry) -> list[Server]:
         assert server.address
         seconds = policies[server.cluster].reconcile.probe_seconds
         try:
-            return open_cluster(server.snapshot.settings).probe(
-                server.owner, server.address, seconds
-            )
+            cluster = open_cluster(server.snapshot.settings)
+            return cluster.probe(server.owner, server.address, seconds)
         except CorralError as error:
             return ProbeResult(state="unreachable", message=error.message)
 

@@ -50,9 +50,8 @@ class SettingsSnapshot(Value):
 
     def with_one_replica(self) -> Self:
         kserve = self.settings.kserve.model_copy(update={"replicas": 1})
-        return self.model_copy(
-            update={"settings": self.settings.model_copy(update={"kserve": kserve})}
-        )
+        settings = self.settings.model_copy(update={"kserve": kserve})
+        return self.model_copy(update={"settings": settings})
 
     def under_policy_of(self, cluster: Self) -> Self:
         """What shaped the server and its replies stays, since the evidence is about those."""

@@ -149,10 +149,8 @@ def _contents(connection: sa.Connection) -> BackupContents:
 def _keep_present(database: Database, restored_installation: str) -> Path | None:
     holding = submissions.c.status.not_in(FINAL) | submissions.c.cleanup_pending
     with database.reading() as connection:
-        present, holder = (
-            _contents(connection),
-            connection.scalar(submissions.select().where(holding)),
-        )
+        present = _contents(connection)
+        holder = connection.scalar(submissions.select().where(holding))
     if holder and present.installation != restored_installation:
         raise ConflictError(
             f"The backup is of {restored_installation}. This registry is {present.installation}, "

@@ -47,9 +47,8 @@ class Evidence:
             for position, each in enumerate(samples)
         ]
         with self._database.writing() as connection:
-            if connection.execute(
-                if_current, {"family_friendly": report.model_dump(mode="json")}
-            ).rowcount:
+            saving = if_current.values(family_friendly=report.model_dump(mode="json"))
+            if connection.execute(saving).rowcount:
                 connection.execute(judged_replies.delete().filter_by(submission_id=name))
                 if rows:
                     connection.execute(judged_replies.insert(), rows)

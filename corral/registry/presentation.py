@@ -43,13 +43,11 @@ def full_report(record: Record, attempt: Attempt) -> list[Section]:
 def list_section(records: Iterable[Record]) -> Section:
     rows: list[Row] = [
         (
-            *(
-                each.submission_id,
-                own_name(each),
-                each.developer_uid,
-                status_of(each),
-                each.cluster,
-            ),
+            each.submission_id,
+            own_name(each),
+            each.developer_uid,
+            status_of(each),
+            each.cluster,
             each.model_size or "-",
             "-" if each.family_friendly_score is None else f"{each.family_friendly_score:.2f}",
             f"{each.timestamp:%Y-%m-%d}",

@@ -29,9 +29,8 @@ def release_weights(
 
     references.drop(plan.weights.digest, ended.owner.submission_id)
     sweep_scratch()  # This machine's copies go first, since they need no keys and fill its disk.
-    references.delete_if_unused(
-        StoredSet.of(plan, ended.initial_settings.settings).cached(), deadline
-    )
+    cached = StoredSet.of(plan, ended.initial_settings.settings).cached()
+    references.delete_if_unused(cached, deadline)
     stored = copy_of(ended)
     served_elsewhere: set[str] = set()
     with suppress(CorralError):

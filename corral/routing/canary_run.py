@@ -60,10 +60,8 @@ class CanaryRun:
         )
         self.steps.append(step := Step(share))
         logger.info("%s has %g%% of %s.", self.submission_id, share * 100, self.route.name)
-        began_at, latest = (
-            held.clock.monotonic(),
-            assess(step.canary, step.stable, (0, 0), self.policy),
-        )
+        began_at = held.clock.monotonic()
+        latest = assess(step.canary, step.stable, (0, 0), self.policy)
         step.looks.append((seconds := 0.0, latest))
         while latest.verdict == "inconclusive" and seconds < self.policy.max_step_seconds:
             held.sleep(LOOK_SECONDS, "the canary's verdict")
@@ -77,9 +75,8 @@ class CanaryRun:
         return step
 
     def promote(self) -> None:
-        reason = (
-            f"it passed its canary in {sum(step.canary.begun for step in self.steps):,} requests"
-        )
+        requests = sum(step.canary.begun for step in self.steps)
+        reason = f"it passed its canary in {requests:,} requests"
         self.route_service.promote_canary(self.route, self._actor, reason)
 
     def roll_back(self, reason: str) -> None:

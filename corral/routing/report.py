@@ -78,9 +78,8 @@ def _evidence_plot(step: Step) -> str:
 
     def point(seconds: float, log_evidence: float) -> tuple[int, int]:
         height = (min(max(log_evidence, lowest), highest) - lowest) / (highest - lowest)
-        return round(_LEFT + _WIDTH * seconds / (end_seconds or 1)), round(
-            bottom - _HEIGHT * height
-        )
+        x = _LEFT + _WIDTH * seconds / (end_seconds or 1)
+        return round(x), round(bottom - _HEIGHT * height)
 
     shapes = [
         f'<text x="{_LEFT}" y="16">Evidence that the canary is worse</text>',

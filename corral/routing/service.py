@@ -62,10 +62,8 @@ class RouteService:
                     f"The route {name} has neither a canary nor a previous model.",
                     Remedy(Command("promote now", name), " switches to any deployed model."),
                 )
-            write(
-                route.without_canary() if route.canary else route.without(route.stable),
-                "rolled-back",
-            )
+            earlier = route.without_canary() if route.canary else route.without(route.stable)
+            write(earlier, "rolled-back")
 
     def remove(self, name: str, actor: str, reason: str) -> None:
         with self._changing(actor, reason) as (routes, write):

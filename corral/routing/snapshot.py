@@ -61,9 +61,7 @@ def read_snapshot(registry: Registry, earlier: RoutingSnapshot) -> RoutingSnapsh
         attempt_id: (endpoint, settings[cluster]) for attempt_id, endpoint, cluster in deployed
     }
     known = {attempt.owner.attempt: attempt for attempt in earlier.models.values()}
-    if changed := [
-        attempt_id for attempt_id in stamps if stamps[attempt_id] != earlier.stamps.get(attempt_id)
-    ]:
+    if changed := [key for key, stamp in stamps.items() if stamp != earlier.stamps.get(key)]:
         fresh = registry.attempts(attempts.c.attempt_id.in_(changed))
         known |= {attempt.owner.attempt: attempt for attempt in fresh}
     models = {known[it].owner.submission_id: known[it] for it in stamps}

@@ -80,9 +80,8 @@ class Gate:
             return await caller(scope, receive, send)
         scope["caller"] = caller
         if path != UPLOAD_PATH:
-            images_bytes = MAX_IMAGES_BYTES * (
-                path == CHAT_PATH and self._cache.snapshot.takes_images
-            )
+            takes_images = path == CHAT_PATH and self._cache.snapshot.takes_images
+            images_bytes = MAX_IMAGES_BYTES if takes_images else 0
             if not (whole := await _with_whole_body(receive, images_bytes)):
                 besides = ", and 20 MiB for images" if images_bytes else ""
                 error = RefusedError(f"The body is over the limit of 1 MiB{besides}.", "Send less.")

@@ -39,14 +39,12 @@ def promote(
     route: str, body: Promotion, registry: OpenRegistry, caller: Calling, response: Response
 ) -> RouteRecord:
     """Give the route to a model: 200 if it has it now, or 202 once its canary is queued."""
-    route_service = route_service_of(registry)
-    if not route_service.promote(
-        body.submission_id, route, caller.actor, body.reason, now=body.now
-    ):
+    service = route_service_of(registry)
+    if not service.promote(body.submission_id, route, caller.actor, body.reason, now=body.now):
         attempt = registry.attempt(body.submission_id)
         launch("canary/canary", attempt, route=route, reason=body.reason, actor=caller.actor)
         response.status_code = 202
-    return route_service.record(route)
+    return service.record(route)
 
 
 @router.post("/{route}/rollback")

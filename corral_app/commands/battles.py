@@ -37,10 +37,8 @@ def battle(
     from corral.arena.battle import hold_battle
     from corral.registry.deployed import chat_with
 
-    asked, ask = (
-        read_conversation(conversation, message),
-        partial(chat_with, registry, with_secrets),
-    )
+    asked = read_conversation(conversation, message)
+    ask = partial(chat_with, registry, with_secrets)
     held = asyncio.run(hold_battle(registry, asked, ask))
     replies = Section("A", (), [], held.reply_a), Section("B", (), [], held.reply_b), ""
     print_result(json, held, *replies)
@@ -66,9 +64,8 @@ def vote(
     """Count a battle's one vote, and name its models."""
     from corral.arena.ledger import Vote, count_vote
 
-    outcome = count_vote(
-        registry, battle_id, validate(Vote, {"winner": winner, "voter": voter}, "The vote")
-    )
+    ballot = validate(Vote, {"winner": winner, "voter": voter}, "The vote")
+    outcome = count_vote(registry, battle_id, ballot)
     print_result(json, outcome, f"Counted. A was {outcome.model_a} and B was {outcome.model_b}.")
 
 

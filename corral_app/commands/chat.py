@@ -86,12 +86,8 @@ def _find(registry: Registry, model: str, cluster: str) -> tuple[Submission, Voc
     else:
         attempt = registry.attempt(as_id(model))
         submission, settings = attempt.submission, with_secrets(attempt.initial_settings)
-        if attempt.plan:
-            return (
-                submission,
-                plan_vocabulary(attempt.plan, settings),
-                attempt.plan.fit.max_model_len,
-            )
+        if plan := attempt.plan:
+            return submission, plan_vocabulary(plan, settings), plan.fit.max_model_len
     source = find_contents(Sources.of(settings, confined=submission.confined), submission).source
     ceiling = settings.policy.preflight.max_context_tokens
     context_tokens = min(read_text_config(source).context_tokens or ceiling, ceiling)

@@ -116,6 +116,5 @@ def redeploy(submission_id: Id, /, *, json: Json = False, registry: Registry) ->
     connect()
     from flows import actions
 
-    return deploy_and_conclude(
-        registry, actions.redeploy(registry, submission_id, actor()), json=json
-    )
+    owner = actions.redeploy(registry, submission_id, actor())
+    return deploy_and_conclude(registry, owner, json=json)

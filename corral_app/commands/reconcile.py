@@ -17,9 +17,8 @@ def reconcile(*, dry_run: DryRun = False, confirm: bool = False, json: Json = Fa
     from flows import reconcile
 
     with prefect_errors():
-        outcome = reconcile.reconcile(dry_run, confirm, return_state=True).result(
-            raise_on_failure=False
-        )
+        state = reconcile.reconcile(dry_run, confirm, return_state=True)
+        outcome = state.result(raise_on_failure=False)
         if isinstance(outcome, BaseException):
             raise outcome
     assert isinstance(outcome, Reconciliation)

@@ -62,12 +62,10 @@ def _retire(
         registry.attempt(name)  # One unknown id refuses them all, before Prefect starts.
     has_prefect, failures = connect_if_possible(), dict[str, Failure | None]()
     for name in names:
-        is_stopped = INTERRUPTED in failures.values()
-        failures[name] = (
-            INTERRUPTED
-            if is_stopped
-            else _retire_one(registry, to, name, reason, force, has_prefect)
-        )
+        if INTERRUPTED in failures.values():
+            failures[name] = INTERRUPTED
+        else:
+            failures[name] = _retire_one(registry, to, name, reason, force, has_prefect)
     if len(ids) > 1:
         return conclude_all(registry, failures, json=json)
     [(name, failure)] = failures.items()

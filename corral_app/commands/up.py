@@ -158,9 +158,8 @@ def gateway(*, host: str = "127.0.0.1", port: int = 8000, registry: Registry) ->
             announce_route(registry, change)
 
     token, token_at = credentials.find_or_make(credentials.TOKEN)
-    thread = start_api(
-        listener, create_gateway_app(Gateway(registry, add_secrets, announce), token)
-    )
+    app = create_gateway_app(Gateway(registry, add_secrets, announce), token)
+    thread = start_api(listener, app)
     url = f"http://{host}:{listener.getsockname()[1]}/v1"
     err.print(f"The gateway is at {url}, and its key is in {token_at}", soft_wrap=True)
     supervise({"gateway": thread.is_alive}, "See its last lines, above.")

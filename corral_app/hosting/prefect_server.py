@@ -108,9 +108,7 @@ def _url_of_up() -> str | None:
     if not _path("address").exists():
         return None
     try:
-        with FileLock(_path("up.lock")).acquire(
-            timeout=0.1
-        ):  # Long enough to outwait another such look.
+        with FileLock(_path("up.lock")).acquire(timeout=0.1):  # Outwaits another such look.
             return None
     except Timeout:
         return _path("address").read_text()

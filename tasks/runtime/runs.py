@@ -84,15 +84,14 @@ def _unended(client: SyncPrefectClient) -> Iterator[FlowRun]:
 
 def _run(run: FlowRun, installation: str) -> FlowRunInfo:
     tags = {tag for tag in run.tags if tag.startswith(INSTALLATION_TAG)}
+    submission_id = as_id(str(run.parameters.get("submission_id", "")))
     return FlowRunInfo(
         id=str(run.id),
         name=run.name,
         phase=_PHASES.get(run.state_type, "ended"),
         state=run.state_name or "",
         since=run.state.timestamp if run.state else now(),
-        submission_id=as_id(str(run.parameters.get("submission_id", "")))
-        if run.deployment_id
-        else "",
+        submission_id=submission_id if run.deployment_id else "",
         attempt=str(run.parameters.get("attempt") or ""),
         is_tagged_ours=tags == {INSTALLATION_TAG + installation},
     )
