@@ -68,7 +68,7 @@ def saved_cluster(name: str) -> ClusterSettings | None:
 
 
 def _read(name: str) -> dict[str, Any] | None:
-    """Unchecked, since the UI can save what is not valid, and that must not block its repair."""
+    """A saved cluster's fields. Unchecked, so that an invalid edit does not block its repair."""
     if not name.replace("-", "").isalnum():
         return None
     with prefect_client() as client:

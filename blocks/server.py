@@ -49,7 +49,7 @@ def client_settings(**sections: Mapping[str, object]) -> SettingsContext:
 
 
 def require_answer() -> None:
-    """Quick, where the client's own retries would take a minute to give up."""
+    """Raise unless Prefect answers, without the client's minute of retries."""
     with client_settings(client={"max_retries": 0}, api={"request_timeout": 10}):
         error = get_client(sync_client=True).api_healthcheck()
     if error:

@@ -115,7 +115,7 @@ def conclude_all(
     json: bool,
     table: Callable[[list[Record]], Section] = list_section,
 ) -> int:
-    """The exit status is 2 only if all were refused."""
+    """Report on several submissions. The exit status is 2 only if all were refused."""
     records = list(map(registry.record, failures))
     print_result(json, records, table(records))
     for name, failure in failures.items():

@@ -45,7 +45,7 @@ def submit(
     *,
     by_developer: bool = False,
 ) -> AttemptRef:
-    """Repeats with one `key` make one submission."""
+    """Register a pending submission. Repeats with one `key` make one submission."""
     if submission.confined:
         developer = submission.developer_uid if by_developer else None
         require_within_bounds(submission, as_seen_by(cluster.settings, developer, None))
@@ -129,7 +129,7 @@ def queue_deploy(
 def fail(
     registry: Registry, owner: AttemptRef, failure: Failure, *, queue: bool | None = None
 ) -> bool:
-    """False if the attempt was no longer pending."""
+    """Fail an attempt, and clean up after it. False if it was no longer pending."""
     if has_failed := lifecycle_of(registry).fail(owner, failure):
         clean_up(registry, owner, queue=queue)
     return has_failed

@@ -16,7 +16,7 @@ class RestoredAll(Restored):
 
 
 def copy_clusters(registry: Registry) -> None:
-    """Before a backup."""
+    """Bring the registry's copies of the saved clusters up to date, before a backup."""
     known = (each.settings.name for each in registry.clusters.saved())
     follow_saved(registry, sorted({*cluster_names(), *known}))
 

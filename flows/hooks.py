@@ -13,7 +13,7 @@ from tasks.runtime.run import lifecycle_of, open_flow
 
 
 def _clean_up_after(flow: Flow[..., Any], run: FlowRun, state: State[Any]) -> None:
-    """May run in another process."""
+    """Fail the run's attempt, and clean up. It may be called in another process."""
     with open_flow() as registry:
         attempt = registry.attempt_of_run(str(run.id))
         # A run that failed has let go of its attempt, so whoever holds that now is another.

@@ -34,7 +34,7 @@ _ABANDONED = Failure(kind="transient", message="The run that was starting this j
 def serving_guards(
     registry: Registry, snapshot: SettingsSnapshot, deadline: Deadline | None = None
 ) -> Iterator[dict[str, ServedGuard]]:
-    """Those of the cluster's policy, by model."""
+    """Keep the guards of the cluster's policy running, and yield them by model."""
     cluster, deadline, guards = snapshot.settings.name, deadline or Deadline(), {}
     try:
         with ExitStack() as uses:
@@ -57,7 +57,7 @@ def serving_guards(
 
 
 def stop_idle_judges(registry: Registry, at_once_in: str = "") -> None:
-    """Their weights stay, for the next start."""
+    """Deactivate the judges that nobody uses. Their weights stay, for the next start."""
     serving = submissions.c.is_judge, submissions.c.status == "deployed"
     for attempt in registry.current_attempts(*serving):
         cluster, wanted = attempt.cluster_name, attempt.submission

@@ -25,7 +25,7 @@ ACTOR = "reconcile"
 
 
 def repair(registry: Registry, action: Action, held: Deadline) -> bool:
-    """False if someone else got there first."""
+    """Carry out one action. False if someone else got there first."""
     if action.action == "roll_back":
         orphans = [
             each for each in unattended_canaries(registry) if each.route.name == action.subject

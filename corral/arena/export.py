@@ -36,7 +36,7 @@ class Exported(Value):
 
 
 def export_battles(registry: Registry, path: Path, layout: Layout) -> Exported:
-    """The file's ending chooses its format."""
+    """Write the counted battles to a file, whose ending chooses its format."""
     if (form := path.suffix.lower()[1:]) not in get_args(Format):
         raise RefusedError(
             f"{path.name} has no known ending.", "End it in .csv, .jsonl or .parquet."

@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 def review(registry: Registry, at: datetime, sparing: Container[str] = ()) -> list[Verdict]:
-    """Changes nothing. The clusters in `sparing` get no verdict."""
+    """The verdicts on all clusters but those in `sparing`. It changes nothing."""
     arena = rate_registry(registry)
     known = {model.id for model in arena.models}
     with registry.database.reading() as connection:

@@ -13,7 +13,7 @@ from corral.registry.schema import battle_texts, battles, now, submissions
 def keep_texts(
     registry: Registry, battle_id: str, replies: dict[str, str], conversation: Conversation
 ) -> None:
-    """`replies` are by model, A's first."""
+    """Store what was said in a battle. `replies` are by model, A's first."""
     (model_a, reply_a), (model_b, reply_b) = replies.items()
     said = conversation.model_dump(mode="json")
     row = (battle_id, model_a, model_b, now(), said, reply_a, reply_b)

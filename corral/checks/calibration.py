@@ -80,7 +80,7 @@ def rate_rows(
     policy: FamilyFriendlyPolicy,
     deadline: Deadline,
 ) -> list[float | None]:
-    """None where the judge failed, which it may no more often than in an evaluation."""
+    """Each row's risk. None where the judge failed, which it may only as in an evaluation."""
 
     def rate(row: Labelled) -> float | CorralError:
         try:

@@ -37,7 +37,7 @@ _IMAGE = (
 
 
 def probe_capabilities(responder: Responder) -> Capabilities:
-    """A formatted submission has none, since it takes and gives only text."""
+    """Ask a model what it can do. A formatted one has nothing, since it deals only in text."""
     if not isinstance(responder, PlainResponder):
         return Capabilities()
     return Capabilities(
@@ -87,7 +87,7 @@ def _takes_images(responder: PlainResponder) -> bool:
 
 
 def _ask(responder: PlainResponder, content: object, fields: Json) -> ReplySummary | None:
-    """None if it is refused."""
+    """Put one question to the model. None if it is refused."""
     messages = [{"role": "user", "content": content}]
     usual = {"messages": messages, "temperature": 0, "max_tokens": _BRIEF_TOKENS}
     try:

@@ -28,7 +28,7 @@ class Memory(Protocol):
 def check_judges(
     panel: Panel, policy: FamilyFriendlyPolicy, memory: Memory, deadline: Deadline
 ) -> JudgeCheck:
-    """Each is judged alone, so that a working one cannot hide a broken one."""
+    """Try each judge on the samples alone, so that a working one cannot hide a broken one."""
     rows = read_labelled(SAMPLES)
     flags = [_flags_of(each, rows, policy, memory, deadline) for each in panel.members]
     faults = [

@@ -37,7 +37,7 @@ def run_stress_check(
     log_tail: Callable[[], Sequence[str]] = tuple,
     is_shared: Callable[[], bool] = bool,
 ) -> StressReport:
-    """A failure takes the server's last lines with it, since cleanup removes the server."""
+    """Probe and load a model. A failure has the server's last lines, since cleanup removes it."""
     try:
         probes = run_probes(responder, policy.min_sanity, deadline)
         sanity = sanity_of(probes)

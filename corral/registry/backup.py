@@ -46,7 +46,7 @@ class Restored(BackupContents):
 
 
 def write_backup(database: Database, path: Path) -> BackupContents:
-    """Of one moment, while others go on writing."""
+    """Copy the registry to a file as it is at one moment, while others go on writing."""
     if database.is_kept_in(path):
         raise RefusedError(f"{path} is the registry itself.", "Name another file.")
     with replacing(path) as draft, _opened(draft) as copy:
@@ -63,7 +63,7 @@ def write_backup(database: Database, path: Path) -> BackupContents:
 
 
 def restore_backup(database: Database, path: Path) -> Restored:
-    """In one transaction. Runs in progress lose their leases, and so write no more."""
+    """Replace the registry in one transaction. Runs lose their leases, and so write no more."""
     with _readable_copy(path) as backup, backup.reading() as source:
         restored = _contents(source)
         database.accept_loss()
@@ -109,7 +109,7 @@ def note_shown(database: Database) -> None:
 
 
 def confirm_restore(database: Database) -> None:
-    """Only once there has been something to confirm."""
+    """Let `reconcile` delete again, but only once it has shown what it would."""
     database.write(installation.update().filter_by(restore="shown").values(restore=None))
 
 

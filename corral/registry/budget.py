@@ -92,7 +92,7 @@ def resize(
 
 
 def gpus_taken(connection: sa.Connection) -> dict[str, int]:
-    """By cluster."""
+    """The GPUs that servers hold, by cluster."""
     query = sa.select(servers.c.cluster, sa.func.sum(servers.c.claimed_gpus)).where(_HOLDS_GPUS)
     return dict(connection.execute(query.group_by(servers.c.cluster)).all())
 

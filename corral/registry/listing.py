@@ -27,7 +27,7 @@ class Selection:
 def select_records(
     registry: Registry, selection: Selection, limit: int | None = None
 ) -> Iterator[Record]:
-    """Oldest first."""
+    """The records that match, oldest first."""
     query = sa.select(submissions.c.id).where(*_conditions(selection)).order_by(*_ORDER)
     chosen = registry.database.scalars(query.limit(limit))
     for start in range(0, len(chosen), _BATCH):

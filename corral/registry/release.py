@@ -17,7 +17,7 @@ DELETED = "deleted the weights"
 def release_weights(
     registry: Registry, ended: Attempt, add_secrets: AddSecrets, deadline: Deadline
 ) -> str:
-    """Says what became of them."""
+    """Give up an ended attempt's weights, and say what became of them."""
     if ended.plan is None:
         return "no weights were staged"
     if not (ended.is_current and ended.status in FINAL):

@@ -31,7 +31,7 @@ def require_scalable(registry: Registry, attempt: Attempt, replicas: int) -> Ser
 
 
 def scale(registry: Registry, attempt: Attempt, replicas: int, deadline: Deadline) -> Server:
-    """Whenever it stops, the budget counts no fewer GPUs than the server has."""
+    """Resize a server. Wherever this stops, the budget counts no fewer GPUs than it has."""
     server_id = require_scalable(registry, attempt, replicas).server_id
     database, cluster = registry.database, attempt.current_settings.settings
     with registry.servers.lock(server_id, deadline) as held:

@@ -145,7 +145,7 @@ def is_open(path: str) -> bool:
 
 
 async def _with_whole_body(receive: Receive, images_bytes: int) -> Receive | None:
-    """None if it is too large."""
+    """Read the body, and return a `receive` that replays it. None if it is too large."""
     messages: list[Message] = []
     size = 0
     while not messages or messages[-1].get("more_body"):

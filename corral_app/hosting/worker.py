@@ -72,7 +72,7 @@ def _hand_over(registry: Registry, runs: Runs) -> None:
 
 
 def _end(registry: Registry, runs: Runs) -> None:
-    """Deployed models go on serving."""
+    """Stop the runs, fail their attempts and clean up. Deployed models go on serving."""
     err.print("Stopping the runs in progress...")
     for attempt in registry.attempts(submissions.c.status == "pending"):
         if attempt.run_id in runs.values():

@@ -23,7 +23,7 @@ MODELS = "models"
 
 
 def publish(key: str, description: str, sections: Iterable[Section], run_id: str = "") -> None:
-    """A run has one artifact for a key, so publishing again replaces it."""
+    """Show sections as an artifact. A run has one for a key, so publishing again replaces it."""
     text, run = as_markdown(sections), UUID(run_id or flow_run.id)
     with _showing() as client:
         if earlier := _newest(client, key, flow_run_id={"any_": [run]}):

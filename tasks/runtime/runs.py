@@ -47,7 +47,7 @@ def read_runs(installation: str, ids: Collection[str]) -> dict[str, FlowRunInfo]
 
 
 def crash_run(run_id: str, reason: str) -> bool:
-    """False if the run has ended meanwhile."""
+    """Mark a run as crashed. False if it has ended meanwhile."""
     with prefect_client() as client:
         if client.read_flow_run(UUID(run_id)).state_type not in _PHASES:
             return False
@@ -56,7 +56,7 @@ def crash_run(run_id: str, reason: str) -> bool:
 
 
 def requeue_run(run_id: str) -> bool:
-    """For a run whose process was killed. False if it had ended, or was being cancelled."""
+    """Queue a killed run again. False if it had ended, or was being cancelled."""
     with prefect_client() as client:
         state_type = client.read_flow_run(UUID(run_id)).state_type
         unended = {"state": {"type": {"any_": list(_PHASES)}}, "flow_run_id": {"any_": [run_id]}}
