@@ -48,7 +48,7 @@ def submit(
     """Register a pending submission. Repeats with one `key` make one submission."""
     if submission.confined:
         developer = submission.developer_uid if by_developer else None
-        require_within_bounds(submission, as_seen_by(cluster.settings, developer, None))
+        require_within_bounds(submission, as_seen_by(cluster.settings, developer))
     follow_saved(registry, [cluster.settings.name])  # A file must not replace what is saved.
     lifecycle = lifecycle_of(registry)
     attempt = lifecycle.submit(submission, cluster, actor, reason, key, by_developer=by_developer)

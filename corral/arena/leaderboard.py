@@ -161,13 +161,7 @@ def _of_model(model: sa.Row[Any], rating: Rating | None, policy: ArenaPolicy) ->
         judge_check=(check := safety.get("judge_check")) and JudgeCheck.read(check),
         latency_p50_seconds=percentiles.get("50"),
         latency_p95_seconds=percentiles.get("95"),
-        ineligible_reason=ineligible_reason(
-            policy,
-            status=model.status,
-            ever_deployed=model.deployed_at is not None,
-            max_output_tokens=model.spec["generation_params"]["max_output_tokens"],
-            num_battles=model.num_battles,
-        ),
+        ineligible_reason=ineligible_reason(model, policy, ever_deployed=bool(model.deployed_at)),
         **(_record(rating) if rating else {}),
         **(_shown(rating) if rating and rating.battles >= policy.min_battles else {}),
     )

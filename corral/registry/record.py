@@ -223,19 +223,13 @@ def _where_now(uri: str, store_url: str) -> str:
     return uri if store_url else "/".join([default_store().as_uri(), *uri.split("/")[-4:]])
 
 
-def ineligible_reason(
-    policy: ArenaPolicy,
-    *,
-    status: Status,
-    ever_deployed: bool,
-    max_output_tokens: int | None,
-    num_battles: int,
-) -> str | None:
-    """Why a model has no rank on the leaderboard, if it has none."""
+def ineligible_reason(row: sa.Row[Any], policy: ArenaPolicy, *, ever_deployed: bool) -> str | None:
+    """Why a row of `submissions` has no rank on the leaderboard, if it has none."""
+    max_output_tokens = row.spec["generation_params"]["max_output_tokens"]
     if max_output_tokens not in (None, policy.standard_output_tokens):
         return f"max_output_tokens!={policy.standard_output_tokens}"
     if not ever_deployed:
         return "never deployed"
-    if status not in LIVE and num_battles < policy.min_battles:
+    if row.status not in LIVE and row.num_battles < policy.min_battles:
         return f"num_battles<{policy.min_battles}"
     return None

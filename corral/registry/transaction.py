@@ -135,13 +135,9 @@ class Transaction:
 
     def _derive_eligibility(self, row: sa.Row[Any]) -> None:
         history = sa.select(status_changes.c.status).where(status_changes.c.submission_id == row.id)
-        reason = ineligible_reason(
-            policy_of(self._connection, row.cluster).arena,
-            status=row.status,
-            ever_deployed="deployed" in self._connection.scalars(history).all(),
-            max_output_tokens=row.spec["generation_params"]["max_output_tokens"],
-            num_battles=row.num_battles,
-        )
+        ever_deployed = "deployed" in self._connection.scalars(history).all()
+        policy = policy_of(self._connection, row.cluster).arena
+        reason = ineligible_reason(row, policy, ever_deployed=ever_deployed)
         this = submissions.update().filter_by(id=row.id)
         self._connection.execute(this.values(ineligible_reason=reason))
 
