@@ -114,6 +114,6 @@ def _battles_lost(registry: Registry, route: Route) -> tuple[int, int]:
     query = sa.select(*battle_tallies.c["model_a", "wins_a", "wins_b"]).where(
         battle_tallies.c.model_a.in_(pair), battle_tallies.c.model_b.in_(pair)
     )
-    for model_a, wins_a, wins_b in registry.database.rows(query):
-        return (wins_b, wins_a) if model_a == route.canary else (wins_a, wins_b)
+    for row in registry.database.rows(query):
+        return (row.wins_b, row.wins_a) if row.model_a == route.canary else (row.wins_a, row.wins_b)
     return 0, 0

@@ -60,11 +60,7 @@ class Bucket:
 
 class Gate:
     def __init__(
-        self,
-        app: ASGIApp,
-        credentials: Credentials,
-        cache: RouteCache,
-        requests_per_second: float,
+        self, app: ASGIApp, credentials: Credentials, cache: RouteCache, requests_per_second: float
     ) -> None:
         self._app, self._credentials, self._cache = app, credentials, cache
         self._requests_per_second = requests_per_second
