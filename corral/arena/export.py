@@ -6,6 +6,7 @@ from typing import Literal, cast, get_args
 import pandas as pd
 import sqlalchemy as sa
 
+from corral.arena.ledger import read_frame
 from corral.arena.texts import forget_old_texts
 from corral.basics.errors import ConflictError, RefusedError
 from corral.basics.output_files import replacing
@@ -35,37 +36,36 @@ class Exported(Value):
 
 
 def export_battles(registry: Registry, path: Path, layout: Layout) -> Exported:
-    """The file's ending chooses its format."""
+    """Write the counted battles to a file, whose ending chooses its format."""
     if (form := path.suffix.lower()[1:]) not in get_args(Format):
         raise RefusedError(
             f"{path.name} has no known ending.", "End it in .csv, .jsonl or .parquet."
         )
     forget_old_texts(registry)
-    table = _preferences(registry) if layout == "preferences" else _battles(registry)
+    with registry.database.reading() as connection:
+        table = _preferences(connection) if layout == "preferences" else _battles(connection)
     with replacing(path) as draft:
         write_table(table, draft, cast(Format, form))
     return Exported(exported=len(table))
 
 
-def _battles(registry: Registry) -> pd.DataFrame:
-    table = _read(registry, _BATTLES)
+def _battles(connection: sa.Connection) -> pd.DataFrame:
+    table = read_frame(connection, _BATTLES)
     table["winner"] = table["winner"].replace({"a": "model_a", "b": "model_b"})
     has_texts = table["conversation"].notna().any()
     return table if has_texts else table.drop(columns=["conversation", "reply_a", "reply_b"])
 
 
-def _preferences(registry: Registry) -> pd.DataFrame:
+def _preferences(connection: sa.Connection) -> pd.DataFrame:
     """A tie prefers nothing, and nor does a choice between the same words."""
     is_choice = battles.c.winner != "tie", battle_texts.c.reply_a != battle_texts.c.reply_b
-    if (table := _read(registry, _BATTLES.where(*is_choice))).empty:
+    if (table := read_frame(connection, _BATTLES.where(*is_choice))).empty:
         raise ConflictError(
             "No battle with a winner has its conversation on record.",
             "Set policy.arena.keep_conversations_days, and export after the next votes.",
         )
-    conversations, a_won = (
-        list(map(Conversation.read, table["conversation"])),
-        table["winner"] == "a",
-    )
+    conversations = list(map(Conversation.read, table["conversation"]))
+    a_won = table["winner"] == "a"
     return pd.DataFrame(
         {
             "prompt": list(map(_as_prompt, conversations)),
@@ -83,9 +83,3 @@ def _as_prompt(conversation: Conversation) -> str:
         DIALOGUE if conversation.memory else DIALOGUE.model_copy(update={"memory_template": ""})
     )
     return format_conversation(formatter, conversation).lstrip()
-
-
-def _read(registry: Registry, query: sa.Executable) -> pd.DataFrame:
-    with registry.database.reading() as connection:
-        rows = connection.execute(query)
-        return pd.DataFrame(map(tuple, rows), columns=list(rows.keys()))

@@ -47,17 +47,15 @@ class Evidence:
             for position, each in enumerate(samples)
         ]
         with self._database.writing() as connection:
-            if connection.execute(
-                if_current, {"family_friendly": report.model_dump(mode="json")}
-            ).rowcount:
+            saving = if_current.values(family_friendly=report.model_dump(mode="json"))
+            if connection.execute(saving).rowcount:
                 connection.execute(judged_replies.delete().filter_by(submission_id=name))
                 if rows:
                     connection.execute(judged_replies.insert(), rows)
 
     def replies(self, submission_id: str) -> list[Sample]:
         query = sa.select(judged_replies.c.sample).filter_by(submission_id=submission_id)
-        with self._database.reading() as connection:
-            return list(map(Sample.read, connection.scalars(query.order_by("position"))))
+        return list(map(Sample.read, self._database.scalars(query.order_by("position"))))
 
     def recall(self, key: str, max_age: timedelta | None) -> list[bool] | None:
         with self._database.reading() as connection:

@@ -51,19 +51,17 @@ class CanaryRun:
     ) -> None:
         self.route, self.submission_id, self.policy = route, submission_id, policy
         self.steps: list[Step] = []
-        self._route_service, self._actor = route_service, actor
+        self.route_service, self._actor = route_service, actor
 
     def run_step(self, share: float, reason: str, held: Deadline) -> Step:
         """Returns once the step has passed, and raises if it does not."""
-        self.route = self._route_service.give_share(
+        self.route = self.route_service.give_share(
             self.route, self.submission_id, share, self._actor, reason
         )
         self.steps.append(step := Step(share))
         logger.info("%s has %g%% of %s.", self.submission_id, share * 100, self.route.name)
-        began_at, latest = (
-            held.clock.monotonic(),
-            assess(step.canary, step.stable, (0, 0), self.policy),
-        )
+        began_at = held.clock.monotonic()
+        latest = assess(step.canary, step.stable, (0, 0), self.policy)
         step.looks.append((seconds := 0.0, latest))
         while latest.verdict == "inconclusive" and seconds < self.policy.max_step_seconds:
             held.sleep(LOOK_SECONDS, "the canary's verdict")
@@ -77,21 +75,20 @@ class CanaryRun:
         return step
 
     def promote(self) -> None:
-        reason = (
-            f"it passed its canary in {sum(step.canary.begun for step in self.steps):,} requests"
-        )
-        self._route_service.promote_canary(self.route, self._actor, reason)
+        requests = sum(step.canary.begun for step in self.steps)
+        reason = f"it passed its canary in {requests:,} requests"
+        self.route_service.promote_canary(self.route, self._actor, reason)
 
     def roll_back(self, reason: str) -> None:
         """The route is read anew, since Ctrl-C may fall between a step's write and its return."""
-        route = self._route_service.routes().get(self.route.name)
+        route = self.route_service.routes().get(self.route.name)
         if route and route.canary == self.submission_id:
-            self._route_service.end_canary(route, self._actor, reason)
+            self.route_service.end_canary(route, self._actor, reason)
 
     def _look(self, step: Step) -> Assessment:
-        registry = self._route_service.registry
+        registry = self.route_service.registry
         traffic = traffic_of(registry, self.route)
-        self._route_service.unchanged(self.route, self._route_service.routes())
+        self.route_service.unchanged(self.route, self.route_service.routes())
         step.canary, step.stable = traffic
         return assess(*traffic, _battles_lost(registry, self.route), self.policy)
 
@@ -117,8 +114,6 @@ def _battles_lost(registry: Registry, route: Route) -> tuple[int, int]:
     query = sa.select(*battle_tallies.c["model_a", "wins_a", "wins_b"]).where(
         battle_tallies.c.model_a.in_(pair), battle_tallies.c.model_b.in_(pair)
     )
-    with registry.database.reading() as connection:
-        row = connection.execute(query).first()
-    if row is None:
-        return 0, 0
-    return (row.wins_b, row.wins_a) if row.model_a == route.canary else (row.wins_a, row.wins_b)
+    for row in registry.database.rows(query):
+        return (row.wins_b, row.wins_a) if row.model_a == route.canary else (row.wins_a, row.wins_b)
+    return 0, 0
