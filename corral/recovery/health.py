@@ -23,7 +23,7 @@ def examine_servers(registry: Registry) -> list[Server]:
         if "deployed" in each.users.values() and not registry.servers.is_locked(each.server_id)
     ]
 
-    def take_pulse(server: Server) -> ProbeResult:
+    def probe(server: Server) -> ProbeResult:
         assert server.address
         seconds = policies[server.cluster].reconcile.probe_seconds
         try:
@@ -33,25 +33,25 @@ def examine_servers(registry: Registry) -> list[Server]:
             return ProbeResult(state="unreachable", message=error.message)
 
     began_at = now()
-    pulses = list(in_parallel(take_pulse, servers, PROBES_AT_ONCE))
+    results = list(in_parallel(probe, servers, PROBES_AT_ONCE))
     # As they are afterwards, since a reply that someone else got meanwhile counts too.
     servers = [registry.servers.get(each.server_id) for each in servers]
-    return list(assessed(servers, pulses, began_at))
+    return list(assessed(servers, results, began_at))
 
 
 def assessed(
-    servers: Sequence[Server], pulses: Sequence[ProbeResult], at: datetime
+    servers: Sequence[Server], results: Sequence[ProbeResult], at: datetime
 ) -> Iterator[Server]:
-    for server, pulse in zip(servers, pulses, strict=True):
+    for server, result in zip(servers, results, strict=True):
         nearby = [
-            it for each, it in zip(servers, pulses, strict=True) if each.cluster == server.cluster
+            it for each, it in zip(servers, results, strict=True) if each.cluster == server.cluster
         ]
         is_cut_off = len(nearby) > 1 and all(it.state in ("silent", "unreachable") for it in nearby)
-        yield server.model_copy(update={"health": _next(server, pulse, is_cut_off, at)})
+        yield server.model_copy(update={"health": _next(server, result, is_cut_off, at)})
 
 
-def _next(server: Server, pulse: ProbeResult, is_cut_off: bool, at: datetime) -> Health:
-    before, state, message = server.health, pulse.state, pulse.message
+def _next(server: Server, result: ProbeResult, is_cut_off: bool, at: datetime) -> Health:
+    before, state, message = server.health, result.state, result.message
     if state == "silent" and is_cut_off:
         state, message = "unreachable", "No server of this cluster answers. Check the network."
     elif state in ("silent", "failing"):

@@ -112,6 +112,6 @@ def test_a_comparison_has_the_difference_the_meetings_and_the_settings_that_diff
     result = compare(rig.registry, hot, cool)
     assert result.difference_lower < result.difference == pytest.approx(-400)
     assert (result.wins_a, result.wins_b, result.ties) == (0, 9, 2)
-    assert result.settings == {"generation_params.temperature": (1.3, 1.0)}
+    assert result.settings == {"generation_params.temperature": (1.3, None)}
     with pytest.raises(RefusedError, match="two different"):
         compare(rig.registry, hot, hot)
