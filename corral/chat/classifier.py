@@ -17,6 +17,7 @@ from corral.basics.progress import format_bytes
 from corral.sources.hub import Hub
 from corral.sources.pinned import PinnedSource
 from corral.spec.settings.storage import HubSettings
+from corral.spec.weight_sets import total_bytes
 from corral.weights.stores.folder import FolderStore
 from corral.weights.transfer import transfer
 
@@ -28,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 class Classifier:
-    """Safe to share between threads, which take turns."""
+    """A loaded model with its tokenizer. Safe to share between threads, which take turns."""
 
     def __init__(self, repo: str, folder: Path) -> None:
         import transformers
@@ -57,7 +58,7 @@ class Classifier:
         )
 
     def logits(self, *texts: str, add_special_tokens: bool = True) -> list[float]:
-        """For one text or a pair. What is too long loses its start."""
+        """The raw scores for one text or a pair. What is too long loses its start."""
         import torch
 
         with self._lock, torch.inference_mode():
@@ -119,7 +120,7 @@ def _download(hub: Hub, repo: str, folder: Path) -> None:
         raise RefusedError(f"{repo} has no safetensors weights.", _REMEDY)
     if b"ForSequenceClassification" not in PinnedSource(hub, snapshot).read("config.json"):
         raise RefusedError(f"{repo} is not a sequence-classification model.", _REMEDY)
-    size = sum(file.size for file in files)
+    size = total_bytes(files)
     logger.info("Downloading %s (%s).", repo, format_bytes(size))
     store, unfinished = FolderStore(folder.parent), folder.with_name(f".{folder.name}")
     store.prepare(size)

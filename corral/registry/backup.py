@@ -46,7 +46,7 @@ class Restored(BackupContents):
 
 
 def write_backup(database: Database, path: Path) -> BackupContents:
-    """Of one moment, while others go on writing."""
+    """Copy the registry to a file as it is at one moment, while others go on writing."""
     if database.is_kept_in(path):
         raise RefusedError(f"{path} is the registry itself.", "Name another file.")
     with replacing(path) as draft, _opened(draft) as copy:
@@ -63,7 +63,7 @@ def write_backup(database: Database, path: Path) -> BackupContents:
 
 
 def restore_backup(database: Database, path: Path) -> Restored:
-    """In one transaction. Runs in progress lose their leases, and so write no more."""
+    """Replace the registry in one transaction. Runs lose their leases, and so write no more."""
     with _readable_copy(path) as backup, backup.reading() as source:
         restored = _contents(source)
         database.accept_loss()
@@ -105,16 +105,12 @@ def is_freshly_restored(database: Database) -> bool:
 
 def note_shown(database: Database) -> None:
     """`reconcile` has listed what it would delete."""
-    with database.writing() as connection:
-        connection.execute(
-            installation.update().filter_by(restore="unseen").values(restore="shown")
-        )
+    database.write(installation.update().filter_by(restore="unseen").values(restore="shown"))
 
 
 def confirm_restore(database: Database) -> None:
-    """Only once there has been something to confirm."""
-    with database.writing() as connection:
-        connection.execute(installation.update().filter_by(restore="shown").values(restore=None))
+    """Let `reconcile` delete again, but only once it has shown what it would."""
+    database.write(installation.update().filter_by(restore="shown").values(restore=None))
 
 
 def _copy(source: sa.Connection, target: sa.Connection) -> None:
@@ -153,10 +149,8 @@ def _contents(connection: sa.Connection) -> BackupContents:
 def _keep_present(database: Database, restored_installation: str) -> Path | None:
     holding = submissions.c.status.not_in(FINAL) | submissions.c.cleanup_pending
     with database.reading() as connection:
-        present, holder = (
-            _contents(connection),
-            connection.scalar(submissions.select().where(holding)),
-        )
+        present = _contents(connection)
+        holder = connection.scalar(submissions.select().where(holding))
     if holder and present.installation != restored_installation:
         raise ConflictError(
             f"The backup is of {restored_installation}. This registry is {present.installation}, "

@@ -17,7 +17,7 @@ DELETED = "deleted the weights"
 def release_weights(
     registry: Registry, ended: Attempt, add_secrets: AddSecrets, deadline: Deadline
 ) -> str:
-    """Says what became of them."""
+    """Give up an ended attempt's weights, and say what became of them."""
     if ended.plan is None:
         return "no weights were staged"
     if not (ended.is_current and ended.status in FINAL):
@@ -29,9 +29,8 @@ def release_weights(
 
     references.drop(plan.weights.digest, ended.owner.submission_id)
     sweep_scratch()  # This machine's copies go first, since they need no keys and fill its disk.
-    references.delete_if_unused(
-        StoredSet.of(plan, ended.initial_settings.settings).cached(), deadline
-    )
+    cached = StoredSet.of(plan, ended.initial_settings.settings).cached()
+    references.delete_if_unused(cached, deadline)
     stored = copy_of(ended)
     served_elsewhere: set[str] = set()
     with suppress(CorralError):

@@ -62,10 +62,8 @@ class RouteService:
                     f"The route {name} has neither a canary nor a previous model.",
                     Remedy(Command("promote now", name), " switches to any deployed model."),
                 )
-            write(
-                route.without_canary() if route.canary else route.without(route.stable),
-                "rolled-back",
-            )
+            earlier = route.without_canary() if route.canary else route.without(route.stable)
+            write(earlier, "rolled-back")
 
     def remove(self, name: str, actor: str, reason: str) -> None:
         with self._changing(actor, reason) as (routes, write):
@@ -144,8 +142,7 @@ class RouteService:
     def _with_history(self, route: Route) -> RouteRecord:
         query = sa.select(route_changes.c.change).filter_by(route=route.name)
         newest = query.order_by(route_changes.c.id.desc()).limit(HISTORY_SHOWN)
-        with self.registry.database.reading() as connection:
-            history = map(RouteChange.read, reversed(connection.scalars(newest).all()))
+        history = map(RouteChange.read, reversed(self.registry.database.scalars(newest)))
         return RouteRecord(**dict(route), history=tuple(history))
 
 

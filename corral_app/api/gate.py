@@ -60,11 +60,7 @@ class Bucket:
 
 class Gate:
     def __init__(
-        self,
-        app: ASGIApp,
-        credentials: Credentials,
-        cache: RouteCache,
-        requests_per_second: float,
+        self, app: ASGIApp, credentials: Credentials, cache: RouteCache, requests_per_second: float
     ) -> None:
         self._app, self._credentials, self._cache = app, credentials, cache
         self._requests_per_second = requests_per_second
@@ -80,9 +76,8 @@ class Gate:
             return await caller(scope, receive, send)
         scope["caller"] = caller
         if path != UPLOAD_PATH:
-            images_bytes = MAX_IMAGES_BYTES * (
-                path == CHAT_PATH and self._cache.snapshot.takes_images
-            )
+            takes_images = path == CHAT_PATH and self._cache.snapshot.takes_images
+            images_bytes = MAX_IMAGES_BYTES if takes_images else 0
             if not (whole := await _with_whole_body(receive, images_bytes)):
                 besides = ", and 20 MiB for images" if images_bytes else ""
                 error = RefusedError(f"The body is over the limit of 1 MiB{besides}.", "Send less.")
@@ -146,7 +141,7 @@ def is_open(path: str) -> bool:
 
 
 async def _with_whole_body(receive: Receive, images_bytes: int) -> Receive | None:
-    """None if it is too large."""
+    """Read the body, and return a `receive` that replays it. None if it is too large."""
     messages: list[Message] = []
     size = 0
     while not messages or messages[-1].get("more_body"):
