@@ -110,7 +110,8 @@ def test_a_voter_enters_votes_by_keyboard_and_goes_on(rig, enter, token, arena):
     replies(page)
     expect(page.get_by_role("listitem")).to_have_text([QUESTION, LIVELY, "1 more step!"])
     assert "acme" not in page.get_by_role("region", name="Battle").inner_html()
-    assert "1 more step!" in engine.requests[-1]["prompt"]
+    asked = engine.requests[-1]
+    assert (asked["messages"][-1]["content"], asked["max_tokens"]) == ("1 more step!", 64)
     for key in ("Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(best.nth(3)).to_have_text("301")
