@@ -11,12 +11,13 @@ from corral.basics.errors import Failure, NotFoundError
 from corral.basics.remedies import Command, Remedy
 from corral.basics.text_tables import Section
 from corral.registry.attempt import SettingsSnapshot
-from corral.registry.presentation import list_section, next_step, overview
+from corral.registry.presentation import list_section, overview
 from corral.registry.record import Record
 from corral.registry.registry import Registry
 from corral.spec.plan import AttemptRef
 from corral.spec.settings.cluster import LOCAL, ClusterSettings, read_cluster_file
 from corral_app.hosting.prefect_server import connect, may_have_blocks
+from corral_app.next_steps import next_step
 from corral_app.terminal import err, print_causes, print_result, printable
 
 INTERRUPTED = Failure(kind="permanent", message="Interrupted.")

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
@@ -15,6 +16,8 @@ from corral.chat.vocabulary import Vocabulary
 from corral.engines.engine import Framing
 from corral.spec.plan import Capabilities, ChatSetup
 from corral.spec.settings.replies import GenerationParams
+
+_CHARACTERS_PER_TOKEN = 4
 
 Result = TypeVar("Result")
 
@@ -82,7 +85,7 @@ class ServedModel:
         if (room := self.context_tokens - prompt_tokens) < 1:
             raise ContextLengthError(
                 f"This model's maximum context length is {self.context_tokens} tokens, and the "
-                f"prompt has {prompt_tokens}.",
+                f"prompt has at least {prompt_tokens}.",
                 "Shorten it.",
                 "messages",
             )
@@ -103,7 +106,17 @@ class ServedModel:
     def _write_prompt(self, fields: Json) -> tuple[str, int]:
         if "messages" not in fields:
             return fields["prompt"], self.vocabulary.count(fields["prompt"])
-        messages = list(map(_as_templates_read, fields["messages"]))
+        # Counting is slow, and the newest turns of a chat that is far too long are enough to tell.
+        newest = _newest(fields["messages"], self.context_tokens * _CHARACTERS_PER_TOKEN)
+        if len(newest) < len(fields["messages"]):
+            with suppress(BadRequestError):
+                prompt, tokens = self._write_chat(newest, fields)
+                if tokens >= self.context_tokens:
+                    return prompt, tokens
+        return self._write_chat(fields["messages"], fields)
+
+    def _write_chat(self, given: list[Json], fields: Json) -> tuple[str, int]:
+        messages = list(map(_as_templates_read, given))
         is_continued = fields.get("continue_final_message", False)
         variables = {"tools": fields.get("tools"), **fields.get("chat_template_kwargs", {})}
         try:
@@ -116,6 +129,15 @@ class ServedModel:
         if is_continued:
             prompt = _up_to_end_of(messages[-1]["content"], prompt)
         return prompt, self.vocabulary.count_bare(prompt)
+
+
+def _newest(messages: list[Json], characters: int) -> list[Json]:
+    """From a user's turn on, with at least this many characters."""
+    for start in reversed(range(len(messages))):
+        characters -= len(messages[start]["content"])
+        if characters < 0 and messages[start]["role"] == "user":
+            return messages[start:]
+    return messages
 
 
 def _as_templates_read(message: Json) -> Json:

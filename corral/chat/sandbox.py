@@ -19,11 +19,14 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, NoReturn
 
+import orjson
+
 MAX_CPU_SECONDS = 2
 MAX_MEMORY_BYTES = 512 * 1024**2
 MAX_CHARACTERS = 2_000_000
 TOO_SLOW = f"it ran for more than {MAX_CPU_SECONDS} s"
 _SLOW_SECONDS = 0.02
+_LONG_CHAT_BYTES = 32 * 1024
 _MOST_IDLE = 4
 
 
@@ -86,10 +89,11 @@ def variables_of(template: str) -> set[str]:
 
 
 def _ask(template: str, variables: Mapping[str, Any] | None) -> str:
-    """A template that was slow the last time gets only the CPU that others leave."""
+    """A long chat, and a template that was slow the last time, get the CPU that others leave."""
     key = hash(template)
-    pool = _patient if key in _slow_templates else _usual
-    answer = pool.ask(json.dumps([template, variables]).encode())
+    question = orjson.dumps([template.encode(errors="replace").decode(), variables])
+    is_heavy = key in _slow_templates or len(question) - len(template) > _LONG_CHAT_BYTES
+    answer = (_patient if is_heavy else _usual).ask(question)
     (_slow_templates.add if answer["is_slow"] else _slow_templates.discard)(key)
     if "error" in answer:
         raise TemplateError(answer["error"])
@@ -119,7 +123,7 @@ def _serve() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     with suppress(ValueError):  # macOS has no such limit.
         resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
-    for line in sys.stdin:
+    for line in sys.stdin.buffer:
         template, variables = json.loads(line)
         signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)  # Its signal ends the process.
         began_at = time.process_time()

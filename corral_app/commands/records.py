@@ -10,10 +10,11 @@ from corral.checks.presentation import replies_section
 from corral.recovery.liveness import is_under_way
 from corral.registry.journal import LogLine
 from corral.registry.listing import Selection, select_records
-from corral.registry.presentation import full_report, in_utc, list_section, next_step, overview
+from corral.registry.presentation import full_report, in_utc, list_section, overview
 from corral.registry.registry import Registry
 from corral.spec.status import Status
 from corral_app.commands.options import Id, Json
+from corral_app.next_steps import next_step
 from corral_app.terminal import (
     err,
     print_json,

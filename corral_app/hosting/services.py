@@ -3,6 +3,7 @@
 import gc
 import resource
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -41,6 +42,7 @@ def start_api(listener: socket.socket, app: FastAPI) -> threading.Thread:
     # A collection stops every request, so keep each short: often, and not over what was imported.
     gc.freeze()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    sys.setswitchinterval(0.001)  # Nor may a thread that writes a long prompt hold them for long.
     server = create_server(app)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
