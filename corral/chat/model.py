@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from typing import TypeVar
 
 from corral.basics.errors import BadRequestError, ContextLengthError, RefusedError
@@ -16,8 +16,6 @@ from corral.chat.vocabulary import Vocabulary
 from corral.engines.engine import Framing
 from corral.spec.plan import Capabilities, ChatSetup
 from corral.spec.settings.replies import GenerationParams
-
-_CHARACTERS_PER_TOKEN = 4
 
 Result = TypeVar("Result")
 
@@ -106,17 +104,9 @@ class ServedModel:
     def _write_prompt(self, fields: Json) -> tuple[str, int]:
         if "messages" not in fields:
             return fields["prompt"], self.vocabulary.count(fields["prompt"])
-        # Counting is slow, and the newest turns of a chat that is far too long are enough to tell.
-        newest = _newest(fields["messages"], self.context_tokens * _CHARACTERS_PER_TOKEN)
-        if len(newest) < len(fields["messages"]):
-            with suppress(BadRequestError):
-                prompt, tokens = self._write_chat(newest, fields)
-                if tokens >= self.context_tokens:
-                    return prompt, tokens
-        return self._write_chat(fields["messages"], fields)
-
-    def _write_chat(self, given: list[Json], fields: Json) -> tuple[str, int]:
-        messages = list(map(_as_templates_read, given))
+        if _is_far_too_long(fields["messages"], self.context_tokens):
+            return "", self.context_tokens
+        messages = list(map(_as_templates_read, fields["messages"]))
         is_continued = fields.get("continue_final_message", False)
         variables = {"tools": fields.get("tools"), **fields.get("chat_template_kwargs", {})}
         try:
@@ -131,13 +121,14 @@ class ServedModel:
         return prompt, self.vocabulary.count_bare(prompt)
 
 
-def _newest(messages: list[Json], characters: int) -> list[Json]:
-    """From a user's turn on, with at least this many characters."""
-    for start in reversed(range(len(messages))):
-        characters -= len(messages[start]["content"])
-        if characters < 0 and messages[start]["role"] == "user":
-            return messages[start:]
-    return messages
+def _is_far_too_long(messages: list[Json], context_tokens: int) -> bool:
+    """Whether it has twice as many words as the context has tokens, which spares a slow count.
+
+    Old thoughts are left out, since templates drop them.
+    """
+    texts = (each["content"] for each in messages if type(each["content"]) is str)
+    totals = accumulate(len(text.rpartition("</think>")[2].split()) for text in texts)
+    return any(words > 2 * context_tokens for words in totals)
 
 
 def _as_templates_read(message: Json) -> Json:

@@ -88,7 +88,10 @@ class Model(Protocol):
         """The longest reply to a prompt of this length. Refuses one that fills the context."""
 
     async def write_prompt(self, fields: Json) -> tuple[str, int]:
-        """The prompt of a request, and its tokens. Refuses one that its template rejects."""
+        """The prompt of a request, and its tokens. Refuses one that its template rejects.
+
+        For one that is far too long, the count is only as much as fills the context.
+        """
 
 
 class EngineClient(Protocol):

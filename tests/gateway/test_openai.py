@@ -74,7 +74,7 @@ def test_a_prompt_past_the_context_is_refused_as_openai_does(app, enter, stream)
         app.ask(name, [{"role": "user", "content": "a" * 8200}], stream=stream)
     assert (caught.value.code, engine.requests) == ("context_length_exceeded", [])
     with pytest.raises(openai.BadRequestError, match="is 8192 tokens"):
-        app.ask(name, [{"role": "user", "content": "a" * 50}] * 2000, stream=stream)
+        app.ask(name, [{"role": "user", "content": "a b " * 10}] * 2000, stream=stream)
     app.ask(name, [{"role": "user", "content": "a" * 8000}], max_tokens=5000)
     assert engine.requests[0]["max_tokens"] == 8192 - 8000 - len("^<user\n>\n<assistant\n")
 
