@@ -153,12 +153,12 @@ class FormattedResponder(Responder):
 
 
 def _end_of_turn(prompter: Prompter) -> tuple[str, ...]:
-    """A formatter that ends a turn with no special token writes lines of dialogue."""
-    if not prompter.formatter:
-        return ()
+    """Return the stop for a turn. A prompt with no special token after one is lines of dialogue."""
     _, after_reply = prompter.separators(Conversation())
     token = prompter.vocabulary.special.search(after_reply)
-    return (token[0] if token else "\n",)
+    if prompter.formatter:
+        return (token[0] if token else "\n",)
+    return ("\n",) if after_reply.startswith("\n") and not token else ()
 
 
 class _Stream:

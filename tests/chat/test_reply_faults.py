@@ -9,7 +9,7 @@ from corral.chat.conversation import Conversation
 from corral.chat.prompter import Prompter
 from corral.chat.vocabulary import Vocabulary
 from corral.spec.submission import Submission
-from tests.fixtures.chat import chat, reply_of
+from tests.fixtures.chat import chat, client_of, reply_of, responder_of, vocabulary_with
 from tests.standins.models import tiny_tokenizer
 
 TURNS = "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}"
@@ -70,6 +70,14 @@ def test_a_reply_ends_at_its_first_line_break_but_not_at_a_leading_one(
     responder = make_responder(stopping_words=["\n", "###"])
     assert reply_of(responder, chat("Hello")).model_output == reply
     assert len(engine_server.requests) == requests
+
+
+def test_a_template_that_writes_lines_of_dialogue_gets_one_line(engine_server):
+    engine_server.replies = itertools.repeat("One.\nuser: Two?")
+    lines = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}assistant:"
+    limited = {"generation_params": {"max_input_tokens": 256}}
+    with responder_of(vocabulary_with(lines), client_of(engine_server), **limited) as responder:
+        assert reply_of(responder, chat("Hello")).model_output == "One."
 
 
 def test_only_the_candidates_that_began_so_are_sampled_again(make_responder, engine_server):
