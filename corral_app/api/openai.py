@@ -31,8 +31,9 @@ class _AnswerRoute(APIRoute):
                 document = parse_json(await request.body())
             except ValueError as error:
                 raise BadRequestError.in_field("body", "not valid JSON") from error
-            body = _REQUESTS[self.path].parse(document)
             gateway, caller = request.app.state.gateway, request.scope["caller"]
+            await gateway.pacer.wait_for_turn(document)
+            body = _REQUESTS[self.path].parse(document)
             response: Response = await self.endpoint(body, gateway, caller)
             return response
 

@@ -26,6 +26,7 @@ from corral.routing.snapshot import fallback_order
 from corral_app.gateway.backend import Backend
 from corral_app.gateway.fallback import Fallback
 from corral_app.gateway.meter import Meter
+from corral_app.gateway.pacing import LongChatPacer
 from corral_app.gateway.route_cache import RouteCache
 
 _LAST_REPORT_SECONDS = 5
@@ -65,6 +66,7 @@ class Gateway:
         self, registry: Registry, add_secrets: AddSecrets, announce: OnRouteChange
     ) -> None:
         self.meter = Meter(registry)
+        self.pacer = LongChatPacer()
         self.cache = RouteCache(registry, add_secrets, on_gone=self.meter.forget)
         self._fallback = Fallback(self.cache, RouteService(registry, announce))
         self._in_flight: Counter[Hashable] = Counter()
