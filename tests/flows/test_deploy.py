@@ -113,8 +113,9 @@ def test_the_server_vanishes_while_the_deployer_waits(rig):
         rig.kill_processes()
 
     with ThreadPoolExecutor() as pool:
-        pool.submit(kill_the_server)
+        killing = pool.submit(kill_the_server)
         record = rig.deploy_here(local=NEVER_READY)
+        killing.result()
     assert_failed_cleanly(rig, record, "VLLMDeployer", "killed by SIGKILL")
     assert ("VLLMDeleter", "Skipped") in states(record)
 

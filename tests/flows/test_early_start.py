@@ -50,8 +50,9 @@ def test_a_failed_upload_ends_the_waiting_pod_and_is_the_cause(kube, rig):
         released.set()
 
     with ThreadPoolExecutor() as pool:
-        pool.submit(spoil_once_the_pod_waits)
+        spoiling = pool.submit(spoil_once_the_pod_waits)
         record = rig.deploy_here()
+        spoiling.result()
 
     assert "status 404" in record.error.message
     assert (record.status, record.error.stage) == ("failed", "VLLMUploader")
@@ -66,6 +67,24 @@ def test_a_server_that_cannot_start_ends_the_upload_and_is_the_cause(kube, rig):
 
     assert (record.status, record.error.stage) == ("failed", "VLLMDeployer")
     assert "vllm/typo:v1 cannot be pulled" in record.error.message
+    assert rig.leftovers() == []
+
+
+def test_a_service_that_is_deleted_ends_the_upload_and_is_the_cause(kube, rig):
+    released = kube.hold_upload(rig.hub)
+
+    def delete_once_the_pod_waits():
+        wait_until(lambda: kube.has_fetched("config.json"))
+        kube.admin.delete("inferenceservices")
+
+    with ThreadPoolExecutor() as pool:
+        deleting = pool.submit(delete_once_the_pod_waits)
+        record = rig.deploy_here()
+        deleting.result()
+    released.set()
+
+    assert (record.status, record.error.stage) == ("failed", "VLLMDeployer")
+    assert "was deleted while Corral waited" in record.error.message
     assert rig.leftovers() == []
 
 

@@ -92,8 +92,10 @@ def test_an_amd_cluster_serves_the_checkpoint_that_is_meant_for_it(kube, rig):
     assert_nothing_is_left(rig)
 
 
-def test_replay_of_the_service_that_vanished(kube, rig):
+def test_replay_of_the_service_that_vanished(kube, rig, monkeypatch):
     """There, the error on record was the 404 from deleting it, with the response's cookie."""
+    # A pod that starts early could load, and be deleted, before the Deployer has begun to wait.
+    monkeypatch.setattr(type(rig.cluster), "can_start_early", lambda *_: False)
 
     def delete_it_while_it_loads():
         wait_until(lambda: any(pod.logs["kserve-container"] for pod in kube.node.running()))
@@ -101,8 +103,9 @@ def test_replay_of_the_service_that_vanished(kube, rig):
 
     kube.run_as_vllm(*script("time.sleep(1000)"))
     with ThreadPoolExecutor() as pool:
-        pool.submit(delete_it_while_it_loads)
+        deleting = pool.submit(delete_it_while_it_loads)
         record = rig.deploy_here()
+        deleting.result()
 
     assert (record.status, record.cleanup_pending) == ("failed", False)
     assert record.error.stage == "VLLMDeployer"
@@ -117,6 +120,7 @@ def test_replay_of_the_upload_that_failed_once(kube, rig, hub):
     downloaded = []
 
     def kill_the_uploader():
+        wait_until(lambda: faults[-1].hits)
         downloaded.append(hub.served["model.safetensors"])
         kube.running("uploader")[0].signal(signal.SIGKILL)
 
@@ -129,8 +133,9 @@ def test_replay_of_the_upload_that_failed_once(kube, rig, hub):
             proxy.faults.add("silence", on="^PUT .*manifest"),
         ]
         with ThreadPoolExecutor() as pool:
-            pool.submit(lambda: wait_until(lambda: faults[-1].hits) and kill_the_uploader())
+            killing = pool.submit(kill_the_uploader)
             record = rig.deploy_here(store={"endpoint": proxy.url})
+            killing.result()
 
     assert (record.status, record.error) == ("deployed", None)
     assert [fault.hits for fault in faults] == [1] * len(faults)

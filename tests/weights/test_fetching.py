@@ -142,9 +142,10 @@ def test_each_file_is_taken_as_it_is_completed_and_the_manifest_comes_last(hub, 
         first_is_taken.set()
 
     with ThreadPoolExecutor() as pool:
-        pool.submit(stager.stage, stager.weights())
+        staging = pool.submit(stager.stage, stager.weights())
         deadline = patiently(once((folder / "a.safetensors").exists, note))
         fetched = fetch(stored, folder, deadline, wait_seconds=200)
+        staging.result()
 
     assert "a.safetensors" in seen
     assert not seen & {"b.safetensors", MANIFEST_NAME}
