@@ -77,8 +77,9 @@ def with_every_id(battles: pd.DataFrame) -> pd.DataFrame:
 
 def as_key(cells: "pd.Series[str]") -> "pd.Series[str]":
     """An id or a voter, without what a spreadsheet, or an export for one, has added."""
-    keys = cells.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
-    return keys.str.replace(ESCAPED_FORMULA, r"\1", regex=True)
+    altered = cells.str.endswith(".0") | cells.str.startswith("'")  # Far quicker than a pattern.
+    keys = cells[altered].str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    return cells.mask(altered, keys.str.replace(ESCAPED_FORMULA, r"\1", regex=True))
 
 
 def results(battles: pd.DataFrame) -> "pd.Series[str]":

@@ -3,10 +3,10 @@
 import csv
 import io
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from operator import itemgetter
 
+import numpy as np
 import pandas as pd
 
 from corral.basics.columns import (
@@ -36,12 +36,23 @@ def read_csv(
     rows_above, separator, headings = _find_header(content, layouts)
     layout, positions = locate(headings, layouts)
     rows, parts = _rows(content, rows_above, separator, len(headings)), []
-    pick = itemgetter(*positions.values())
-    while batch := {number: pick(row) for number, row in islice(rows, _BATCH_ROWS)}:
-        parts.append(pd.DataFrame(batch.values(), list(batch), list(positions), dtype="str"))
+    while (part := _frame(islice(rows, _BATCH_ROWS), positions)) is not None:
+        parts.append(part)
         require_within(sum(map(len, parts)) - 1, max_rows, "rows")
     table = pd.concat(parts)
     return layout, table[(table != table.iloc[0]).any(axis="columns")]  # Joined files repeat it.
+
+
+def _frame(
+    rows: Iterator[tuple[int, list[str]]], positions: Mapping[str, int]
+) -> pd.DataFrame | None:
+    numbers, places = [], list(positions.values())
+    cells: list[str] = []  # Flat, since an object kept for each row keeps the collector busy.
+    for number, row in rows:
+        numbers.append(number)
+        cells += map(row.__getitem__, places)
+    columns = {name: cells[at :: len(places)] for at, name in enumerate(positions)}
+    return pd.DataFrame(columns, np.array(numbers), dtype="str") if numbers else None
 
 
 def _find_header(content: bytes, layouts: Sequence[Columns]) -> tuple[int, str, list[str]]:
