@@ -20,6 +20,7 @@ from corral.basics.remedies import Command, Remedy
 from corral.basics.values import Value
 from corral.registry.database import Database
 from corral.registry.schema import (
+    gateways,
     id_series,
     installation,
     leases,
@@ -121,7 +122,8 @@ def _copy(source: sa.Connection, target: sa.Connection) -> None:
     target.execute(
         installation.update(), dict(source.execute(installation.select()).one()._mapping)
     )
-    for table in (each for each in metadata.sorted_tables if each not in (installation, leases)):
+    uncopied = installation, leases, gateways
+    for table in (each for each in metadata.sorted_tables if each not in uncopied):
         rows = source.execute(table.select().execution_options(yield_per=_BATCH_ROWS))
         for batch in rows.mappings().partitions():
             target.execute(table.insert(), list(map(dict, batch)))

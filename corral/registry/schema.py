@@ -225,6 +225,16 @@ leases = Table(
     Column("expires_at", Instant, nullable=False),
 )
 
+gateways = Table(
+    "gateways",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("process", Json, nullable=False),
+    Column("reported_at", Instant, nullable=False),
+    Column("in_flight", Json, nullable=False),  # Rows of server id, submission id and count.
+    Column("asked", sa.Integer, nullable=False),  # The latest roll call, and the latest answered.
+    Column("answered", sa.Integer, nullable=False),
+)
 
 open_battles = Table(
     "open_battles",
