@@ -2,6 +2,8 @@
 
 from corral.clusters.factory import open_cluster
 from corral.registry.attempt import Attempt
+from corral.registry.server import Server
+from tasks.runtime.logs import log
 from tasks.runtime.run import Run
 from tasks.runtime.stage import Done, skipped, stage
 
@@ -16,9 +18,22 @@ def delete_service(run: Run, ended: Attempt) -> Done[Attempt]:
     stopped = ["uploader"] if cluster.delete_uploader(ended.owner, run.deadline) else []
     server = run.read_server() if ended.server_id else None
     if server and not server.users:
+        _drain(run, server, ended.policy.gateway.drain_seconds)
         with run.registry.servers.lock(server.server_id, run.deadline) as held:
             stopped += ["service"] if cluster.delete_service(server.owner, held) else []
     if stopped:
         return Done(ended, f"stopped the {' and the '.join(stopped)}")
     in_use = server and server.users and f"others use {server.server_id}"
     return skipped(ended, in_use or "no service to delete")
+
+
+def _drain(run: Run, server: Server, seconds: float) -> None:
+    """Let its replies end, but leave half of the stage's time for stopping it."""
+    if server.address is None:  # It was never ready, so no gateway knows of it.
+        return
+    gateways, name = run.registry.gateways, server.server_id
+    seconds = min(seconds, run.deadline.remaining_seconds / 2)
+    if count := sum(n for target, n in gateways.in_flight().items() if target.server_id == name):
+        log.info("Waiting up to %.0f s for replies in flight: %d.", seconds, count)
+    if count := gateways.drain(name, seconds, run.deadline):
+        log.warning("Cutting replies in flight: %d. See policy.gateway.drain_seconds.", count)

@@ -105,7 +105,7 @@ class Leases:
         """For processes that this one has killed, whose successors need not wait out a term."""
         with self._database.writing() as connection:
             for lease in connection.execute(leases.select()).all():
-                if lease.process["pid"] in pids and _is_gone(lease.process):
+                if lease.process["pid"] in pids and is_gone(lease.process):
                     connection.execute(leases.delete().filter_by(name=lease.name))
 
     def _take(self, name: str, token: str) -> bool:
@@ -113,8 +113,8 @@ class Leases:
             if _holder(connection, name) == "alive":
                 return False
             connection.execute(leases.delete().where(leases.c.name == name))
-            process = {"machine": _machine(), "pid": os.getpid(), "born": _born(os.getpid())}
-            connection.execute(leases.insert().values((name, token, process, now() + self._term)))
+            lease = name, token, this_process(), now() + self._term
+            connection.execute(leases.insert().values(lease))
         return True
 
 
@@ -122,12 +122,17 @@ def _holder(connection: sa.Connection, name: str) -> Holder:
     lease = connection.execute(leases.select().where(leases.c.name == name)).first()
     if lease is None:
         return "none"
-    if _is_gone(lease.process):
+    if is_gone(lease.process):
         return "dead"
     return "alive" if lease.expires_at > now() else "silent"
 
 
-def _is_gone(process: dict[str, Any]) -> bool:
+def this_process() -> dict[str, Any]:
+    return {"machine": _machine(), "pid": os.getpid(), "born": _born(os.getpid())}
+
+
+def is_gone(process: dict[str, Any]) -> bool:
+    """Whether it is certain that the process has ended, which only its own machine can tell."""
     if process["machine"] != _machine():
         return False
     born = _born(process["pid"])

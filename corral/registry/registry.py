@@ -15,6 +15,7 @@ from corral.registry.attempt import Attempt
 from corral.registry.clusters import Clusters
 from corral.registry.database import Database, database_url
 from corral.registry.evidence import Evidence
+from corral.registry.gateways import Gateways
 from corral.registry.journal import Journal
 from corral.registry.leases import Holder, Leases
 from corral.registry.record import Record, read_records
@@ -50,6 +51,7 @@ class Registry:
         self.database = Database(url or database_url())
         self.clusters = Clusters(self.database)
         self.evidence = Evidence(self.database)
+        self.gateways = Gateways(self.database)
         self.journal = Journal(self.database)
         self.leases = Leases(self.database)
         self.references = References(self.database, self.leases)

@@ -9,6 +9,7 @@ from functools import lru_cache
 import sqlalchemy as sa
 
 from corral.registry.attempt import Attempt, SettingsSnapshot
+from corral.registry.gateways import read_roll_calls
 from corral.registry.registry import Registry
 from corral.registry.routes import Route, read_routes
 from corral.registry.schema import attempts, clusters, servers, submissions
@@ -48,12 +49,15 @@ class RoutingSnapshot:
     """Those of all clusters, since a browser asks before it names a model."""
     takes_images: bool = False
     """Whether any model does."""
+    roll_calls: Mapping[str, int] = field(default_factory=dict)
+    """The latest that each gateway had been asked to answer when this was read."""
 
 
 def read_snapshot(registry: Registry, earlier: RoutingSnapshot) -> RoutingSnapshot:
     """It is read twice a second, so an attempt that has not changed is not parsed again."""
     with registry.database.reading() as connection:
-        routes = read_routes(connection)  # First, so that a model is never newer than the list.
+        roll_calls = read_roll_calls(connection)
+        routes = read_routes(connection)  # Before the models, so that it names none that is newer.
         deployed = connection.execute(_DEPLOYED).all()
         settings = {row[0]: row[1] for row in connection.execute(_CLUSTERS)}
         tokens = connection.execute(_TOKENS).all()
@@ -72,7 +76,7 @@ def read_snapshot(registry: Registry, earlier: RoutingSnapshot) -> RoutingSnapsh
     policies = map(_policy_in, settings.values())
     origins = frozenset(origin for each in policies for origin in each.gateway.allowed_origins)
     takes_images = any(each.capabilities and each.capabilities.images for each in models.values())
-    return RoutingSnapshot(routes, models, stamps, grants, origins, takes_images)
+    return RoutingSnapshot(routes, models, stamps, grants, origins, takes_images, roll_calls)
 
 
 def fallback_order(route: Route, user: str) -> list[str]:

@@ -9,6 +9,7 @@ from corral.basics.loop import in_thread
 from corral.chat.responder import Responder
 from corral.registry.attempt import AddSecrets, Attempt
 from corral.registry.deployed import responder_for
+from corral.registry.gateways import Target
 
 Result = TypeVar("Result")
 
@@ -29,6 +30,7 @@ class Backend:
         self.timeout_seconds = policy.stress.request_timeout_seconds
         self.server = attempt.endpoint and (attempt.endpoint.url, attempt.endpoint.model)
         """Equal for the submissions that share one."""
+        self.target = Target(attempt.server_id or "", attempt.owner.submission_id)
         self._opening: asyncio.Future[Responder] | None = None
         self._answering = 0
 

@@ -1,9 +1,8 @@
 """From a model's name to its reply. Nothing on this path waits for the registry or for Prefect."""
 
 import asyncio
-from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from corral.basics.errors import (
@@ -25,15 +24,12 @@ from corral.routing.service import RouteService
 from corral.routing.snapshot import fallback_order
 from corral_app.gateway.backend import Backend
 from corral_app.gateway.fallback import Fallback
+from corral_app.gateway.in_flight import BusyError, InFlight
 from corral_app.gateway.meter import Meter
 from corral_app.gateway.pacing import LongChatPacer
 from corral_app.gateway.route_cache import RouteCache
 
 _LAST_REPORT_SECONDS = 5
-
-
-class BusyError(TransientError):
-    """A model server has all the requests that it may have."""
 
 
 def unknown_model(name: str) -> NotFoundError:
@@ -69,11 +65,12 @@ class Gateway:
         self.pacer = LongChatPacer()
         self.cache = RouteCache(registry, add_secrets, on_gone=self.meter.forget)
         self._fallback = Fallback(self.cache, RouteService(registry, announce))
-        self._in_flight: Counter[Hashable] = Counter()
+        self._in_flight = InFlight(registry.gateways, self.cache)
 
     @asynccontextmanager
     async def running(self, _app: object = None) -> AsyncIterator[None]:
-        jobs = self.cache.follow(), self.cache.open_ahead(), self.meter.keep_reporting()
+        reports = self.meter.keep_reporting(), self._in_flight.keep_reporting()
+        jobs = *reports, self.cache.follow(), self.cache.open_ahead()
         tasks = list(map(asyncio.create_task, jobs))
         await self.cache.look_again()
         try:
@@ -82,9 +79,8 @@ class Gateway:
             for task in tasks:
                 task.cancel()
             self._fallback.close()
-            await asyncio.wait(
-                [asyncio.create_task(self.meter.report())], timeout=_LAST_REPORT_SECONDS
-            )
+            last = map(asyncio.create_task, (self.meter.report(), self._in_flight.leave()))
+            await asyncio.wait(list(last), timeout=_LAST_REPORT_SECONDS)
             await self.cache.aclose()
 
     async def answer(self, exchange: Exchange) -> None:
@@ -151,7 +147,7 @@ class Gateway:
         owner, request = backend.attempt.owner, exchange.request
         exchange.submission_id = owner.submission_id
         exchange.is_truncated = False
-        with self.meter.measuring(owner, route, step) as reading, self._slot(backend):
+        with self.meter.measuring(owner, route, step) as reading, self._in_flight.slot(backend):
             try:
                 reading.summary = await backend.ask(
                     lambda it: it.serve(request, exchange.on_documents, exchange.note_truncation)
@@ -162,27 +158,13 @@ class Gateway:
     async def _reply(
         self, backend: Backend, work: Callable[[Responder], Awaitable[Reply]]
     ) -> Reply:
-        with self.meter.measuring(backend.attempt.owner, "", None) as reading, self._slot(backend):
+        with (
+            self.meter.measuring(backend.attempt.owner, "", None) as reading,
+            self._in_flight.slot(backend),
+        ):
             reply = await backend.ask(work)
             reading.summary = reply.summary
         return reply
-
-    @contextmanager
-    def _slot(self, backend: Backend) -> Iterator[None]:
-        """Counted by server, which several submissions may share."""
-        server = backend.server
-        if self._in_flight[server] >= backend.max_in_flight:
-            raise BusyError(
-                f"The model's server has {backend.max_in_flight} requests in flight.",
-                "Try again shortly. If the server has room, raise policy.gateway.max_in_flight.",
-            )
-        self._in_flight[server] += 1
-        try:
-            yield
-        finally:
-            self._in_flight[server] -= 1
-            if not self._in_flight[server]:
-                del self._in_flight[server]
 
 
 def _may_be_stood_in_for(failure: CorralError, *, is_canary: bool) -> bool:

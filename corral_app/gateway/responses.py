@@ -22,7 +22,8 @@ from corral.basics.errors import (
 )
 from corral.basics.json_bytes import Json
 from corral.chat.requests import ApiRequest, ChatRequest
-from corral_app.gateway.gateway import BusyError, Exchange, Gateway
+from corral_app.gateway.gateway import Exchange, Gateway
+from corral_app.gateway.in_flight import BusyError
 
 PREFIX = "/v1/"
 SUBMISSION_HEADER = "X-Corral-Submission"

@@ -31,6 +31,8 @@ def _as_origin(text: str) -> str:
 class GatewayPolicy(Value):
     max_in_flight: int = Field(256, ge=1)
     """The most requests that one gateway process has at one model server. More get a 429."""
+    drain_seconds: float = Field(300, ge=0)
+    """How long a server that is to stop waits for the replies in flight."""
     keep_previous_hours: float = Field(24, ge=0, le=24 * 365)
     """How long a route keeps the model that it has left, for a rollback or a fallback."""
     allowed_origins: tuple[Annotated[str, AfterValidator(_as_origin)], ...] = ()
