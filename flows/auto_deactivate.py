@@ -2,6 +2,7 @@
 
 from prefect import flow
 
+from blocks.saved import with_secrets
 from corral.arena.leaderboard import refresh_leaderboard
 from corral.arena.report import verdicts_section
 from corral.arena.retirement import Verdict
@@ -39,7 +40,7 @@ def auto_deactivate(dry_run: bool = False) -> list[Verdict]:
             dry_run = True
         # An edit that cannot be read may hold new pins, so that cluster loses no model.
         unread = follow_saved(registry, registry.clusters.in_use())
-        verdicts = review(registry, now(), sparing=unread)
+        verdicts = review(registry, now(), unread, with_secrets)
         if not dry_run:
             verdicts = [each if each.spared else _retire(registry, each) for each in verdicts]
             refresh_leaderboard(registry)

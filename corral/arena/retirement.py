@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal, get_args
 
@@ -77,10 +77,15 @@ def is_shown_worse(difference: Estimate, policy: ArenaPolicy) -> bool:
     return log_evidence_below(rules.bar_points, difference) >= needed
 
 
-def judge(contenders: Sequence[Contender], policy: ArenaPolicy) -> list[Verdict]:
+def judge(
+    contenders: Sequence[Contender],
+    policy: ArenaPolicy,
+    why_last_copy: Callable[[str], str | None] = lambda submission_id: None,
+) -> list[Verdict]:
     """A verdict for each of one cluster's models that meets a reason to go.
 
-    The most urgent and the lowest rated come first, so the limits spare the best.
+    The most urgent and the lowest rated come first, so the limits spare the best. `why_last_copy`
+    takes requests, so it is asked only about a teardown that nothing else prevents.
     """
     due = [(verdict, each) for each in contenders if (verdict := _find_reason(each, policy))]
     due.sort(
@@ -96,6 +101,8 @@ def judge(contenders: Sequence[Contender], policy: ArenaPolicy) -> list[Verdict]
     for verdict, model in due:
         left = deployed - taken["deactivate"]
         spared = _protection(verdict, model, policy, left, taken[verdict.action])
+        if not spared and verdict.action == "teardown":
+            spared = why_last_copy(verdict.submission_id)
         taken[verdict.action] += spared is None
         verdicts.append(verdict.model_copy(update={"spared": spared}))
     return verdicts

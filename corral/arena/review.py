@@ -3,24 +3,34 @@
 import logging
 from collections.abc import Container
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
 from corral.arena.leaderboard import Arena, rate_registry
 from corral.arena.retirement import MIN_VOTERS, Contender, Verdict, judge
+from corral.basics.errors import CorralError
+from corral.preflight.origins import require_still_there
+from corral.registry.attempt import AddSecrets
 from corral.registry.registry import Registry
 from corral.registry.routes import routes_by_model
 
 logger = logging.getLogger(__name__)
 
 
-def review(registry: Registry, at: datetime, sparing: Container[str] = ()) -> list[Verdict]:
+def review(
+    registry: Registry,
+    at: datetime,
+    sparing: Container[str] = (),
+    add_secrets: AddSecrets = lambda snapshot: snapshot.settings,
+) -> list[Verdict]:
     """The verdicts on all clusters but those in `sparing`. It changes nothing."""
     arena = rate_registry(registry)
     known = {model.id for model in arena.models}
     with registry.database.reading() as connection:
         routes = routes_by_model(connection)
+    why_last_copy = partial(_why_last_copy, registry, add_secrets)
     verdicts = []
     for cluster, policy in sorted(arena.policies.items()):
         for name in sorted({policy.arena.anchor, *policy.arena.retirement.pinned} - {"", *known}):
@@ -32,8 +42,21 @@ def review(registry: Registry, at: datetime, sparing: Container[str] = ()) -> li
             and model.status in ("deployed", "inactive")
             and not (model.is_judge and model.status == "deployed")
         ]
-        verdicts += [] if cluster in sparing else judge(contenders, policy.arena)
+        verdicts += [] if cluster in sparing else judge(contenders, policy.arena, why_last_copy)
     return verdicts
+
+
+def _why_last_copy(registry: Registry, add_secrets: AddSecrets, submission_id: str) -> str | None:
+    """A source that cannot be asked counts as gone, until it answers again."""
+    attempt = registry.attempt(submission_id)
+    try:
+        if attempt.plan:
+            settings = add_secrets(attempt.initial_settings.needing("hub", "store"))
+            require_still_there(attempt.plan.weights, settings)
+    except CorralError as error:
+        logger.warning("%s is kept past its retention. %s", submission_id, error.message)
+        return f"its weights may be the last copy. {error.message}"
+    return None
 
 
 def _contender(model: sa.Row[Any], arena: Arena, at: datetime, routes: list[str]) -> Contender:

@@ -1,16 +1,20 @@
-"""Quick questions about a submission's sources, asked before it is recorded."""
+"""Quick questions about a submission's sources, asked outside any stage."""
 
 from contextlib import suppress
+from functools import partial
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, OutOfBoundsError
+from corral.basics.threads import in_parallel
 from corral.checkpoints.adapter_config import Adapter
 from corral.checkpoints.contents import base_of, is_adapter
 from corral.preflight.planning import as_served
 from corral.sources.factory import Sources
+from corral.sources.stamps import changed
 from corral.spec.plan import Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.submission import Submission
+from corral.spec.weight_sets import WeightSet
 
 _PATIENCE_SECONDS = 10
 
@@ -47,6 +51,20 @@ def moves_since(plan: Plan, submission: Submission, settings: ClusterSettings) -
             base = sources.pin(*base_of(Adapter(source), now))
             moves += _move("its base", weights.merge.base_commit, base.snapshot.commit)
     return moves
+
+
+def require_still_there(weights: WeightSet, settings: ClusterSettings) -> None:
+    """Raise unless the sources would give these very files again.
+
+    It reads a byte of each, since a repository can list what it has deleted or gated.
+    """
+    sources = Sources.of(settings, Deadline(_PATIENCE_SECONDS))
+    sources.timeout_seconds = _PATIENCE_SECONDS
+    for origin in weights.origins:
+        source = sources.pin(origin.repo, origin.commit)
+        if not set(origin.files) <= set(source.snapshot.files):
+            raise changed(origin.repo)
+        list(in_parallel(partial(source.read, length=1), [file.name for file in origin.files]))
 
 
 def _move(what: str, old: str, new: str) -> list[str]:
