@@ -15,10 +15,12 @@ from pydantic import SecretStr
 from blocks.hub_tokens import keep_hub_token
 from blocks.saved import with_secrets
 from blocks.server import prefect_errors, require_answer
-from corral.basics.errors import ConflictError, CorralError, Failure, PermanentError
+from corral.basics.clock import Deadline
+from corral.basics.errors import ConflictError, CorralError, DeadlineError, Failure, PermanentError
 from corral.basics.home import is_nearly_full
 from corral.preflight.access import as_seen_by
 from corral.preflight.origins import moves_since, require_within_bounds
+from corral.recovery.liveness import hand_over
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.registry import Registry
 from corral.spec.changes import at_same_commit, changed
@@ -124,6 +126,24 @@ def queue_deploy(
         if not will_be_repeated:
             fail(registry, owner, Failure.of(error), queue=False)
         raise
+
+
+def requeue(registry: Registry, owner: AttemptRef, run_id: str, tries: int) -> bool:
+    """Queue the next try of a deploy whose run was killed. False if that is no longer due.
+
+    It is a new run, so that the old one can neither go on nor fail the attempt if it wakes.
+    """
+    with suppress(DeadlineError), registry.working_on(owner, Deadline(1)):
+        attempt = registry.attempt(owner.submission_id, owner.attempt)
+        if attempt.is_live and (attempt.status, attempt.run_id) == ("pending", run_id):
+            queued = launch(
+                "deploy/submitted", attempt, once=True, tries=tries + 1, attempt=owner.attempt
+            )
+            hand_over(registry, owner, queued)
+            message = f"Its run was killed. Try {tries + 1} is queued, and adopts what is there."
+            registry.journal.write(owner.submission_id, "WARNING", message)
+            return True
+    return False
 
 
 def fail(

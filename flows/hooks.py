@@ -7,9 +7,11 @@ from prefect import Flow, flow
 from prefect.client.schemas.objects import FlowRun, State
 
 from corral.basics.errors import CorralError, Failure
+from corral.recovery.drift import MAX_DEPLOY_TRIES
 from flows import actions
 from tasks.runtime.artifacts import publish_report
 from tasks.runtime.run import lifecycle_of, open_flow
+from tasks.runtime.runs import tries_of
 
 
 def _clean_up_after(flow: Flow[..., Any], run: FlowRun, state: State[Any]) -> None:
@@ -18,6 +20,11 @@ def _clean_up_after(flow: Flow[..., Any], run: FlowRun, state: State[Any]) -> No
         attempt = registry.attempt_of_run(str(run.id))
         # A run that failed has let go of its attempt, so whoever holds that now is another.
         if attempt is None or (state.is_failed() and registry.worker(attempt.owner) == "alive"):
+            return
+        # A process that died with its lease was killed outright, as for want of memory.
+        was_killed = state.is_crashed() and registry.worker(attempt.owner) == "dead"
+        may_repeat = was_killed and run.deployment_id and tries_of(run) < MAX_DEPLOY_TRIES
+        if may_repeat and actions.requeue(registry, attempt.owner, str(run.id), tries_of(run)):
             return
         is_cancelled = state.is_cancelling() or state.is_cancelled()
         cause = _CANCELLED if is_cancelled else _ended_early(state)

@@ -43,6 +43,8 @@ def repair(registry: Registry, action: Action, held: Deadline) -> bool:
         return _restart(registry, action.subject, held)
     if not owner:
         return crash_run(action.subject, action.reason)
+    if action.run:
+        return actions.requeue(registry, owner, action.run.id, action.run.tries)
     if action.action == "evaluate":
         attempt = registry.attempt(owner.submission_id, owner.attempt)
         if attempt.is_live:

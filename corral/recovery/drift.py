@@ -18,6 +18,8 @@ from corral.spec.settings.policy import ReconcilePolicy
 
 MAX_EVALUATIONS = 3
 """An evaluation that dies this often is what kills its run."""
+MAX_DEPLOY_TRIES = 3
+"""Likewise, a deploy that is killed this often may be what kills its worker."""
 
 # Not `clean_up`: it only finishes what a status has already given up.
 _DELETIONS = (
@@ -46,7 +48,8 @@ def decide(survey: Survey, policy: ReconcilePolicy) -> list[Action]:
     actions += map(_roll_back, survey.canaries)
     for case in survey.cases:
         if case.status == "pending":
-            actions += _abandoned(case, survey, long_ago)
+            run = survey.runs.get(case.run_id or "")
+            actions += (_or_requeue(each, run) for each in _abandoned(case, survey, long_ago))
         elif case.status == "deployed":
             is_left = case.is_judge or case.owner.submission_id in busy
             actions += [] if is_left else _unscored(case, survey, long_ago)
@@ -88,6 +91,15 @@ def _abandoned(case: OpenSubmission, survey: Survey, long_ago: datetime) -> Iter
         yield _on(case, "fail", "Its run was deleted from Prefect.", is_certain=False)
     elif run and run.since <= long_ago:
         yield _on(case, "fail", f"Its run is {run.state}, with no process.", is_certain=False)
+
+
+def _or_requeue(fail: Action, run: FlowRunInfo | None) -> Action:
+    """Every stage can be repeated, so a deploy that a worker lost goes to the next worker."""
+    if not (run and run.is_repeatable):
+        return fail
+    if run.tries < MAX_DEPLOY_TRIES:
+        return fail.model_copy(update={"action": "requeue", "run": run})
+    return fail.model_copy(update={"reason": f"{fail.reason} It has had {run.tries} tries."})
 
 
 def _dead_runs(survey: Survey, long_ago: datetime) -> Iterator[Action]:

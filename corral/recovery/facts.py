@@ -36,6 +36,10 @@ class FlowRunInfo:
     attempt: str = ""
     is_tagged_ours: bool = False
     """Tagged as this installation's, and no other's. Several can share a Prefect server."""
+    is_repeatable: bool = False
+    """A worker had it, and it has not been cancelled, or ended by itself."""
+    tries: int = 1
+    """Above 1, it took over from a run that was killed."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,7 @@ class Survey:
 
 Kind = Literal[
     "roll_back",
+    "requeue",
     "fail",
     "deactivate",
     "restart",
@@ -133,6 +138,7 @@ class Action(Value):
     """False if it rests on silence, which an outage also causes."""
     owner: AttemptRef | None = Field(None, exclude=True)
     place: ClusterSettings | None = Field(None, exclude=True)
+    run: FlowRunInfo | None = Field(None, exclude=True)
 
     def ended(self, outcome: Literal["held", "done", "overtaken", "failed"], note: str) -> "Action":
         return self.model_copy(update={"outcome": outcome, "note": note})

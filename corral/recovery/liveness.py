@@ -9,7 +9,8 @@ from corral.basics.clock import Deadline
 from corral.registry.journal import mark_crashed
 from corral.registry.leases import Holder
 from corral.registry.registry import Registry
-from corral.registry.schema import leases
+from corral.registry.schema import attempts, leases
+from corral.spec.plan import AttemptRef
 
 
 class RunLease(NamedTuple):
@@ -47,6 +48,14 @@ def is_under_way(registry: Registry, submission_id: str) -> bool:
     is_due = record.status == "pending" or record.cleanup_pending or awaits_score
     holders = (each.holder for each in run_leases(registry) if each.submission_id == submission_id)
     return is_due or "alive" in holders
+
+
+def hand_over(registry: Registry, owner: AttemptRef, run_id: str) -> None:
+    """Give a dead run's attempt to another run, and close the stages that it left running."""
+    this = attempts.update().filter_by(attempt_id=owner.attempt)
+    with registry.database.writing() as connection:
+        connection.execute(this.values(run_id=run_id))
+        mark_crashed(connection, owner)
 
 
 def forget(registry: Registry, gone: RunLease) -> None:

@@ -27,12 +27,15 @@ def launch(
     *,
     linked: bool = False,
     once: bool = False,
+    tries: int = 1,
     **more: object,
 ) -> str:
     """Queue a run of a deployment in prefect.yaml, and return its id.
 
-    A `linked` run shows as a child, and is cancelled with its parent. `once` is for the attempt.
+    A `linked` run shows as a child, and is cancelled with its parent. `once` is for each of the
+    attempt's `tries`.
     """
+    again = [f"{TRY_TAG}{tries}"] if tries > 1 else []
     flow_name = deployment.partition("/")[0]
     try:
         with prefect_errors():
@@ -40,8 +43,8 @@ def launch(
                 deployment,
                 parameters={"submission_id": attempt.owner.submission_id, **more},
                 flow_run_name=f"{flow_name} {attempt.owner.submission_id}",
-                tags=tags_of(attempt),
-                idempotency_key=attempt.owner.attempt if once else None,
+                tags=[*tags_of(attempt), *again],
+                idempotency_key=" ".join([attempt.owner.attempt, *again]) if once else None,
                 as_subflow=linked,
                 timeout=0,
             )
@@ -55,6 +58,7 @@ def launch(
 
 
 INSTALLATION_TAG = "installation:"
+TRY_TAG = "try:"
 
 
 def tags_of(attempt: Attempt) -> list[str]:

@@ -17,7 +17,7 @@ from blocks.server import prefect_client
 from corral.recovery.facts import FlowRunInfo, Phase
 from corral.registry.schema import now
 from corral.spec.ids import as_id
-from tasks.runtime.launch import INSTALLATION_TAG
+from tasks.runtime.launch import INSTALLATION_TAG, TRY_TAG
 
 POOL = "corral"
 _RESTARTED = "Its worker was restarted."
@@ -29,6 +29,7 @@ _PHASES: dict[StateType | None, Phase] = {
     StateType.RUNNING: "running",
     StateType.CANCELLING: "running",
 }
+_INTERRUPTED = StateType.PENDING, StateType.RUNNING, StateType.CRASHED
 
 
 def read_runs(installation: str, ids: Collection[str]) -> dict[str, FlowRunInfo]:
@@ -94,4 +95,11 @@ def _run(run: FlowRun, installation: str) -> FlowRunInfo:
         submission_id=submission_id if run.deployment_id else "",
         attempt=str(run.parameters.get("attempt") or ""),
         is_tagged_ours=tags == {INSTALLATION_TAG + installation},
+        is_repeatable=run.deployment_id is not None and run.state_type in _INTERRUPTED,
+        tries=tries_of(run),
     )
+
+
+def tries_of(run: FlowRun) -> int:
+    numbers = [tag.removeprefix(TRY_TAG) for tag in run.tags if tag.startswith(TRY_TAG)]
+    return max((int(each) for each in numbers if each.isdecimal()), default=1)

@@ -237,3 +237,20 @@ def test_a_server_outlives_the_attempt_that_started_it_and_takes_all_its_users_a
     assert verdicts(clusters=[running], **facts) == []
     gone = replace(running, resources=[])
     assert verdicts(clusters=[gone], **facts) == ["deactivate a", "deactivate b"]
+
+
+@pytest.mark.parametrize(
+    "holder,phase,tries,expected",
+    [
+        ("dead", "running", 1, ["requeue a"]),
+        ("silent", "running", 2, ["requeue a?"]),
+        ("none", "ended", 1, ["requeue a"]),
+        ("dead", "running", 3, ["hold fail a"]),
+        ("dead", "queued", 2, []),
+        ("alive", "running", 1, []),
+    ],
+)
+def test_a_deploy_that_a_worker_lost_has_three_tries(holder, phase, tries, expected):
+    case = OpenSubmission(owner(), "pending", LONG_AGO, holder, "run")
+    lost = runs(phase, NOW, is_repeatable=True, tries=tries)
+    assert verdicts(ReconcilePolicy(max_deletions=0), cases=[case], runs=lost) == expected

@@ -4,6 +4,7 @@ import threading
 from contextlib import ExitStack
 
 import httpx
+import psutil
 import pytest
 
 from tests.daemons import Api, PrefectServer, Worker, register_deployments
@@ -81,7 +82,7 @@ def wait_until_scored(rig, name):
 
 
 @on_both
-def test_a_worker_that_dies_with_its_runs_holds_the_queue_only_until_reconcile_runs(
+def test_a_worker_that_dies_with_its_runs_fails_none_once_reconcile_has_run(
     rig, upload, server, launch
 ):
     api, worker = launch(Api), launch(Worker)
@@ -95,12 +96,29 @@ def test_a_worker_that_dies_with_its_runs_holds_the_queue_only_until_reconcile_r
     [scheduled] = server.find("deployments", deployments={"name": {"any_": ["reconcile"]}})
     httpx.post(f"{server.url}/deployments/{scheduled['id']}/create_flow_run", json={}, timeout=60)
 
-    wait_until_scored(rig, second)
-    wait_until(lambda: not rig.registry.record(first).cleanup_pending)
-    error = rig.registry.record(first).error
-    assert (error.stage, error.message) == ("VLLMUploader", "The process of its run died.")
-    rig.run("teardown", second)
+    wait_until(lambda: rig.registry.attempt(first).run_id != run.json()["id"])
+    upload.go_on.set()
+
+    for name in (second, first):
+        wait_until_scored(rig, name)
+    rig.run("teardown", first, second)
     assert rig.leftovers() == []
+
+
+@on_both
+def test_a_run_that_is_killed_under_a_living_worker_is_taken_up_at_once(rig, upload, launch):
+    api, worker = launch(Api), launch(Worker)
+    name = submit(rig, api, "once")
+    wait_until(upload.begun.is_set)
+    killed = rig.registry.attempt(name).run_id
+
+    for run in psutil.Process(worker.process.pid).children():
+        run.kill()
+    wait_until(lambda: rig.registry.attempt(name).run_id != killed)
+    upload.go_on.set()
+
+    wait_until_scored(rig, name)
+    assert [change.status for change in rig.only_record().history] == ["pending", "deployed"]
 
 
 @on_both

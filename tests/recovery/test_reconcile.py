@@ -209,3 +209,26 @@ def test_only_this_installation_s_runs_that_never_started_are_crashed(rig, prefe
             client.delete_work_pool("corral")
 
     assert states == ["Crashed", "Pending", "Pending", "Pending"]
+
+
+def test_a_lost_deploy_is_queued_again_twice_and_one_that_was_being_cancelled_never(
+    rig, deployments
+):
+    from flows.reconcile import reconcile
+
+    def lose(name, state):
+        url = f"{rig.prefect.url}/flow_runs/{rig.registry.attempt(name).run_id}/set_state"
+        forced = {"state": {"type": state}, "force": True}
+        httpx.post(url, json=forced, timeout=60).raise_for_status()
+        return [each.action for each in reconcile().actions if each.subject == name]
+
+    killed, cancelled = rig.submit(**NO_GRACE), rig.submit(**NO_GRACE)
+    for name in (killed, cancelled):
+        rig.queue_deploy(name)
+
+    assert lose(cancelled, "CANCELLING") == ["fail"]
+    found = [lose(killed, state) for state in ("RUNNING", "CRASHED", "PENDING")]
+
+    assert found == [["requeue"], ["requeue"], ["fail"]]
+    assert rig.registry.record(killed).error.message.endswith("It has had 3 tries.")
+    assert [run["state_type"] for run in rig.runs_of(killed)["deploy"]] == ["CRASHED"] * 3
