@@ -4,20 +4,19 @@ import logging
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 
-import sqlalchemy as sa
-
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, TransientError
 from corral.basics.remedies import Option, Remedy
 from corral.registry.registry import Registry
 from corral.registry.routes import Route, canary_lease
-from corral.registry.schema import battle_tallies
+from corral.routing.progress import VoteReader, progress_of
 from corral.routing.service import RouteService
 from corral.routing.traffic import Traffic, traffic_of
 from corral.routing.verdict import Assessment, assess
 from corral.spec.settings.routes import CanaryPolicy
 
 LOOK_SECONDS = 0.5
+_PROGRESS_SECONDS = 10
 
 logger = logging.getLogger(__name__)
 
@@ -61,13 +60,18 @@ class CanaryRun:
         self.steps.append(step := Step(share))
         logger.info("%s has %g%% of %s.", self.submission_id, share * 100, self.route.name)
         began_at = held.clock.monotonic()
-        latest = assess(step.canary, step.stable, (0, 0), self.policy)
+        votes, told, tell_at = VoteReader(self.route_service.registry, self.route), "", 0.0
+        latest = assess(step.canary, step.stable, (), self.policy)
         step.looks.append((seconds := 0.0, latest))
         while latest.verdict == "inconclusive" and seconds < self.policy.max_step_seconds:
+            progress = str(progress_of(step.canary, step.stable, latest))
+            if progress != told and seconds >= tell_at:
+                logger.info("%s", progress)
+                told, tell_at = progress, seconds + _PROGRESS_SECONDS
             held.sleep(LOOK_SECONDS, "the canary's verdict")
             seconds = held.clock.monotonic() - began_at
             with suppress(TransientError):  # The lease outlasts a short outage of the registry.
-                if (latest := self._look(step)) != step.looks[-1][1]:
+                if (latest := self._look(step, votes)) != step.looks[-1][1]:
                     step.looks.append((seconds, latest))
         if latest.verdict != "pass":
             raise self._refusal(share, latest)
@@ -85,12 +89,11 @@ class CanaryRun:
         if route and route.canary == self.submission_id:
             self.route_service.end_canary(route, self._actor, reason)
 
-    def _look(self, step: Step) -> Assessment:
-        registry = self.route_service.registry
-        traffic = traffic_of(registry, self.route)
+    def _look(self, step: Step, votes: VoteReader) -> Assessment:
+        traffic = traffic_of(self.route_service.registry, self.route)
         self.route_service.unchanged(self.route, self.route_service.routes())
         step.canary, step.stable = traffic
-        return assess(*traffic, _battles_lost(registry, self.route), self.policy)
+        return assess(*traffic, votes.votes(), self.policy)
 
     def _refusal(self, share: float, last: Assessment) -> PermanentError:
         failed = last.verdict == "fail"
@@ -106,14 +109,3 @@ class CanaryRun:
                 ".",
             ),
         )
-
-
-def _battles_lost(registry: Registry, route: Route) -> tuple[int, int]:
-    """By the canary and by the stable model, against each other."""
-    pair = route.canary, route.stable
-    query = sa.select(*battle_tallies.c["model_a", "wins_a", "wins_b"]).where(
-        battle_tallies.c.model_a.in_(pair), battle_tallies.c.model_b.in_(pair)
-    )
-    for row in registry.database.rows(query):
-        return (row.wins_b, row.wins_a) if row.model_a == route.canary else (row.wins_a, row.wins_b)
-    return 0, 0

@@ -7,18 +7,23 @@ from corral.basics.text_tables import Row, Section, svg
 from corral.registry.presentation import in_utc
 from corral.registry.routes import Route, RouteChange
 from corral.routing.canary_run import CanaryRun, Step
+from corral.routing.progress import CanaryProgress
 from corral.routing.service import RouteRecord
 
-_COLOURS = ("#c4362f", "#c47f17", "#1f62c4", "#7a4fb5")
+_COLOURS = ("#c4362f", "#c47f17", "#1f62c4", "#7a4fb5", "#2b8a57")
 _LEFT, _TOP, _WIDTH, _HEIGHT, _LEGEND = 60, 24, 480, 170, 180
 _MOST_POINTS = 200
 
 
-def routes_section(routes: Sequence[Route]) -> Section:
+def routes_sections(routes: Sequence[RouteRecord]) -> list[Section]:
+    """The routes, and then how each running canary stands."""
     rows: list[Row] = [
         (each.name, each.stable or "-", _canary(each), _previous(each)) for each in routes
     ]
-    return Section("Routes", ("Route", "Stable", "Canary", "Previous"), rows)
+    return [
+        Section("Routes", ("Route", "Stable", "Canary", "Previous"), rows),
+        *(_progress_section(each.name, each.progress) for each in routes if each.progress),
+    ]
 
 
 def history_section(route: RouteRecord) -> Section:
@@ -40,6 +45,20 @@ def canary_sections(canary_run: CanaryRun, outcome: str) -> list[Section]:
         Section(f"Canary on {canary_run.route.name}", (), facts),
         *map(_step_section, canary_run.steps),
     ]
+
+
+def _progress_section(route: str, progress: CanaryProgress) -> Section:
+    ours, theirs = progress.canary, progress.stable
+    rows: list[Row] = [
+        ("requests", f"{ours.requests:,}", f"{theirs.requests:,}"),
+        ("users", f"{ours.users:,}", f"{theirs.users:,}"),
+        *(
+            (f"users: {name}", f"{count:,}", f"{theirs.mishaps[name]:,}")
+            for name, count in ours.mishaps.items()
+        ),
+    ]
+    title = f"The canary on {route} is waiting for {progress.waiting_for}"
+    return Section(title, ("In this step", "Canary", "Stable"), rows)
 
 
 def _canary(of: Route | RouteChange) -> str:

@@ -15,6 +15,9 @@ from corral.registry.deployed import require_deployed
 from corral.registry.registry import Registry
 from corral.registry.routes import Kind, OnRouteChange, Route, RouteChange, read_routes, write_route
 from corral.registry.schema import now, route_changes
+from corral.routing.progress import CanaryProgress, VoteReader, progress_of
+from corral.routing.traffic import traffic_of
+from corral.routing.verdict import assess
 from corral.spec.settings.routes import require_route_name
 
 HISTORY_SHOWN = 50
@@ -23,6 +26,8 @@ HISTORY_SHOWN = 50
 class RouteRecord(Route):
     history: tuple[RouteChange, ...]
     """The latest 50 changes, oldest first."""
+    progress: CanaryProgress | None = None
+    """Of the canary's present step."""
 
 
 class RouteService:
@@ -35,10 +40,10 @@ class RouteService:
             return read_routes(connection)
 
     def records(self) -> list[RouteRecord]:
-        return [self._with_history(route) for route in self.routes().values()]
+        return [self._record(route) for route in self.routes().values()]
 
     def record(self, name: str) -> RouteRecord:
-        return self._with_history(_existing(self.routes(), name))
+        return self._record(_existing(self.routes(), name))
 
     def promote(self, submission_id: str, name: str, actor: str, reason: str, *, now: bool) -> bool:
         """True if the model has the route. False, with nothing changed, if it needs a canary."""
@@ -105,7 +110,7 @@ class RouteService:
         route = routes.get(seen.name)
         if route and (route.stable, route.canary_step) == (seen.stable, seen.canary_step):
             return route
-        last = self._with_history(seen).history[-1]
+        last = self._history(seen)[-1]
         raise SupersededError(
             f"{last.actor} has changed the route {seen.name} meanwhile: {last.reason.rstrip('.')}.",
             Remedy(Command("routes", seen.name), " shows its history."),
@@ -139,11 +144,21 @@ class RouteService:
             )
         return attempt
 
-    def _with_history(self, route: Route) -> RouteRecord:
+    def _record(self, route: Route) -> RouteRecord:
+        progress = self._progress(route)
+        return RouteRecord(**dict(route), history=self._history(route), progress=progress)
+
+    def _progress(self, route: Route) -> CanaryProgress | None:
+        if not route.canary:
+            return None
+        traffic, votes = traffic_of(self.registry, route), VoteReader(self.registry, route).votes()
+        policy = self.registry.attempt(route.canary).policy.canary
+        return progress_of(*traffic, assess(*traffic, votes, policy))
+
+    def _history(self, route: Route) -> tuple[RouteChange, ...]:
         query = sa.select(route_changes.c.change).filter_by(route=route.name)
         newest = query.order_by(route_changes.c.id.desc()).limit(HISTORY_SHOWN)
-        history = map(RouteChange.read, reversed(self.registry.database.scalars(newest)))
-        return RouteRecord(**dict(route), history=tuple(history))
+        return tuple(map(RouteChange.read, reversed(self.registry.database.scalars(newest))))
 
 
 def _switched(route: Route, to: Attempt) -> Route:

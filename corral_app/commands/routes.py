@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from corral.registry.registry import Registry
 from corral.registry.routes import RouteChange
-from corral.routing.report import history_section, routes_section
+from corral.routing.report import history_section, routes_sections
 from corral.routing.service import RouteService
 from corral_app.commands.options import Id, Json
 from corral_app.hosting.prefect_server import connect, connect_if_possible, flush
@@ -57,7 +57,7 @@ def routes(route: Name | None = None, /, *, json: Json = False, registry: Regist
         return _show(route_service, route, json)
     found = route_service.records()
     none = "There is no route yet. Make one: corral promote ID --to NAME"
-    return print_result(json, found, routes_section(found) if found else none)
+    return print_result(json, found, *routes_sections(found) if found else [none])
 
 
 def unroute(
@@ -72,7 +72,7 @@ def unroute(
 
 def _show(route_service: RouteService, name: str, json: bool) -> None:
     route = route_service.record(name)
-    print_result(json, route, routes_section([route]), history_section(route))
+    print_result(json, route, *routes_sections([route]), history_section(route))
 
 
 def _announce(registry: Registry, change: RouteChange) -> None:

@@ -112,12 +112,12 @@ class Gateway:
     async def _answer_on(self, route: Route, exchange: Exchange) -> None:
         """Until it has begun to speak, a model that fails is stood in for by the next in line."""
         error: CorralError | None = None
-        step = route.canary_step
-        for name in fallback_order(route, exchange.request.speaker if route.canary else ""):
+        step, speaker = route.canary_step, exchange.request.speaker if route.canary else ""
+        for name in fallback_order(route, speaker):
             if not (backend := self.cache.backends.get(name)):
                 continue
             try:
-                await self._serve(backend, exchange, route.name, step)
+                await self._serve(backend, exchange, route.name, step, speaker)
             except (CorralError, asyncio.CancelledError) as failure:
                 is_refusal = isinstance(failure, RefusedError)
                 if name == route.stable and not is_refusal:
@@ -134,7 +134,7 @@ class Gateway:
                 exchange.in_place_of = exchange.in_place_of or name
             else:
                 if isinstance(error, UnsupportedError) and route.canary and route.canary_step:
-                    self.meter.note_failure(route.canary, route.canary_step)
+                    self.meter.note_failure(route.canary, route.canary_step, speaker)
                 return
         raise error or TransientError(
             f"The route {route.name} has no model.",
@@ -142,12 +142,20 @@ class Gateway:
         )
 
     async def _serve(
-        self, backend: Backend, exchange: Exchange, route: str = "", step: str | None = None
+        self,
+        backend: Backend,
+        exchange: Exchange,
+        route: str = "",
+        step: str | None = None,
+        speaker: str = "",
     ) -> None:
         owner, request = backend.attempt.owner, exchange.request
         exchange.submission_id = owner.submission_id
         exchange.is_truncated = False
-        with self.meter.measuring(owner, route, step) as reading, self._in_flight.slot(backend):
+        with (
+            self.meter.measuring(owner, route, step, speaker) as reading,
+            self._in_flight.slot(backend),
+        ):
             try:
                 reading.summary = await backend.ask(
                     lambda it: it.serve(request, exchange.on_documents, exchange.note_truncation)
@@ -159,7 +167,7 @@ class Gateway:
         self, backend: Backend, work: Callable[[Responder], Awaitable[Reply]]
     ) -> Reply:
         with (
-            self.meter.measuring(backend.attempt.owner, "", None) as reading,
+            self.meter.measuring(backend.attempt.owner) as reading,
             self._in_flight.slot(backend),
         ):
             reply = await backend.ask(work)

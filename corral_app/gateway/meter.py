@@ -15,7 +15,7 @@ from corral.basics.errors import CorralError, RefusedError
 from corral.basics.loop import in_thread
 from corral.chat.replies import ReplySummary
 from corral.registry.registry import Registry
-from corral.routing.traffic import ByModel, Outcome, Traffic, report
+from corral.routing.traffic import ByModel, Outcome, Traffic, report, user_key
 from corral.spec.plan import AttemptRef
 
 REPORT_SECONDS = 0.5
@@ -27,12 +27,14 @@ _COUNTERS = {
     "errors": "Those that failed or were turned away.",
     "refused": "Those that were at fault themselves.",
     "defects": "Those with an empty or degenerate reply.",
+    "cut_off": "Those whose reply ran to its limit.",
     "abandoned": "Those whose client hung up.",
     "truncated": "Those whose prompt was cut.",
 }
 _COUNTED_AS = {
     "error": "errors",
     "defect": "defects",
+    "cut_off": "cut_off",
     None: "refused",
     "abandoned": "abandoned",
 }
@@ -74,17 +76,21 @@ class Meter:
         self._series: dict[tuple[str, str], _Series] = {}
 
     @contextmanager
-    def measuring(self, owner: AttemptRef, route: str, step: str | None) -> Iterator[Reading]:
+    def measuring(
+        self, owner: AttemptRef, route: str = "", step: str | None = None, speaker: str = ""
+    ) -> Iterator[Reading]:
         """Count one request. `step` is the canary's step for which it is evidence, if any."""
         name, reading, began_at = owner.submission_id, Reading(), time.monotonic()
         self._used.add(owner.attempt)
         if step:
-            self._by_step[step][name].begun += 1
+            user = user_key(step, speaker)
+            self._by_step[step][name].begin(user)
         outcome: Outcome | None = "error"  # None if the request itself is at fault.
         try:
             yield reading
             assert reading.summary
-            outcome = "defect" if reading.summary.defect else "sound"
+            outcome = "cut_off" if reading.summary.finish_reason == "length" else "sound"
+            outcome = "defect" if reading.summary.defect else outcome
         except asyncio.CancelledError:
             outcome = "abandoned"
             raise
@@ -96,15 +102,15 @@ class Meter:
             outcome = "abandoned" if reading.is_waiting_for_client else outcome
             self._observe((name, route), outcome, seconds, reading.summary)
             if step and outcome:
-                self._by_step[step][name].note(outcome, seconds)
+                self._by_step[step][name].end(user, outcome, seconds)
             elif step:
-                self._by_step[step][name].begun -= 1  # It says nothing of the model.
+                self._by_step[step][name].begin(user, -1)  # It says nothing of the model.
 
-    def note_failure(self, submission_id: str, step: str) -> None:
+    def note_failure(self, submission_id: str, step: str, speaker: str) -> None:
         """Hold against a canary a request that it refused, and that the stable model answered."""
         traffic = self._by_step[step][submission_id]
-        traffic.begun += 1
-        traffic.note("error", 0)
+        traffic.begin(user := user_key(step, speaker))
+        traffic.end(user, "error", 0)
 
     async def keep_reporting(self) -> None:
         while True:

@@ -46,8 +46,10 @@ def test_a_good_canary_takes_the_route_step_by_step_on_all_replicas_counts(
     old, new, _ = pair
     one, other = start_gateway(), start_gateway()
     with one.chatting("story") as replies, other.chatting("story") as more:
-        route = rig.run("promote", new, "--to", "story", "--reason", "it is kinder")
+        command = rig.start("promote", new, "--to", "story", "--reason", "it is kinder")
+        route = command.finish(0)
 
+    assert "Waiting for 8 more sound replies" in " ".join(command.stderr.split())
     assert (route["stable"], route["previous"], route["canary"]) == (new, old, None)
     steps = [(each["kind"], each["canary_share"]) for each in route["history"][1:]]
     assert steps == [("canary", 0.3), ("canary", 0.6), ("promoted", 0)]
@@ -60,7 +62,7 @@ def test_a_good_canary_takes_the_route_step_by_step_on_all_replicas_counts(
     report = artifact(prefect)
     assert "30% of users: pass" in report and "Promoted." in report
     plots = [base64.b64decode(each) for each in re.findall(r"base64,([^)]+)", report)]
-    assert [len(ElementTree.fromstring(it).findall("{*}polyline")) for it in plots] == [4, 4]
+    assert [len(ElementTree.fromstring(it).findall("{*}polyline")) for it in plots] == [5, 5]
 
     assert rig.run("rollback", "story")["stable"] == old
     assert [each["stable"] for each in rig.run("routes")] == [old]

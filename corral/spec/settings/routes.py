@@ -48,6 +48,8 @@ class CanaryPolicy(Value):
     """The canary's share of the users in each step, rising. A last 1 is the promotion itself."""
     min_requests: int = Field(100, ge=1)
     """A step passes only once the canary and the stable model have each had this many."""
+    min_users: int = Field(10, ge=1, le=100)
+    """And this many users, or `min_requests` of them if that is fewer."""
     max_step_seconds: float = Field(3600, gt=0)
     """A step with no verdict by then is inconclusive, and the canary is rolled back."""
     max_slowdown: float = Field(1.5, ge=1, le=1000)
