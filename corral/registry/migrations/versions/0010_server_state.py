@@ -4,6 +4,8 @@ Older rows are also brought up to date, so that no reader has to allow for them.
 """
 
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -11,24 +13,37 @@ import sqlalchemy as sa
 from alembic import op
 from sqlalchemy import JSON, Boolean, Column, DateTime, ForeignKey, Integer, Text
 
+from corral.basics.documents import merged
 from corral.checkpoints.shape import usual_cache
 from corral.checks.reports import Provenance
 from corral.spec.plan import Plan, Shape
 from corral.spec.settings.checks import FamilyFriendlyPolicy
+from corral.spec.settings.migration import changes_for_format_2
 
 revision = "0010"
-down_revision = "0009"
+down_revision = "0007"
 
 _UPLOADING = "Preflight", "VLLMUploader", "VLLMUploaderAMD"
 _OUTCOMES = {"Completed": "scored", "Failed": "failed"}
+_GENERATION_PARAMS = (
+    ("submissions", "id", "spec", ("generation_params",)),
+    ("submissions", "id", "stress", ("produced_by", "sampling")),
+    ("submissions", "id", "family_friendly", ("produced_by", "sampling")),
+    ("attempts", "token", "plan", ("submission", "generation_params")),
+)
 
 
 def upgrade() -> None:
+    op.add_column("attempts", Column("capabilities", JSON))
     op.add_column("attempts", Column("joined_at", DateTime))
     op.add_column("attempts", Column("evaluations", JSON, nullable=False, server_default="[]"))
     op.add_column("attempts", Column("evaluated_at", DateTime))
-    _list_caches("attempts", "token")
-    _list_caches("servers", "id")
+    for table, key, column, path in _GENERATION_PARAMS:
+        _rewrite(table, key, column, partial(_keep_repetition_penalty_off, path))
+    _rewrite("attempts", "token", "settings", _drop_old_defaults)
+    _rewrite("clusters", "name", "settings", _drop_old_defaults)
+    _rewrite("attempts", "token", "plan", _list_caches)
+    _rewrite("servers", "id", "plan", _list_caches)
     submissions = {row.id: row for row in _rows("submissions", "id")}
     attempts = {row.token: row for row in _rows("attempts", "created_at")}
     _move_to_servers(attempts, submissions)
@@ -39,15 +54,26 @@ def upgrade() -> None:
     op.alter_column("attempts", "token", new_column_name="attempt_id")
 
 
-def _list_caches(table: str, key: str) -> None:
+def _keep_repetition_penalty_off(path: tuple[str, ...], params: Any) -> None:
+    """It could not be set and was never applied. Left unset, it would now be the model's own."""
+    for step in path:
+        params = (params or {}).get(step)
+    if params:
+        params["repetition_penalty"] = 1.0
+
+
+def _drop_old_defaults(snapshot: Any) -> None:
+    """Those are the first default image, the first lists of formats, and `initializer`."""
+    cluster = snapshot["settings"]
+    changes = changes_for_format_2(cluster) | {"policy": changes_for_format_2(cluster["policy"])}
+    snapshot["settings"] = merged(cluster, changes)
+
+
+def _list_caches(plan: Any) -> None:
     """A plan that lists none has the usual one."""
-    listed = {}
-    for row in _rows(table, key):
-        shape = row.plan and row.plan["checkpoint"].setdefault("shape", {})
-        if row.plan and shape.get("caches") is None:
-            shape["caches"] = [usual_cache(Shape.read(shape | {"caches": ()})).model_dump()]
-            listed[getattr(row, key)] = {"plan": row.plan}
-    _update(table, key, listed)
+    shape = plan["checkpoint"].setdefault("shape", {})
+    if shape.get("caches") is None:
+        shape["caches"] = [usual_cache(Shape.read(shape | {"caches": ()})).model_dump()]
 
 
 def _move_to_servers(attempts: dict[str, Any], submissions: dict[str, Any]) -> None:
@@ -169,3 +195,11 @@ def _update(name: str, key: str, changes: dict[Any, dict[str, Any]]) -> None:
     if rows := [{"row_key": row_key, **values} for row_key, values in changes.items()]:
         table = _table(name)
         op.get_bind().execute(table.update().where(table.c[key] == sa.bindparam("row_key")), rows)
+
+
+def _rewrite(name: str, key: str, column: str, change: Callable[[Any], None]) -> None:
+    """Change each document of a column in place."""
+    documents = {getattr(row, key): it for row in _rows(name, key) if (it := getattr(row, column))}
+    for document in documents.values():
+        change(document)
+    _update(name, key, {row_key: {column: document} for row_key, document in documents.items()})
