@@ -27,3 +27,7 @@ class Value(BaseModel):
     def read(cls, stored: object) -> Self:
         """What Corral itself wrote. A newer one may have added fields, at any depth."""
         return cls.model_validate(stored, extra="ignore")
+
+    def replace(self, **changes: object) -> Self:
+        """A copy with these fields changed. They are not validated."""
+        return self.model_copy(update=changes)

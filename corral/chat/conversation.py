@@ -44,7 +44,7 @@ class Conversation(Value):
         """A name that both have stays the bot's."""
         user, bot = (info.data.get(key, "").strip().casefold() for key in ("user_name", "bot_name"))
         return tuple(
-            turn.model_copy(update={"sender": "user"})
+            turn.replace(sender="user")
             if turn.sender.strip().casefold() == user != bot and type(turn) is Message
             else turn
             for turn in history
@@ -56,9 +56,6 @@ class Conversation(Value):
         if sum(map(len, texts)) > MAX_CHARACTERS:
             raise ValueError(f"a conversation may hold at most {MAX_CHARACTERS:,} characters")
         return self
-
-    def replace(self, **changes: object) -> Self:
-        return self.model_copy(update=changes)
 
 
 def read_conversation(file: Path | None, message: str | None) -> Conversation:
