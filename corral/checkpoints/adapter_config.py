@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -10,10 +11,9 @@ from pydantic import BaseModel, Field
 from corral.basics.documents import validate
 from corral.basics.errors import RefusedError
 from corral.basics.remedies import Option, Remedy
-from corral.checkpoints.adapter_keys import packs_experts_as_peft, sort_extras
 from corral.checkpoints.files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, MLX_WEIGHTS, saved_by_mlx
 from corral.checkpoints.patterns import Patterns
-from corral.sources.pinned import PinnedSource, abridged
+from corral.sources.pinned import PinnedSource, abridged, mapping
 from corral.spec.address import ModelRef, parse_model
 
 log = logging.getLogger(__name__)
@@ -27,6 +27,28 @@ NAME_THE_BASE = Remedy("name the model that it was trained on as ", Option("base
 
 # The others, such as pissa, take what they start from out of the base's weights.
 _PLAIN_STARTS = (None, True, False, "gaussian", "eva", "orthogonal", "mica", "nora")
+KNOWN_PEFT = (0, 22, 0)
+
+# PEFT's own, which shape the training, or say what the tensors show anyway.
+HARMLESS = {
+    *("auto_mapping", "peft_version", "peft_type", "task_type", "inference_mode", "runtime_config"),
+    *("target_modules", "exclude_modules", "layers_to_transform", "layers_pattern", "bias"),
+    *("lora_dropout", "fan_in_fan_out", "merge_weights", "ensure_weight_tying", "megatron_core"),
+    *("init_lora_weights", "eva_config", "loftq_config", "corda_config", "qalora_group_size"),
+    *("astra_config", "lora_ga_config"),
+}
+# PEFT's own, with which the adapter is not a plain sum.
+VARIANTS = {
+    *("alora_invocation_tokens", "arrow_config", "kasa_config", "layer_replication"),
+    *("megatron_config", "monteclora_config", "trainable_token_indices", "use_bdlora"),
+    *("use_qalora", "velora_config"),
+}
+# What trainers record of a run, whatever else the key's name has in it.
+_NOTE = re.compile(
+    r"^(unsloth_|_)|^lora_B_layout$|(^|_)(lr|dtype|dropout|checkpointing|cache|[48]bit|version)(_|$)"
+)
+# How a fork of PEFT names what it adds.
+_SETTING = re.compile(r"^(use|enable)_|ora(_|$)|(^|_)(alpha|rank|scale|scaling)(_|$)", re.I)
 _MLX_KEYS = ("fine_tune_type", "lora_parameters")
 
 Rank = Annotated[int, Field(gt=0, lt=2**31)]
@@ -58,18 +80,18 @@ class Adapter:
             raise saved_by_mlx(self.repo)
         if (kind := given.get("peft_type")) != "LORA":
             found = f"is {abridged([str(kind)])}" if kind else "is missing"
-            raise self._unmergeable(f"is not a LoRA adapter: its peft_type {found}")
+            raise _unmergeable(self.repo, f"is not a LoRA adapter: its peft_type {found}")
         if (start := given.get("init_lora_weights")) not in _PLAIN_STARTS:
             how = f"init_lora_weights {abridged([str(start)])}"
-            raise self._unmergeable(f"was trained with {how}, which rewrites the base")
-        self._check_extras(given)
+            raise _unmergeable(self.repo, f"was trained with {how}, which rewrites the base")
+        _check_extras(self.repo, given)
         if ADAPTER_WEIGHTS not in source.files:
             raise RefusedError(
                 f"{self.repo} is a LoRA adapter without {ADAPTER_WEIGHTS}.",
                 "Save it with save_pretrained. A pickled adapter_model.bin is never loaded.",
             )
         self.config = validate(AdapterConfig, given, f"{ADAPTER_CONFIG} in {self.repo}")
-        self.packs_experts_as_peft = packs_experts_as_peft(given)
+        self.packs_experts_as_peft = _packs_experts_as_peft(given)
         self._ranks = Patterns(self.config.rank_pattern, f"rank_pattern in {self.repo}")
         self._alphas = Patterns(self.config.alpha_pattern, f"alpha_pattern in {self.repo}")
 
@@ -95,22 +117,9 @@ class Adapter:
         """Whether it trained a copy of the module, which no longer shares the base's weights."""
         return module.endswith(tuple(self.config.modules_to_save))
 
-    def _check_extras(self, given: dict[str, Any]) -> None:
-        variants, doubtful, notes = sort_extras(given, AdapterConfig.model_fields)
-        if variants:
-            raise self._unmergeable(f"uses {abridged(variants)}, which Corral cannot merge")
-        if doubtful:
-            raise RefusedError(
-                f"{self.repo} uses {abridged(doubtful)}, which Corral does not know, and which "
-                "may change what the adapter computes.",
-                f"If that is only a note, remove it from {ADAPTER_CONFIG}. Otherwise merge the "
-                "adapter with the library that trained it, and submit the result.",
-            )
-        if notes:
-            log.info("In %s, %s is taken as a note.", ADAPTER_CONFIG, abridged(notes))
 
-    def _unmergeable(self, problem: str) -> RefusedError:
-        return RefusedError(f"{self.repo} {problem}.", f"Instead, {MERGE_IT}.")
+def _unmergeable(repo: str, problem: str) -> RefusedError:
+    return RefusedError(f"{repo} {problem}.", f"Instead, {MERGE_IT}.")
 
 
 def _is_mlx(source: PinnedSource, given: dict[str, Any]) -> bool:
@@ -118,3 +127,39 @@ def _is_mlx(source: PinnedSource, given: dict[str, Any]) -> bool:
     if MLX_WEIGHTS in source.files and ADAPTER_WEIGHTS not in source.files:
         return True
     return "peft_type" not in given and any(key in given for key in _MLX_KEYS)
+
+
+def _check_extras(repo: str, document: dict[str, Any]) -> None:
+    """Refuse a key that is set and not read, unless it is only a note.
+
+    PEFT ignores a key that it does not know, but a fork or a later release may have known it.
+    """
+    release = re.findall(r"\d{1,9}", str(document.get("peft_version")))[:3]
+    is_newer = tuple(map(int, release)) > KNOWN_PEFT
+    keys = sorted(
+        key for key in document.keys() - HARMLESS - {*AdapterConfig.model_fields} if document[key]
+    )
+    if variants := [key for key in keys if key in VARIANTS]:
+        raise _unmergeable(repo, f"uses {abridged(variants)}, which Corral cannot merge")
+    if doubtful := [k for k in keys if not _NOTE.search(k) and (is_newer or _SETTING.search(k))]:
+        raise RefusedError(
+            f"{repo} uses {abridged(doubtful)}, which Corral does not know, and which may change "
+            "what the adapter computes.",
+            f"If that is only a note, remove it from {ADAPTER_CONFIG}. Otherwise merge the "
+            "adapter with the library that trained it, and submit the result.",
+        )
+    if keys:
+        log.info("In %s, %s is taken as a note.", ADAPTER_CONFIG, abridged(keys))
+
+
+def _packs_experts_as_peft(document: dict[str, Any]) -> bool:
+    """Whether the columns of a stacked lora_B are in PEFT's order.
+
+    Unsloth once trained them in another, of the same shape, and only since then records which.
+    """
+    keys = {**mapping(document.get("auto_mapping")), **document}
+    record = mapping(keys.get("unsloth_fused_expert_lora"))
+    sections = (keys, record, *map(mapping, mapping(record.get("parameters")).values()))
+    if layouts := [each["lora_B_layout"] for each in sections if "lora_B_layout" in each]:
+        return all(layout == "rank_major" for layout in layouts)
+    return not any(key.startswith("unsloth_") for key in keys)

@@ -7,6 +7,7 @@ from pydantic import AliasChoices, BaseModel, Field
 from corral.basics.documents import validate
 from corral.basics.errors import RefusedError
 from corral.engines.transformers.support import class_defaults
+from corral.engines.vllm.loading import is_prescaled
 from corral.engines.vllm.support import is_generative
 from corral.sources.pinned import PinnedSource, mapping
 
@@ -20,8 +21,7 @@ _POSITIONS = (
     *("max_position_embeddings", "n_positions", "max_seq_len", "seq_length"),
     *("max_target_positions", "max_sequence_length", "max_seq_length", "seq_len"),
 )
-# With these kinds of rope, vLLM takes the number of positions as already scaled.
-_PRESCALED = ("su", "longrope", "llama3", "yarn", "deepseek_yarn", "deepseek_llama_scaling")
+
 _KIND_LISTS = ("layer_types", "layers_block_type", "hybrid_override_pattern")
 
 
@@ -90,10 +90,8 @@ class TextConfig(BaseModel):
 
     @property
     def context_tokens(self) -> int | None:
-        """As vLLM derives it. Gemma 3 counts even linear scaling in its number of positions."""
         rope = self.rope.full_attention or self.rope
-        is_scaled = rope.kind in _PRESCALED or "gemma3" in self.model_type
-        factor = 1 if is_scaled else rope.factor or 1
+        factor = 1 if is_prescaled(rope.kind, self.model_type) else rope.factor or 1
         return int(min(self.model_max_length or self.positions, 2**31) * factor) or None
 
 
@@ -180,15 +178,10 @@ def layer_settings(config: dict[str, Any], text: TextConfig) -> list[str]:
     columns = [each for each in lists if len(each) >= text.layers]
     members = [each for each in lists if len(each) < text.layers]  # Such as attn_layer_indices.
     own, kinds = overrides_by_layer(config), layer_kinds(config, text.layers)
+    columns += [[layer in each for layer in range(text.layers)] for each in members]
     return [
-        repr(
-            (
-                [column[layer] for column in columns],
-                [layer in each for each in members],
-                (kinds[layer], own.get(layer), layer >= first_shared),
-            )
-        )
-        for layer in range(text.layers)
+        repr([kind, own.get(layer), layer >= first_shared, *(each[layer] for each in columns)])
+        for layer, kind in enumerate(kinds)
     ]
 
 

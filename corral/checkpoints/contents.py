@@ -46,8 +46,7 @@ class ModelContents:
 
     @cached_property
     def weights(self) -> WeightSet:
-        snapshot = self.source.snapshot
-        return WeightSet(repo=snapshot.repo, commit=snapshot.commit, files=self.choice.files)
+        return WeightSet(**dict(self.source.snapshot, files=self.choice.files))
 
 
 class _Merged(ModelContents):
@@ -66,7 +65,7 @@ class _Merged(ModelContents):
             )
         if "vocab_size" in edits.settings and not brought:
             log.warning("%s resizes the vocabulary, but has no tokenizer.", adapter.repo)
-        self.tensors = base.tensors | {name: edit.result for name, edit in edits.tensors.items()}
+        self.tensors = base.tensors | edits.results
         own = [adapter.source.files[name] for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS)]
         merge = Merge(
             base_repo=base.weights.repo,
@@ -74,9 +73,8 @@ class _Merged(ModelContents):
             files=(*own, *brought),
             added_bytes=max(0, size_bytes_of(self.tensors) - size_bytes_of(base.tensors)),
         )
-        commit = adapter.source.snapshot.commit
         self.weights = WeightSet(
-            repo=adapter.repo, commit=commit, files=self.choice.files, merge=merge
+            **dict(adapter.source.snapshot, files=self.choice.files), merge=merge
         )
 
 

@@ -20,6 +20,7 @@ from corral.checkpoints.formats import read_format
 from corral.checkpoints.headers import Tensor, Tensors, read_headers
 from corral.checkpoints.layout import find_layout
 from corral.checkpoints.names import StoredNames
+from corral.engines.vllm.loading import ALWAYS_TIED
 from corral.sources.pinned import PinnedSource, abridged
 
 _KEY = re.compile(
@@ -30,8 +31,6 @@ _KEY = re.compile(
 # What torch.compile, FSDP, activation checkpointing and Lightning put into a name, at any depth.
 _WRAPPER = re.compile(r"\b_(orig_mod|(fsdp_wrapped|checkpoint_wrapped|forward)_module)\.")
 _TIED = "tie_word_embeddings"
-# vLLM gives these no head, whatever their config says, and would drop ours in silence.
-_ALWAYS_TIED = ("gemma2", "gemma3n_text", "cohere", "cohere2", "cohere2_moe")
 
 
 class Product(NamedTuple):
@@ -85,6 +84,10 @@ class Edits(NamedTuple):
     tensors: dict[str, Edit]
     settings: dict[str, Any]
     """Those of config.json that change."""
+
+    @property
+    def results(self) -> Tensors:
+        return {name: edit.result for name, edit in self.tensors.items()}
 
     def applied_to(self, config: dict[str, Any]) -> dict[str, Any]:
         config = copy.deepcopy(config)
@@ -147,6 +150,9 @@ class _Planner:
         fused = (each for name, each in self.tensors.items() if name.endswith("c_attn.weight"))
         self._has_conv1d = any(each.elements < each.columns**2 for each in fused)
         self._unused = set(self.own)
+        ends = embedding, self._head, self._head.replace(".weight", ".bias")
+        self._by_token = [name for name in ends if name in self._originals]
+        """The tensors that have a row for each token."""
 
     def plan(self) -> Edits:
         updates: defaultdict[str, dict[str, str]] = defaultdict(dict)
@@ -169,10 +175,16 @@ class _Planner:
             raise self._misfit(f"would leave its {abridged(sorted(self._unused))} unused in")
         if odd := [name for name, each in self.own.items() if not each.is_plain_float]:
             raise self.adapter.source.broken(ADAPTER_WEIGHTS, f"has no floats in {abridged(odd)}")
-        if self._is_tied and not edits.keys().isdisjoint((self._embedding, self._head)):
-            edits[self._head] = self._edit_of(self._head, edits)
-            return Edits(edits, self._untying() | self._resizing(edits))
-        return Edits(edits, self._resizing(edits))
+        if not self._is_tied or edits.keys().isdisjoint((self._embedding, self._head)):
+            return Edits(edits, self._resizing(edits))
+        edits[self._head] = self._edit_of(self._head, edits)
+        if self._model_type in ALWAYS_TIED:
+            raise RefusedError(
+                f"{self.adapter.repo} changes the embedding or the head of {self.base.repo}, and "
+                f"vLLM cannot serve a {self._model_type} model in which those differ.",
+                "Train it without them, or submit a whole model that keeps them tied.",
+            )
+        return Edits(edits, {_TIED: False} | self._resizing(edits))
 
     def _edit_of(self, name: str, edits: dict[str, Edit]) -> Edit:
         original = self._originals[name]
@@ -182,10 +194,8 @@ class _Planner:
 
     def _replace(self, name: str, key: str) -> Edit:
         edit, shape = self._edit_of(name, {}), self.own[key].shape
-        has_a_row_a_token = shape and name in self._by_token
-        self._use(
-            key, shape[:1] + edit.result.shape[1:] if has_a_row_a_token else edit.result.shape
-        )
+        rows = shape[:1] if shape and name in self._by_token else edit.result.shape[:1]
+        self._use(key, rows + edit.result.shape[1:])
         return edit._replace(result=edit.result._replace(shape=shape), replacement=key)
 
     def _shared_between_the_ends(self, edits: dict[str, Edit]) -> dict[str, Edit]:
@@ -292,12 +302,6 @@ class _Planner:
         self._unused.discard(key)
         return key
 
-    @property
-    def _by_token(self) -> list[str]:
-        """The tensors that have a row for each token."""
-        names = self._embedding, self._head, self._head.replace(".weight", ".bias")
-        return [name for name in names if name in self._originals]
-
     def _resizing(self, edits: dict[str, Edit]) -> dict[str, Any]:
         before = {name: self.tensors[self._originals[name]].shape[:1] for name in self._by_token}
         after = {name: self._edit_of(name, edits).result.shape[:1] for name in before}
@@ -309,15 +313,6 @@ class _Planner:
                 "Save it with save_embedding_layers=True.",
             )
         return {"vocab_size": sizes.pop()[0]}
-
-    def _untying(self) -> dict[str, Any]:
-        if self._model_type in _ALWAYS_TIED:
-            raise RefusedError(
-                f"{self.adapter.repo} changes the embedding or the head of {self.base.repo}, and "
-                f"vLLM cannot serve a {self._model_type} model in which those differ.",
-                "Train it without them, or submit a whole model that keeps them tied.",
-            )
-        return {_TIED: False}
 
     def _misfit(self, problem: str) -> RefusedError:
         return RefusedError(

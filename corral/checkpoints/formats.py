@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from corral.checkpoints.headers import Tensor, Tensors
 from corral.engines.support import ACTIVATION_ORDER, QUANTIZED_INDEXER
+from corral.engines.vllm.loading import breaks_indexer
 from corral.sources.pinned import PinnedSource, mapping
 
 log = logging.getLogger(__name__)
@@ -73,7 +74,7 @@ def read_format(source: PinnedSource, tensors: Tensors) -> Format:
     )
     features = {
         ACTIVATION_ORDER: _reorders_groups(method, declared, schemes),
-        QUANTIZED_INDEXER: any(_breaks_indexer(name, tensors[name]) for name in weights),
+        QUANTIZED_INDEXER: any(breaks_indexer(name, tensors[name].dtype) for name in weights),
         f"{method}-{packings[0].bits}bit": method in ("gptq", "awq"),
         f"gptq-group-{packings[0].group_size}": method == "gptq" and packings[0].group_size,
         "gptq-asymmetric": method == "gptq" and declared.get("sym") is False,
@@ -126,12 +127,6 @@ def _reorders_groups(method: str, declared: dict[str, Any], schemes: list[dict[s
     return any(
         each.get("desc_act") and each.get("group_size") != -1 for each in (declared, *layers)
     )
-
-
-def _breaks_indexer(name: str, tensor: Tensor) -> bool:
-    """vLLM fuses these two modules of sparse attention, and can expand only an FP8 `wk` for it."""
-    is_fp8 = tensor.dtype.startswith("F8")
-    return ".indexer.weights_proj." in name or (".indexer.wk." in name and not is_fp8)
 
 
 def _name(

@@ -4,14 +4,12 @@ import logging
 from collections.abc import Collection
 from typing import NamedTuple
 
-from corral.basics.errors import RefusedError
-from corral.basics.remedies import Option, Remedy
 from corral.checkpoints.config import read_architecture, read_text_config, ties_embeddings
 from corral.checkpoints.contents import ModelContents
 from corral.checkpoints.formats import count_parameters, read_format
 from corral.checkpoints.headers import size_bytes_of
 from corral.checkpoints.layout import ATTENTION, FEED_FORWARD, Layout, find_layout
-from corral.checkpoints.recipes import QuantizationScope, plan_recipes, quantization_scope
+from corral.checkpoints.recipes import QuantizationScope, quantization_scope, with_recipes
 from corral.checkpoints.remote_code import needs_remote_code
 from corral.checkpoints.shape import read_shape
 from corral.checkpoints.structure import Model, require_sound
@@ -89,9 +87,8 @@ def choose_weights(
 def _tied_copy(layout: Layout, is_tied: bool | None) -> set[str]:
     """Some tied models store the output head although it is the embedding again."""
     head, embedding, outside = layout.head, layout.embedding, layout.outside
-    return (
-        {head} if is_tied and head and embedding and outside[head] == outside[embedding] else set()
-    )
+    is_copy = is_tied and head and embedding and outside[head] == outside[embedding]
+    return {str(head)} if is_copy else set()
 
 
 def _plain_parts(layout: Layout, quantized: Collection[str]) -> tuple[str, ...]:
@@ -114,15 +111,7 @@ def _plain_parts(layout: Layout, quantized: Collection[str]) -> tuple[str, ...]:
 def _candidates(
     weights: WeightSet, stored_as: str, found: QuantizationScope, mode: Quantization
 ) -> list[WeightSet]:
-    if stored_as != "none":
-        log.info("%s is already quantized (%s), so it is left as it is.", weights.repo, stored_as)
-    if stored_as != "none" or mode == "none":
-        return [weights]
-    try:
-        return [weights.model_copy(update={"recipe": each}) for each in plan_recipes(found, mode)]
-    except ValueError as error:
-        instead = Option("quantization", "none" if found.obstacle else "fp8")
-        raise RefusedError(
-            f"{weights.repo} cannot be quantized to {mode}: {error}.",
-            Remedy("Use ", instead, ", or submit a checkpoint that is already quantized."),
-        ) from error
+    if stored_as == "none":
+        return with_recipes(weights, found, mode)
+    log.info("%s is already quantized (%s), so it is left as it is.", weights.repo, stored_as)
+    return [weights]

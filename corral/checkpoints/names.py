@@ -9,7 +9,6 @@ import re
 from collections.abc import Collection
 from functools import cache, cached_property
 from importlib.resources import files
-from typing import NamedTuple
 
 # A trainer may have loaded another class than the checkpoint's, such as its language model alone.
 _PREFIXES = (
@@ -26,24 +25,10 @@ _PREFIXES = (
 )
 
 
-class _Rule(NamedTuple):
-    scopes: list[str]
-    """It applies to what follows the first of these that a name begins with."""
-    pattern: re.Pattern[str]
-    replacement: str
-
-    def applied_to(self, name: str) -> str:
-        for scope in self.scopes:
-            if name.startswith(scope):
-                return scope + self.pattern.sub(self.replacement, name[len(scope) :], count=1)
-        return name
-
-
 class StoredNames:
     def __init__(self, stored: Collection[str], model_type: str) -> None:
         self._stored = stored
-        listed = _renames().get(model_type, [])
-        self._rules = [_Rule(scopes, re.compile(pattern), new) for scopes, pattern, new in listed]
+        self._rules = _renames().get(model_type, [])
 
     def find(self, name: str) -> str | None:
         """The stored name of what is called `name` in a loaded model, if it is one tensor."""
@@ -58,8 +43,10 @@ class StoredNames:
         return {self._loaded(name): name for name in sorted(self._stored)}
 
     def _loaded(self, name: str) -> str:
-        for rule in self._rules:
-            name = rule.applied_to(name)
+        """A rule applies to what follows the first of its scopes that the name begins with."""
+        for scopes, pattern, new in self._rules:
+            if (scope := next(filter(name.startswith, scopes), None)) is not None:
+                name = scope + re.sub(pattern, new, name.removeprefix(scope), count=1)
         return name
 
 

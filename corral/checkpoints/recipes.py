@@ -3,12 +3,14 @@
 import math
 import re
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from corral.basics.errors import RefusedError
+from corral.basics.remedies import Option, Remedy
 from corral.checkpoints.headers import Tensors
-from corral.spec.weight_sets import GROUP_SIZES, Recipe
-
-Mode = Literal["fp8", "w4a16"]
+from corral.engines.vllm.loading import INDEXER
+from corral.spec.submission import Quantization
+from corral.spec.weight_sets import GROUP_SIZES, Recipe, WeightSet
 
 # Part of a quantized set's digest. It is the pin of the `quantize` extra.
 TOOL_VERSION = "0.15.0"
@@ -22,8 +24,7 @@ _KEPT = (
     r".*(vision|visual|audio|projector|connector|mlp1\.).*",
 )
 _KEPT_MODULE = re.compile("|".join(_KEPT))
-# vLLM cannot load it quantized. Not among the above, which are part of every recipe's digest.
-_INDEXER = r".*\.indexer\..*"
+
 _NUMBER = re.compile(r"\.\d+\.")
 _NAME = re.compile(r"[!-~]{1,300}")
 _MAX_PATTERNS = 100
@@ -52,7 +53,7 @@ def quantization_scope(tensors: Tensors, model_type: object) -> QuantizationScop
         if is_kept(_NUMBER.sub(".0.", module)) or module.endswith("norm"):
             continue
         if ".indexer." in name:
-            patterns.add(_INDEXER)
+            patterns.add(INDEXER)  # Not among _KEPT, which are part of every recipe's digest.
             continue
         if len(tensor.shape) == 3 and re.search("expert|moe|gate_up_proj|down_proj", name):
             return QuantizationScope(obstacle="it stores all experts of a layer in one tensor")
@@ -69,17 +70,19 @@ def quantization_scope(tensors: Tensors, model_type: object) -> QuantizationScop
     )
 
 
-def plan_recipes(found: QuantizationScope, mode: Mode) -> list[Recipe]:
-    """The best first. Smaller groups take more room, but can be split across more GPUs.
-
-    Raises ValueError with the reason if the model cannot be quantized so.
-    """
-    if found.obstacle:
-        raise ValueError(found.obstacle)
-    sizes = [size for size in GROUP_SIZES if found.common_width % size == 0]
-    if mode == "w4a16" and not sizes:
-        raise ValueError(f"the widths of its layers are not all multiples of {GROUP_SIZES[-1]}")
+def with_recipes(
+    weights: WeightSet, found: QuantizationScope, mode: Quantization
+) -> list[WeightSet]:
+    """The best first. Smaller groups take more room, but can be split across more GPUs."""
+    if mode == "none":
+        return [weights]
+    sizes = [None] if mode == "fp8" else [n for n in GROUP_SIZES if found.common_width % n == 0]
+    if found.obstacle or not sizes:
+        uneven = f"the widths of its layers are not all multiples of {GROUP_SIZES[-1]}"
+        instead = Option("quantization", "none" if found.obstacle else "fp8")
+        raise RefusedError(
+            f"{weights.repo} cannot be quantized to {mode}: {found.obstacle or uneven}.",
+            Remedy("Use ", instead, ", or submit a checkpoint that is already quantized."),
+        )
     recipe = Recipe(mode=mode, tool_version=TOOL_VERSION, ignore=found.ignore)
-    if mode == "fp8":
-        return [recipe]
-    return [recipe.model_copy(update={"group_size": size}) for size in sizes]
+    return [weights.replace(recipe=recipe.replace(group_size=size)) for size in sizes]

@@ -22,12 +22,12 @@ from corral.engines.silence import SilenceTimeout
 from corral.engines.stopping import before_first, settled
 
 _BAD_REQUEST_STATUSES = (400, 413, 422)
-_TOO_LONG = re.compile(r"maximum context length|maximum model length|^Input length of input_ids")
-# What transformers says when a request's own words cannot be matched.
-_BAD_STOP = "Stop string preprocessing"
 
 
 class BaseClient(ABC):
+    _too_long: re.Pattern[str]
+    """How its server says that a prompt does not fit."""
+
     def __init__(self, connection: Connection, model: str) -> None:
         self._model = model
         self.http = JsonClient(connection, "The model server", "Read the model server's log.")
@@ -45,6 +45,10 @@ class BaseClient(ABC):
     @abstractmethod
     def _hides_stop(self, choice: Json) -> bool:
         """Whether the server may have taken a stopping word out of this finished choice."""
+
+    @abstractmethod
+    def _blames_request(self, error: Json) -> bool:
+        """Whether an error inside a stream says that the request is at fault."""
 
     async def _post(
         self, path: str, body: Json, timeout: SilenceTimeout, on_documents: OnDocuments
@@ -68,7 +72,7 @@ class BaseClient(ABC):
                     await on_documents(documents)
         except PermanentError as error:
             if error.answer and error.answer.status in _BAD_REQUEST_STATUSES:
-                raise _refusal(error.answer.reason, error.answer.param) from error
+                raise self._refusal(error.answer.reason, error.answer.param) from error
             raise
         if finished < wanted:
             raise self.http.error(f"finished {finished} of {wanted} choices")
@@ -117,15 +121,14 @@ class BaseClient(ABC):
         """For an error inside a stream, which has already had its 200."""
         details = error if isinstance(error, dict) else {"message": error}
         reason = details["message"][:300]
-        if details.get("code") == 400 or _TOO_LONG.search(reason) or _BAD_STOP in reason:
-            return _refusal(reason, details.get("param"))
+        if self._blames_request(details) or self._too_long.search(reason):
+            return self._refusal(reason, details.get("param"))
         return self.http.error(f"failed while generating: {reason}")
 
-
-def _refusal(reason: str, param: str | None) -> BadRequestError:
-    if _TOO_LONG.search(reason):
-        return ContextLengthError(reason, param="messages")
-    return BadRequestError(f"The model server refused the request: {reason}", param=param)
+    def _refusal(self, reason: str, param: str | None) -> BadRequestError:
+        if self._too_long.search(reason):
+            return ContextLengthError(reason, param="messages")
+        return BadRequestError(f"The model server refused the request: {reason}", param=param)
 
 
 async def _only_document(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[Json]]:

@@ -5,8 +5,7 @@ import json
 
 import pytest
 
-from corral.checkpoints.adapter_config import AdapterConfig
-from corral.checkpoints.adapter_keys import HARMLESS, KNOWN_PEFT, VARIANTS
+from corral.checkpoints.adapter_config import HARMLESS, KNOWN_PEFT, VARIANTS, AdapterConfig
 from tests.checkpoints.transformers_renames import RENAMES_FILE, rules_of, without_weights
 from tests.rig import REAL
 from tests.standins.adapters import rename_keys

@@ -1,7 +1,9 @@
 """The client of `transformers serve`, which makes up for much that the server lacks."""
 
 import json
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
+from itertools import product
 from weakref import WeakValueDictionary
 
 import orjson
@@ -52,6 +54,7 @@ class TransformersClient(BaseClient):
 
     name = "transformers serve"
     takes_parsers = False
+    _too_long = re.compile("^Input length of input_ids")
 
     def __init__(self, connection: Connection, model: str) -> None:
         super().__init__(connection, model)
@@ -80,15 +83,18 @@ class TransformersClient(BaseClient):
 
         deliver = on_documents if fields.get("stream") else keep
         singles = [{**fields, "prompt": each} for each in _prompts_in(fields)] or [fields]
-        choices = fields.get("n", 1)
         prompt_tokens = completion_tokens = 0
-        for number, single in enumerate(singles):
-            for choice in range(choices):
-                index = number * choices + choice
-                stream = _Stream(index, path, tuple(fields.get("stop", ())), model, deliver)
-                await self._relay_one(path, single, model, choice, timeout_seconds, stream)
-                prompt_tokens += 0 if choice else stream.usage["prompt_tokens"]
-                completion_tokens += stream.usage["completion_tokens"]
+        for index, (single, choice) in enumerate(product(singles, range(fields.get("n", 1)))):
+            stop_filter = StopFilter(tuple(fields["stop"])) if fields.get("stop") else None
+            stream = _Stream(index, path == CHAT_PATH, stop_filter, model.context_tokens, deliver)
+            route, body = await _request_for(path, single, choice, model)
+            try:
+                await self._post(route, body, self._timeout(timeout_seconds), stream.adapt)
+            except TransientError as error:
+                await _refuse_if_at_fault(single, model, error)
+                raise
+            prompt_tokens += 0 if choice else stream.usage["prompt_tokens"]
+            completion_tokens += stream.usage["completion_tokens"]
         await deliver([{"choices": [], "usage": usage_of(prompt_tokens, completion_tokens)}])
         if chunks:
             await on_documents([joined(chunks, is_chat=path == CHAT_PATH)])
@@ -120,33 +126,6 @@ class TransformersClient(BaseClient):
     async def tokens_generated(self, timeout_seconds: float) -> float:
         return self._work.count  # The server keeps no count of its own.
 
-    async def _relay_one(
-        self,
-        path: str,
-        fields: Json,
-        model: Model,
-        choice: int,
-        timeout_seconds: float,
-        stream: "_Stream",
-    ) -> None:
-        asked = _as_given(fields)
-        is_continued = fields.get("continue_final_message")
-        if is_continued or not _surely_fits(fields, asked, model):
-            prompt, tokens = await model.write_prompt(fields)
-            fields = fields | {"max_tokens": model.room_after(tokens, fields.get("max_tokens"))}
-            if is_continued:  # The server's chat route always opens a new turn.
-                path, asked = _verbatim(prompt, model.framing)
-        body = asked | _generation(fields, choice, model.context_tokens)
-        try:
-            await self._post(path, body, self._timeout(timeout_seconds), stream.adapt)
-        except TransientError as error:
-            if error.answer and error.answer.status == 500:  # Also for a prompt it cannot make.
-                await model.write_prompt(fields)
-                if any(type(each["content"]) is list for each in fields.get("messages", ())):
-                    problem = "the model server could not read an image"
-                    raise BadRequestError.in_field("messages", problem) from error
-            raise
-
     async def _post(
         self, path: str, body: Json, timeout: SilenceTimeout, on_documents: OnDocuments
     ) -> None:
@@ -165,20 +144,21 @@ class TransformersClient(BaseClient):
     def _hides_stop(self, choice: Json) -> bool:
         return False
 
+    def _blames_request(self, error: Json) -> bool:
+        return "Stop string preprocessing" in error["message"]  # Its words cannot be matched.
 
+
+@dataclass
 class _Stream:
     """Turns the server's chunks for one choice into those that vLLM would send."""
 
-    def __init__(
-        self, index: int, path: str, words: tuple[str, ...], model: Model, deliver: OnDocuments
-    ) -> None:
-        self._index = index
-        self._is_chat = path == CHAT_PATH
-        self._filter = StopFilter(words) if words else None
-        self._context_tokens = model.context_tokens
-        self._deliver = deliver
-        self._has_begun = False
-        self.usage = usage_of(0, 0)
+    index: int
+    is_chat: bool
+    stop_filter: StopFilter | None
+    context_tokens: int
+    deliver: OnDocuments
+    usage: Json = field(default_factory=lambda: usage_of(0, 0))
+    has_begun: bool = False
 
     async def adapt(self, chunks: list[Json]) -> None:
         for chunk in chunks:
@@ -186,24 +166,24 @@ class _Stream:
                 self.usage |= usage
             for choice in chunk["choices"]:
                 self._adapt(choice)
-        await self._deliver([chunk for chunk in chunks if chunk["choices"]])
+        await self.deliver([chunk for chunk in chunks if chunk["choices"]])
 
     def _adapt(self, choice: Json) -> None:
-        if self._is_chat and "delta" not in choice:
+        if self.is_chat and "delta" not in choice:
             choice["delta"] = {"content": choice.pop("text")}
-        said, key = (choice["delta"], "content") if self._is_chat else (choice, "text")
-        if self._is_chat and not self._has_begun:
+        said, key = (choice["delta"], "content") if self.is_chat else (choice, "text")
+        if self.is_chat and not self.has_begun:
             said["role"] = "assistant"
-        self._has_begun = True
-        choice["index"] = self._index
+        self.has_begun = True
+        choice["index"] = self.index
         if "reasoning_content" in said:
             said["reasoning"] = said.pop("reasoning_content")
         ending = choice.setdefault("finish_reason", None)
-        if ending == "stop" and self.usage["total_tokens"] >= self._context_tokens:
+        if ending == "stop" and self.usage["total_tokens"] >= self.context_tokens:
             choice["finish_reason"] = "length"
-        if self._filter:  # The server leaves a stopping word in its text.
-            said[key] = self._filter.feed(said.get(key) or "", is_last=bool(ending))
-            if ending and self._filter.has_stopped:
+        if self.stop_filter:  # The server leaves a stopping word in its text.
+            said[key] = self.stop_filter.feed(said.get(key) or "", is_last=bool(ending))
+            if ending and self.stop_filter.has_stopped:
                 choice["finish_reason"] = "stop"
 
 
@@ -212,10 +192,26 @@ def _prompts_in(fields: Json) -> list[object]:
     return prompts if isinstance(prompts, list) else [prompts]
 
 
-def _as_given(fields: Json) -> Json:
-    """What the server makes its prompt from."""
+async def _request_for(path: str, fields: Json, choice: int, model: Model) -> tuple[str, Json]:
+    """The route and the body for one choice of one prompt."""
     names = "prompt", "messages", "tools", "chat_template_kwargs"
-    return {name: fields[name] for name in names if name in fields}
+    asked = {name: fields[name] for name in names if name in fields}
+    is_continued = fields.get("continue_final_message")
+    if is_continued or not _surely_fits(fields, asked, model):
+        prompt, tokens = await model.write_prompt(fields)
+        fields = fields | {"max_tokens": model.room_after(tokens, fields.get("max_tokens"))}
+        if is_continued:  # The server's chat route always opens a new turn.
+            path, asked = _verbatim(prompt, model.framing)
+    return path, asked | _generation(fields, choice, model.context_tokens)
+
+
+async def _refuse_if_at_fault(fields: Json, model: Model, error: TransientError) -> None:
+    """The server also answers 500 to a prompt that it cannot make."""
+    if error.answer and error.answer.status == 500:
+        await model.write_prompt(fields)
+        if any(type(each["content"]) is list for each in fields.get("messages", ())):
+            problem = "the model server could not read an image"
+            raise BadRequestError.in_field("messages", problem) from error
 
 
 def _verbatim(prompt: str, framing: Framing) -> tuple[str, Json]:

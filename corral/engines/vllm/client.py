@@ -26,6 +26,7 @@ _NEUTRAL_SAMPLING = {
 class VllmClient(BaseClient):
     name = "vLLM"
     takes_parsers = True
+    _too_long = re.compile("maximum context length|maximum model length")
 
     def ignores(self, fields: Json) -> str | None:
         return None
@@ -64,6 +65,9 @@ class VllmClient(BaseClient):
 
     def _hides_stop(self, choice: Json) -> bool:
         return isinstance(choice.get("stop_reason", ""), str)  # Null or an id after an end token.
+
+    def _blames_request(self, error: Json) -> bool:
+        return error.get("code") == 400
 
 
 def relayed_body(path: str, fields: Json, context_tokens: int) -> Json:
