@@ -1,7 +1,7 @@
 """Reading ranges of one file on the Hub, from many threads."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from urllib3 import BaseHTTPResponse
 
@@ -36,29 +36,27 @@ class _Stream:
         self.position += count
 
 
+@dataclass
 class Download:
     """Resolves the file once, since the Hub counts resolves, and again when that link expires."""
 
-    def __init__(
-        self, session: HubSession, repo: str, file: WeightFile, url: str, deadline: Deadline
-    ) -> None:
-        self.in_order = False
-        """True once the server has ignored a range. Reads in order then share one stream."""
-        self._session = session
-        self._repo = repo
-        self._file = file
-        self._url = url
-        self._deadline = deadline
-        self._link: str | None = None
-        self._spare: _Stream | None = None
-        self._lock = threading.Lock()
+    session: HubSession
+    repo: str
+    file: WeightFile
+    url: str
+    deadline: Deadline
+    in_order: bool = False
+    """True once the server has ignored a range. Reads in order then share one stream."""
+    _link: str | None = None
+    _spare: _Stream | None = None
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def read_into(self, buffer: memoryview, start: int) -> None:
         position, end = start, start + len(buffer)
 
         def read_the_rest() -> None:
             nonlocal position
-            with self._session.translating():
+            with self.session.translating():
                 stream = self._take_spare(position) or self._open(position, end)
                 try:
                     while stream.position < position:  # Skip, through the part not yet filled.
@@ -72,10 +70,10 @@ class Download:
                 self._put_away(stream)
 
         if buffer:
-            with_retries(read_the_rest, self._deadline)
+            with_retries(read_the_rest, self.deadline)
 
     def _open(self, start: int, end: int) -> _Stream:
-        size = self._file.size
+        size = self.file.size
         headers = {"Range": f"bytes={start}-{end - 1}"} if end - start < size else {}
         response = self._request(headers)
         if response.status == 200:
@@ -87,7 +85,7 @@ class Download:
         if not as_listed:
             response.close()
             error = PermanentError(
-                f"The Hub's copy of {self._file.name} does not have the size that it lists.",
+                f"The Hub's copy of {self.file.name} does not have the size that it lists.",
                 "Upload the file to the Hub again, or check the mirror.",
             )
             raise RetryableError(error, attempts=FEW_ATTEMPTS)
@@ -97,30 +95,28 @@ class Download:
         with self._lock:
             may_have_expired = self._link is not None
             if headers and not self._link:  # The whole file takes one request, and needs no link.
-                self._link = self._session.resolve(self._url)
-            link = self._link or self._url
-        url, response = self._session.get(link, headers)
+                self._link = self.session.resolve(self.url)
+            link = self._link or self.url
+        url, response = self.session.get(link, headers)
         if response.status < 300 or response.status == 416:
             return response
         response.close()
         with self._lock:
             if self._link == link:
                 self._link = None
-        if may_have_expired and link != self._url:
+        if may_have_expired and link != self.url:
             return self._request(headers)
         raise self._refusal(url, response.status)
 
     def _refusal(self, url: str, status: int) -> Exception:
-        name = self._file.name
-        if not self._session.is_hub(url):
+        name = self.file.name
+        if not self.session.is_hub(url):
             message = f"The Hub's file server answered with status {status} for {name}."
-            return RetryableError(
-                TransientError(message, "Try again later."), attempts=FEW_ATTEMPTS
-            )
+            return RetryableError(TransientError(message, "Try again later."), FEW_ATTEMPTS)
         if status in (401, 403):
-            return gated(self._repo)
+            return gated(self.repo)
         return PermanentError(
-            f"The Hub lists {name} in {self._repo}, but answers with status {status} for it.",
+            f"The Hub lists {name} in {self.repo}, but answers with status {status} for it.",
             "Check that the repository and its commit still exist.",
         )
 

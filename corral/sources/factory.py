@@ -54,5 +54,4 @@ class Sources:
             return FolderSource(self.bounds)
         from corral.sources.bucket import BucketSource  # The others do not pay for boto3.
 
-        settings = self.store.model_copy(update={"url": repo})
-        return BucketSource(settings, self.deadline, self.timeout_seconds)
+        return BucketSource(self.store.replace(url=repo), self.deadline, self.timeout_seconds)

@@ -14,12 +14,11 @@ from corral.sources.stamps import changed, snapshot_of, stamped, too_many_files
 from corral.spec.weight_sets import Snapshot, WeightFile
 
 
+@dataclass
 class FolderSource:
+    bounds: Bounds | None = None
     title = "the folder"
     is_local = True
-
-    def __init__(self, bounds: Bounds | None = None) -> None:
-        self._bounds = bounds
 
     def pin(self, repo: str, revision: str) -> Snapshot:
         with _translating(repo), os.scandir(repo) as listing:
@@ -38,8 +37,8 @@ class FolderSource:
     def _pin_file(self, entry: os.DirEntry[str]) -> WeightFile | None:
         """The stamp is of the very file that was admitted, so a link cannot be turned later."""
         path = Path(real(entry.path))
-        if self._bounds:
-            self._bounds.require(str(path), named=entry.path)
+        if self.bounds:
+            self.bounds.require(str(path), named=entry.path)
         return _stamped(entry.name, path, path.lstat()) if path.is_file() else None
 
 

@@ -28,6 +28,16 @@ MAX_CONNECTIONS = 256
 
 _CHECK_ENDPOINT = "Check the network, and the Hub's address (hub.endpoint or HF_ENDPOINT)."
 
+# A few words of our own, because the library's text can hold a signed URL.
+_CAUSES = (
+    (urllib3.exceptions.NameResolutionError, "its name does not resolve"),
+    (urllib3.exceptions.NewConnectionError, "nothing accepts connections there"),
+    (urllib3.exceptions.TimeoutError | TimeoutError, "it went silent"),
+    (urllib3.exceptions.SSLError, "TLS failed ({})"),
+    (urllib3.exceptions.ProxyError, "the proxy failed"),
+    (Exception, "the answer broke off"),
+)
+
 
 class HubSession:
     def __init__(self, settings: HubSettings, timeout_seconds: float) -> None:
@@ -75,8 +85,9 @@ class HubSession:
             yield
         except (urllib3.exceptions.HTTPError, HTTPException, OSError) as error:
             verb = "Lost the connection to" if self._has_answered else "Cannot reach"
+            cause = next(words.format(error) for kind, words in _CAUSES if isinstance(error, kind))
             failure = TransientError(
-                f"{verb} the Hub at {self.endpoint}: {_cause(error)}.", _CHECK_ENDPOINT
+                f"{verb} the Hub at {self.endpoint}: {cause}.", _CHECK_ENDPOINT
             )
             # An address that has never answered is more likely wrong than restarting.
             attempts = ATTEMPTS if self._has_answered else FEW_ATTEMPTS
@@ -123,19 +134,3 @@ def _busy(response: BaseHTTPResponse) -> RetryableError:
     )
     error = TransientError("The Hub is limiting requests.", "Set HF_TOKEN, or try again later.")
     return RetryableError(error, wait_seconds=int(wait[1]) if wait else 0)
-
-
-def _cause(error: Exception) -> str:
-    """A few words of our own, because the library's text can hold a signed URL."""
-    errors = urllib3.exceptions
-    if isinstance(error, errors.NameResolutionError):
-        return "its name does not resolve"
-    if isinstance(error, errors.NewConnectionError):
-        return "nothing accepts connections there"
-    if isinstance(error, errors.TimeoutError | TimeoutError):
-        return "it went silent"
-    if isinstance(error, errors.SSLError):
-        return f"TLS failed ({error})"
-    if isinstance(error, errors.ProxyError):
-        return "the proxy failed"
-    return "the answer broke off"

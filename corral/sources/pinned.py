@@ -33,8 +33,9 @@ class PinnedSource:
         kinds = ("tokenizer", "processor", "preprocessor", "video_preprocessor")
         return [self.document(f"{kind}_config.json") for kind in kinds]
 
-    def open(self, name: str) -> Reader:
-        return self._open[name](self.files[name])
+    def open(self, file: WeightFile) -> Reader:
+        """The file of that name as it was pinned, whatever hash it has been given since."""
+        return self._open[file.name](self.files[file.name])
 
     def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
         """Like a file's `read`, this returns fewer bytes than `length` only at the file's end."""
@@ -47,7 +48,7 @@ class PinnedSource:
                 "Check that it is the right file.",
             )
         buffer = bytearray(size)
-        self.open(name).read_into(memoryview(buffer), start)
+        self.open(file).read_into(memoryview(buffer), start)
         return bytes(buffer)
 
     def overlaid(
@@ -55,9 +56,7 @@ class PinnedSource:
     ) -> "PinnedSource":
         """With these `files` of `other`, and `without` these of its own."""
         kept = [file for file in self.snapshot.files if file.name not in without]
-        both = PinnedSource(
-            self._source, self.snapshot.model_copy(update={"files": (*kept, *files)})
-        )
+        both = PinnedSource(self._source, self.snapshot.replace(files=(*kept, *files)))
         both._open |= {file.name: other._open[file.name] for file in files}
         return both
 
@@ -74,9 +73,8 @@ class PinnedSource:
         try:
             document = json.loads(content.decode())
         except json.JSONDecodeError as error:
-            raise self.broken(
-                name, f"is not valid JSON: line {error.lineno}: {error.msg}"
-            ) from error
+            problem = f"is not valid JSON: line {error.lineno}: {error.msg}"
+            raise self.broken(name, problem) from error
         except (ValueError, RecursionError) as error:
             raise self.broken(name, "is not valid JSON in UTF-8") from error
         if not isinstance(document, dict):

@@ -4,11 +4,9 @@ A file gets its name once its hash is right, and the manifest comes last. Nothin
 the folder is trusted: a second run hashes it again. So no write need wait for the disk.
 """
 
-import fcntl
 import logging
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
@@ -29,7 +27,7 @@ from corral.spec.weight_sets import (
     total_bytes,
 )
 from corral.weights.stores.factory import open_store
-from corral.weights.stores.folder import FolderStore
+from corral.weights.stores.folder import FolderStore, locked
 from corral.weights.to_disk import CONNECTIONS, copy_to_disk
 
 POLL_SECONDS = 0.25
@@ -69,7 +67,8 @@ def fetch_set(
     with ExitStack() as stack:
         stack.callback(copy.pool.close)
         manifest = None if wait_seconds else copy.require_whole_set()
-        stack.enter_context(_alone_in(copy.target, deadline))
+        copy.target.prepare(0)
+        _wait_for_lock(folder, stack, deadline)
         for partial in folder.rglob(f"{PARTIAL_PREFIX}*"):
             partial.unlink()
         if expected_bytes:
@@ -98,9 +97,9 @@ class _Copy:
         self.uri = f"{self.source.url.removesuffix('/')}/"
         self._store = open_store(self.source, self.deadline)
         self._verified: dict[str, WeightFile] = {}
-        self._bytes_fetched = 0
+        self._fetched: list[WeightFile] = []
         self._under_way: set[str] = set()
-        self._ended: SimpleQueue[tuple[Sequence[WeightFile], int | None]] = SimpleQueue()
+        self._ended: SimpleQueue[set[str]] = SimpleQueue()
         self._errors: list[BaseException] = []
         self.pool = Pool(BATCHES_AT_ONCE, self._errors)
 
@@ -145,8 +144,7 @@ class _Copy:
                 if Manifest.parse(content, "", None).digest != manifest.digest:
                     raise RefusedError(f"{folder} holds other weights.", "Name an empty folder.")
         self.meter.bytes_total = manifest.bytes_total
-        rest = [file for file in manifest.files if self._verified.get(file.name) != file]
-        self._note(rest, self._take(rest))
+        self._take([file for file in manifest.files if self._verified.get(file.name) != file])
         self.target.delete(list(self._verified.keys() - {file.name for file in manifest.files}))
         self.target.put(MANIFEST_NAME, manifest.content)
         return Fetched(
@@ -154,28 +152,19 @@ class _Copy:
             digest=manifest.digest,
             files=len(manifest.files),
             bytes_total=manifest.bytes_total,
-            bytes_fetched=self._bytes_fetched,
+            bytes_fetched=total_bytes(self._fetched),
         )
 
     def _take_batch(self, files: Sequence[WeightFile]) -> None:
-        try:
-            self._ended.put((files, self._take(files)))
-        except TransientError:  # The next look finds them again.
-            self._ended.put((files, None))
+        with suppress(TransientError):  # The next look finds them again.
+            self._take(files)
+        self._ended.put({file.name for file in files})
 
     def _collect(self, *, waits: bool) -> None:
         while self._under_way and (waits or self._errors or not self._ended.empty()):
-            files, byte_count = self.pool.take(self._ended, self.deadline, "the weights")
-            self._under_way -= {file.name for file in files}
-            if byte_count is not None:
-                self._note(files, byte_count)
+            self._under_way -= self.pool.take(self._ended, self.deadline, "the weights")
 
-    def _note(self, files: Sequence[WeightFile], bytes_fetched: int) -> None:
-        self._verified |= {file.name: file for file in files}
-        self._bytes_fetched += bytes_fetched
-
-    def _take(self, files: Sequence[WeightFile]) -> int:
-        """Returns the bytes that had to be copied."""
+    def _take(self, files: Sequence[WeightFile]) -> None:
         kept, wanted = split_by(lambda file: self.target.holds(file.name, file), files)
         if unseen := [file for file in kept if file.name not in self._verified]:
             logger.info("Kept %s.", format_files(len(unseen), total_bytes(unseen)))
@@ -185,7 +174,8 @@ class _Copy:
             self.target.prepare(total_bytes(wanted))
             ends = self._store, self.target
             copy_to_disk(wanted, *ends, self.connections, self.deadline, self.meter.add)
-        return total_bytes(wanted)
+        self._fetched.extend(wanted)
+        self._verified.update({file.name: file for file in files})
 
 
 def _follow_upload(copy: _Copy, waiting: Deadline) -> Manifest:
@@ -205,22 +195,12 @@ def _follow_upload(copy: _Copy, waiting: Deadline) -> Manifest:
         waiting.sleep(pause_seconds, subject)
 
 
-@contextmanager
-def _alone_in(target: FolderStore, deadline: Deadline) -> Iterator[None]:
-    """Two servers of one set share a cache. The lock ends with its process."""
-    target.prepare(0)
-    descriptor = os.open(target.root, os.O_RDONLY)
-    try:
-        while not _has_locked(descriptor):
-            deadline.sleep(POLL_SECONDS, f"another fetch into {target.root} to end")
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def _has_locked(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:  # NFS cannot lock a folder, which is no reason to fail.
-        return not isinstance(error, BlockingIOError)
-    return True
+def _wait_for_lock(folder: Path, stack: ExitStack, deadline: Deadline) -> None:
+    """Two servers of one set share a cache."""
+    while True:
+        try:
+            return stack.enter_context(locked(folder, waits=False))
+        except BlockingIOError:
+            deadline.sleep(POLL_SECONDS, f"another fetch into {folder} to end")
+        except OSError:  # NFS cannot lock a folder, which is no reason to fail.
+            return None

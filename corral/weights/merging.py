@@ -10,7 +10,7 @@ from typing import Any
 
 from corral.checkpoints.adapter_config import Adapter
 from corral.checkpoints.contents import ModelContents
-from corral.checkpoints.edits import Edit, plan_edits
+from corral.checkpoints.edits import plan_edits
 from corral.checkpoints.files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, INDEX
 from corral.checkpoints.headers import size_bytes_of
 from corral.sources.folder import FolderSource
@@ -64,21 +64,13 @@ def _plan(folder: Path, base: ModelContents) -> dict[str, Rewrite]:
     if edits.settings:
         rewrites["config.json"] = partial(_rewrite_json, edits.applied_to)
         if base.choice.shard_of:
-            rewrites[INDEX] = partial(_rewrite_json, partial(_index_after, by_shard, base))
+            shard_of = {name: shard for shard, its_edits in by_shard.items() for name in its_edits}
+            total = {"metadata": {"total_size": size_bytes_of(base.tensors | edits.results)}}
+            rewrites[INDEX] = partial(
+                _rewrite_json, lambda index: total | {"weight_map": index["weight_map"] | shard_of}
+            )
     return rewrites
 
 
-def _index_after(
-    by_shard: dict[str, dict[str, Edit]], base: ModelContents, index: dict[str, Any]
-) -> dict[str, Any]:
-    tensors, shard_of = dict(base.tensors), dict(index["weight_map"])
-    for shard, edits in by_shard.items():
-        tensors |= {name: edit.result for name, edit in edits.items()}
-        shard_of |= dict.fromkeys(edits, shard)
-    return {"metadata": {"total_size": size_bytes_of(tensors)}, "weight_map": shard_of}
-
-
-def _rewrite_json(
-    change: Callable[[dict[str, Any]], dict[str, Any]], original: Path, target: Path
-) -> None:
+def _rewrite_json(change: Callable[[Any], object], original: Path, target: Path) -> None:
     target.write_text(json.dumps(change(json.loads(original.read_bytes())), indent=2) + "\n")

@@ -4,7 +4,6 @@ import hashlib
 import logging
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from corral.basics.errors import CorralError, PermanentError
@@ -33,14 +32,16 @@ class Sourcing:
         self.bytes_from_source = 0
         self.bytes_copied = 0
         self._stored = stored
+        self.weights = weights
         self.sources = sources
+        self.on_progress = on_progress
         self._origins = weights.origins
         self._stamped = [
-            each for each in self._origins if any(file.algorithm == "stamp" for file in each.files)
+            it for it in self._origins if any(f.algorithm == "stamp" for f in it.files)
         ]
         self._files = {file.name: file for origin in self._origins for file in origin.files}
         for origin in self._stamped:
-            self._files |= {file.name: file for file in self._hash(origin, on_progress)}
+            self._files |= {file.name: file for file in self._hash(origin)}
         self._twins = _find_twins(stored, self._files.values())
         self._meter = ProgressMeter(total_bytes(self._files.values()), on_progress)
 
@@ -57,7 +58,13 @@ class Sourcing:
         target.store.prepare(total_bytes(wanted))
         for origin in self._origins:
             listed = {file.name for file in origin.files}
-            self._download(origin, [file for file in wanted if file.name in listed], target)
+            if its := tuple(file for file in wanted if file.name in listed):
+                logger.info(
+                    "Streaming %s from %s at %.8s.", _describe(its), origin.repo, origin.commit
+                )
+                place = {"store": target.settings, "prefix": target.prefix}
+                job = Job(hub=self.sources.hub, origin=origin, files=its, **place)
+                download(job, self.sources, target.store, self._meter.add)
         self.bytes_from_source += total_bytes(wanted)
         self.bytes_copied += total_bytes(copied)
         return files
@@ -67,19 +74,19 @@ class Sourcing:
         for origin in self._stamped:
             self.sources.pin(origin.repo, origin.commit)
 
-    def _hash(self, origin: Snapshot, on_progress: OnProgress) -> list[WeightFile]:
+    def _hash(self, origin: Snapshot) -> list[WeightFile]:
         logger.info("Hashing %s in %s.", _describe(origin.files), origin.repo)
         source = self.sources.at(origin)
-        meter = ProgressMeter(total_bytes(origin.files), on_progress, "Hashed")
+        meter = ProgressMeter(total_bytes(origin.files), self.on_progress, "Hashed")
 
         def hashed(file: WeightFile) -> WeightFile:
-            reader, digest = source.open(file.name), hashlib.sha256()
+            reader, digest = source.open(file), hashlib.sha256()
             buffer = memoryview(bytearray(min(file.size, PART_BYTES)))
             for start in range(0, file.size, PART_BYTES):
                 reader.read_into(part := buffer[: file.size - start], start)
                 digest.update(part)
                 meter.add(len(part))
-            return file.model_copy(update={"algorithm": "sha256", "hash": digest.hexdigest()})
+            return file.replace(algorithm="sha256", hash=digest.hexdigest())
 
         threads = self._stored.settings.buffer_mib * MIB // PART_BYTES
         return list(in_parallel(hashed, origin.files, threads, self.sources.deadline, "hashes"))
@@ -104,29 +111,13 @@ class Sourcing:
             return []
         return files
 
-    def _download(self, origin: Snapshot, files: list[WeightFile], target: StoredSet) -> None:
-        if files:
-            logger.info(
-                "Streaming %s from %s at %.8s.", _describe(files), origin.repo, origin.commit
-            )
-            job = Job(
-                hub=self.sources.hub,
-                store=target.settings,
-                prefix=target.prefix,
-                origin=origin,
-                files=tuple(files),
-            )
-            download(job, self.sources, target.store, self._meter.add)
-
 
 def store_folder(
     folder: Path, target: StoredSet, on_progress: OnProgress = lambda _: None
 ) -> list[WeightFile]:
     """Put the files that were made in `folder` into `target`, and return them."""
     made = FolderStore(folder)
-    files = list(
-        in_parallel(partial(WeightFile.at, folder), [each.key for each in made.entries("")])
-    )
+    files = list(in_parallel(lambda entry: WeightFile.at(folder, entry.key), made.entries("")))
     missing = _not_yet_in(target, files)
     target.store.prepare(total_bytes(missing))
     logger.info("Storing %s.", _describe(missing))

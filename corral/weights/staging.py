@@ -83,21 +83,15 @@ def stage(
     try:
         sourcing = Sourcing(weights, stored, sources, on_progress)
         if weights.recipe:
-            files = _quantize_into(stored, weights, weights.recipe, sourcing, on_progress)
+            files = _quantize_into(stored, weights.recipe, sourcing)
         else:
-            files = _assemble_in(stored, weights, sourcing)
+            files = _assemble_in(stored, sourcing)
         sourcing.require_unchanged()
     except ChangedError:
         _discard(stored)
         raise
-    manifest = Manifest(
-        digest=stored.digest,
-        repo=weights.repo,
-        commit=weights.commit,
-        recipe=weights.recipe,
-        merge=weights.merge,
-        files=tuple(sorted(files, key=lambda file: file.name)),
-    )
+    files.sort(key=lambda file: file.name)
+    manifest = Manifest(**dict(weights, files=files), digest=stored.digest)
     if problems := stored.verify(manifest):
         raise TransientError(
             f"Something changed {stored.uri} while it was being staged:",
@@ -124,29 +118,23 @@ def _discard(stored: StoredSet) -> None:
             stored.delete(Deadline(_DISCARD_SECONDS))
 
 
-def _assemble_in(target: StoredSet, weights: WeightSet, sourcing: Sourcing) -> list[WeightFile]:
-    if not weights.merge:
-        return sourcing.bring([file.name for file in weights.files], target)
+def _assemble_in(target: StoredSet, sourcing: Sourcing) -> list[WeightFile]:
+    if not sourcing.weights.merge:
+        return sourcing.bring([file.name for file in sourcing.weights.files], target)
     from corral.weights.merging import merge_into  # A plain copy does not pay for numpy.
 
-    return merge_into(target, weights, sourcing)
+    return merge_into(target, sourcing.weights, sourcing)
 
 
-def _quantize_into(
-    stored: StoredSet,
-    weights: WeightSet,
-    recipe: Recipe,
-    sourcing: Sourcing,
-    on_progress: OnProgress,
-) -> list[WeightFile]:
+def _quantize_into(stored: StoredSet, recipe: Recipe, sourcing: Sourcing) -> list[WeightFile]:
     """The one path that has the whole model on a disk."""
     stored.store.prepare(0)
     # The original and its quantized copy, which in FP8 is a little over half as large.
-    with scratch_set(stored, weights.bytes_total * 8 // 5) as original:
-        _assemble_in(original, weights, sourcing)
+    with scratch_set(stored, sourcing.weights.bytes_total * 8 // 5) as original:
+        _assemble_in(original, sourcing)
         quantized = original.local_path.with_name("quantized")
         quantize(original.local_path, quantized, recipe)
-        return store_folder(quantized, stored, on_progress)
+        return store_folder(quantized, stored, sourcing.on_progress)
 
 
 def _staged(stored: StoredSet, manifest: Manifest, from_source: int = 0, copied: int = 0) -> Staged:

@@ -98,7 +98,7 @@ class StoredSet:
     def fetch(self, deadline: Deadline) -> None:
         """Make the set readable at `local_path`."""
         if not self._folder:
-            source = self.settings.model_copy(update={"url": self.uri})
+            source = self.settings.replace(url=self.uri)
             fetch_set(source, self.local_path, deadline)
         elif self.manifest() is None:
             raise no_weights_at(self.uri)

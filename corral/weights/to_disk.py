@@ -8,7 +8,9 @@ cost. Only a span that arrives ahead of its turn is read back to be hashed.
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
+from operator import call
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError
@@ -40,11 +42,8 @@ def copy_to_disk(
         arrivals: list[_Arrival] = []
         try:
             arrivals.extend(_Arrival(file, store, target, on_bytes) for file in files)
-            spans = [(each, span) for each in arrivals for span in each.spans(span_bytes)]
-            waiting_for = "the weights to be copied"
-            list(
-                in_parallel(lambda at: at[0].copy(at[1]), spans, connections, deadline, waiting_for)
-            )
+            copies = [partial(it.copy, span) for it in arrivals for span in it.spans(span_bytes)]
+            list(in_parallel(call, copies, connections, deadline, "the weights to be copied"))
         finally:
             for arrival in arrivals:
                 arrival.drop_if_unfinished()
@@ -53,19 +52,19 @@ def copy_to_disk(
     until_intact(files, one_pass)
 
 
+@dataclass
 class _Arrival:
     """One file on its way."""
 
-    def __init__(
-        self, file: WeightFile, store: Store, target: FolderStore, on_bytes: Callable[[int], None]
-    ) -> None:
-        self.file = file
-        self.is_intact = False
-        self._store = store
-        self._target = target
-        self._on_bytes = on_bytes
-        self._upload = target.begin(file.name, file)
-        self._digest = file.hasher()
+    file: WeightFile
+    store: Store
+    target: FolderStore
+    on_bytes: Callable[[int], None]
+    is_intact: bool = False
+
+    def __post_init__(self) -> None:
+        self._upload = self.target.begin(self.file.name, self.file)
+        self._digest = self.file.hasher()
         self._hashed_bytes = 0
         self._ahead: dict[int, range] = {}
         """Spans that are written and not yet hashed, by their starts."""
@@ -77,15 +76,15 @@ class _Arrival:
 
     def copy(self, span: range) -> None:
         is_its_turn = span.start == self._hashed_bytes
-        self._store.stream(self.file.name, span, partial(self._write, is_its_turn))
+        self.store.stream(self.file.name, span, partial(self._write, is_its_turn))
         with self._lock:
             if is_its_turn:
                 self._hashed_bytes = span.stop
             else:
                 self._ahead[span.start] = span
-            written = self._upload.partial.relative_to(self._target.root).as_posix()
+            written = self._upload.partial_key
             while following := self._ahead.pop(self._hashed_bytes, None):
-                self._target.stream(written, following, lambda _, chunk: self._digest.update(chunk))
+                self.target.stream(written, following, lambda _, chunk: self._digest.update(chunk))
                 self._hashed_bytes = following.stop
             if self._hashed_bytes == self.file.size:
                 self._finish()
@@ -99,11 +98,11 @@ class _Arrival:
         if is_its_turn:
             self._digest.update(chunk)
         self._upload.write(0, start, chunk)
-        self._on_bytes(len(chunk))
+        self.on_bytes(len(chunk))
 
     def _finish(self) -> None:
         self.is_intact = self._digest.hexdigest() == self.file.hash
         if self.is_intact:
             self._upload.complete()
         else:
-            self._on_bytes(-self.file.size)
+            self.on_bytes(-self.file.size)

@@ -73,10 +73,8 @@ def transfer(
 ) -> None:
     """Store every file under `prefix`. On failure, finished files stay and no upload is left."""
 
-    def one_pass(files: Sequence[WeightFile]) -> list[WeightFile]:
-        return _Pass(files, store, prefix, buffer_mib, deadline, on_bytes).run(source)
-
-    until_intact(files, one_pass)
+    settings = store, prefix, buffer_mib, deadline, on_bytes
+    until_intact(files, lambda left: _Pass(left, *settings).run(source))
 
 
 def until_intact(

@@ -22,7 +22,6 @@ from corral.basics.progress import MIB
 from corral.basics.threads import Pool
 from corral.basics.values import Value
 from corral.sources.factory import Sources
-from corral.sources.source import Reader
 from corral.spec.settings.storage import HubSettings, StoreSettings
 from corral.spec.weight_sets import Snapshot, WeightFile, total_bytes
 from corral.weights.stores.factory import open_store
@@ -68,10 +67,10 @@ def share_out(files: Sequence[WeightFile], processes: int) -> list[list[WeightFi
 
 def download(job: Job, sources: Sources, store: Store, on_bytes: Callable[[int], None]) -> None:
     """This process takes the first share, and a worker takes each of the others."""
-    files = job.files
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    shares = share_out(files, count_processes(job.store, total_bytes(files), cores))
-    own, *others = (_narrowed(job, share, len(shares)) for share in shares)
+    shares = share_out(job.files, count_processes(job.store, total_bytes(job.files), cores))
+    narrowed = job.store.replace(buffer_mib=max(16, job.store.buffer_mib // len(shares)))
+    own, *others = (job.replace(store=narrowed, files=tuple(share)) for share in shares)
     errors: list[BaseException] = []
     ended: SimpleQueue[None] = SimpleQueue()
 
@@ -93,19 +92,10 @@ def download(job: Job, sources: Sources, store: Store, on_bytes: Callable[[int],
         _stop(workers)
 
 
-def _narrowed(job: Job, share: list[WeightFile], shares: int) -> Job:
-    store = job.store.model_copy(update={"buffer_mib": max(16, job.store.buffer_mib // shares)})
-    return job.model_copy(update={"store": store, "files": tuple(share)})
-
-
 def _run(
     job: Job, sources: Sources, store: Store, deadline: Deadline, on_bytes: Callable[[int], None]
 ) -> None:
-    origin = sources.at(job.origin)
-
-    def as_pinned(file: WeightFile) -> Reader:
-        return origin.open(file.name)
-
+    as_pinned = sources.at(job.origin).open
     transfer(job.files, as_pinned, store, job.prefix, job.store.buffer_mib, deadline, on_bytes)
 
 
@@ -135,10 +125,9 @@ def _listen(
 
 
 def _stop(workers: Sequence[Popen[str]]) -> None:
-    for worker in workers:
-        assert worker.stdin
+    for pipe in filter(None, (worker.stdin for worker in workers)):
         with suppress(BrokenPipeError):
-            worker.stdin.close()
+            pipe.close()
     for worker in workers:
         with suppress(TimeoutExpired):
             worker.wait(STOP_SECONDS)

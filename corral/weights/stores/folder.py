@@ -1,11 +1,13 @@
 """A store in a folder. A file is written under a temporary name, and renamed when it is whole."""
 
 import errno
+import fcntl
 import os
 import secrets
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,12 +19,12 @@ from corral.weights.stores.store import CHUNK_BYTES, Entry, OnChunk
 _MAKE_ROOM = "Free some space, or use a folder on a larger disk."
 
 
+@dataclass
 class FolderStore:
     """Unless it `is_durable`, a power cut may spoil its files, so hash them before each use."""
 
-    def __init__(self, root: Path, *, is_durable: bool = True) -> None:
-        self.root = root
-        self.is_durable = is_durable
+    root: Path
+    is_durable: bool = True
 
     def prepare(self, bytes_needed: int) -> None:
         with _translating(self.root):
@@ -36,10 +38,10 @@ class FolderStore:
             )
 
     def entries(self, prefix: str) -> list[Entry]:
-        return [entry for entry in self._walk(prefix) if not _is_partial(entry)]
+        return self._walk(prefix, is_partial=False)
 
     def unfinished(self, prefix: str) -> list[Entry]:
-        return [entry for entry in self._walk(prefix) if _is_partial(entry)]
+        return self._walk(prefix, is_partial=True)
 
     def holds(self, key: str, file: WeightFile) -> bool:
         with _translating(self.root), suppress(FileNotFoundError):
@@ -98,7 +100,8 @@ class FolderStore:
     def delete(self, keys: Sequence[str]) -> None:
         with _translating(self.root):
             for key in keys:
-                _remove(self.root, self.root / key)
+                (self.root / key).unlink(missing_ok=True)
+                _prune(self.root, (self.root / key).parent)
 
     def abort_unfinished(self, prefix: str) -> None:
         self.delete([entry.key for entry in self.unfinished(prefix)])
@@ -106,7 +109,7 @@ class FolderStore:
         for folder, _, _ in os.walk(self.root / prefix, topdown=False):
             _prune(self.root, Path(folder))
 
-    def _walk(self, prefix: str) -> list[Entry]:
+    def _walk(self, prefix: str, *, is_partial: bool) -> list[Entry]:
         def raise_unless_gone(error: OSError) -> None:
             if not isinstance(error, FileNotFoundError):
                 raise error
@@ -114,7 +117,8 @@ class FolderStore:
         entries = []
         with _translating(self.root):
             for folder, _, names in os.walk(self.root / prefix, onerror=raise_unless_gone):
-                for path in (Path(folder, name) for name in names):
+                wanted = (name for name in names if name.startswith(PARTIAL_PREFIX) == is_partial)
+                for path in (Path(folder, name) for name in wanted):
                     with suppress(FileNotFoundError):
                         status = path.lstat()
                         written_at = datetime.fromtimestamp(status.st_ctime, UTC)
@@ -125,41 +129,41 @@ class FolderStore:
 
 class _Upload:
     def __init__(self, store: FolderStore, key: str) -> None:
-        self._root = root = store.root
-        self._path = path = root / key
-        self._is_durable = store.is_durable
-        self.partial = path.with_name(PARTIAL_PREFIX + secrets.token_hex(8))
-        with _translating(root):
+        self._store = store
+        self._path = store.root / key
+        self.partial = self._path.with_name(PARTIAL_PREFIX + secrets.token_hex(8))
+        self.partial_key = self.partial.relative_to(store.root).as_posix()
+        with _translating(store.root):
             for _ in range(3):  # Another process may prune the empty folder under us.
                 with suppress(FileNotFoundError):
-                    path.parent.mkdir(parents=True, exist_ok=True)
+                    self._path.parent.mkdir(parents=True, exist_ok=True)
                     self.partial.touch(exist_ok=False)
                     break
 
     def write(self, number: int, start: int, part: memoryview) -> None:
-        with _translating(self._root), self.partial.open("r+b", buffering=0) as content:
-            written = 0
-            while written < len(part):
-                written += os.pwrite(content.fileno(), part[written:], start + written)
+        with _translating(self._store.root), self.partial.open("r+b") as content:
+            content.seek(start)
+            content.write(part)
 
     def complete(self) -> None:
-        with _translating(self._root), self.partial.open("rb") as content:
-            if self._is_durable:  # Or a power cut could leave a manifest over empty files.
+        with _translating(self._store.root), self.partial.open("rb") as content:
+            if self._store.is_durable:  # Or a power cut could leave a manifest over empty files.
                 os.fsync(content.fileno())
             self.partial.replace(self._path)
 
     def abort(self) -> None:
-        with _translating(self._root):
-            _remove(self._root, self.partial)
+        self._store.delete([self.partial_key])
 
 
-def _is_partial(entry: Entry) -> bool:
-    return entry.key.rpartition("/")[2].startswith(PARTIAL_PREFIX)
-
-
-def _remove(root: Path, path: Path) -> None:
-    path.unlink(missing_ok=True)
-    _prune(root, path.parent)
+@contextmanager
+def locked(folder: Path, *, waits: bool = True) -> Iterator[None]:
+    """A lock that ends with its process. Unless it `waits`, it may raise BlockingIOError."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if waits else fcntl.LOCK_NB))
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _prune(root: Path, folder: Path) -> None:

@@ -62,7 +62,7 @@ class S3Store:
         ]
 
     def holds(self, key: str, file: WeightFile) -> bool:
-        return self._etag_if_held(key, file) is not None
+        return self.describe(key) == file.replace(name=key)
 
     def describe(self, key: str) -> WeightFile | None:
         return self._head(key)[0]
@@ -99,7 +99,8 @@ class S3Store:
         return _Upload(self._session, {**at, "UploadId": created["UploadId"]})
 
     def copy(self, source_key: str, key: str, file: WeightFile) -> bool:
-        if (etag := self._etag_if_held(source_key, file)) is None:
+        stored, etag = self._head(source_key)
+        if stored != file.replace(name=source_key):
             return False
         source: dict[str, Any] = {"CopySource": self._at(source_key), "CopySourceIfMatch": etag}
         try:
@@ -115,7 +116,11 @@ class S3Store:
     def delete(self, keys: Sequence[str]) -> None:
         failures: list[Any] = []
         for start in range(0, len(keys), DELETE_BATCH_KEYS):
-            failures += self._delete_batch(keys[start : start + DELETE_BATCH_KEYS])
+            objects = [{"Key": self._root + key} for key in keys[start : start + DELETE_BATCH_KEYS]]
+            batch = {"Objects": objects, "Quiet": True}
+            with suppress(MissingError):
+                answer = self._call(self._s3.delete_objects, Bucket=self._bucket, Delete=batch)
+                failures += answer.get("Errors", [])  # S3 reports them in a successful answer.
         if failures := [failure for failure in failures if failure["Code"] != "NoSuchKey"]:
             denied = any(failure["Code"] == "AccessDenied" for failure in failures)
             raise (PermanentError if denied else TransientError)(
@@ -155,10 +160,6 @@ class S3Store:
         keys = {each["Key"] for each in uploads() if each["Key"].startswith(self._root + prefix)}
         return [each for key in sorted(keys) for each in uploads(Prefix=key) if each["Key"] == key]
 
-    def _etag_if_held(self, key: str, file: WeightFile) -> str | None:
-        stored, etag = self._head(key)
-        return etag if stored == file.model_copy(update={"name": key}) else None
-
     def _head(self, key: str) -> tuple[WeightFile | None, str]:
         """What the object's metadata proves it to be, and its ETag."""
         with suppress(MissingError, ValidationError):
@@ -168,14 +169,6 @@ class S3Store:
             fields = {"name": key, "size": head["ContentLength"], "hash": digits}
             return WeightFile.model_validate(fields | {"algorithm": algorithm}), head["ETag"]
         return None, ""
-
-    def _delete_batch(self, keys: Sequence[str]) -> list[Any]:
-        """The keys that failed, which S3 reports inside a successful answer."""
-        batch = {"Objects": [{"Key": self._root + key} for key in keys], "Quiet": True}
-        with suppress(MissingError):
-            answer = self._call(self._s3.delete_objects, Bucket=self._bucket, Delete=batch)
-            return answer.get("Errors", [])
-        return []
 
 
 class _Upload:
