@@ -8,7 +8,7 @@ from corral.chat.conversation import Conversation
 from corral.chat.formatted_requests import prompt_for, require_formattable
 from corral.chat.prompter import Prompt, Prompter
 from corral.chat.replies import Candidate, Reply, ReplySummary, defect_in
-from corral.chat.requests import ChatRequest
+from corral.chat.requests import ApiRequest, ChatRequest
 from corral.chat.responder import Responder
 from corral.chat.reward import Reward
 from corral.chat.thoughts import ThoughtSplitter
@@ -40,24 +40,32 @@ class FormattedResponder(Responder):
         if self.reward:
             await self.reward.aclose()
 
-    async def _serve_chat(
-        self, request: ChatRequest, on_documents: OnDocuments, on_truncated: Callable[[], None]
+    async def serve(
+        self, request: ApiRequest, on_documents: OnDocuments, on_truncated: Callable[[], None]
     ) -> ReplySummary:
+        if not isinstance(request, ChatRequest):  # A completion's prompt is the app's own.
+            return await super().serve(request, on_documents, on_truncated)
         require_formattable(request, self.engine)
         prompt = await self.model.in_thread(prompt_for, request, self.prompter)
         if prompt.truncated:
             on_truncated()
         stream = _Stream(on_documents) if request.stream else None
         reply = await self._answer(prompt, request.fields, stream.say if stream else None)
-        usage = self._usage(reply)
+        usage = usage_of(reply.input_tokens, reply.output_tokens)
+        if len(reply.candidates) > 1:  # A server counts only all candidates together.
+            tokens = self.model.vocabulary.count_bare(reply.reasoning + reply.model_output)
+            usage = usage_of(reply.input_tokens, tokens) | {"candidate_tokens": reply.output_tokens}
         if stream:
-            await stream.end(reply, usage)
+            await stream.send(_chunk({}, reply.finish_reason), {"choices": [], "usage": usage})
         else:
             message = {"role": "assistant", "content": reply.model_output, "refusal": None}
             thought = {"reasoning": reply.reasoning} if reply.reasoning else {}
-            choice = {"index": 0, "message": message | thought}
-            choices = [choice | {"finish_reason": reply.finish_reason}]
-            await on_documents([{"choices": choices, "usage": usage}])
+            choice = {
+                "index": 0,
+                "message": message | thought,
+                "finish_reason": reply.finish_reason,
+            }
+            await on_documents([{"choices": [choice], "usage": usage}])
         return reply.summary
 
     async def _answer(self, prompt: Prompt, asked: Json, on_reply: OnReply | None = None) -> Reply:
@@ -144,13 +152,6 @@ class FormattedResponder(Responder):
         thought, answer = ThoughtSplitter(self.model.thought_tags).feed(text, is_last=is_whole)
         return thought.strip(), answer.strip()
 
-    def _usage(self, reply: Reply) -> Json:
-        """A server counts only all candidates together."""
-        if len(reply.candidates) == 1:
-            return usage_of(reply.input_tokens, reply.output_tokens)
-        tokens = self.model.vocabulary.count_bare(reply.reasoning + reply.model_output)
-        return usage_of(reply.input_tokens, tokens) | {"candidate_tokens": reply.output_tokens}
-
 
 def _end_of_turn(prompter: Prompter) -> tuple[str, ...]:
     """Return the stop for a turn. A prompt with no special token after one is lines of dialogue."""
@@ -173,12 +174,9 @@ class _Stream:
         for key, text in (("reasoning", thought), ("content", answer)):
             if piece := text[self._sent[key] :]:
                 self._sent[key] = len(text)
-                await self._send(_chunk({key: piece}))
+                await self.send(_chunk({key: piece}))
 
-    async def end(self, reply: Reply, usage: Json) -> None:
-        await self._send(_chunk({}, reply.finish_reason), {"choices": [], "usage": usage})
-
-    async def _send(self, *chunks: Json) -> None:
+    async def send(self, *chunks: Json) -> None:
         opening, self._opening = self._opening, []
         await self._on_documents([*opening, *chunks])
 

@@ -18,6 +18,7 @@ from corral.spec.plan import Capabilities, ChatSetup
 from corral.spec.settings.replies import GenerationParams
 
 Result = TypeVar("Result")
+_STOPS = "stop", "stop_token_ids"
 
 
 @dataclass
@@ -68,15 +69,9 @@ class ServedModel:
         words |= dict.fromkeys(asked.get("stop", ()))
         # A server leaves special tokens out of its text, where no stopping word would match them.
         special = self.vocabulary.special_tokens
-        stops = {
-            "stop": [word for word in words if word not in special],
-            "stop_token_ids": ids + [special[word] for word in words if word in special],
-        }
-        for name, value in stops.items():
-            fields[name] = value
-            if not value:
-                del fields[name]
-        return fields
+        fields["stop"] = [word for word in words if word not in special]
+        fields["stop_token_ids"] = ids + [special[word] for word in words if word in special]
+        return {name: value for name, value in fields.items() if value or name not in _STOPS}
 
     def room_after(self, prompt_tokens: int, max_tokens: int | None) -> int:
         """The longest reply to a prompt of this length. Refuses one that fills the context."""

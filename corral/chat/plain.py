@@ -1,14 +1,11 @@
 """A plain submission's replies: the engine applies the template and ends the turn."""
 
-from collections.abc import Callable
-
 from corral.basics.json_bytes import Json
 from corral.chat.chat_template import as_turns
 from corral.chat.prompter import Prompt
 from corral.chat.replies import Candidate, Reply, ReplySummary
-from corral.chat.requests import ChatRequest
 from corral.chat.responder import Responder
-from corral.engines.engine import CHAT_PATH, OnDocuments
+from corral.engines.engine import CHAT_PATH
 
 
 class PlainResponder(Responder):
@@ -29,11 +26,6 @@ class PlainResponder(Responder):
     async def ask(self, fields: Json) -> ReplySummary:
         """What comes of a chat request that Corral itself wrote."""
         return await self.relay.send(CHAT_PATH, fields, _discard)
-
-    async def _serve_chat(
-        self, request: ChatRequest, on_documents: OnDocuments, on_truncated: Callable[[], None]
-    ) -> ReplySummary:
-        return await self.relay.send(CHAT_PATH, request.fields, on_documents)
 
 
 async def _discard(documents: list[Json]) -> None:

@@ -73,9 +73,8 @@ class Prompter:
         if limit := max_tokens or (not self.is_plain and self.usual_tokens):
             by_message = self.drops_whole_messages
             kept = truncate(whole, lambda each: measure(each)[1], limit, by_message=by_message)
-        return Prompt(
-            *measure(kept), truncated=kept is not whole and kept != whole, conversation=kept
-        )
+        is_truncated = kept is not whole and kept != whole
+        return Prompt(*measure(kept), is_truncated, kept)
 
     def separators(self, conversation: Conversation) -> tuple[str, str]:
         """What stands before a reply in the history, and what after it, with these names."""
@@ -98,14 +97,9 @@ class Prompter:
 
     def _as_plain_text(self, conversation: Conversation) -> Conversation:
         plain = self.vocabulary.as_plain_text
-        return conversation.replace(
-            memory=plain(conversation.memory),
-            prompt=plain(conversation.prompt),
-            bot_name=plain(conversation.bot_name),
-            user_name=plain(conversation.user_name),
-            chat_history=tuple(
-                turn if text == turn.message else turn.model_copy(update={"message": text})
-                for turn in conversation.chat_history
-                for text in [plain(turn.message)]
-            ),
+        texts = {name: plain(value) for name, value in conversation if isinstance(value, str)}
+        history = tuple(
+            turn if (text := plain(turn.message)) == turn.message else turn.replace(message=text)
+            for turn in conversation.chat_history
         )
+        return conversation.replace(**texts, chat_history=history)

@@ -1,7 +1,9 @@
 """Reading an engine's answer as it passes: for the meter, and to set thoughts apart."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from corral.basics.json_bytes import Json
 from corral.chat.replies import ReplySummary
@@ -10,41 +12,36 @@ from corral.engines.documents import message_of
 from corral.engines.engine import OnDocuments
 
 
+@dataclass
 class AnswerReader:
     """It holds back a stream's first chunks until one says something, so that a model which fails
     at once can still be stood in for, or be answered with a status."""
 
-    def __init__(
-        self,
-        on_documents: OnDocuments,
-        fields: Json,
-        new_splitter: Callable[[], ThoughtSplitter | None],
-    ) -> None:
-        self._on_documents = on_documents
-        self._streams = fields.get("stream", False)
-        self._shows_thoughts = fields.get("include_reasoning", True)
-        self._new_splitter = new_splitter
+    on_documents: OnDocuments
+    new_splitter: Callable[[], ThoughtSplitter | None]
+    shows_thoughts: bool
+    streams: bool
+
+    def __post_init__(self) -> None:
         self._began_at = time.monotonic()
-        self._choices: dict[int, _Choice] = {}
+        self._choices = defaultdict[int, _Choice](
+            lambda: _Choice(self.new_splitter(), self.shows_thoughts)
+        )
         self._usage: Json = {}
         self._held: list[Json] = []
         self._seconds_to_speak: float | None = None
 
     async def read(self, documents: list[Json]) -> None:
-        choices = self._choices
         for document in documents:
             for part in document["choices"]:
-                if (index := part["index"]) not in choices:
-                    choices[index] = _Choice(self._new_splitter(), self._shows_thoughts)
-                choices[index].read(part)
-            if usage := document.get("usage"):
-                self._usage = usage
+                self._choices[part["index"]].read(part)
+            self._usage = document.get("usage") or self._usage
         if self._seconds_to_speak is None:
             documents = self._held = self._held + documents
-            if not any(choice.has_spoken for choice in choices.values()):
+            if not any(choice.has_spoken for choice in self._choices.values()):
                 return
             self._seconds_to_speak = time.monotonic() - self._began_at
-        await self._on_documents(documents)
+        await self.on_documents(documents)
 
     @property
     def summary(self) -> ReplySummary:
@@ -55,19 +52,19 @@ class AnswerReader:
             first.finish_reason,
             self._usage.get("prompt_tokens", 0),
             self._usage.get("completion_tokens", 0),
-            self._seconds_to_speak if self._streams else None,
+            self._seconds_to_speak if self.streams else None,
             first.calls_tools,
         )
 
 
+@dataclass
 class _Choice:
-    def __init__(self, splitter: ThoughtSplitter | None, shows_thoughts: bool) -> None:
-        self._splitter = splitter
-        self._shows_thoughts = shows_thoughts
-        self.texts: list[str] = []
-        self.thoughts: list[str] = []
-        self.calls_tools = False
-        self.finish_reason = ""
+    splitter: ThoughtSplitter | None
+    shows_thoughts: bool
+    texts: list[str] = field(default_factory=list)
+    thoughts: list[str] = field(default_factory=list)
+    calls_tools: bool = False
+    finish_reason: str = ""
 
     @property
     def has_spoken(self) -> bool:
@@ -80,11 +77,11 @@ class _Choice:
             self.calls_tools = True
         if thought := message.get("reasoning"):
             self.thoughts.append(thought)
-            self._splitter = None  # The engine does it.
-            if not self._shows_thoughts:
+            self.splitter = None  # The engine does it.
+            if not self.shows_thoughts:
                 del message["reasoning"]
-        if self._splitter:
-            self._split(self._splitter, message)
+        if self.splitter:
+            self._split(self.splitter, message)
         if text := message.get("content") or part.get("text"):
             self.texts.append(text)
 
@@ -96,9 +93,9 @@ class _Choice:
         if self.finish_reason == "stop" and splitter.is_in_prompts_thought:
             answer, thought = "".join(self.thoughts).strip(), ""  # It never was one.
             self.thoughts.clear()
-        if thought and self._shows_thoughts:
+        if thought and self.shows_thoughts:
             message["reasoning"] = thought
         if answer != said:
             message["content"] = answer
         if splitter.is_answering:
-            self._splitter = None
+            self.splitter = None

@@ -1,7 +1,7 @@
 """The plain way to a reply: a request goes to the engine's own route, and its answer comes back."""
 
 import re
-from functools import cached_property
+from functools import cached_property, partial
 
 import orjson
 
@@ -42,8 +42,9 @@ class Relay:
         fields = self._model.with_defaults(asked)
         if "logit_bias" in fields:
             fields["logit_bias"] = {str(key): bias for key, bias in fields["logit_bias"].items()}
-        reader = AnswerReader(on_documents, fields, lambda: self._splitter(path, fields))
-        fields.pop("include_reasoning", None)  # The reader hides thoughts. vLLM would go silent.
+        shows_thoughts = fields.pop("include_reasoning", True)  # Told so, vLLM would go silent.
+        splitter = partial(self._splitter, path, fields)
+        reader = AnswerReader(on_documents, splitter, shows_thoughts, fields.get("stream", False))
         await self._engine.relay(path, fields, self._model, self._timeout_seconds, reader.read)
         return reader.summary
 
@@ -116,9 +117,8 @@ class Relay:
             place = f"chat_template_kwargs.{name[:100]}"
             if _NO_VARIABLES.fullmatch(name):
                 raise BadRequestError.in_field(place, "a request may not set this", "Leave it out.")
-            if value and known.isdisjoint(
-                THINKING_SWITCHES if name in THINKING_SWITCHES else [name]
-            ):
+            spellings = THINKING_SWITCHES if name in THINKING_SWITCHES else [name]
+            if value and known.isdisjoint(spellings):
                 problem = "this model's template does not read it"
                 raise UnsupportedError.in_field(place, problem, "Leave it out.")
         variables = self._thinking(fields) | thinking_switches(switch) | given

@@ -6,14 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from corral.basics.json_bytes import Json
 from corral.basics.loop import blocking
 from corral.chat.conversation import Conversation
 from corral.chat.model import ServedModel
 from corral.chat.prompter import Prompt, Prompter
 from corral.chat.relay import Relay
 from corral.chat.replies import Reply, ReplySummary
-from corral.chat.requests import ApiRequest, ChatRequest
+from corral.chat.requests import ApiRequest
 from corral.engines.engine import EngineClient, OnDocuments, Request
 
 THOUGHT_TOKENS = 4096
@@ -35,9 +34,7 @@ class Responder(ABC):
     async def serve(
         self, request: ApiRequest, on_documents: OnDocuments, on_truncated: Callable[[], None]
     ) -> ReplySummary:
-        """Answer an app. A completion's prompt is the app's own, and so is always relayed."""
-        if isinstance(request, ChatRequest):
-            return await self._serve_chat(request, on_documents, on_truncated)
+        """Answer an app."""
         return await self.relay.send(request.path, request.fields, on_documents)
 
     @abstractmethod
@@ -81,13 +78,8 @@ class Responder(ABC):
     def __exit__(self, *_: object) -> None:
         blocking(self.aclose())
 
-    @abstractmethod
-    async def _serve_chat(
-        self, request: ChatRequest, on_documents: OnDocuments, on_truncated: Callable[[], None]
-    ) -> ReplySummary: ...
-
     def _cut_to(self, tokens: int, reply: Reply) -> Reply:
         text, count = reply.model_output, self.model.vocabulary.count_bare
         size = bisect_right(range(1, len(text) + 1), tokens, key=lambda end: count(text[:end]))
-        cut: Json = {"model_output": text[:size], "finish_reason": "length"}
-        return reply.model_copy(update=cut) if size < len(text) else reply
+        cut = reply.replace(model_output=text[:size], finish_reason="length")
+        return cut if size < len(text) else reply

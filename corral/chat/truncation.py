@@ -140,7 +140,7 @@ def _longest(most: int, of_size: Callable[[int], Conversation], room: Room) -> C
 
 
 def _cut(turn: Message, size: int) -> Message:
-    return turn.model_copy(update={"message": _end(turn.message, size)})
+    return turn.replace(message=_end(turn.message, size))
 
 
 def _end(text: str, size: int) -> str:

@@ -21,9 +21,9 @@ Read = Callable[[str], bytes]
 class Vocabulary(TokenizerConfig):
     def __init__(self, files: dict[str, bytes]) -> None:
         super().__init__(files)
-        self._count, self.special_tokens, prefix, has_suffix = read_encoding(files, self.settings)
-        self._prefix_tokens = len(prefix)
-        self.framing = Framing("".join(prefix), has_suffix)
+        encoding = read_encoding(files, self.settings)
+        self.count_bare, self.special_tokens, self._prefix, has_suffix = encoding
+        self.framing = Framing("".join(self._prefix), has_suffix)
         tokens = pattern_for_any(token for token in self.special_tokens if len(token) > 1)
         self.special = re.compile(tokens)
         """Matches any special token."""
@@ -49,11 +49,7 @@ class Vocabulary(TokenizerConfig):
 
     def count(self, prompt: str) -> int:
         """The tokens of a prompt that Corral wrote, as a server counts them."""
-        return self._count(prompt) + self._prefix_tokens * self.framing.suits(prompt)
-
-    def count_bare(self, text: str) -> int:
-        """The tokens of a text, with none added."""
-        return self._count(text)
+        return self.count_bare(prompt) + len(self._prefix) * self.framing.suits(prompt)
 
     def as_plain_text(self, text: str) -> str:
         """Break up special tokens invisibly, so that a message cannot end a turn or forge one."""
