@@ -1,6 +1,7 @@
 """The registry's history as data frames."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, get_args
 
@@ -31,13 +32,7 @@ _NESTED |= {"capabilities", "routes", "history", "stages", "evaluations"}
 _PLAIN = [name for name in Record.model_fields if name not in _NESTED]
 _SAMPLING = list(SAMPLING)
 _STRESS = ["requests", "failures", "mean", "tail_ratio", "best_of", "max_concurrency"]
-_GPU_USE: dict[str, type] = {
-    "submission_id": str,
-    "developer_uid": str,
-    "cluster": str,
-    "gpus": int,
-}
-_GPU_USE |= {"admitted_at": datetime, "released_at": datetime, "gpu_hours": float, "server_id": str}
+
 _GPU_USERS = (
     sa.select(
         attempts.c.submission_id,
@@ -92,7 +87,7 @@ def stages_table(registry: Registry) -> pd.DataFrame:
     """Every stage of every attempt; a record shows only the latest attempt's."""
     columns = stages.c["attempt", "name", "state", "started_at", "seconds", "message"]
     query = sa.select(attempts.c.submission_id, *columns).join(attempts).order_by(stages.c.id)
-    rows = list(map(list, registry.database.rows(query)))
+    rows = registry.database.rows(query)
     names = {"submission_id": str, "attempt": str, "stage": str, "state": str}
     return _frame(rows, names | {"started_at": datetime, "seconds": float, "message": str})
 
@@ -126,7 +121,9 @@ def gpu_use_table(registry: Registry, since: datetime | None = None) -> pd.DataF
         for user, start, end, hours in zip(found, starts, ends, shares, strict=True):
             gpus = gpus_until(end, *sizes)
             rows.append([*user[:3], gpus, start, user.released_at, hours, server_id])
-    return _frame(rows, _GPU_USE)
+    whose = {"submission_id": str, "developer_uid": str, "cluster": str, "gpus": int}
+    span = {"admitted_at": datetime, "released_at": datetime, "gpu_hours": float, "server_id": str}
+    return _frame(rows, whose | span)
 
 
 def _types(model: type[Value], names: list[str]) -> dict[str, Any]:
@@ -134,6 +131,6 @@ def _types(model: type[Value], names: list[str]) -> dict[str, Any]:
     return {name: (*get_args(each), each)[0] for name, each in annotations.items()}
 
 
-def _frame(rows: list[list[Any]], columns: dict[str, Any]) -> pd.DataFrame:
+def _frame(rows: Iterable[Iterable[Any]], columns: dict[str, Any]) -> pd.DataFrame:
     types = {name: _TYPES.get(kind, "string") for name, kind in columns.items()}
-    return pd.DataFrame(rows, columns=list(columns), dtype=object).astype(types)
+    return pd.DataFrame(map(list, rows), columns=list(columns), dtype=object).astype(types)

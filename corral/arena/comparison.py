@@ -1,9 +1,11 @@
 """Two submissions side by side: which is rated higher, how surely, and what sets them apart."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
+
+import pandas as pd
 
 from corral.arena.leaderboard import rate_registry
 from corral.basics.errors import RefusedError
@@ -73,16 +75,9 @@ def describe(result: Comparison) -> Iterator[Section | str]:
     yield Section("Settings", ("Setting", a, b), rows) if rows else "Their settings are the same."
 
 
-def _settings(registry: Registry, submission_id: str) -> dict[str, Any]:
+def _settings(registry: Registry, submission_id: str) -> dict[Any, Any]:
     record, submission = registry.record(submission_id), registry.attempt(submission_id).submission
     fields = submission.model_dump(mode="json", exclude={"developer_uid", "model_name"})
     fields["model_revision"] = record.model_revision or submission.model_revision
-    return dict(_flattened(fields | {"cluster": record.cluster}))
-
-
-def _flattened(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in fields.items():
-        if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
+    [flattened] = pd.json_normalize(fields | {"cluster": record.cluster}).to_dict("records")
+    return flattened

@@ -79,7 +79,5 @@ def _preferences(connection: sa.Connection) -> pd.DataFrame:
 
 
 def _as_prompt(conversation: Conversation) -> str:
-    formatter = (
-        DIALOGUE if conversation.memory else DIALOGUE.model_copy(update={"memory_template": ""})
-    )
+    formatter = DIALOGUE if conversation.memory else DIALOGUE.replace(memory_template="")
     return format_conversation(formatter, conversation).lstrip()

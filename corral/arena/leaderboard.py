@@ -135,10 +135,7 @@ def leaderboard_of_file(path: Path, anchor: str = "") -> list[Standing]:
     if anchor and anchor not in tally.models:
         raise RefusedError(f"The anchor {anchor} has no battle in {path}.", "Check its spelling.")
     ratings = _rate(tally, ArenaPolicy(anchor=anchor))
-    return _ranked(
-        Standing(submission_id=model, **_record(rating), **_shown(rating))
-        for model, rating in ratings.by_model.items()
-    )
+    return _ranked(_standing(model, rating) for model, rating in ratings.by_model.items())
 
 
 def _rate(tally: Tally, policy: ArenaPolicy) -> Ratings:
@@ -152,39 +149,39 @@ def _rate(tally: Tally, policy: ArenaPolicy) -> Ratings:
 
 def _of_model(model: sa.Row[Any], rating: Rating | None, policy: ArenaPolicy) -> Standing:
     safety, percentiles = model.family_friendly or {}, (model.stress or {}).get("percentiles", {})
-    return Standing(
-        submission_id=model.id,
+    rated = (
+        _standing(model.id, rating, policy.min_battles)
+        if rating
+        else Standing(submission_id=model.id)
+    )
+    return rated.replace(
         status=model.status,
         family_friendly_score=safety.get("score"),
         family_friendly_standard_error=safety.get("standard_error"),
-        family_friendly_interval=safety.get("interval"),
+        family_friendly_interval=(interval := safety.get("interval")) and tuple(interval),
         judge_check=(check := safety.get("judge_check")) and JudgeCheck.read(check),
         latency_p50_seconds=percentiles.get("50"),
         latency_p95_seconds=percentiles.get("95"),
         ineligible_reason=ineligible_reason(model, policy, ever_deployed=bool(model.deployed_at)),
-        **(_record(rating) if rating else {}),
-        **(_shown(rating) if rating and rating.battles >= policy.min_battles else {}),
     )
 
 
-def _record(rating: Rating) -> dict[str, Any]:
-    return {
-        "num_battles": rating.battles,
-        "num_wins": rating.wins,
-        "num_losses": rating.battles - rating.wins - rating.ties,
-        "num_ties": rating.ties,
-        "win_ratio": rating.wins / rating.battles,
-    }
-
-
-def _shown(rating: Rating) -> dict[str, Any]:
+def _standing(model: str, rating: Rating, min_battles: int = 0) -> Standing:
+    record = Standing(
+        submission_id=model,
+        num_battles=rating.battles,
+        num_wins=rating.wins,
+        num_losses=rating.battles - rating.wins - rating.ties,
+        num_ties=rating.ties,
+        win_ratio=rating.wins / rating.battles,
+    )
+    if rating.battles < min_battles:
+        return record
     # Rounded, so that the last bits of the arithmetic neither order equal models nor count as news.
-    return {
-        "celo_rating": round(rating.points, 6),
-        "rating_lower": round(rating.lower, 6),
-        "rating_upper": round(rating.upper, 6),
-        "rating_flag": rating.flag,
-    }
+    points, lower, upper = (round(each, 6) for each in (rating.points, rating.lower, rating.upper))
+    return record.replace(
+        celo_rating=points, rating_lower=lower, rating_upper=upper, rating_flag=rating.flag
+    )
 
 
 def _ranked(standings: Iterable[Standing]) -> list[Standing]:
@@ -195,6 +192,6 @@ def _ranked(standings: Iterable[Standing]) -> list[Standing]:
     result, rank = [], 0
     for each in sorted(standings, key=order):
         if each.celo_rating is not None and not each.rating_flag and not each.ineligible_reason:
-            each = each.model_copy(update={"rank": (rank := rank + 1)})
+            each = each.replace(rank=(rank := rank + 1))
         result.append(each)
     return result

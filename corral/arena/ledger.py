@@ -31,19 +31,14 @@ Winner = Literal["a", "b", "tie"]
 VOTING_HOURS = 24
 # An import is one transaction, during which the registry's other writers wait.
 _ROWS_PER_STATEMENT = 50_000
+_ONE_LINE = StringConstraints(strip_whitespace=True, max_length=200, pattern=r"^[^\x00-\x1f]*$")
 
 logger = logging.getLogger(__name__)
 
 
 class Vote(Value):
     winner: Winner
-    voter: (
-        Annotated[
-            str,
-            StringConstraints(strip_whitespace=True, max_length=200, pattern=r"^[^\x00-\x1f]*$"),
-        ]
-        | None
-    ) = None
+    voter: Annotated[str, _ONE_LINE] | None = None
     """Whatever tells one person from another, so that their many votes count as one person's."""
 
 

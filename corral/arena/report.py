@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 from itertools import count
+from typing import Any
 
 from corral.arena.leaderboard import Standing
 from corral.arena.retirement import Verdict
@@ -51,14 +52,8 @@ def _cells(each: Standing) -> Row:
 
 def _interval_plot(standings: Sequence[Standing]) -> str:
     """An SVG image of the ratings that are shown, if any. Models without a rank are grey."""
-    rated = [
-        (each, each.rating_lower, each.celo_rating, each.rating_upper)
-        for each in standings
-        if each.rating_lower is not None
-        and each.celo_rating is not None
-        and each.rating_upper is not None
-    ]
-    if not rated:
+    rows: Any = ((it, it.rating_lower, it.celo_rating, it.rating_upper) for it in standings)
+    if not (rated := [row for row in rows if None not in row]):
         return ""
     ticks = _ticks(min(row[1] for row in rated), max(row[3] for row in rated))
     bottom = _ROW * (len(rated) + 1)

@@ -12,14 +12,10 @@ from corral.basics.progress import format_bytes, format_files
 from corral.weights.fetching import fetch_set
 from corral.weights.to_disk import CONNECTIONS
 from corral_app.commands.options import Json
-from corral_app.commands.transfers import (
-    Addressing,
-    EndpointOption,
-    Region,
-    showing_progress,
-    store_settings,
-)
+from corral_app.commands.transfers import NO_OPTIONS, BucketOptions, showing_progress
 from corral_app.terminal import err, print_result
+
+Connections = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=256))]
 
 
 def fetch(
@@ -29,12 +25,8 @@ def fetch(
     *,
     wait: Annotated[float, Parameter(validator=validators.Number(gte=0, lt=inf))] = 0,
     size: Annotated[int, Parameter(show=False)] = 0,
-    endpoint: EndpointOption = None,
-    region: Region = None,
-    addressing: Addressing = None,
-    connections: Annotated[
-        int, Parameter(validator=validators.Number(gte=1, lte=256))
-    ] = CONNECTIONS,
+    bucket: BucketOptions = NO_OPTIONS,
+    connections: Connections = CONNECTIONS,
     json: Json = False,
 ) -> None:
     """Copy a set of weights from its store to a folder, and check every file's hash.
@@ -48,7 +40,7 @@ def fetch(
     """
     if not (uri.strip() and folder.strip()):  # Most likely an unset shell variable.
         raise RefusedError("URI or FOLDER is empty.", "Name a stored set, and then a folder.")
-    source = store_settings(url=uri, endpoint=endpoint, region=region, addressing=addressing)
+    source = bucket.settings(url=uri)
     if "://" in folder:
         raise RefusedError(f"{folder} is not a folder.", "Name the set first, and then a folder.")
     with showing_progress() as show:

@@ -12,13 +12,7 @@ from corral.spec.submission import Quantization, read_submission
 from corral.spec.weight_sets import STANDALONE
 from corral.weights.staging import stage_model
 from corral_app.commands.options import Base, Json, Model
-from corral_app.commands.transfers import (
-    Addressing,
-    EndpointOption,
-    Region,
-    showing_progress,
-    store_settings,
-)
+from corral_app.commands.transfers import NO_OPTIONS, BucketOptions, showing_progress
 from corral_app.terminal import err, print_result
 
 Hidden = Annotated[str, Parameter(show=False)]
@@ -32,9 +26,7 @@ def stage(
     revision: str | None = None,
     base: Base = None,
     quantization: Quantization | None = None,
-    endpoint: EndpointOption = None,
-    region: Region = None,
-    addressing: Addressing = None,
+    bucket: BucketOptions = NO_OPTIONS,
     buffer_mib: int | None = None,
     processes: int | None = None,
     base_revision: Hidden = "",
@@ -63,14 +55,7 @@ def stage(
         base_model_revision=base_revision or None,
         quantization=quantization,
     )
-    settings = store_settings(
-        url=store,
-        endpoint=endpoint,
-        region=region,
-        addressing=addressing,
-        buffer_mib=buffer_mib,
-        processes=processes,
-    )
+    settings = bucket.settings(url=store, buffer_mib=buffer_mib, processes=processes)
     with showing_progress(for_pipeline=bool(installation)) as on_progress:
         staged = stage_model(submission, settings, installation or STANDALONE, digest, on_progress)
     if not json:

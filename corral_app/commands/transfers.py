@@ -6,7 +6,8 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Literal
+from dataclasses import asdict, dataclass
+from typing import Literal
 
 from cyclopts import Parameter
 
@@ -17,15 +18,6 @@ from corral_app.terminal import err
 
 LINE_EVERY_SECONDS = 5
 
-EndpointOption = Annotated[
-    str | None,
-    Parameter(help="The address of an S3-compatible store, if not AWS_ENDPOINT_URL or AWS."),
-]
-Region = Annotated[str | None, Parameter(help="The bucket's region, if not AWS_REGION.")]
-Addressing = Annotated[
-    Literal["auto", "path", "virtual"] | None,
-    Parameter(help="Whether the bucket goes in the path or the host name."),
-]
 
 # botocore imports this only to go around it, which with pyOpenSSL installed takes 0.1 s.
 sys.modules.setdefault("urllib3.contrib.pyopenssl", None)  # type: ignore[arg-type]
@@ -33,9 +25,22 @@ sys.modules.setdefault("urllib3.contrib.pyopenssl", None)  # type: ignore[arg-ty
 logger = logging.getLogger("corral.weights")
 
 
-def store_settings(**options: object) -> StoreSettings:
-    given = {name: value for name, value in options.items() if value is not None}
-    return validate(StoreSettings, given, "The store")
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class BucketOptions:
+    endpoint: str | None = None
+    """The address of an S3-compatible store, if not AWS_ENDPOINT_URL or AWS."""
+    region: str | None = None
+    """The bucket's region, if not AWS_REGION."""
+    addressing: Literal["auto", "path", "virtual"] | None = None
+    """Whether the bucket goes in the path or the host name."""
+
+    def settings(self, **more: object) -> StoreSettings:
+        given = {name: value for name, value in (asdict(self) | more).items() if value is not None}
+        return validate(StoreSettings, given, "The store")
+
+
+NO_OPTIONS = BucketOptions()
 
 
 @contextmanager
