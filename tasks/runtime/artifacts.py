@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 from uuid import UUID
 
-from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.client.schemas.filters import ArtifactFilter
-from prefect.client.schemas.objects import Artifact
 from prefect.client.schemas.sorting import ArtifactSort
 from prefect.runtime import flow_run
 
@@ -24,12 +23,8 @@ MODELS = "models"
 
 def publish(key: str, description: str, sections: Iterable[Section], run_id: str = "") -> None:
     """Show sections as an artifact. A run has one for a key, so publishing again replaces it."""
-    text, run = as_markdown(sections), UUID(run_id or flow_run.id)
-    with _showing() as client:
-        if earlier := _newest(client, key, flow_run_id={"any_": [run]}):
-            client.update_artifact(earlier.id, ArtifactUpdate(data=text, description=description))
-        else:
-            _create(client, key, description, text, run)
+    with _showing():
+        _put(key, description, as_markdown(sections), UUID(run_id or flow_run.id))
 
 
 def publish_report(registry: Registry, owner: AttemptRef, run_id: str = "") -> None:
@@ -44,35 +39,30 @@ def publish_report(registry: Registry, owner: AttemptRef, run_id: str = "") -> N
 
 def publish_models(registry: Registry) -> None:
     """In place, and tied to no run, so that it neither piles up nor is pruned with one."""
-    with _showing() as client:
+    with _showing():
         text = as_markdown([models_section(registry.records("deployed"))])
-        if not (earlier := _newest(client, MODELS)):
-            _create(client, MODELS, "The deployed models.", text, None)
-        elif earlier.data != text:
-            client.update_artifact(earlier.id, ArtifactUpdate(data=text))
+        _put(MODELS, "The deployed models.", text, None)
 
 
 @contextmanager
-def _showing() -> Iterator[SyncPrefectClient]:
+def _showing() -> Iterator[None]:
     """The registry has the facts already, so failing to show them fails nothing."""
     try:
-        with prefect_client() as client:
-            yield client
+        yield
     except CorralError as error:
         log.warning("The report is not shown in Prefect. %s", error.message)
 
 
-def _newest(client: SyncPrefectClient, key: str, **more: object) -> Artifact | None:
-    which = ArtifactFilter.model_validate({"key": {"any_": [key]}, **more})
-    found = client.read_artifacts(artifact_filter=which, sort=ArtifactSort.CREATED_DESC, limit=1)
-    return found[0] if found else None
-
-
-def _create(
-    client: SyncPrefectClient, key: str, description: str, text: str, run: UUID | None
-) -> None:
-    client.create_artifact(
-        ArtifactCreate(
-            type="markdown", key=key, description=description, data=text, flow_run_id=run
+def _put(key: str, description: str, text: str, run: UUID | None) -> None:
+    which = ArtifactFilter(key={"any_": [key]}, flow_run_id=run and {"any_": [run]})
+    shown: dict[str, Any] = {"data": text, "description": description}
+    with prefect_client() as client:
+        found = client.read_artifacts(
+            artifact_filter=which, sort=ArtifactSort.CREATED_DESC, limit=1
         )
-    )
+        if not found:
+            client.create_artifact(
+                ArtifactCreate(type="markdown", key=key, flow_run_id=run, **shown)
+            )
+        elif (found[0].data, found[0].description) != (text, description):
+            client.update_artifact(found[0].id, ArtifactUpdate(**shown))
