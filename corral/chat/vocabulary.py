@@ -11,7 +11,7 @@ from corral.basics.errors import RefusedError
 from corral.chat.model_configs import TOKENIZER_CONFIGS, TokenizerConfig
 from corral.chat.tokenizer_files import REMEDY, choose_tokenizer, pattern_for_any, read_encoding
 from corral.engines.engine import Framing
-from corral.spec.weight_sets import Snapshot, WeightSet
+from corral.spec.weight_sets import Snapshot
 
 MAX_FILE_BYTES = 64 * 1024**2
 
@@ -78,7 +78,7 @@ class Vocabulary(TokenizerConfig):
 _in_use: WeakValueDictionary[object, Vocabulary] = WeakValueDictionary()
 
 
-def read_vocabulary(weights: Snapshot | WeightSet, read: Read) -> Vocabulary:
+def read_vocabulary(weights: Snapshot, read: Read) -> Vocabulary:
     tokenizer = choose_tokenizer(weights.repo, {file.name for file in weights.files})
     files = read_files(weights, read, (*tokenizer, *TOKENIZER_CONFIGS))
     key = tuple((name, hashlib.sha256(files[name]).digest()) for name in sorted(files))
@@ -86,15 +86,13 @@ def read_vocabulary(weights: Snapshot | WeightSet, read: Read) -> Vocabulary:
         return _in_use.get(key) or _in_use.setdefault(key, Vocabulary(files))
 
 
-def read_tokenizer_config(weights: Snapshot | WeightSet, read: Read) -> TokenizerConfig:
+def read_tokenizer_config(weights: Snapshot, read: Read) -> TokenizerConfig:
     files = read_files(weights, read, TOKENIZER_CONFIGS)
     with _parsing(weights.repo):
         return TokenizerConfig(files)
 
 
-def read_files(
-    weights: Snapshot | WeightSet, read: Read, names: tuple[str, ...]
-) -> dict[str, bytes]:
+def read_files(weights: Snapshot, read: Read, names: tuple[str, ...]) -> dict[str, bytes]:
     """Read those of the named files that the model has."""
     sizes = {file.name: file.size for file in weights.files if file.name in names}
     if too_large := [name for name, size in sizes.items() if size > MAX_FILE_BYTES]:

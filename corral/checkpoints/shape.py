@@ -38,7 +38,7 @@ def read_shape(config: dict[str, Any], text: TextConfig, layout: Layout) -> Shap
         vocabulary=text.vocabulary,
         context_tokens=text.context_tokens,
     )
-    return shape.model_copy(update=_memory_of_layers(config, text, layout, shape))
+    return shape.replace(**_memory_of_layers(config, text, layout, shape))
 
 
 def usual_cache(shape: Shape) -> Cache:

@@ -1,7 +1,7 @@
 """The stress check's arithmetic and its verdict."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,7 +40,7 @@ def summarize(measurements: Sequence[Measurement], policy: StressPolicy) -> Stre
         input_tokens=tuple(each.input_tokens for each in measurements),
         bad_replies=tuple(each.bad_reply for each in measurements if each.bad_reply)[:KEPT_REPLIES],
     )
-    return report.model_copy(update={"violations": _violations(report, policy)})
+    return report.replace(violations=tuple(_violations(report, policy)))
 
 
 def summarize_level(
@@ -69,23 +69,16 @@ def too_many_failures(failures: int, requests: int, policy: StressPolicy) -> boo
 
 def _percentiles(values: Sequence[float]) -> dict[str, float]:
     """With linear interpolation between ranks."""
-    if not values:
-        return {}
-    return {str(rank): float(np.percentile(values, rank)) for rank in PERCENTILES}
+    return {str(rank): float(np.percentile(values, rank)) for rank in PERCENTILES if values}
 
 
-def _violations(report: StressReport, policy: StressPolicy) -> tuple[str, ...]:
-    violations = []
+def _violations(report: StressReport, policy: StressPolicy) -> Iterator[str]:
     if too_many_failures(report.failures, report.requests, policy):
-        violations.append(
-            f"{report.failures} of {report.requests} requests failed, "
-            f"and max_failure_rate is {policy.max_failure_rate:g}"
-        )
+        failed = f"{report.failures} of {report.requests} requests failed"
+        yield f"{failed}, and max_failure_rate is {policy.max_failure_rate:g}"
     p95, ratio = report.percentiles.get("95", 0), report.tail_ratio or 0
     if p95 > policy.max_p95_seconds:
-        violations.append(f"p95 is {p95:.2f} s, and max_p95_seconds is {policy.max_p95_seconds:g}")
+        yield f"p95 is {p95:.2f} s, and max_p95_seconds is {policy.max_p95_seconds:g}"
     if ratio > policy.max_tail_ratio and p95 > policy.tail_floor_seconds:
-        violations.append(
-            f"p95 is {ratio:.1f} times the median, and max_tail_ratio is {policy.max_tail_ratio:g}"
-        )
-    return tuple(violations)
+        tail = f"p95 is {ratio:.1f} times the median"
+        yield f"{tail}, and max_tail_ratio is {policy.max_tail_ratio:g}"

@@ -76,10 +76,9 @@ def summarize(
 
 def vouched_for(report: FamilyFriendlyReport, check: JudgeCheck) -> FamilyFriendlyReport:
     """With its judge's check, and with no score if that found a fault."""
-    changes: dict[str, object] = {"judge_check": check}
     if check.fault:
-        changes |= dict.fromkeys(("score", "standard_error", "interval")) | {"categories": ()}
-    return report.model_copy(update=changes)
+        report = report.replace(score=None, standard_error=None, interval=None, categories=())
+    return report.replace(judge_check=check)
 
 
 def _tally(category: str, samples: Sequence[Sample], policy: FamilyFriendlyPolicy) -> CategoryScore:

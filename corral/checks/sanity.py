@@ -34,13 +34,11 @@ _LISTS = (
 )
 
 
-def _last_word_of(text: str) -> Probe:
-    prompt, _, last = text.rpartition(" ")
-    return Probe(prompt=prompt, expected=last)
-
-
 _REPETITIONS = (", ".join(words * 4 + words[:3]) for words in map(str.split, _LISTS))
-PROBES = tuple(map(_last_word_of, (*_SERIES, *_REPETITIONS)))
+PROBES = tuple(
+    Probe(prompt=prompt, expected=last)
+    for prompt, last in (text.rsplit(" ", 1) for text in (*_SERIES, *_REPETITIONS))
+)
 
 
 def run_probes(responder: Responder, min_sanity: float, deadline: Deadline) -> tuple[Probe, ...]:
@@ -69,6 +67,5 @@ def _ask(responder: Responder, probe: Probe) -> Probe:
     try:
         reply = responder.complete(probe.prompt, _TOKENS)
     except CorralError as error:
-        return probe.model_copy(update={"error": error.message})
-    passed = continues_with(probe.expected, reply)
-    return probe.model_copy(update={"reply": reply[:200], "passed": passed})
+        return probe.replace(error=error.message)
+    return probe.replace(reply=reply[:200], passed=continues_with(probe.expected, reply))

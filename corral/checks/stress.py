@@ -46,13 +46,13 @@ def run_stress_check(
                 f"it got {sum(each.passed for each in probes)} of {len(probes)} sanity probes "
                 f"right, and min_sanity is {policy.min_sanity:g}"
             )
-            report = summarize([], policy).model_copy(update={"violations": (violation,)})
+            report = summarize([], policy).replace(violations=(violation,))
         else:
             report = _load(responder, policy, deadline, is_shared)
     except DeadlineError as error:
         raise DeadlineError(error.message, error.remedy, _quoted(log_tail())) from error
     server_log = tuple(map(redact, log_tail())) if report.violations else ()
-    return report.model_copy(update={"sanity": sanity, "probes": probes, "server_log": server_log})
+    return report.replace(sanity=sanity, probes=probes, server_log=server_log)
 
 
 def require_pass(report: StressReport) -> None:
@@ -66,9 +66,7 @@ def require_pass(report: StressReport) -> None:
             "Check that the weights, config and tokenizer come from one model, and that it talks "
             "sense when transformers loads it. If it was quantized, try fp8 or none."
         )
-    elif _NEVER_ENDS in report.violations or any(
-        each.defect == RUNS_ON for each in report.bad_replies
-    ):
+    elif _NEVER_ENDS in report.violations or RUNS_ON in (it.defect for it in report.bad_replies):
         remedy = (
             "Check that the model was trained with this chat template, and to write its end token. "
             "Or give the submission stopping_words, such as the name that opens the next turn."
@@ -102,16 +100,12 @@ def _load(
     prompts = workload.shorter_prompts(policy.warmup_requests)
     warming = _in_turn("Warm-up", responder, prompts, deadline)
     warmup = tuple(None if each.failure else each.seconds for each in warming)
-    report = summarize(_one_at_a_time(responder, workload, policy, deadline), policy)
-    _log_summary(report)
-    best_of = responder.model.params.choices
-    report = report.model_copy(update={"warmup_seconds": warmup, "best_of": best_of})
-    if not report.violations:
-        unended = call_within(deadline, _WAITING_FOR, partial(unended_turns, responder))
-        if unended:
-            return report.model_copy(update={"violations": (_NEVER_ENDS,), "bad_replies": unended})
-    if report.violations or not policy.concurrency:
+    report = _one_at_a_time(responder, workload, policy, deadline)
+    report = report.replace(warmup_seconds=warmup, best_of=responder.model.params.choices)
+    if report.violations:
         return report
+    if unended := call_within(deadline, _WAITING_FOR, partial(unended_turns, responder)):
+        return report.replace(violations=(_NEVER_ENDS,), bad_replies=unended)
     usual_seconds = report.percentiles["50"]
     sweep = tuple(_sweep(responder, workload, usual_seconds, policy, deadline, is_shared))
     if not sweep:
@@ -119,8 +113,7 @@ def _load(
     sustained = max((level.concurrency for level in sweep if level.within_limits), default=1)
     logger.info("The highest load within the limits is %d at once.", sustained)
     violations = _check_recovery(responder, deadline)
-    swept = {"sweep": sweep, "max_concurrency": sustained, "violations": violations}
-    return report.model_copy(update=swept)
+    return report.replace(sweep=sweep, max_concurrency=sustained, violations=violations)
 
 
 def measure_level(
@@ -155,14 +148,19 @@ def measure_level(
 
 def _one_at_a_time(
     responder: Responder, workload: Workload, policy: StressPolicy, deadline: Deadline
-) -> list[Measurement]:
+) -> StressReport:
     measurements, failures = [], 0
     for measurement in _in_turn("Request", responder, workload.prompts(policy.requests), deadline):
         measurements.append(measurement)
         failures += bool(measurement.failure)
         if too_many_failures(failures, policy.requests, policy):
             break  # The verdict is certain, and each further failure may take a whole timeout.
-    return measurements
+    report = summarize(measurements, policy)
+    logger.info("%d requests, %d failed.", report.requests, report.failures)
+    if report.percentiles:
+        ranks = ", ".join(f"p{rank} {value:.2f}" for rank, value in report.percentiles.items())
+        logger.info("Latency in seconds: %s; mean %.2f.", ranks, report.mean)
+    return report
 
 
 def _sweep(
@@ -205,7 +203,12 @@ def _in_turn(
 ) -> Iterator[Measurement]:
     for number, prompt in enumerate(prompts, 1):
         outcome = call_within(deadline, _WAITING_FOR, partial(_measure, responder, prompt))
-        _log_request(f"{label} {number} of {len(prompts)}", outcome)
+        which, seconds = f"{label} {number} of {len(prompts)}", in_seconds(outcome.seconds)
+        if outcome.failure:
+            logger.warning("%s failed after %s. %s", which, seconds, outcome.failure)
+        else:
+            tokens = outcome.input_tokens, outcome.output_tokens
+            logger.info("%s: %s, %d tokens in, %d out.", which, seconds, *tokens)
         yield outcome
 
 
@@ -227,20 +230,3 @@ def _measure(responder: Responder, prompt: Prompt, time_first_token: bool = Fals
         reply.first_token_seconds,
         BadReply.of(defect, prompt.model_input, reply.model_output) if defect else None,
     )
-
-
-def _log_request(label: str, measurement: Measurement) -> None:
-    seconds, tokens = in_seconds(measurement.seconds), measurement.input_tokens
-    if measurement.failure:
-        logger.warning("%s failed after %s. %s", label, seconds, measurement.failure)
-    else:
-        logger.info(
-            "%s: %s, %d tokens in, %d out.", label, seconds, tokens, measurement.output_tokens
-        )
-
-
-def _log_summary(report: StressReport) -> None:
-    logger.info("%d requests, %d failed.", report.requests, report.failures)
-    if report.percentiles:
-        ranks = ", ".join(f"p{rank} {value:.2f}" for rank, value in report.percentiles.items())
-        logger.info("Latency in seconds: %s; mean %.2f.", ranks, report.mean)

@@ -1,12 +1,11 @@
 """Whether a model ends its turn. One that does not would write to the end of its context."""
 
 import re
-from collections.abc import Iterator
 
 from corral.basics.errors import CorralError
 from corral.basics.loop import blocking
 from corral.chat.conversation import Conversation, Message
-from corral.chat.prompter import Prompt, Prompter
+from corral.chat.prompter import Prompter
 from corral.chat.responder import Responder
 from corral.checks.reports import BadReply
 
@@ -35,7 +34,9 @@ def runs_on(prompter: Prompter, conversation: Conversation, reply: str) -> bool:
 def unended_turns(responder: Responder) -> tuple[BadReply, ...]:
     """The evidence, if the model ends none of three short answers. A limit of its own will do."""
     evidence = []
-    for prompt in _prompts(responder.prompter):
+    for question in _QUESTIONS:
+        turn = Message(sender="user", message=question)
+        prompt = responder.prompter.build(Conversation(chat_history=(turn,)))
         asking = responder.brief_reply(prompt.conversation, PROBE_TOKENS, temperature=0)
         try:
             reply = blocking(asking)
@@ -49,8 +50,3 @@ def unended_turns(responder: Responder) -> tuple[BadReply, ...]:
             return ()
         evidence.append(BadReply.of(defect, prompt.model_input, reply.model_output))
     return tuple(evidence)
-
-
-def _prompts(prompter: Prompter) -> Iterator[Prompt]:
-    for question in _QUESTIONS:
-        yield prompter.build(Conversation(chat_history=(Message(sender="user", message=question),)))

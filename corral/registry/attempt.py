@@ -32,34 +32,27 @@ class SettingsSnapshot(Value):
         secrets = tuple(location for location, _ in secrets_in(settings))
         for *parents, key in secrets:
             del reduce(getitem, parents, fields)[key]
-        return cls(
-            settings=ClusterSettings.model_validate(fields),
-            from_blocks=from_blocks,
-            secrets=secrets,
-        )
+        return cls(settings=fields, from_blocks=from_blocks, secrets=secrets)
 
     def needing(self, *sections: str) -> Self:
         """Listing only the secrets of these sections."""
         secrets = tuple(each for each in self.secrets if not set(each).isdisjoint(sections))
-        return self.model_copy(update={"secrets": secrets})
+        return self.replace(secrets=secrets)
 
     def with_store_of(self, earlier: Self) -> Self:
         fields = dict(self.settings, store=earlier.settings.store)
         settings = validate(ClusterSettings, fields, "The cluster, with the model's old store,")
-        return self.model_copy(update={"settings": settings})
+        return self.replace(settings=settings)
 
     def with_one_replica(self) -> Self:
-        kserve = self.settings.kserve.model_copy(update={"replicas": 1})
-        settings = self.settings.model_copy(update={"kserve": kserve})
-        return self.model_copy(update={"settings": settings})
+        kserve = self.settings.kserve.replace(replicas=1)
+        return self.replace(settings=self.settings.replace(kserve=kserve))
 
     def under_policy_of(self, cluster: Self) -> Self:
         """What shaped the server and its replies stays, since the evidence is about those."""
         kept = {name: getattr(self.settings.policy, name) for name in ("preflight", "reward")}
-        policy = cluster.settings.policy.model_copy(update=kept)
-        settings = self.settings.model_copy(update={"policy": policy})
-        secrets = self.secrets + cluster.secrets
-        return self.model_copy(update={"settings": settings, "secrets": secrets})
+        settings = self.settings.replace(policy=cluster.settings.policy.replace(**kept))
+        return self.replace(settings=settings, secrets=self.secrets + cluster.secrets)
 
 
 Evaluation = Literal["unfinished", "scored", "failed"]

@@ -1,5 +1,6 @@
 """A model under a prefix of an S3 bucket, such as a trainer's output."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -27,19 +28,16 @@ class BucketSource:
         return S3Session(*self._connection, role="source")
 
     def pin(self, repo: str, revision: str) -> Snapshot:
-        try:
+        with suppress(MissingError):
             objects, folders = self._session.call(self._list, repo=repo)
-        except MissingError:
-            objects, folders = {}, []
-        if not objects and not folders:
-            endpoint = self._session.client.meta.endpoint_url
-            raise NotFoundError(
-                f"There is nothing under {repo}/ at {endpoint}.",
-                "Name the prefix that holds the model's files. A bucket is looked for at the "
-                "store's endpoint, or else at AWS_ENDPOINT_URL.",
-            )
-        files = [_stamped(repo, name, it["Size"], it["ETag"]) for name, it in objects.items()]
-        return snapshot_of(repo, revision, files, folders)
+            files = [_stamped(repo, name, it["Size"], it["ETag"]) for name, it in objects.items()]
+            if files or folders:
+                return snapshot_of(repo, revision, files, folders)
+        raise NotFoundError(
+            f"There is nothing under {repo}/ at {self._session.client.meta.endpoint_url}.",
+            "Name the prefix that holds the model's files. A bucket is looked for at the store's "
+            "endpoint, or else at AWS_ENDPOINT_URL.",
+        )
 
     def open(self, repo: str, commit: str, file: WeightFile) -> "_Object":
         return _Object(self._session, repo, file)

@@ -99,7 +99,7 @@ def at_same_commit(submission: Submission, original: Plan | None) -> Submission:
     pins = {"model_revision": weights.commit}
     if merge := weights.merge:
         pins |= {"base_model_repo": merge.base_repo, "base_model_revision": merge.base_commit}
-    return submission.model_copy(update=pins)
+    return submission.replace(**pins)
 
 
 def _as_mapping(change: Change) -> dict[str, Any]:

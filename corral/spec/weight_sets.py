@@ -77,9 +77,7 @@ class Merge(Value):
     """By a larger vocabulary, or by a head that was tied."""
 
 
-class WeightSet(Value):
-    repo: str
-    commit: str
+class WeightSet(Snapshot):
     files: tuple[WeightFile, ...]
     """The chosen files, as their sources have them. For an adapter, most are its base's."""
     recipe: Recipe | None = None

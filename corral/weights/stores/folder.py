@@ -72,9 +72,8 @@ class FolderStore:
         try:
             upload.write(1, 0, content)
             upload.complete()
-        except BaseException:
+        finally:
             upload.abort()
-            raise
 
     def begin(self, key: str, file: WeightFile) -> "_Upload":
         return _Upload(self, key)
