@@ -36,7 +36,7 @@ class _Stream:
         self.position += count
 
 
-@dataclass
+@dataclass(repr=False)  # Its link is signed.
 class Download:
     """Resolves the file once, since the Hub counts resolves, and again when that link expires."""
 
