@@ -21,9 +21,14 @@ class Value(BaseModel):
         use_attribute_docstrings=True,
         hide_input_in_errors=True,
         protected_namespaces=(),
+        defer_build=True,  # A command builds only the schemas that it uses.
     )
 
     @classmethod
     def read(cls, stored: object) -> Self:
         """What Corral itself wrote. A newer one may have added fields, at any depth."""
         return cls.model_validate(stored, extra="ignore")
+
+    def replace(self, **changes: object) -> Self:
+        """A copy with these fields changed. They are not validated."""
+        return self.model_copy(update=changes)
