@@ -49,11 +49,11 @@ def client_settings(**sections: Mapping[str, object]) -> SettingsContext:
 
 
 def require_answer() -> None:
-    """Raise unless Prefect answers, without the client's minute of retries."""
+    """Raise unless Prefect lets us in, without the client's minute of retries."""
     with client_settings(client={"max_retries": 0}, api={"request_timeout": 10}):
-        error = get_client(sync_client=True).api_healthcheck()
-    if error:
-        raise TransientError(
-            f"The Prefect server at {get_current_settings().api.url} cannot be reached: {error}.",
-            "Start it, or unset PREFECT_API_URL to let Corral run its own.",
-        )
+        try:
+            with prefect_errors():
+                get_client(sync_client=True).hello()  # The health check asks for no password.
+        except TransientError as error:
+            remedy = "Start it, or unset PREFECT_API_URL to let Corral run its own."
+            raise TransientError(error.message, remedy) from error

@@ -1,4 +1,5 @@
 # Posts each failed submission to a chat channel. Put your notification block's id below, then:
+#   export PREFECT_API_URL=http://127.0.0.1:4200/api PREFECT_API_AUTH_STRING=$(cat ~/.corral/prefect-password)
 #   prefect automation create --from-file examples/notify-failures.yaml
 name: Corral failures
 trigger:

@@ -21,6 +21,12 @@ http = httpx.Client(timeout=60, limits=httpx.Limits(max_keepalive_connections=0)
 
 
 class PrefectServer:
+    password = ""
+
+    @property
+    def auth(self):
+        return tuple(self.password.split(":", 1)) if self.password else None
+
     def __init__(self, folder, environment=None, mode="bare"):
         self.folder, self.port, self.environment, self.mode = folder, 0, environment or {}, mode
 
@@ -48,7 +54,7 @@ class PrefectServer:
 
     def find(self, kind, **filters):
         """As in find("flow_runs", flow_runs={"tags": {"all_": [...]}})."""
-        reply = http.post(f"{self.url}/{kind}/filter", json=filters)
+        reply = http.post(f"{self.url}/{kind}/filter", json=filters, auth=self.auth)
         return reply.raise_for_status().json()
 
     def runs_of(self, submission_id, since=""):
@@ -153,6 +159,7 @@ class Up(PrefectServer):
         assert self.process.poll() is None, self.log.read_text()
         self.ui, api_url = re.findall(r"http://127.0.0.1:\d+", self.log.read_text())
         self.url = f"{self.ui}/api"
+        self.password = (self.folder / "prefect-password").read_text().strip()
         token = (self.folder / "api-token").read_text().strip()
         headers = {"Authorization": f"Bearer {token}"}
         self.api = httpx.Client(base_url=api_url, headers=headers, timeout=300)
@@ -167,7 +174,7 @@ class Up(PrefectServer):
 
     def post(self, path, body=None):
         """To Prefect's API."""
-        reply = http.post(f"{self.url}{path}", json=body).raise_for_status()
+        reply = http.post(f"{self.url}{path}", json=body, auth=self.auth).raise_for_status()
         return reply.content and reply.json()
 
     def deployment(self, name):

@@ -73,6 +73,8 @@ def _main(folder, arguments, hold, environment, typed):
     sys.stdin = io.StringIO(typed)
     import logging
 
+    from pydantic import SecretStr
+
     from blocks.server import client_settings
     from corral_app.__main__ import main
 
@@ -82,7 +84,8 @@ def _main(folder, arguments, hold, environment, typed):
         _arm(folder, *hold)
     asked = {}  # Prefect read the environment at its import.
     if url := os.environ.get("PREFECT_API_URL"):
-        asked["api"] = {"url": url}
+        password = os.environ.get("PREFECT_API_AUTH_STRING")
+        asked["api"] = {"url": url, "auth_string": password and SecretStr(password)}
     if retries := os.environ.get("PREFECT_CLIENT_MAX_RETRIES"):
         asked["client"] = {"max_retries": int(retries)}
     with client_settings(**asked):

@@ -9,6 +9,14 @@ def home() -> Path:
     return Path(os.environ.get("CORRAL_HOME") or "~/.corral").expanduser().absolute()
 
 
+def make_home() -> Path:
+    """For its owner alone. A folder that someone else made for it keeps the mode they chose."""
+    home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    if "CORRAL_HOME" not in os.environ and home().stat().st_mode & 0o077:
+        home().chmod(0o700)
+    return home()
+
+
 def default_store() -> Path:
     return (home() / "store").resolve()
 

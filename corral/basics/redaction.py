@@ -37,9 +37,13 @@ def redact(text: str) -> str:
     return text.encode(errors="replace").decode()  # Nor may half a surrogate pair reach an output.
 
 
-def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
-    """An environment for a model server, which needs no secret and may run a stranger's code."""
-    return {name: value for name, value in environment.items() if _is_plain(name, value)}
+def without_secrets(environment: Mapping[str, str], but: str = "") -> dict[str, str]:
+    """For a child that handles a stranger's files. `but` matches the names of those it needs."""
+    return {
+        name: value
+        for name, value in environment.items()
+        if _is_plain(name, value) or re.fullmatch(but, name)
+    }
 
 
 def _is_plain(name: str, value: str) -> bool:

@@ -21,6 +21,8 @@ from typing import Any, NoReturn
 
 import orjson
 
+from corral.basics.redaction import without_secrets
+
 MAX_CPU_SECONDS = 2
 MAX_MEMORY_BYTES = 512 * 1024**2
 MAX_CHARACTERS = 2_000_000
@@ -63,7 +65,8 @@ class _Pool:
             while (child := self._idle.pop()).poll() is not None:
                 _stop(child)
             return child
-        return subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        environment, pipe = without_secrets(os.environ), subprocess.PIPE
+        return subprocess.Popen(self._command, env=environment, stdin=pipe, stdout=pipe)
 
     def _stop_all(self) -> None:
         while self._idle:

@@ -1,6 +1,7 @@
 """`corral stage` as a cluster runs it: what goes in, and how to read what comes out."""
 
 import json
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from corral.basics.errors import CorralError, Failure
+from corral.basics.redaction import without_secrets
 from corral.spec.plan import Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.storage import StoreSettings
@@ -37,7 +39,7 @@ def stage_arguments(plan: Plan, store: StoreSettings) -> list[str]:
 def stage_environment(
     settings: ClusterSettings, hub_token: SecretStr | None = None
 ) -> dict[str, str]:
-    """What to lay over this process's environment for a child, secrets included."""
+    """A child's whole environment. Its only secrets are for the Hub, the store and a proxy."""
     variables = {
         "HF_ENDPOINT": settings.hub.endpoint,
         "HF_TOKEN": (hub_token or settings.hub.token).get_secret_value(),
@@ -47,7 +49,7 @@ def stage_environment(
     variables = {name: value for name, value in variables.items() if value}
     if settings.store.access_key_id:
         variables["AWS_SESSION_TOKEN"] = ""  # One in our environment belongs to another key.
-    return variables
+    return without_secrets(os.environ, but="(?i)(HF|AWS)_.*|.*_PROXY") | variables
 
 
 def document_in(line: str) -> dict[str, Any] | None:

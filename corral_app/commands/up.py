@@ -46,7 +46,7 @@ def up(
     """
     require_no_other_up()
     api_listener = at_end.enter_context(listen(api_port, "--api-port"))
-    parts = {}
+    parts, sign_in = {}, list[Row]()
     if os.environ.get("PREFECT_API_URL"):
         connect()
     else:
@@ -54,6 +54,7 @@ def up(
         err.print("Starting the Prefect server...", style="dim")
         server = host_for_all(listener)
         parts["Prefect server"] = lambda: server.poll() is None
+        sign_in = [("Its password", f"in {credentials.file_of(credentials.PREFECT_PASSWORD)}")]
     from corral_app.api.app import create_app
     from corral_app.api.gate import Credentials
     from corral_app.hosting.deployments import register
@@ -72,6 +73,7 @@ def up(
     ui = os.environ["PREFECT_API_URL"].rstrip("/").removesuffix("/api")
     addresses: list[Row] = [
         ("Prefect UI", f"{ui}/v2/deployments?limit=25"),  # All on one page, which it remembers.
+        *sign_in,
         ("Corral API", f"http://127.0.0.1:{api_listener.getsockname()[1]}"),
         ("Arena", "/arena on the API"),
         ("API token", f"in {token_at}"),

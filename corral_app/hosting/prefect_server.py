@@ -6,6 +6,7 @@ Prefect reads its settings when it is imported, so import it only after `connect
 import importlib
 import logging
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -19,7 +20,9 @@ from filelock import FileLock, Timeout
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import ConflictError, CorralError, PermanentError, RefusedError
-from corral.basics.home import home, is_nearly_full
+from corral.basics.home import home, is_nearly_full, make_home
+from corral_app import credentials
+from corral_app.credentials import PREFECT_PASSWORD
 from corral_app.terminal import at_end, err
 
 START_SECONDS = 300
@@ -57,21 +60,21 @@ def may_have_blocks() -> bool:
 
 
 def note_saved_blocks() -> None:
-    _path().mkdir(parents=True, exist_ok=True)
+    _make_folder()
     _path("has-blocks").touch()
 
 
 @cache
 def connect() -> None:
     """Make Prefect usable until the command ends."""
-    if url := known_url():
-        _use(url)
+    if known_url():
+        use_if_known()
         from blocks.server import require_answer
 
         require_answer()
     else:
         err.print("Starting Prefect for this command...", style="dim")
-        _host(listen(0, "--port"), with_ui=False)
+        _host(listen(0, "--port"), f"admin:{secrets.token_urlsafe(32)}", with_ui=False)
 
 
 def connect_if_possible() -> bool:
@@ -88,15 +91,26 @@ def connect_if_possible() -> bool:
 
 def use_if_known() -> bool:
     """Let Prefect be imported, without asking or starting a server. False if none is known."""
-    url = known_url()
-    _use(url or "http://127.0.0.1:0/api")  # With no address, Prefect would start a server.
+    url, of_up = known_url(), _url_of_up()
+    if of_up and (url or "").rstrip("/").replace("//localhost:", "//127.0.0.1:") == of_up:
+        _use(of_up, credentials.kept(PREFECT_PASSWORD))  # No other server is ever sent it.
+    else:
+        _use(url or "http://127.0.0.1:0/api")  # With no address, Prefect would start a server.
     return bool(url)
 
 
 def host_for_all(listener: socket.socket) -> subprocess.Popen[bytes]:
     """Start the server of `corral up`, with UI and scheduler, for other commands to find."""
-    server = _host(listener, with_ui=True)
+    password, _ = credentials.find_or_make(PREFECT_PASSWORD, prefix="admin:")
+    if not password.isascii():
+        raise RefusedError(
+            "Prefect cannot check a password that is not ASCII.", f"Change {PREFECT_PASSWORD}."
+        )
+    server = _host(listener, password, with_ui=True)
     require_no_other_up()
+    if password != credentials.kept(PREFECT_PASSWORD):  # Commands in other shells need it too.
+        credentials.keep(PREFECT_PASSWORD, password)
+        at_end.callback(credentials.file_of(PREFECT_PASSWORD).unlink, missing_ok=True)
     _path("address").write_text(os.environ["PREFECT_API_URL"])
     at_end.enter_context(FileLock(_path("up.lock")).acquire(timeout=10))
     note_saved_blocks()
@@ -114,13 +128,16 @@ def _url_of_up() -> str | None:
         return _path("address").read_text()
 
 
-def _use(url: str) -> None:
+def _use(url: str, password: str = "") -> None:
     # Prefect passes SIGTERM on after its hooks. As Ctrl-C, it lets the rest unwind too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.environ["PREFECT_API_URL"] = url
+    if password:  # The worker and its runs inherit it, and the redactor reads it there.
+        os.environ["PREFECT_API_AUTH_STRING"] = password
     for name, value in {"PREFECT_HOME": str(_path()), **_QUIET}.items():
         os.environ.setdefault(name, value)
     with suppress(OSError):
+        make_home()
         Path(os.environ["PREFECT_HOME"]).mkdir(parents=True, exist_ok=True, mode=0o700)
 
 
@@ -134,17 +151,17 @@ def listen(port: int, option: str, host: str = "127.0.0.1") -> socket.socket:
         ) from error
 
 
-def _host(listener: socket.socket, *, with_ui: bool) -> subprocess.Popen[bytes]:
+def _host(listener: socket.socket, password: str, *, with_ui: bool) -> subprocess.Popen[bytes]:
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
-    _use(url)
-    _path().mkdir(parents=True, exist_ok=True, mode=0o700)
+    _use(url, password)
+    _make_folder()
     log_path, mode = _path("server.log"), "ui" if with_ui else "bare"
     # One start at a time: two must not migrate Prefect's database at once.
     with log_path.open("ab") as log, FileLock(_path("start.lock")):
         with listener:
             server = subprocess.Popen(
                 [*_HOST, str(listener.fileno()), mode],
-                env={**_PRUNING, **os.environ, **_server_settings(url)},
+                env={**_PRUNING, **os.environ, **_server_settings(url, password)},
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -158,8 +175,9 @@ def _host(listener: socket.socket, *, with_ui: bool) -> subprocess.Popen[bytes]:
     return server
 
 
-def _server_settings(url: str) -> dict[str, str]:
+def _server_settings(url: str, password: str) -> dict[str, str]:
     return {
+        PREFECT_PASSWORD: password,
         "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
         # Leases kept in memory would stay taken after a restart.
         "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": (
@@ -197,6 +215,13 @@ def _stop(server: subprocess.Popen[bytes]) -> None:
     except subprocess.TimeoutExpired:
         server.kill()
         server.wait()
+
+
+def _make_folder() -> None:
+    """Prefect's database holds the blocks' secrets, and the key to them."""
+    make_home()
+    _path().mkdir(exist_ok=True, mode=0o700)
+    _path().chmod(0o700)
 
 
 def _path(name: str = "") -> Path:

@@ -7,7 +7,8 @@ import socket
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from uuid import UUID
@@ -47,7 +48,11 @@ def shared_up(rig, hub):
         rig.home, {"HF_ENDPOINT": hub.url, "PREFECT_SERVER_SERVICES_DB_VACUUM_LOOP_SECONDS": "5"}
     )
     command = [*CORRAL, "deploy", TINY, "--dedicated", "--cluster", rig.cluster_file()]
-    up.one_shot = subprocess.run(command, env=up.environment, capture_output=True, text=True)
+    with ThreadPoolExecutor() as pool:
+        options = {"env": up.environment, "capture_output": True, "text": True}
+        one_shot = pool.submit(subprocess.run, command, **options)
+        up.stranger_got = wait_until(lambda: one_shot.done() or ask_private_server(up))
+    up.one_shot = one_shot.result()
     assert up.one_shot.returncode == 0, up.one_shot.stderr
     up.earlier = rig.only_record().submission_id
     start(up, rig)
@@ -65,12 +70,24 @@ def up(shared_up, rig):
     return shared_up
 
 
+def ask_private_server(up):
+    """What the server that this file's command has started answers, with no password."""
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error, KeyError):
+            its = process.environ()
+            if its["CORRAL_HOME"] == str(up.folder):
+                url = f"{its['PREFECT_SERVER_UI_API_URL']}/block_documents/filter"
+                return httpx.post(url, timeout=300).status_code
+    return None
+
+
 def start(up, rig):
     up.start()
     # Routine runs would only compete with the tests for the CPU.
     for name in ("reconcile", "watch", "leaderboard", "auto-deactivate"):
         up.post(f"/deployments/{up.deployment(name)['id']}/pause_deployment")
     rig.environment = up.environment | {"PREFECT_API_URL": up.url}
+    rig.environment["PREFECT_API_AUTH_STRING"] = up.password  # These forks have imported Prefect.
 
 
 class Channel(JsonServer):
@@ -95,7 +112,8 @@ def notify_failures(up, url):
     path = up.folder.parent / "automation.yaml"
     path.write_text(example.replace(str(UUID(int=0)), block["id"]))
     command = [sys.executable, "-m", "prefect", "automation", "create", "--from-file", path]
-    subprocess.run(command, env={**os.environ, "PREFECT_API_URL": up.url}, check=True)
+    signed_in = {"PREFECT_API_URL": up.url, "PREFECT_API_AUTH_STRING": up.password}
+    subprocess.run(command, env=os.environ | signed_in, check=True)
 
 
 def record_of(rig, repo, cluster, condition):
@@ -146,6 +164,11 @@ def test_an_operator_deploys_a_model_from_the_form(up, rig, page):
         (found,) = up.find("block_documents", block_types=kind, block_documents=name)
         return found
 
+    page.goto(re.search(rf"{up.ui}\S+", up.log.read_text())[0])
+    page.get_by_placeholder("admin:pass").fill(up.password)
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="teardown", exact=True).first.wait_for()
+
     policy = block("corral-policy")
     page.goto(f"{up.ui}/v2/blocks/block/{policy['id']}/edit")
     page.get_by_role("spinbutton", name=re.compile("^Requests")).fill("3")
@@ -158,7 +181,7 @@ def test_an_operator_deploys_a_model_from_the_form(up, rig, page):
     }
     stand_in = {"data": {"local": {"template": stand_in_launch()}, **links}}
     cluster_url = f"{up.url}/block_documents/{block('corral-cluster')['id']}"
-    httpx.patch(cluster_url, json=stand_in, timeout=60).raise_for_status()
+    httpx.patch(cluster_url, json=stand_in, auth=up.auth, timeout=60).raise_for_status()
 
     page.goto(f"{up.ui}/v2/deployments/deployment/{up.deployment('deploy')['id']}/run")
     page.get_by_role("textbox", name="model_repo", exact=True).fill(TINY)
@@ -296,6 +319,19 @@ def test_a_refused_run_is_named_shows_no_traceback_and_keeps_its_cause_on_retry(
     assert record_of(rig, "acme/missing", "local", bool).error == cause
     wait_until(lambda: run_and_log()[1].count("Finished in state Failed") >= 2)
     assert "Traceback" not in run_and_log()[1]
+
+
+def test_prefect_needs_its_password_which_is_in_one_private_file_and_nowhere_else(up, rig):
+    assert up.stranger_got == 401
+    for auth in (None, ("admin", "guess")):
+        assert httpx.post(f"{up.url}/block_documents/filter", auth=auth).status_code == 401
+    secret, file = up.auth[1].encode(), up.folder / "prefect-password"
+    files = [up.log, *(each for each in up.folder.rglob("*") if each.is_file())]
+    assert [each for each in files if secret in each.read_bytes()] == [file]
+    assert [each.stat().st_mode & 0o077 for each in (file, up.folder / "prefect")] == [0, 0]
+    parts = psutil.Process(up.process.pid).children()
+    assert up.auth[1] not in repr([each.cmdline() for each in parts])
+    assert up.auth[1] not in repr([each.environ() for each in rig.processes()])
 
 
 def test_old_runs_are_pruned(up):

@@ -6,7 +6,10 @@ from corral.weights.uploader import document_in, failure_in, stage_arguments, st
 from tests.standins.shapes import SMALL, repository
 
 
-def test_secrets_go_in_the_environment_and_never_in_the_arguments(preflight):
+def test_secrets_go_in_the_environment_and_never_in_the_arguments(preflight, monkeypatch):
+    needed = {"PATH": "/bin", "https_proxy": "http://me:secret@proxy"}
+    others = {"PREFECT_API_AUTH_STRING": "admin:secret", "CORRAL_API_TOKEN": "secret"}
+    others["CORRAL_DATABASE_URL"] = "postgresql://corral:secret@database/corral"
     store = {"url": "s3://models", "access_key_id": "the-id", "secret_access_key": "the-secret"}
     settings = ClusterSettings(name="test", store=store, hub={"token": "the-token"})
 
@@ -14,7 +17,10 @@ def test_secrets_go_in_the_environment_and_never_in_the_arguments(preflight):
 
     assert "--store=s3://models" in arguments
     assert "the-" not in " ".join(arguments)
-    assert stage_environment(settings) == {
+    with monkeypatch.context() as patch:
+        patch.setattr("os.environ", needed | others)
+        environment = stage_environment(settings)
+    assert environment == needed | {
         "HF_TOKEN": "the-token",
         "AWS_ACCESS_KEY_ID": "the-id",
         "AWS_SECRET_ACCESS_KEY": "the-secret",

@@ -28,7 +28,7 @@ def run(
     mark = Mark(kind="uploader", owner=plan.owner)
     processes.stop(mark, deadline)  # Its output went to a dead run. Its finished files stay.
     arguments = stage_arguments(plan, settings.store)
-    environment = {**os.environ, **stage_environment(settings, hub_token), "PYTHONUNBUFFERED": "1"}
+    environment = stage_environment(settings, hub_token) | {"PYTHONUNBUFFERED": "1"}
     command = [sys.executable, "-m", "corral_app", *arguments]
     child = processes.start(mark, command, environment, subprocess.PIPE)
     try:
