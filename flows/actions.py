@@ -46,6 +46,7 @@ def submit(
     key: str | None = None,
     *,
     by_developer: bool = False,
+    is_private: bool = False,
 ) -> AttemptRef:
     """Register a pending submission. Repeats with one `key` make one submission."""
     if submission.confined:
@@ -53,7 +54,9 @@ def submit(
         require_within_bounds(submission, as_seen_by(cluster.settings, developer))
     follow_saved(registry, [cluster.settings.name])  # A file must not replace what is saved.
     lifecycle = lifecycle_of(registry)
-    attempt = lifecycle.submit(submission, cluster, actor, reason, key, by_developer=by_developer)
+    attempt = lifecycle.submit(
+        submission, cluster, actor, reason, key, by_developer=by_developer, is_private=is_private
+    )
     return attempt.owner
 
 
@@ -72,6 +75,7 @@ def resubmit(
     """If the branch has moved, this is another model, and its history says so.
 
     What a developer submitted stays under their grants, whoever submits it again for them.
+    What was private stays so.
     """
     original = registry.attempt(submission_id)
     submission, reason = changed(original.submission, changes), f"resubmitted from {submission_id}"
@@ -88,7 +92,17 @@ def resubmit(
                     "%s since %s. From the Hub, --keep-commit keeps it.", move, submission_id
                 )
                 reason += f"; {move}"
-    return submit(registry, submission, cluster, actor, reason, key, by_developer=by_developer)
+    is_private = registry.record(submission_id).visibility == "private"
+    return submit(
+        registry,
+        submission,
+        cluster,
+        actor,
+        reason,
+        key,
+        by_developer=by_developer,
+        is_private=is_private,
+    )
 
 
 def redeploy(

@@ -1,7 +1,7 @@
 """Preflight."""
 
 from corral.checks.conversations import load_cases
-from corral.preflight.access import as_seen_by, require_readable
+from corral.preflight.access import as_seen_by, is_read_privately, require_readable
 from corral.preflight.planning import make_plan, replan
 from corral.preflight.replies import check_chat, plan_vocabulary
 from corral.registry.budget import require_within_budget
@@ -33,6 +33,8 @@ def preflight(run: Run) -> Done[Plan]:
     check_chat(plan, run.settings, plan_vocabulary(plan, own))
     load_cases(run.settings.policy.family_friendly.conversations)
     run.cluster.dry_run(plan)
+    is_private = is_read_privately(plan.weights, run.hub_token)
+    run.registry.settle_visibility(run.owner.submission_id, "private" if is_private else "public")
     run.registry.save_plan(plan, StoredSet.of(plan, run.settings).uri)
     run.registry.references.take(plan.weights.digest, run.owner.submission_id)
     servers.join(attempt, plan)

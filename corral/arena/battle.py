@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Container, Mapping
 from random import Random, SystemRandom
 
 from corral.arena.ledger import open_battle
@@ -35,13 +35,15 @@ class Battle(Value):
     reply_b: str
 
 
-async def hold_battle(registry: Registry, conversation: Conversation, ask: Ask) -> Battle:
-    """Ask two models at once.
+async def hold_battle(
+    registry: Registry, conversation: Conversation, ask: Ask, among: Container[str] | None = None
+) -> Battle:
+    """Ask two models at once. With `among`, any that it lacks is as if it did not exist.
 
     A model that fails to answer gives no battle, and another pair is tried. Otherwise a broken
     newcomer, which has the fewest battles and so is nearly always drawn, would stop them all.
     """
-    entrants, keeping = await in_thread(_admitted, registry)
+    entrants, keeping = await in_thread(_admitted, registry, among)
     failures: dict[str, CorralError] = {}
     for _ in range(MAX_PAIRS_TRIED):
         pair = choose_pair(entrants, SystemRandom())
@@ -88,10 +90,14 @@ async def _text(asking: Awaitable[Reply]) -> str | CorralError:
         return error
 
 
-def _admitted(registry: Registry) -> tuple[dict[str, int], set[str]]:
+def _admitted(registry: Registry, among: Container[str] | None) -> tuple[dict[str, int], set[str]]:
     """The models that may battle, with their battles so far; and those whose texts may be kept."""
     where = submissions.c.status == "deployed", ~submissions.c.is_judge
-    deployed = {each.owner.submission_id: each for each in registry.current_attempts(*where)}
+    deployed = {
+        each.owner.submission_id: each
+        for each in registry.current_attempts(*where)
+        if among is None or each.owner.submission_id in among
+    }
     admitted = {
         record.submission_id: record.num_battles
         for record in registry.records("deployed")

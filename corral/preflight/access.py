@@ -8,6 +8,7 @@ from pydantic import SecretStr
 
 from corral.basics.threads import in_parallel
 from corral.sources.factory import Sources
+from corral.spec.address import parse_place
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.storage import NO_TOKEN
 from corral.spec.weight_sets import WeightSet
@@ -31,6 +32,11 @@ def as_seen_by(
         roots = policy.grant_of(developer).source_roots
         policy = policy.model_copy(update={"source_roots": roots})
     return settings.model_copy(update={"hub": hub, "policy": policy})
+
+
+def is_read_privately(weights: WeightSet, hub_token: SecretStr | None) -> bool:
+    """Whether a developer reads them with a token or a grant. It is what `hub_token_for` gave."""
+    return hub_token != NO_TOKEN or any(parse_place(each.repo) for each in weights.origins)
 
 
 def require_readable(weights: WeightSet, sources: Sources) -> None:

@@ -41,6 +41,7 @@ class Lifecycle:
         idempotency_key: str | None = None,
         *,
         by_developer: bool = False,
+        is_private: bool = False,
     ) -> Attempt:
         """Add a pending submission, or find the one that `idempotency_key` has already added."""
         with self._transaction() as transaction:
@@ -49,7 +50,11 @@ class Lifecycle:
                 if by_developer:
                     transaction.require_room(submission, snapshot)
                 submission_id = transaction.add_submission(
-                    submission, snapshot, idempotency_key, by_developer=by_developer
+                    submission,
+                    snapshot,
+                    idempotency_key,
+                    by_developer=by_developer,
+                    is_private=is_private,
                 )
                 transaction.append(submission_id, "pending", actor, reason)
         return self.registry.attempt(submission_id)

@@ -117,6 +117,7 @@ def _facts(record: Record) -> Section:
         "Formatter": "its own" if record.formatter else "the model's chat template",
         "Reward model": record.best_of > 1 and record.reward_model,
         "Developer": record.developer_uid,
+        "Visibility": record.visibility == "private" and "private",
         "Cluster": record.cluster,
         "Server": ", ".join(filter(None, (record.server_id, record.server_health))),
         "Endpoint": record.endpoint,

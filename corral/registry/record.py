@@ -16,6 +16,7 @@ from corral.checks.reports import FamilyFriendlyReport, JudgeCheck, StressReport
 from corral.registry.attempt import Evaluation
 from corral.registry.routes import routes_by_model
 from corral.registry.schema import attempts, clusters, servers, stages, status_changes, submissions
+from corral.registry.visibility import Visibility
 from corral.spec.plan import Capabilities
 from corral.spec.settings.checks import JudgeIdentity
 from corral.spec.settings.policy import ArenaPolicy
@@ -142,6 +143,9 @@ class Record(Value):
     ineligible_reason: str | None
     pinned: bool = False
     """Spared by `auto-deactivate`, through `pin` or its cluster's policy."""
+    visibility: Visibility | None = None
+    """A private one is its developer's and the operators', except while it is on a route. So is
+    a developer's until Preflight has settled this."""
     routes: tuple[str, ...] = ()
     """Those that have it as their stable, previous or canary model."""
     history: tuple[StatusChange, ...]

@@ -23,6 +23,7 @@ from corral.registry.references import References
 from corral.registry.schema import attempts, clusters, installation, now, servers, submissions
 from corral.registry.servers import Servers
 from corral.registry.tokens import Tokens
+from corral.registry.visibility import Visibility
 from corral.spec.plan import AttemptRef, Capabilities, Plan
 from corral.spec.status import LIVE, Status
 
@@ -153,6 +154,18 @@ class Registry:
         this = submissions.update().filter_by(id=submission_id)
         self.database.write(this.values(is_pinned=is_pinned))
         self.journal.write(submission_id, "INFO", f"{actor} {'' if is_pinned else 'un'}pinned it.")
+        return self.record(submission_id)
+
+    def settle_visibility(self, submission_id: str, visibility: Visibility) -> None:
+        """Unless somebody has chosen it."""
+        unsettled = submissions.update().filter_by(id=submission_id, visibility=None)
+        self.database.write(unsettled.values(visibility=visibility))
+
+    def set_visibility(self, submission_id: str, visibility: Visibility, actor: str) -> Record:
+        self.attempt(submission_id)  # Refuses an unknown id.
+        this = submissions.update().filter_by(id=submission_id)
+        self.database.write(this.values(visibility=visibility))
+        self.journal.write(submission_id, "INFO", f"{actor} made it {visibility}.")
         return self.record(submission_id)
 
     def mark_used(self, owner: AttemptRef) -> None:

@@ -58,6 +58,8 @@ tokens = Table(
     Column("created_by", Text, nullable=False),
     Column("revoked_at", Instant),
     Column("revoked_by", Text),
+    Column("routes", Json),
+    Column("expires_at", Instant),
 )
 
 id_series = Table(
@@ -90,6 +92,7 @@ submissions = Table(
     Column("is_internal_developer", sa.Boolean, nullable=False),
     Column("is_pinned", sa.Boolean, nullable=False, server_default=sa.false()),
     Column("is_judge", sa.Boolean, nullable=False, server_default=sa.false()),
+    Column("visibility", Text),  # A developer's is null until Preflight has read it.
     # From Preflight.
     Column("model_revision", Text),
     Column("model_architecture", Text),

@@ -3,28 +3,45 @@
 import hashlib
 import re
 import secrets
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal
 
 import sqlalchemy as sa
+from pydantic import Field, field_validator
 
+from corral.basics.documents import validate
 from corral.basics.errors import ConflictError, NotFoundError, RefusedError
 from corral.basics.remedies import Command, Remedy
 from corral.basics.values import Value
 from corral.registry.database import Database
 from corral.registry.schema import now, tokens
+from corral.spec.settings.routes import require_route_name
 from corral.spec.settings.team import TOKEN_NAME
 from corral.spec.submission import ANONYMOUS
 
 Role = Literal["operator", "developer", "app"]
 
-IN_FORCE = tokens.select().where(tokens.c.revoked_at.is_(None))
+UNREVOKED = tokens.select().where(tokens.c.revoked_at.is_(None))
 
 
-class Token(Value):
+class TokenRequest(Value):
     name: str
     """A developer's is also the `developer_uid` of their submissions."""
     role: Role
+    routes: tuple[str, ...] | None = Field(None, min_length=1, max_length=100)
+    """For an app: it may then call these routes through /v1, and do nothing else."""
+    expires_at: datetime | None = None
+    """When it stops working. A date means the start of that day, and the default zone is UTC."""
+
+    @field_validator("expires_at")
+    @classmethod
+    def _in_utc(cls, moment: datetime | None) -> datetime | None:
+        if moment and not 1 < moment.year < 9999:
+            raise ValueError("is too far off; leave it out for a token with no end")
+        return moment and moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+
+
+class Token(TokenRequest):
     created_at: datetime
     created_by: str
     revoked_at: datetime | None = None
@@ -45,17 +62,15 @@ class Tokens:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def create(self, name: str, role: Role, actor: str) -> NewToken:
-        """A revoked token's name is free again, which is how a token is replaced."""
-        if not re.fullmatch(TOKEN_NAME, name) or name == ANONYMOUS:
-            raise RefusedError(
-                f"{name[:100]!r} cannot be the name of a token.",
-                f"Use up to 63 letters, digits and . _ @ -, and not {ANONYMOUS}.",
-            )
+    def create(self, name: str, role: Role, actor: str, **limits: object) -> NewToken:
+        """The name of a revoked or expired token is free again, which is how one is replaced."""
+        asked = validate(TokenRequest, {"name": name, "role": role, **limits}, "The token")
+        _require_possible(asked)
         secret = f"corral_{secrets.token_hex(24)}"
-        token = Token(name=name, role=role, created_at=now(), created_by=actor)
+        token = Token(**dict(asked), created_at=now(), created_by=actor)
         with self._database.writing() as connection:
-            if taken := connection.execute(IN_FORCE.where(_is_named(name))).first():
+            connection.execute(_revoking(name, actor).where(tokens.c.expires_at <= now()))
+            if taken := connection.execute(UNREVOKED.where(_is_named(name))).first():
                 raise ConflictError(
                     f"There is already a token named {taken.name}.",
                     Remedy("To replace it, first ", Command("tokens revoke", taken.name), "."),
@@ -69,9 +84,7 @@ class Tokens:
         return [Token.read(row._asdict()) for row in rows]
 
     def revoke(self, name: str, actor: str) -> Token:
-        revoking = tokens.update().where(_is_named(name), tokens.c.revoked_at.is_(None))
-        with self._database.writing() as connection:
-            connection.execute(revoking.values(revoked_at=now(), revoked_by=actor))
+        self._database.write(_revoking(name, actor))
         for token in reversed(self.all()):
             if token.name.lower() == name.lower():
                 return token
@@ -79,6 +92,28 @@ class Tokens:
             f"There is no token named {name[:100]}.",
             Remedy(Command("tokens list"), " shows them all."),
         )
+
+
+def _require_possible(asked: TokenRequest) -> None:
+    if not re.fullmatch(TOKEN_NAME, asked.name) or asked.name == ANONYMOUS:
+        raise RefusedError(
+            f"{asked.name[:100]!r} cannot be the name of a token.",
+            f"Use up to 63 letters, digits and . _ @ -, and not {ANONYMOUS}.",
+        )
+    if asked.routes and asked.role != "app":
+        raise RefusedError("Only an app's token can be limited to routes.", "Use the role app.")
+    for route in asked.routes or ():
+        require_route_name(route)
+    if asked.expires_at and asked.expires_at <= now():
+        raise RefusedError(
+            f"The token would have expired at {asked.expires_at:%Y-%m-%d %H:%M:%S} UTC.",
+            "Name a time to come, as YYYY-MM-DD or YYYY-MM-DDTHH:MM.",
+        )
+
+
+def _revoking(name: str, actor: str) -> sa.Update:
+    unrevoked = tokens.update().where(_is_named(name), tokens.c.revoked_at.is_(None))
+    return unrevoked.values(revoked_at=now(), revoked_by=actor)
 
 
 def _is_named(name: str) -> sa.ColumnElement[bool]:

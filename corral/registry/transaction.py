@@ -69,6 +69,7 @@ class Transaction:
         idempotency_key: str | None = None,
         *,
         by_developer: bool = False,
+        is_private: bool = False,
         is_judge: bool = False,
     ) -> str:
         """Add a submission with its first attempt, and return its id."""
@@ -86,6 +87,7 @@ class Transaction:
                 attempt=attempt_id,
                 is_internal_developer=spec.developer_uid in internal,
                 is_judge=is_judge,
+                visibility="private" if is_private else None if by_developer else "public",
             )
         )
         self.add_attempt(

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import lru_cache
 
 import sqlalchemy as sa
@@ -12,26 +13,31 @@ from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.gateways import read_roll_calls
 from corral.registry.registry import Registry
 from corral.registry.routes import Route, read_routes
-from corral.registry.schema import attempts, clusters, servers, submissions
-from corral.registry.tokens import IN_FORCE, Role
+from corral.registry.schema import attempts, clusters, servers, submissions, tokens
+from corral.registry.tokens import UNREVOKED, Role
+from corral.registry.visibility import hidden_among
 from corral.spec.settings.policy import Policy
 
 _DEPLOYED = (
-    sa.select(attempts.c.attempt_id, sa.cast(servers.c.address, sa.Text), submissions.c.cluster)
+    sa.select(attempts.c.attempt_id, sa.cast(servers.c.address, sa.Text).label("address"))
+    .add_columns(*submissions.c["id", "cluster", "visibility"])
+    .select_from(attempts)
     .join(submissions, submissions.c.attempt == attempts.c.attempt_id)
     .join(servers, servers.c.id == attempts.c.server_id)
     .where(submissions.c.status == "deployed", ~submissions.c.is_judge)
 )
-_TOKENS = IN_FORCE.with_only_columns(*IN_FORCE.selected_columns["digest", "name", "role"])
+_TOKENS = UNREVOKED.with_only_columns(*tokens.c["digest", "name", "role", "routes", "expires_at"])
 _CLUSTERS = sa.select(clusters.c.name, sa.cast(clusters.c.settings, sa.Text))
 
 
 @dataclass(frozen=True)
 class TokenGrant:
-    """A token that is in force."""
+    """A token that has not been revoked."""
 
     name: str
     role: Role
+    routes: list[str] | None
+    expires_at: datetime | None
     requests_per_second: float
     """0 if no cluster limits it."""
 
@@ -51,6 +57,8 @@ class RoutingSnapshot:
     """Whether any model does."""
     roll_calls: Mapping[str, int] = field(default_factory=dict)
     """The latest that each gateway had been asked to answer when this was read."""
+    hidden: frozenset[str] = frozenset()
+    """The models that only their developers and the operators may use."""
 
 
 def read_snapshot(registry: Registry, earlier: RoutingSnapshot) -> RoutingSnapshot:
@@ -60,23 +68,24 @@ def read_snapshot(registry: Registry, earlier: RoutingSnapshot) -> RoutingSnapsh
         routes = read_routes(connection)  # Before the models, so that it names none that is newer.
         deployed = connection.execute(_DEPLOYED).all()
         settings = {row[0]: row[1] for row in connection.execute(_CLUSTERS)}
-        tokens = connection.execute(_TOKENS).all()
-    stamps = {
-        attempt_id: (endpoint, settings[cluster]) for attempt_id, endpoint, cluster in deployed
-    }
+        unrevoked = connection.execute(_TOKENS).all()
+    stamps = {row.attempt_id: (row.address, settings[row.cluster]) for row in deployed}
+    hidden = hidden_among({row.id: row.visibility for row in deployed}, routes)
     known = {attempt.owner.attempt: attempt for attempt in earlier.models.values()}
     if changed := [key for key, stamp in stamps.items() if stamp != earlier.stamps.get(key)]:
         fresh = registry.attempts(attempts.c.attempt_id.in_(changed))
         known |= {attempt.owner.attempt: attempt for attempt in fresh}
     models = {known[it].owner.submission_id: known[it] for it in stamps}
     grants = {
-        digest: TokenGrant(name, role, _rate_of(name, settings.values()))
-        for digest, name, role in tokens
+        digest: TokenGrant(name, role, allowed, expires_at, _rate_of(name, settings.values()))
+        for digest, name, role, allowed, expires_at in unrevoked
     }
     policies = map(_policy_in, settings.values())
     origins = frozenset(origin for each in policies for origin in each.gateway.allowed_origins)
     takes_images = any(each.capabilities and each.capabilities.images for each in models.values())
-    return RoutingSnapshot(routes, models, stamps, grants, origins, takes_images, roll_calls)
+    return RoutingSnapshot(
+        routes, models, stamps, grants, origins, takes_images, roll_calls, hidden
+    )
 
 
 def fallback_order(route: Route, user: str) -> list[str]:

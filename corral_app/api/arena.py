@@ -1,5 +1,7 @@
 """/battles and /leaderboard."""
 
+from itertools import count
+
 from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse
 
@@ -9,6 +11,7 @@ from corral.arena.leaderboard import Standing, refresh_leaderboard
 from corral.arena.ledger import Outcome, Vote, count_vote
 from corral.basics.table_writing import Format
 from corral.chat.conversation import Conversation
+from corral.registry.visibility import hidden_from
 from corral_app.api.callers import FOR_ALL, Calling
 from corral_app.api.dependencies import OpenGateway, OpenRegistry, Scratch
 from corral_app.gateway.responses import unless_hung_up
@@ -18,11 +21,17 @@ router = APIRouter(tags=["arena"])
 
 @router.post("/battles", openapi_extra=FOR_ALL)
 async def battle(
-    conversation: Conversation, request: Request, registry: OpenRegistry, gateway: OpenGateway
+    conversation: Conversation,
+    request: Request,
+    registry: OpenRegistry,
+    gateway: OpenGateway,
+    caller: Calling,
 ) -> Battle:
     """Blind replies from two deployed models, in random order."""
     await gateway.cache.look_again()
-    holding = hold_battle(registry, conversation, gateway.battle_reply)
+    snapshot = gateway.cache.snapshot
+    visible = {name for name in snapshot.models if caller.may_see(name, snapshot)}
+    holding = hold_battle(registry, conversation, gateway.battle_reply, visible)
     return await unless_hung_up(request.receive, holding)
 
 
@@ -50,7 +59,12 @@ def export(
 def leaderboard(registry: OpenRegistry, caller: Calling) -> list[Standing]:
     """The models that are deployed or have battled, best first, rated on all votes so far."""
     standings = refresh_leaderboard(registry)
-    return standings if caller.role == "operator" else list(map(_without_settings, standings))
+    if caller.role == "operator":
+        return standings
+    hidden = hidden_from(registry.database, caller.developer)
+    shown = (_without_settings(each) for each in standings if each.submission_id not in hidden)
+    ranks = count(1)  # A gap would tell of a hidden model.
+    return [each.model_copy(update={"rank": each.rank and next(ranks)}) for each in shown]
 
 
 def _without_settings(standing: Standing) -> Standing:

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from corral.basics.clock import Clock
 from corral.basics.errors import RefusedError, TransientError
 from corral.engines.engine import CHAT_PATH
+from corral.registry.schema import now
 from corral.registry.tokens import digest_of
 from corral_app.api.callers import Caller
 from corral_app.api.errors import respond
@@ -111,14 +112,18 @@ class Gate:
                 return refusal
             if token:  # It may have been made a moment ago.
                 await self._cache.look_again()
+        problem = "The credential is missing or wrong."
         if found := self._cache.snapshot.grants.get(digest):
-            rate = found.requests_per_second or usual_rate
-            return self._too_fast(path, found.name, rate) or Caller(found.role, found.name)
+            if not found.expires_at or now() < found.expires_at:
+                caller = Caller(found.role, found.name, found.routes)
+                rate = found.requests_per_second or usual_rate
+                return self._too_fast(path, found.name, rate) or caller
+            problem = f"The token {found.name} expired at {found.expires_at:%Y-%m-%d %H:%M} UTC."
         if token and not self._cache.is_read:
             return respond(
                 path, 503, TransientError("The tokens cannot be read yet.", "Try again.")
             )
-        refused = RefusedError("The credential is missing or wrong.", remedy)
+        refused = RefusedError(problem, remedy)
         return respond(path, 401, refused, {"WWW-Authenticate": "Bearer"})
 
     def _too_fast(self, path: str, name: str | None, per_second: float) -> Response | None:

@@ -1,4 +1,4 @@
-"""/models: talking to a model, scoring it again, pinning it and retiring it."""
+"""/models: talking to a model, scoring it again, publishing, pinning and retiring it."""
 
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
@@ -55,6 +55,18 @@ def evaluate(submission_id: SubmissionId, registry: OpenRegistry, caller: Callin
     launch("family-friendly/evaluate", attempt)
     registry.journal.write(submission_id, "INFO", f"{caller.actor} asked for an evaluation.")
     return shown(registry.record(submission_id))
+
+
+@router.post("/publish", openapi_extra=FOR_DEVELOPERS)
+def publish(submission_id: SubmissionId, registry: OpenRegistry, caller: Calling) -> Record:
+    """Open it to apps, battles and the leaderboard."""
+    return shown(registry.set_visibility(submission_id, "public", caller.actor))
+
+
+@router.post("/unpublish", openapi_extra=FOR_DEVELOPERS)
+def unpublish(submission_id: SubmissionId, registry: OpenRegistry, caller: Calling) -> Record:
+    """Keep it to its developer and the operators, except while it is on a route."""
+    return shown(registry.set_visibility(submission_id, "private", caller.actor))
 
 
 @router.post("/pin")

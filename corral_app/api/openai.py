@@ -89,11 +89,9 @@ async def show_model(model: str, gateway: OpenGateway, caller: Calling) -> Model
 
 
 async def _answer(body: ApiRequest, gateway: Gateway, caller: Caller) -> Response:
-    if caller.developer:
-        if body.model not in gateway.cache.snapshot.models:
-            await gateway.cache.look_again()
-        attempt = gateway.cache.snapshot.models.get(body.model)
-        if not (attempt and caller.may_touch(attempt.submission.developer_uid)):
+    if not caller.may_call(body.model, gateway.cache.snapshot) and caller.role != "operator":
+        await gateway.cache.look_again()
+        if not caller.may_call(body.model, gateway.cache.snapshot):
             raise unknown_model(body.model)
     return AnswerResponse(gateway, body)
 
@@ -111,11 +109,10 @@ def _describe(name: str, attempt: Attempt) -> Model:
 
 
 def _open_to(caller: Caller, snapshot: RoutingSnapshot) -> dict[str, Attempt]:
-    """A developer gets no route, since another's model may answer on it."""
-    routes = {} if caller.developer else {name: it.stable for name, it in snapshot.routes.items()}
+    routes = {name: it.stable for name, it in snapshot.routes.items()}
     return {
         name: it
         for name, serving in (routes | {name: name for name in sorted(snapshot.models)}).items()
         if (it := snapshot.models.get(serving or ""))
-        and caller.may_touch(it.submission.developer_uid)
+        and caller.may_call(name, snapshot)
     }

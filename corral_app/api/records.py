@@ -13,7 +13,7 @@ from corral.registry.journal import LogLine
 from corral.registry.record import Record
 from corral.spec.ids import SubmissionId
 from corral.spec.status import Status
-from corral_app.api.callers import FOR_DEVELOPERS, Calling, require_own
+from corral_app.api.callers import FOR_DEVELOPERS, Calling, require_within_reach
 from corral_app.api.dependencies import OpenRegistry
 from corral_app.api.remedies import for_http
 
@@ -40,7 +40,7 @@ def list_models(
     if developer and not caller.may_touch(developer):
         return _as_array(iter(()))
     if after:
-        require_own(registry, caller, after)
+        require_within_reach(registry, caller, after)
     last = registry.record(after) if after else None
     selection = listing.Selection(status or (), developer or caller.developer, name, cluster, last)
     if not limit:

@@ -2,23 +2,17 @@
 
 from fastapi import APIRouter
 
-from corral.basics.values import Value
-from corral.registry.tokens import NewToken, Role, Token
+from corral.registry.tokens import NewToken, Token, TokenRequest
 from corral_app.api.callers import Calling
 from corral_app.api.dependencies import OpenRegistry
 
 router = APIRouter(prefix="/tokens", tags=["tokens"])
 
 
-class TokenRequest(Value):
-    name: str
-    role: Role
-
-
 @router.post("", status_code=201)
 def create(body: TokenRequest, registry: OpenRegistry, caller: Calling) -> NewToken:
     """The answer has the token itself, which is never shown again."""
-    return registry.tokens.create(body.name, body.role, caller.actor)
+    return registry.tokens.create(actor=caller.actor, **dict(body))
 
 
 @router.get("")

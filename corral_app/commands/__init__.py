@@ -12,7 +12,8 @@ _COMMANDS = {
     "retire:teardown retire:pin retire:unpin servers:scale",
     "Look and talk": "records:list_ records:show records:logs servers:servers chat:chat "
     "records:export chat:prompt",
-    "Put into service": "routes:promote routes:rollback routes:routes routes:unroute up:gateway",
+    "Put into service": "routes:promote routes:rollback routes:routes routes:unroute "
+    "visibility:publish visibility:unpublish up:gateway",
     "Weights and checks": "calibrate:calibrate check:check fetch:fetch check:render stage:stage "
     "checks:stress checks:evaluate records:replies checks:verify",
     "Battles and ratings": "leaderboard:auto_deactivate battles:battle battles:battles "

@@ -18,14 +18,25 @@ tokens = App(name="tokens", help="Make, list and revoke the API's tokens.")
 
 
 @tokens.command
-def create(name: Name, /, *, role: Role, json: Json = False, registry: Registry) -> None:
+def create(
+    name: Name,
+    /,
+    *,
+    role: Role,
+    route: list[str] | None = None,
+    expires: str | None = None,
+    json: Json = False,
+    registry: Registry,
+) -> None:
     """Make a token and print it, this once.
 
     Args:
         role: An operator may do everything. A developer handles their own submissions. An app
             chats, battles, votes and reads the leaderboard.
+        route: Limit an app to calling this route through /v1. Repeat it for more.
+        expires: When it stops working, as YYYY-MM-DD or YYYY-MM-DDTHH:MM, in UTC.
     """
-    made = registry.tokens.create(name, role, actor())
+    made = registry.tokens.create(name, role, actor(), routes=route, expires_at=expires)
     print_result(json, made, made.token)
     err.print("Keep it now. Only its hash is stored, so it cannot be shown again.")
 
@@ -36,12 +47,15 @@ def list_(*, json: Json = False, registry: Registry) -> None:
     found = registry.tokens.all()
     rows: list[Row] = [
         (
-            *(each.name, each.role, f"{in_utc(each.created_at)} by {each.created_by}"),
+            each.name,
+            f"{each.role} on {', '.join(each.routes)}" if each.routes else each.role,
+            f"{in_utc(each.created_at)} by {each.created_by}",
+            in_utc(each.expires_at) if each.expires_at else "",
             f"{in_utc(each.revoked_at)} by {each.revoked_by}" if each.revoked_at else "",
         )
         for each in found
     ]
-    section = Section("Tokens", ("Name", "Role", "Made (UTC)", "Revoked"), rows)
+    section = Section("Tokens", ("Name", "Role", "Made (UTC)", "Expires", "Revoked"), rows)
     none = "There is no token yet. Make one: corral tokens create NAME --role developer"
     print_result(json, found, section if found else none)
 

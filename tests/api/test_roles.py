@@ -22,6 +22,7 @@ ROUTES = {
         POST /models/{submission_id}/redeploy  POST /models/{submission_id}/resubmit
         POST /models/{submission_id}/evaluate  POST /models/{submission_id}/deactivate
         POST /models/{submission_id}/teardown
+        POST /models/{submission_id}/publish  POST /models/{submission_id}/unpublish
     """,
     "operator": """
         POST /models/{submission_id}/pin  POST /models/{submission_id}/unpin

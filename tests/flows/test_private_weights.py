@@ -38,7 +38,7 @@ def test_a_hub_token_serves_one_submission_and_is_then_nowhere(api, rig, deploy,
 
     record = deploy(al, hub_token=token)
 
-    assert (record.status, record.error) == ("deployed", None)
+    assert (record.status, record.error, record.visibility) == ("deployed", None, "private")
     name, prefect = record.submission_id, rig.prefect
     assert prefect.find("block_documents", block_documents={"is_anonymous": {"eq_": True}}) == []
     shown = [api.get(f"/models/{name}{part}").text for part in ("", "/logs")]
@@ -49,12 +49,16 @@ def test_a_hub_token_serves_one_submission_and_is_then_nowhere(api, rig, deploy,
     assert "`hub_token`" in api.get(f"/models/{again.submission_id}").json()["error"]["remedy"]
 
 
-def test_the_cluster_s_hub_token_is_for_those_granted_it(rig, deploy, bearer, monkeypatch):
+def test_the_cluster_s_hub_token_is_for_those_granted_it(api, rig, deploy, bearer, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", rig.hub.token)
     grants = [{"name": "al", "cluster_hub_token": True}]
     rig.save_blocks(hub={"token": rig.hub.token}, policy={"grants": grants})
-    assert deploy(bearer("al")).status == "deployed"
-    assert deploy(bearer("bo")).error.stage == "Preflight"
+    granted, bo = deploy(bearer("al")), bearer("bo")
+    assert (granted.status, granted.visibility) == ("deployed", "private")
+    assert deploy(bo).error.stage == "Preflight"
+    assert deploy(bo, model_repo=TINY).visibility == "public"
+    again = api.post(f"/models/{granted.submission_id}/resubmit", json={"developer_uid": "cy"})
+    assert again.json()["visibility"] == "private"
 
 
 def test_a_folder_is_for_those_granted_it(api, rig, deployments, bearer, tiny_folder):

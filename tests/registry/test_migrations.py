@@ -123,3 +123,31 @@ def test_the_second_release_s_servers_keep_their_gpus_and_hours_also_in_a_backup
     assert_whole()
     restore_backup(registry.database, rig.home.with_name("backup.db"))
     assert_whole()
+
+
+AS_A_TEAM = """
+from corral.registry.attempt import SettingsSnapshot
+from corral.registry.lifecycle import Lifecycle
+from corral.registry.registry import Registry
+from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.submission import Submission
+
+registry, cluster = Registry(), SettingsSnapshot.of(ClusterSettings(name="a"), from_blocks=False)
+
+def submit(reason="submitted", by_developer=False):
+    model = Submission(model_repo="a/b", developer_uid="al")
+    attempt = Lifecycle(registry).submit(model, cluster, "me", reason, by_developer=by_developer)
+    print(attempt.owner.submission_id)
+    return attempt.owner.submission_id
+
+for original in submit(), submit(by_developer=True):
+    submit(f"resubmitted from {original}; main has moved")
+registry.tokens.create("app", "app", "me")
+"""
+
+
+def test_what_a_developer_may_have_read_privately_becomes_private(database_url, tree_of, rig):
+    names = run_python(tree_of(SECOND), "-c", AS_A_TEAM).split()
+    assert [rig.registry.record(name).visibility for name in names] == ["public", "private"] * 2
+    [token] = rig.registry.tokens.all()
+    assert (token.name, token.routes, token.expires_at) == ("app", None, None)
