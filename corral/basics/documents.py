@@ -21,6 +21,7 @@ from corral.basics.yaml_text import (
 )
 
 MAX_BYTES = 1024 * 1024
+_MOST_SUGGESTIONS = 20  # Each takes a millisecond or so.
 SUFFIXES = (".json", ".yaml", ".yml")
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -83,12 +84,13 @@ def refusal(source: object, problems: list[str]) -> RefusedError:
 
 
 def describe_problems(model: type[BaseModel], errors: Iterable[Mapping[str, Any]]) -> list[str]:
-    problems = []
+    problems: list[str] = []
     for error in errors:
-        location = [str(part) for part in error["loc"]]
+        location = [str(part)[:200] for part in error["loc"]]
         text = error["msg"].removeprefix("Value error, ")
         if error["type"] == "extra_forbidden":
-            close = difflib.get_close_matches(location[-1], _keys_at(model, location[:-1]), n=1)
+            keys = _keys_at(model, location[:-1]) if len(problems) < _MOST_SUGGESTIONS else []
+            close = keys and difflib.get_close_matches(location[-1], keys, n=1)
             text = f"unknown key; did you mean {close[0]}?" if close else "unknown key"
         problems.append(f"{'.'.join(location)}: {text}" if location else text)
     return problems

@@ -2,8 +2,9 @@
 
 import re
 from contextlib import suppress
-from typing import Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from corral.basics.errors import BadRequestError, UnsupportedError
@@ -30,7 +31,7 @@ class ChatMessage(TypedDict):
     content: NotRequired[Any]
     """A text, or a list of `text` and `image_url` parts."""
     name: NotRequired[str | None]
-    tool_calls: NotRequired[list[ToolCall] | None]
+    tool_calls: NotRequired[Annotated[list[ToolCall], Field(fail_fast=True)] | None]
     tool_call_id: NotRequired[str | None]
     function_call: NotRequired[None]
     reasoning: NotRequired[str | None]

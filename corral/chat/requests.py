@@ -5,6 +5,7 @@ template, or send a number that a worker cannot hold.
 """
 
 from abc import ABC, abstractmethod
+from itertools import chain
 from typing import Annotated, Any, ClassVar, Literal, NotRequired, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, with_config
@@ -19,6 +20,7 @@ from corral.spec.settings.replies import MAX_STOPPING_WORDS, StoppingWord
 MAX_MESSAGES = 2000
 MAX_CHOICES = 128
 MAX_DEPTH = 64
+MAX_KEYS = 1024
 TOOL_FIELDS = {"tools", "tool_choice", "parallel_tool_calls"}
 
 TokenId = Annotated[int, Field(ge=0, lt=2**31)]
@@ -62,7 +64,7 @@ class StreamOptions(TypedDict):
 class StructuredOutputs(TypedDict, total=False):
     json: Json | Annotated[str, AfterValidator(lambda text: parse_json(text.encode()))]
     regex: str
-    choice: list[str]
+    choice: Annotated[list[str], Field(fail_fast=True)]
     grammar: str
 
 
@@ -102,7 +104,7 @@ class ApiRequest(BaseModel, ABC):
     frequency_penalty: float | None = Field(None, ge=-2, le=2)
     repetition_penalty: float | None = Field(None, ge=0.01, le=100)
     logit_bias: dict[TokenId, Annotated[float, Field(ge=-100, le=100)]] | None = Field(
-        None, max_length=1024
+        None, max_length=MAX_KEYS
     )
     seed: int | None = Field(None, ge=-(2**63), lt=2**63)
     n: int = Field(1, ge=1, le=MAX_CHOICES)
@@ -161,6 +163,9 @@ class ApiRequest(BaseModel, ABC):
     @classmethod
     def _asked_for(cls, document: Json) -> Json:
         known, asked = cls.__pydantic_fields__, {}
+        for name, value in chain([("body", document)], document.items()):
+            if isinstance(value, dict) and len(value) > MAX_KEYS:  # Each could be a problem.
+                raise BadRequestError.in_field(name[:100], f"may have at most {MAX_KEYS:,} keys")
         for name, value in document.items():
             if value is None or name in _WITHOUT_EFFECT or value in cls._neutral.get(name, ()):
                 continue

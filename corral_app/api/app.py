@@ -1,5 +1,6 @@
 """The API as one application."""
 
+from collections import defaultdict
 from functools import partial
 
 from fastapi import FastAPI
@@ -21,6 +22,8 @@ from corral_app.api import (
 )
 from corral_app.api.gate import Credentials
 from corral_app.api.gateway_app import BEARER, app_around
+from corral_app.api.quotas import QuotaCheck
+from corral_app.api.turns import Queue
 from corral_app.gateway.gateway import Gateway
 from tasks.runtime.events import announce_route
 
@@ -29,6 +32,8 @@ def create_app(registry: Registry, credentials: Credentials, requests_per_second
     gateway = Gateway(registry, with_secrets, partial(announce_route, registry))
     app = app_around(gateway, credentials, requests_per_second)
     app.state.registry = registry
+    app.state.queues = defaultdict(Queue)
+    app.state.quota_check = QuotaCheck(registry)
     for part in (submissions, records, models, servers, routes, arena, tokens, backups, metrics):
         app.include_router(part.router, dependencies=[BEARER])
     app.include_router(page.router)

@@ -14,6 +14,7 @@ from corral.chat.conversation import Conversation
 from corral.registry.visibility import hidden_from
 from corral_app.api.callers import FOR_ALL, Calling
 from corral_app.api.dependencies import OpenGateway, OpenRegistry, Scratch
+from corral_app.api.turns import IN_TURN
 from corral_app.gateway.responses import unless_hung_up
 
 router = APIRouter(tags=["arena"])
@@ -55,7 +56,7 @@ def export(
     return FileResponse(path, filename=path.name)
 
 
-@router.get("/leaderboard", openapi_extra=FOR_ALL)
+@router.get("/leaderboard", dependencies=[IN_TURN], openapi_extra=FOR_ALL)
 def leaderboard(registry: OpenRegistry, caller: Calling) -> list[Standing]:
     """The models that are deployed or have battled, best first, rated on all votes so far."""
     standings = refresh_leaderboard(registry)

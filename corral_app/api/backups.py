@@ -6,6 +6,7 @@ from starlette.exceptions import HTTPException
 
 from corral.basics.loop import in_thread
 from corral.registry.backup import write_backup
+from corral_app.api.bodies import declared_bytes
 from corral_app.api.dependencies import OpenRegistry, Scratch
 from corral_app.api.gate import UPLOAD_PATH
 from flows import backups
@@ -28,9 +29,14 @@ async def restore(
     request: Request, registry: OpenRegistry, scratch: Scratch
 ) -> backups.RestoredAll:
     """The body is a backup. Nothing is deleted afterwards until a run of `reconcile` confirms."""
+    _require_within_limit(declared_bytes(request.headers))
     with (path := scratch / "backup.db").open("wb") as file:
         async for chunk in request.stream():
-            if file.tell() + len(chunk) > MAX_BYTES:
-                raise HTTPException(413, "The body is over the limit of 8 GiB")
+            _require_within_limit(file.tell() + len(chunk))
             await in_thread(file.write, chunk)
     return await in_thread(backups.restore, registry, path)
+
+
+def _require_within_limit(size: int) -> None:
+    if size > MAX_BYTES:
+        raise HTTPException(413, "The body is over the limit of 8 GiB")

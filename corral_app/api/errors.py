@@ -6,6 +6,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from corral.basics.documents import describe_problems, refusal
 from corral.basics.errors import (
@@ -48,12 +49,14 @@ def respond(
 
 
 def handle_errors(app: FastAPI) -> None:
-    for kind in (CorralError, RequestValidationError, HTTPException, Exception):
+    for kind in (CorralError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _as_response)
 
 
 async def _as_response(request: Request, error: Exception) -> Response:
     path = request.url.path
+    if isinstance(error, ClientDisconnect):
+        return Response(status_code=499)  # Nobody is there to be told.
     if isinstance(error, HTTPException) and error.status_code == 400:
         # FastAPI's answer to a body that is not UTF-8, or is nested too deeply to parse.
         error = refusal("The request", ["body: not valid JSON"])

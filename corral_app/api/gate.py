@@ -1,29 +1,32 @@
 """What a request must pass before anything parses it: its credential, the rate and its size."""
 
+import asyncio
 import hmac
 import math
 import time
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from corral.basics.clock import Clock
-from corral.basics.errors import RefusedError, TransientError
+from corral.basics.errors import QuotaError, RefusedError, TransientError
 from corral.engines.engine import CHAT_PATH
 from corral.registry.schema import now
 from corral.registry.tokens import digest_of
+from corral_app.api.bodies import TooLargeError, read_body, replaying, require_quick_to_parse
 from corral_app.api.callers import Caller
 from corral_app.api.errors import respond
+from corral_app.api.turns import Queue
 from corral_app.gateway.responses import PREFIX
 from corral_app.gateway.route_cache import RouteCache
 
-MAX_BODY_BYTES = 1024 * 1024
-MAX_IMAGES_BYTES = 20 * 1024 * 1024
-"""Besides that, in a chat, while any model takes images."""
-_MOST_IMAGES = 1000
+_FREE_BYTES = 4096
+_REST_AFTER_PARSING = 50
 BURST_SECONDS = 4
 HEALTH_PATHS = "/healthz", "/health"
 PAGE_PATH = "/arena"
@@ -67,31 +70,33 @@ class Gate:
         self._requests_per_second = requests_per_second
         # Each token has its own, and so do strangers, so nobody can use up another's allowance.
         self._buckets: dict[Hashable, Bucket] = {}
+        self._queues: defaultdict[str, Queue] = defaultdict(Queue)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "")
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        caller = Caller("app") if is_open(path) else await self._admit(path, Headers(scope=scope))
+        if scope["type"] != "http" or is_open(path):  # No open route reads a body.
+            return await self._app({**scope, "caller": Caller("app")}, receive, send)
+        headers = Headers(scope=scope)
+        caller = await self._admit(path, headers)
         if isinstance(caller, Response):
             return await caller(scope, receive, send)
-        scope["caller"] = caller
-        if path != UPLOAD_PATH:
+        scope["caller"], send = caller, _with_warnings(send, caller)
+        if path == UPLOAD_PATH:
+            return await self._app(scope, receive, send)
+        try:
             takes_images = path == CHAT_PATH and self._cache.snapshot.takes_images
-            images_bytes = MAX_IMAGES_BYTES if takes_images else 0
-            if not (whole := await _with_whole_body(receive, images_bytes)):
-                besides = ", and 20 MiB for images" if images_bytes else ""
-                error = RefusedError(f"The body is over the limit of 1 MiB{besides}.", "Send less.")
-                return await respond(path, 413, error)(scope, receive, send)
-            receive = whole
-
-        async def send_with_warnings(message: Message) -> None:
-            if caller.warnings and message["type"] == "http.response.start":
-                told = [(b"warning", f'299 corral "{each}"'.encode()) for each in caller.warnings]
-                message["headers"] = [*message["headers"], *told]
-            await send(message)
-
-        return await self._app(scope, receive, send_with_warnings)
+            body = await read_body(headers, receive, takes_images=takes_images)
+            if len(body) > _FREE_BYTES:
+                async with (queue := self._queues[caller.actor]).turn():
+                    send = _charging_refusal(send, queue)
+                    require_quick_to_parse(path, body)
+        except ClientDisconnect:
+            return None
+        except TooLargeError as error:
+            return await respond(path, 413, error)(scope, receive, send)
+        except QuotaError as error:
+            return await respond(path, 429, error, {"Retry-After": "1"})(scope, receive, send)
+        return await self._app(scope, replaying(body, receive), send)
 
     async def _admit(self, path: str, headers: Headers) -> Caller | Response:
         if path == WEBHOOK_PATH:
@@ -145,35 +150,27 @@ def is_open(path: str) -> bool:
     return path in (*HEALTH_PATHS, PAGE_PATH) or path.startswith(f"{PAGE_PATH}/")
 
 
-async def _with_whole_body(receive: Receive, images_bytes: int) -> Receive | None:
-    """Read the body, and return a `receive` that replays it. None if it is too large."""
-    messages: list[Message] = []
-    size = 0
-    while not messages or messages[-1].get("more_body"):
-        messages.append(await receive())
-        size += len(messages[-1].get("body", b""))
-        if size > MAX_BODY_BYTES + images_bytes:
-            return None
-    if size > MAX_BODY_BYTES:
-        body = b"".join(message.get("body", b"") for message in messages)
-        if size - _bytes_in_images(body) > MAX_BODY_BYTES:
-            return None
-    messages.reverse()
+def _with_warnings(send: Send, caller: Caller) -> Send:
+    async def send_with_warnings(message: Message) -> None:
+        if caller.warnings and message["type"] == "http.response.start":
+            told = [(b"warning", f'299 corral "{each}"'.encode()) for each in caller.warnings]
+            message["headers"] = [*message["headers"], *told]
+        await send(message)
 
-    async def replay() -> Message:
-        return messages.pop() if messages else await receive()
-
-    return replay
+    return send_with_warnings
 
 
-def _bytes_in_images(body: bytes) -> int:
-    """Found without parsing, which for so many small values would hold up other requests."""
-    total = end = 0
-    for _ in range(_MOST_IMAGES):
-        if (start := body.find(b'"data:image', end)) < 0 or (end := body.find(b'"', start + 1)) < 0:
-            break
-        total += end - start
-    return total
+def _charging_refusal(send: Send, queue: Queue) -> Send:
+    """A refusal that comes before the event loop turns has held up all other requests so long."""
+    began_at: list[float] = [time.thread_time()]
+    asyncio.get_running_loop().call_soon(began_at.clear)
+
+    async def charge_and_send(message: Message) -> None:
+        if began_at and message.get("status", 200) >= 400:
+            queue.rest(_REST_AFTER_PARSING * (time.thread_time() - began_at[0]))
+        await send(message)
+
+    return charge_and_send
 
 
 def _matches(given: str, expected: str) -> bool:

@@ -32,8 +32,8 @@ class _AnswerRoute(APIRoute):
             except ValueError as error:
                 raise BadRequestError.in_field("body", "not valid JSON") from error
             gateway, caller = request.app.state.gateway, request.scope["caller"]
-            await gateway.pacer.wait_for_turn(document)
             body = _REQUESTS[self.path].parse(document)
+            await gateway.pacer.wait_for_turn(document)
             response: Response = await self.endpoint(body, gateway, caller)
             return response
 
@@ -113,6 +113,5 @@ def _open_to(caller: Caller, snapshot: RoutingSnapshot) -> dict[str, Attempt]:
     return {
         name: it
         for name, serving in (routes | {name: name for name in sorted(snapshot.models)}).items()
-        if (it := snapshot.models.get(serving or ""))
-        and caller.may_call(name, snapshot)
+        if (it := snapshot.models.get(serving or "")) and caller.may_call(name, snapshot)
     }

@@ -12,15 +12,19 @@ from corral.basics.values import Value
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.record import Record
 from corral.registry.registry import Registry
+from corral.spec.changes import changed
 from corral.spec.ids import SubmissionId
 from corral.spec.plan import AttemptRef
+from corral.spec.settings.cluster import LOCAL
 from corral.spec.submission import Submission
 from corral_app.api.callers import FOR_DEVELOPERS, Caller, Calling
 from corral_app.api.dependencies import OpenRegistry
+from corral_app.api.quotas import Quotas
 from corral_app.api.records import shown
+from corral_app.api.turns import IN_TURN
 from flows import actions
 
-router = APIRouter(prefix="/models", tags=["models"])
+router = APIRouter(prefix="/models", tags=["models"], dependencies=[IN_TURN])
 IdempotencyKey = Annotated[
     str | None,
     Header(min_length=1, max_length=200, description="Repeats with this key make one submission."),
@@ -57,21 +61,28 @@ def submit(
     body: Annotated[SkipValidation[SubmitRequest], Body()],
     registry: OpenRegistry,
     caller: Calling,
+    quotas: Quotas,
     idempotency_key: IdempotencyKey = None,
 ) -> Record:
     """Register a submission and queue its deploy."""
-    submission, snapshot, hub_token = _read_submission(body, caller)
+    submission, delivery = _read_submission(registry, body, caller)
     key, by_developer = _own(caller, idempotency_key), bool(caller.developer)
+    if by_developer:
+        quotas.require_room(submission, delivery.cluster, key)
     owner = actions.submit(
-        registry, submission, snapshot, caller.actor, key=key, by_developer=by_developer
+        registry, submission, _snapshot(delivery), caller.actor, key=key, by_developer=by_developer
     )
-    return _queue(registry, owner, key, hub_token)
+    return _queue(registry, owner, key, delivery.hub_token)
 
 
 @router.post("/{submission_id}/redeploy", status_code=202, openapi_extra=FOR_DEVELOPERS)
-def redeploy(submission_id: SubmissionId, registry: OpenRegistry, caller: Calling) -> Record:
+def redeploy(
+    submission_id: SubmissionId, registry: OpenRegistry, caller: Calling, quotas: Quotas
+) -> Record:
     """Serve an inactive model again."""
     by_developer = bool(caller.developer)
+    if by_developer and (earlier := registry.attempt(submission_id)).status == "inactive":
+        quotas.require_room(earlier.submission, earlier.cluster_name)
     owner = actions.redeploy(registry, submission_id, caller.actor, by_developer=by_developer)
     return _queue(registry, owner)
 
@@ -81,6 +92,7 @@ def resubmit(
     submission_id: SubmissionId,
     registry: OpenRegistry,
     caller: Calling,
+    quotas: Quotas,
     changes: Annotated[dict[str, Any] | None, Body()] = None,
     idempotency_key: IdempotencyKey = None,
 ) -> Record:
@@ -91,10 +103,15 @@ def resubmit(
     changes = dict(changes or {})
     given = {name: changes.pop(name) for name in Redelivery.model_fields if name in changes}
     delivery, key = validate(Redelivery, given, "The request"), _own(caller, idempotency_key)
+    changes = _as_sent_by(caller, changes)
+    if caller.developer:
+        original = registry.attempt(submission_id)
+        cluster = delivery.cluster if "cluster" in given else original.cluster_name
+        quotas.require_room(changed(original.submission, changes), cluster, key)
     owner = actions.resubmit(
         registry,
         submission_id,
-        _as_sent_by(caller, changes),
+        changes,
         _snapshot(delivery) if "cluster" in given else None,
         caller.actor,
         key,
@@ -106,15 +123,18 @@ def resubmit(
 
 
 def _read_submission(
-    body: object, caller: Caller
-) -> tuple[Submission, SettingsSnapshot, SecretStr | None]:
+    registry: Registry, body: object, caller: Caller
+) -> tuple[Submission, Delivery]:
     """Validated here, not by FastAPI, so that an unknown cluster is listed with the rest."""
     if not isinstance(body, dict):
         raise refusal("The request", ["body: must be a JSON object, sent as application/json"])
     problems: list[str] = []
     given = {name: body.pop(name) for name in Delivery.model_fields if name in body}
     try:
-        snapshot = _snapshot(delivery := validate(Delivery, given, "The request"))
+        delivery = validate(Delivery, given, "The request")
+        known = LOCAL, *(each.settings for each in registry.clusters.saved())
+        if all(each.name != delivery.cluster for each in known):
+            _snapshot(delivery)
     except RefusedError as error:
         problems += error.details
     try:
@@ -123,7 +143,7 @@ def _read_submission(
         problems += error.details
     if problems:
         raise refusal("The request", problems)
-    return submission, snapshot, delivery.hub_token
+    return submission, delivery
 
 
 def _as_sent_by(caller: Caller, fields: dict[str, Any]) -> dict[str, Any]:

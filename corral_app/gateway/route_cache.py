@@ -15,6 +15,8 @@ from corral_app.gateway.backend import Backend, identity
 
 REFRESH_SECONDS = 0.5
 _PATIENCE_SECONDS = 1
+_REST_AFTER_READING = 4
+_LONGEST_REST_SECONDS = 0.1
 
 log = logging.getLogger("corral.gateway")
 
@@ -53,8 +55,14 @@ class RouteCache:
                     log.warning("%s Answering from the last routes.", Failure.of(error).message)
                 is_failing = True
             this_read.set()
+            # Or requests for unknown models would have it read without a pause.
+            rest = min(
+                _REST_AFTER_READING * (time.monotonic() - self._asked_at), _LONGEST_REST_SECONDS
+            )
+            self._asked_at = time.monotonic()  # A slow reading that has ended uses up no patience.
+            await asyncio.sleep(rest)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._is_wanted.wait(), REFRESH_SECONDS)
+                await asyncio.wait_for(self._is_wanted.wait(), REFRESH_SECONDS - rest)
 
     async def open_ahead(self) -> None:
         """So that a model's first request is quick, and needs neither Prefect nor the store."""
