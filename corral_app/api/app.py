@@ -34,6 +34,7 @@ def create_app(registry: Registry, credentials: Credentials, requests_per_second
     app.state.registry = registry
     app.state.queues = defaultdict(Queue)
     app.state.quota_check = QuotaCheck(registry)
+    app.state.fleet_metrics = metrics.FleetMetrics(registry)
     for part in (submissions, records, models, servers, routes, arena, tokens, backups, metrics):
         app.include_router(part.router, dependencies=[BEARER])
     app.include_router(page.router)

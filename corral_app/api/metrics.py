@@ -1,20 +1,29 @@
 """/metrics. What is read from the registry is the same on every replica; traffic is its own."""
 
+import asyncio
 from collections.abc import Iterator
+from contextlib import suppress
 
 import sqlalchemy as sa
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric, SummaryMetricFamily
 
+from corral.basics.errors import CorralError
+from corral.basics.loop import in_thread
 from corral.registry.budget import gpus_taken
 from corral.registry.registry import Registry
 from corral.registry.schema import stages, submissions
 from corral.registry.server import Server
-from corral_app.api.dependencies import OpenGateway, OpenRegistry
+from corral_app.api.dependencies import OpenGateway
 
 router = APIRouter(tags=["operations"])
 
+PATIENCE_SECONDS = 5.0  # Prometheus gives a scrape 10.
+_REGISTRY_UP = (
+    b"# HELP corral_registry_up Whether the registry answered this scrape.\n"
+    b"# TYPE corral_registry_up gauge\ncorral_registry_up %d\n"
+)
 _GAUGES = {
     ("corral_submissions", "Submissions by cluster and status."): sa.select(
         *submissions.c["cluster", "status"], sa.func.count()
@@ -75,8 +84,29 @@ def _of_servers(servers: list[Server]) -> Iterator[Metric]:
     yield from (health, failures)
 
 
+class FleetMetrics:
+    """Those from the registry, which are left out while it is down or hangs."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._collector = _Collector(registry)
+        self._reading: asyncio.Future[bytes] | None = None
+
+    async def exposition(self) -> bytes:
+        if self._reading is None or self._reading.done():  # So that hung readings do not pile up.
+            self._reading = in_thread(self._read)
+        with suppress(TimeoutError):
+            if text := await asyncio.wait_for(asyncio.shield(self._reading), PATIENCE_SECONDS):
+                return text + _REGISTRY_UP % 1
+        return _REGISTRY_UP % 0
+
+    def _read(self) -> bytes:
+        with suppress(CorralError):
+            return generate_latest(self._collector)
+        return b""
+
+
 @router.get("/metrics", response_class=Response)
-def metrics(registry: OpenRegistry, gateway: OpenGateway) -> Response:
-    """Prometheus text."""
-    text = generate_latest(_Collector(registry))
+async def metrics(request: Request, gateway: OpenGateway) -> Response:
+    """Prometheus text. While the registry is down, it has only this process's own."""
+    text = await request.app.state.fleet_metrics.exposition()
     return Response(text + gateway.meter.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
