@@ -34,6 +34,7 @@ os.environ.update(
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
     PREFECT_API_SSL_CERT_FILE=str(_authority),
+    PREFECT_LOGGING_COLORS="false",
     PREFECT_HOME=_prefect_home.name,
     PREFECT_SERVER_ALLOW_EPHEMERAL_MODE="false",
     PYDANTIC_DISABLE_PLUGINS="1",  # Looking for them reads every installed package's metadata.

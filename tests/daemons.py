@@ -21,6 +21,8 @@ http = httpx.Client(timeout=60, limits=httpx.Limits(max_keepalive_connections=0)
 
 
 class PrefectServer:
+    has_history = True
+
     password = ""
 
     @property
@@ -54,6 +56,8 @@ class PrefectServer:
 
     def find(self, kind, **filters):
         """As in find("flow_runs", flow_runs={"tags": {"all_": [...]}})."""
+        if kind in ("logs", "task_runs", "events"):
+            assert self.has_history, f"A test that reads {kind} needs the `prefect_history` fixture"
         reply = http.post(f"{self.url}/{kind}/filter", json=filters, auth=self.auth)
         return reply.raise_for_status().json()
 

@@ -11,6 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.prefect_client import prefect_following_environment
 from tests.programs import wait_until
 
 _FORKS = multiprocessing.get_context("forkserver")
@@ -75,20 +76,13 @@ def _main(folder, arguments, hold, environment, typed):
 
     from pydantic import SecretStr
 
-    from blocks.server import client_settings
     from corral_app.__main__ import main
 
     for handler in logging.getLogger().handlers:  # As `connect()` arranges before the import.
         handler.setLevel(logging.CRITICAL)
     if hold:
         _arm(folder, *hold)
-    asked = {}  # Prefect read the environment at its import.
-    if url := os.environ.get("PREFECT_API_URL"):
-        password = os.environ.get("PREFECT_API_AUTH_STRING")
-        asked["api"] = {"url": url, "auth_string": password and SecretStr(password)}
-    if retries := os.environ.get("PREFECT_CLIENT_MAX_RETRIES"):
-        asked["client"] = {"max_retries": int(retries)}
-    with client_settings(**asked):
+    with prefect_following_environment():
         if callable(arguments):
             return arguments()
         sys.argv = ["corral", *arguments]

@@ -4,12 +4,19 @@ import gc
 import importlib
 import pkgutil
 
+import pydantic
+
 OURS = ("corral", "blocks", "tasks", "flows")
 LATE = (  # What they import only once they are at work.
     *("alembic.command", "boto3", "cyclopts", "profanity_check", "psycopg", "rich.table"),
     *("anyio._backends._asyncio", "fastapi", "prefect.flow_engine", "prefect.task_engine"),
     *("prefect.utilities.visualization", "sqlalchemy.dialects.sqlite", "sqlite3"),
 )
+
+
+def models(base):
+    return [model for each in base.__subclasses__() for model in (each, *models(each))]
+
 
 gc.disable()
 for package in map(importlib.import_module, OURS):
@@ -18,5 +25,8 @@ for package in map(importlib.import_module, OURS):
             importlib.import_module(module.name)
 for name in (*LATE, "tests.forked"):
     importlib.import_module(name)
+for model in models(pydantic.BaseModel):  # Or each command would build those that it uses.
+    if model.__module__.startswith((*OURS, "prefect.client.schemas")):
+        model.model_rebuild(raise_errors=False)
 gc.freeze()  # A child's collector would otherwise touch, and so copy, every page.
 gc.enable()

@@ -80,8 +80,9 @@ def test_a_command_shows_no_cause_unless_asked():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("prefect_history")
 def test_prefect_keeps_the_causes_without_their_secrets(prefect):
-    assert "marked" not in output_of(FLOW, PREFECT_LOGGING_TO_API_ENABLED="1")
+    assert "marked" not in output_of(FLOW)
 
     [run] = prefect.find("flow_runs", flows={"name": {"any_": ["failing"]}})
     logs = prefect.find("logs", logs={"flow_run_id": {"any_": [run["id"]]}})

@@ -40,6 +40,7 @@ def events(prefect, route):
     return [(each["event"], each["payload"]["reason"]) for each in found]
 
 
+@pytest.mark.usefixtures("prefect_history")
 def test_a_good_canary_takes_the_route_step_by_step_on_all_replicas_counts(
     rig, prefect, pair, start_gateway
 ):
@@ -158,6 +159,7 @@ def test_a_canary_ends_with_a_rollback_with_ctrl_c_or_when_reconcile_finds_its_r
     assert (released.kind, rig.registry.record(old).status) == ("released", "inactive")
 
 
+@pytest.mark.usefixtures("prefect_history")
 def test_routes_through_the_api_and_the_forms_with_an_event_for_each_change(
     api, rig, prefect, deployments, enter
 ):

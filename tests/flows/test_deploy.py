@@ -39,6 +39,7 @@ def assert_failed_cleanly(rig, record, stage, cause):
     assert rig.leftovers() == []
 
 
+@pytest.mark.usefixtures("prefect_history")
 def test_a_model_goes_through_every_stage(rig, tiny_folder):
     commit = rig.hub.publish(TINY, tiny_folder)
     record = rig.deploy_here({"developer_uid": "<b>dev</b>"})

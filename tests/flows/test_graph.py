@@ -26,6 +26,7 @@ def edges_of(prefect, run_id, stages):
     }
 
 
+@pytest.mark.usefixtures("prefect_history")
 def test_the_graphs_of_a_deploy_and_its_cleanup_have_the_diagram_s_edges(rig, prefect):
     name = rig.deploy()
     rig.run("teardown", name)

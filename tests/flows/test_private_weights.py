@@ -32,6 +32,7 @@ def deploy(api, rig, deployments, tiny_folder):
 
 
 @pytest.mark.parametrize("rig", ["local", "kserve"], indirect=True)
+@pytest.mark.usefixtures("prefect_history")
 def test_a_hub_token_serves_one_submission_and_is_then_nowhere(api, rig, deploy, bearer):
     rig.save_blocks()
     token, al = rig.hub.token, bearer("al")

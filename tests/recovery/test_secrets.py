@@ -86,6 +86,7 @@ def all_that_was_kept(rig, prefect_server):
     ],
     indirect=["rig"],
 )
+@pytest.mark.usefixtures("prefect_history")
 def test_no_secret_is_kept_or_shown_whatever_fails(
     rig, source, store_proxy, prefect, tiny_folder, monkeypatch
 ):
