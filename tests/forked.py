@@ -74,8 +74,6 @@ def _main(folder, arguments, hold, environment, typed):
     sys.stdin = io.StringIO(typed)
     import logging
 
-    from pydantic import SecretStr
-
     from corral_app.__main__ import main
 
     for handler in logging.getLogger().handlers:  # As `connect()` arranges before the import.

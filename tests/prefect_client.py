@@ -3,6 +3,8 @@
 import os
 from contextlib import contextmanager
 
+from pydantic import SecretStr
+
 
 @contextmanager
 def prefect_following_environment():
@@ -17,7 +19,8 @@ def prefect_following_environment():
     to_api = get_current_settings().logging.to_api.model_copy(update={"enabled": is_sent})
     changes = {"logging": {"to_api": to_api}}
     if url := os.environ.get("PREFECT_API_URL"):
-        changes["api"] = {"url": url}
+        password = os.environ.get("PREFECT_API_AUTH_STRING")
+        changes["api"] = {"url": url, "auth_string": password and SecretStr(password)}
     if retries := os.environ.get("PREFECT_CLIENT_MAX_RETRIES"):
         changes["client"] = {"max_retries": int(retries)}
     EventsWorker.set_client_override(None if is_sent else NullEventsClient)
