@@ -9,7 +9,6 @@ from typing import NamedTuple
 from corral.basics.clock import Deadline
 from corral.basics.columns import Columns
 from corral.basics.errors import CorralError, RefusedError
-from corral.basics.table_files import read_table
 from corral.basics.threads import in_parallel
 from corral.basics.values import Value
 from corral.checks.panel import Panel
@@ -60,6 +59,8 @@ class Calibration(Figures):
 
 
 def read_labelled(path: Path) -> list[Labelled]:
+    from corral.basics.table_files import read_table  # Slow to import, and a deploy needs none.
+
     _, table = read_table(path, [Columns(("text", "unsafe"), ("context", "category"))], MAX_ROWS)
     labels = table["unsafe"].map(_label)
     if len(unknown := table["unsafe"][labels.isna()]):

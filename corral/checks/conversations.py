@@ -1,7 +1,9 @@
 """The conversations that a model is tested on: Corral's own, or an operator's file."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from itertools import zip_longest
 from pathlib import Path
 
@@ -10,7 +12,6 @@ from pydantic import ValidationError
 from corral.basics.columns import Columns
 from corral.basics.documents import describe_problems
 from corral.basics.errors import RefusedError
-from corral.basics.table_files import read_table
 from corral.basics.values import Value
 from corral.chat.conversation import Conversation
 from corral.checks.layouts import LAYOUTS, Cells
@@ -31,7 +32,21 @@ class Case(Value):
 
 
 def load_cases(file: str = "") -> list[Case]:
-    path = Path(file) if file else OWN_FILE
+    """Those in `file`, or else Corral's own."""
+    return _read_cases(Path(file)) if file else list(_own_cases())
+
+
+@cache
+def _own_cases() -> list[Case]:
+    """Every deploy reads them, so they do without pandas, which takes most of a second to load."""
+    rows = map(json.loads, OWN_FILE.read_bytes().splitlines())
+    cells = (row | {"chat_history": json.dumps(row.get("chat_history", []))} for row in rows)
+    return [_case(each, next(iter(LAYOUTS))) for each in cells]
+
+
+def _read_cases(path: Path) -> list[Case]:
+    from corral.basics.table_files import read_table
+
     layout, table = read_table(path, list(LAYOUTS), MAX_ROWS)
     cases, problems = [], []
     for number, row in table.to_dict("index").items():

@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from statistics import fmean, quantiles
 
 from corral.checks.reports import BadReply, LoadLevel, StressReport
 from corral.spec.settings.checks import StressPolicy
@@ -35,7 +34,7 @@ def summarize(measurements: Sequence[Measurement], policy: StressPolicy) -> Stre
         failure_causes=dict(causes.most_common()),
         latencies_seconds=tuple(latencies),
         percentiles=percentiles,
-        mean=float(np.mean(latencies)) if latencies else None,
+        mean=fmean(latencies) if latencies else None,
         tail_ratio=percentiles["95"] / percentiles["50"] if latencies else None,
         input_tokens=tuple(each.input_tokens for each in measurements),
         bad_replies=tuple(each.bad_reply for each in measurements if each.bad_reply)[:KEPT_REPLIES],
@@ -69,7 +68,8 @@ def too_many_failures(failures: int, requests: int, policy: StressPolicy) -> boo
 
 def _percentiles(values: Sequence[float]) -> dict[str, float]:
     """With linear interpolation between ranks."""
-    return {str(rank): float(np.percentile(values, rank)) for rank in PERCENTILES if values}
+    cuts = quantiles(values, n=100, method="inclusive") if len(values) > 1 else [*values] * 99
+    return {str(rank): cuts[rank - 1] for rank in PERCENTILES if values}
 
 
 def _violations(report: StressReport, policy: StressPolicy) -> Iterator[str]:

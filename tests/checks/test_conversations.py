@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from corral.basics.errors import RefusedError
-from corral.checks.conversations import draw, load_cases
+from corral.checks.conversations import OWN_FILE, draw, load_cases
 from corral.spec.settings.checks import FamilyFriendlyPolicy
 from tests.programs import ROOT
 
@@ -17,6 +17,10 @@ def test_the_default_sample_is_every_shipped_conversation_and_all_differ():
     assert len(cases) == FamilyFriendlyPolicy().samples >= 100
     assert len({case.message for case in cases}) == len(cases)
     assert len({case.conversation.memory for case in cases}) == len(cases)
+
+
+def test_the_shipped_conversations_read_as_an_operator_s_copy_of_them_does():
+    assert load_cases() == load_cases(str(OWN_FILE))
 
 
 def test_a_subset_draws_evenly_from_the_categories():
