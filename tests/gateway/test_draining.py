@@ -67,15 +67,21 @@ def stopped(monkeypatch):
     return event
 
 
-def tear_down(rig, name):
+@pytest.fixture
+def tear_down(rig):
+    # Not inside a test: importing Prefect removes the handler that `caplog` has installed for it.
     from flows.cleanup import clean
     from tasks.runtime.run import Run
 
-    clean(Run(rig.registry, rig.lifecycle.retire(name, "torndown", "tester", "done").owner))
+    return lambda name: clean(
+        Run(rig.registry, rig.lifecycle.retire(name, "torndown", "tester", "done").owner)
+    )
 
 
 @pytest.mark.slow
-def test_a_teardown_lets_the_streams_of_all_gateways_end(rig, enter, start_gateway, stopped):
+def test_a_teardown_lets_the_streams_of_all_gateways_end(
+    rig, enter, start_gateway, stopped, tear_down
+):
     name, engine = enter("One two three.")
     engine.may_finish.clear()
     streams = [start_gateway().ask(name, stream=True) for _ in range(2)]
@@ -83,7 +89,7 @@ def test_a_teardown_lets_the_streams_of_all_gateways_end(rig, enter, start_gatew
     wait_until(lambda: rig.registry.gateways.in_flight() == {target: 2})
 
     with ThreadPoolExecutor() as pool:
-        ended = pool.submit(tear_down, rig, name)
+        ended = pool.submit(tear_down, name)
         answered = sa.select(gateways.c.answered)
         wait_until(lambda: rig.registry.database.scalars(answered) == [1, 1])
         was_stopped_early = stopped.wait(0.5)
@@ -94,8 +100,11 @@ def test_a_teardown_lets_the_streams_of_all_gateways_end(rig, enter, start_gatew
     assert not rig.registry.gateways.in_flight()
 
 
-def test_a_reply_that_never_ends_holds_a_teardown_up_only_so_long(rig, enter, stopped, caplog):
+@pytest.mark.slow
+def test_a_reply_that_never_ends_holds_a_teardown_up_only_so_long(
+    rig, enter, stopped, tear_down, caplog
+):
     name, _ = enter("Hi.", policy={"gateway": {"drain_seconds": 0.1}})
     rig.registry.gateways.report("busy", {Target(rig.registry.attempt(name).server_id, name): 3}, 0)
-    tear_down(rig, name)
+    tear_down(name)
     assert stopped.is_set() and "Cutting replies in flight: 3" in caplog.text
