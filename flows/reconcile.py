@@ -20,6 +20,7 @@ from corral.recovery.liveness import forget, holding_run_lease, run_leases
 from corral.recovery.survey import take_survey
 from corral.registry.backup import confirm_restore, is_freshly_restored, note_shown
 from corral.registry.leases import TERM_SECONDS
+from corral.registry.places import pin_earlier_servers
 from corral.registry.registry import Registry
 from corral.registry.schema import attempts
 from corral.registry.server import Server
@@ -73,6 +74,7 @@ def reconcile(
 
 def _plan(registry: Registry, dry_run: bool) -> Reconciliation:
     problems = list(follow_saved(registry, registry.clusters.in_use()).values())
+    problems += pin_earlier_servers(registry)
     policy = most_cautious([each.reconcile for each in registry.clusters.policies().values()])
     sick = _sick_servers(registry, dry_run)
 

@@ -2,6 +2,7 @@
 
 from corral.clusters.factory import open_cluster
 from corral.registry.attempt import Attempt
+from corral.registry.places import pin_earlier
 from corral.registry.server import Server
 from tasks.runtime.logs import log
 from tasks.runtime.run import Run
@@ -11,19 +12,22 @@ from tasks.runtime.stage import Done, skipped, stage
 @stage("VLLMDeleter", deadline="cleanup_seconds", retries=3, while_live=False)
 def delete_service(run: Run, ended: Attempt) -> Done[Attempt]:
     """Stop this attempt's uploader, and its server if nobody else uses it. Wait until they go."""
-    if ended.plan is None:  # Preflight never passed, so the cluster may not even exist.
+    # Preflight never passed, or all is confirmed gone. So the cluster may not even exist.
+    if not ended.server_id or run.read_server().state == "stopped":
         return skipped(ended, "no service to delete")
-    cluster = open_cluster(ended.initial_settings.settings)  # No secrets, so no need of Prefect.
+    pin_earlier(run.registry, ended)
+    # No secrets, so no need of Prefect.
+    cluster = open_cluster(run.read_attempt().initial_settings.settings)
     # The uploader goes first: left running, it would refill the store after the next stage.
     stopped = ["uploader"] if cluster.delete_uploader(ended.owner, run.deadline) else []
-    server = run.read_server() if ended.server_id else None
-    if server and not server.users:
+    server = run.read_server()
+    if not server.users:
         _drain(run, server, ended.policy.gateway.drain_seconds)
         with run.registry.servers.lock(server.server_id, run.deadline) as held:
             stopped += ["service"] if cluster.delete_service(server.owner, held) else []
     if stopped:
         return Done(ended, f"stopped the {' and the '.join(stopped)}")
-    in_use = server and server.users and f"others use {server.server_id}"
+    in_use = server.users and f"others use {server.server_id}"
     return skipped(ended, in_use or "no service to delete")
 
 

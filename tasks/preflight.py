@@ -5,6 +5,7 @@ from corral.preflight.access import as_seen_by, is_read_privately, require_reada
 from corral.preflight.planning import make_plan, replan
 from corral.preflight.replies import check_chat, plan_vocabulary
 from corral.registry.budget import require_within_budget
+from corral.registry.places import pin_new
 from corral.registry.record import model_size
 from corral.sources.factory import Sources
 from corral.spec.plan import Plan
@@ -16,6 +17,7 @@ from tasks.runtime.stage import Done, stage
 @stage("Preflight", deadline="preflight_seconds", retries=2)
 def preflight(run: Run) -> Done[Plan]:
     """Pin the commit, choose the files, size the model, refuse what would fail, find a server."""
+    pin_new(run.registry, run.read_attempt(), run.deadline)
     attempt, servers = run.read_attempt(), run.registry.servers
     served = [each.plan for each in servers.open_to(attempt)]
     if attempt.server_id:  # A repeat, whose own server may be what has taken the memory.

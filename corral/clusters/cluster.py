@@ -41,8 +41,6 @@ class Cluster(Protocol):
     """Equal for clusters that would start the same server for a plan."""
     replicas: int
     """Of a new service."""
-    outlives_restarts: bool
-    """Whether its services come back after a machine has restarted."""
 
     def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
         """The engine's fit, with what this cluster needs besides. Refuses what cannot run."""
@@ -119,6 +117,20 @@ class Scalable(Protocol):
 
     def scale(self, owner: AttemptRef, replicas: int, deadline: Deadline) -> None:
         """Set the number of replicas. Running ones stay, and new ones are not waited for."""
+
+
+@runtime_checkable
+class Pinnable(Protocol):
+    """A cluster whose settings may lead to another place tomorrow, until they hold its identity."""
+
+    is_pinned: bool
+    """If so, it reaches that one place, or raises."""
+
+    def identify(self, deadline: Deadline) -> str:
+        """The identity of the place that it leads to now."""
+
+    def locate(self, owner: AttemptRef) -> str:
+        """The identity of the place that has this owner's service or uploader, or else an error."""
 
 
 @runtime_checkable

@@ -120,13 +120,9 @@ def _dead_runs(survey: Survey, long_ago: datetime) -> Iterator[Action]:
 def _vanished(listing: ClusterListing, survey: Survey) -> Iterator[Action]:
     serving = {each.owner for each in listing.resources if each.kind == "service"}
     missing = listing.expected - serving
-    # A restart ends every local server. In Kubernetes, a wrong context is the likelier cause.
-    is_suspect = listing.outlives_restarts and len(missing) > 1 and not listing.resources
     for case in survey.cases:
         if case.status == "deployed" and case.server in missing:
-            action = _on(case, "deactivate", "Its service is gone.")
-            note = "Every service is missing. Check the kubeconfig, or use `corral deactivate`."
-            yield action.ended("held", note) if is_suspect else action
+            yield _on(case, "deactivate", "Its service is gone.")
 
 
 def _sick(survey: Survey, vanished: Set[str]) -> Iterator[Action]:

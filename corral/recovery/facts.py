@@ -72,7 +72,6 @@ class ClusterListing:
     resources: Sequence[Resource]
     expected: Set[AttemptRef] = frozenset()
     """The servers that had a deployed model before the listing began, and were left alone."""
-    outlives_restarts: bool = False
 
 
 @dataclass(frozen=True)

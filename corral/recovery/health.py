@@ -7,6 +7,7 @@ from corral.basics.errors import CorralError
 from corral.basics.threads import in_parallel
 from corral.clusters.cluster import ProbeResult
 from corral.clusters.factory import open_cluster
+from corral.registry.places import serving_at_known_places
 from corral.registry.registry import Registry
 from corral.registry.schema import now
 from corral.registry.server import Health, Server
@@ -19,8 +20,8 @@ def examine_servers(registry: Registry) -> list[Server]:
     policies = registry.clusters.policies()
     servers = [
         each
-        for each in registry.servers.in_use()
-        if "deployed" in each.users.values() and not registry.servers.is_locked(each.server_id)
+        for each in serving_at_known_places(registry)
+        if not registry.servers.is_locked(each.server_id)
     ]
 
     def probe(server: Server) -> ProbeResult:

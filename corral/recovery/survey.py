@@ -18,6 +18,7 @@ from corral.recovery.facts import ClusterListing, FlowRunInfo, OpenSubmission, S
 from corral.recovery.liveness import run_leases
 from corral.registry.attempt import AddSecrets, SettingsSnapshot
 from corral.registry.backup import is_freshly_restored
+from corral.registry.places import serving_at_known_places
 from corral.registry.registry import Registry
 from corral.registry.schema import attempts, now, submissions, weight_references
 from corral.registry.server import Server
@@ -38,18 +39,16 @@ _OPEN = submissions.c.status.in_(LIVE) | submissions.c.cleanup_pending
 def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecrets) -> Survey:
     at, problems = now(), list[str]()
     snapshots = _snapshots_in_use(registry)
-    serving = [each for each in registry.servers.in_use() if "deployed" in each.users.values()]
+    serving = serving_at_known_places(registry)
     clusters, stores = [], []
     for place, snapshot in {_cluster_of(each): each for each in snapshots}.items():
         with noting(problems, f"The cluster {snapshot.settings.name} was left alone."):
-            cluster = open_cluster(snapshot.settings)
-            resources = cluster.resources(registry.installation)
+            resources = open_cluster(snapshot.settings).resources(registry.installation)
             here = [each for each in serving if _cluster_of(each.snapshot) == place]
             expected = {
                 each.owner for each in here if not _is_restarting(registry, each, resources)
             }
-            found = resources, expected, cluster.outlives_restarts
-            clusters.append(ClusterListing(snapshot.settings, *found))
+            clusters.append(ClusterListing(snapshot.settings, resources, expected))
     by_store = {(each.settings.store.url, each.settings.store.endpoint): each for each in snapshots}
     for snapshot in by_store.values():
         with noting(problems, f"The store of {snapshot.settings.name} was left alone."):

@@ -30,7 +30,15 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
+  # Its own alone, whose uid tells this cluster from others.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
   # The rest is for `corral doctor`.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    resourceNames: [corral-model-servers]
+    verbs: [get]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [corral-store, corral-store-reader, corral-hub]

@@ -4,7 +4,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from corral.clusters.cluster import Resource
-from corral.clusters.factory import open_cluster
 from corral.recovery.drift import confirmed, decide
 from corral.recovery.facts import ClusterListing, FlowRunInfo, OpenSubmission, StoreListing, Survey
 from corral.spec.plan import AttemptRef
@@ -124,16 +123,6 @@ def test_a_service_is_missed_only_where_a_whole_listing_expected_it():
     cases = [deployed("a"), deployed("b"), deployed("just-deployed"), deployed("elsewhere")]
     listing = ClusterListing(KSERVE, [service(owner("b"))], {owner("a"), owner("b")})
     assert verdicts(cases=cases, clusters=[listing]) == ["deactivate a"]
-
-
-def test_a_namespace_that_lacks_every_service_is_taken_for_the_wrong_one():
-    cases, expected = [deployed("a"), deployed("b")], {owner("a"), owner("b")}
-    on_kserve, on_local = (
-        [ClusterListing(each, [], expected, open_cluster(each).outlives_restarts)]
-        for each in (KSERVE, LOCAL)
-    )
-    assert verdicts(cases=cases, clusters=on_kserve) == ["hold deactivate a", "hold deactivate b"]
-    assert verdicts(cases=cases, clusters=on_local) == ["deactivate a", "deactivate b"]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ stall, and each answer is the whole present state.
 import json
 import math
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -58,6 +59,17 @@ EVENT = Kind("Event", "events")
 
 def runs_in_cluster(settings: KServeSettings) -> bool:
     return "KUBERNETES_SERVICE_HOST" in os.environ and not _kubeconfig(settings)
+
+
+def other_contexts(settings: KServeSettings) -> list[str]:
+    """The names of the kubeconfig's contexts, but for the one that `settings` lead to."""
+    from kubernetes.config.kube_config import KubeConfigMerger
+
+    with suppress(Exception):  # Using it says what is wrong with it, without quoting a token.
+        kubeconfig = KubeConfigMerger(_kubeconfig(settings)).config.value
+        usual = settings.context or kubeconfig.get("current-context")
+        return [each["name"] for each in kubeconfig["contexts"] if each["name"] != usual]
+    return []
 
 
 class Api:

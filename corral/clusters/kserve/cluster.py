@@ -9,10 +9,11 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, TransientError
 from corral.basics.loop import blocking
 from corral.basics.remedies import Command, Remedy
-from corral.clusters.cluster import Cluster, ProbeResult, Resource, Scalable, StartsEarly
+from corral.clusters.cluster import Cluster, Pinnable, ProbeResult, Resource, Scalable, StartsEarly
 from corral.clusters.findings import Finding
 from corral.clusters.kserve import access, deployer, doctor, health, manifests, objects, uploader
-from corral.clusters.kserve.api import JOB, POD, SERVICE, Api
+from corral.clusters.kserve.api import JOB, POD, SERVICE
+from corral.clusters.kserve.contexts import PinnedApi
 from corral.clusters.kserve.diagnosis import condition
 from corral.clusters.kserve.objects import INSTALLATION, ROLE, owner_of
 from corral.clusters.kserve.refusals import pod_of_service, try_pod
@@ -33,21 +34,28 @@ _NOT_OF_THE_SERVER = {
 }
 
 
-class KServeCluster(Cluster, Scalable, StartsEarly):
-    outlives_restarts = True
+class KServeCluster(Cluster, Pinnable, Scalable, StartsEarly):
     most_replicas = 100
 
     def __init__(self, settings: ClusterSettings) -> None:
         self._settings = settings
-        self._api = Api(settings.kserve, settings.namespace)
+        self._api = PinnedApi(settings.kserve, settings.namespace)
         self.engine = open_engine(settings)
-        self.place = settings.kserve.kubeconfig, settings.kserve.context, settings.namespace
-        self.replicas = settings.kserve.replicas
+        kserve = settings.kserve
+        self.place = kserve.kubeconfig, kserve.context, settings.namespace, kserve.namespace_uid
+        self.is_pinned = bool(kserve.namespace_uid)
+        self.replicas = kserve.replicas
         self.engine_settings = (
             *(self.place, settings.gpu, settings.store.url, settings.store.endpoint),
-            settings.kserve.model_dump(exclude=_NOT_OF_THE_SERVER),
+            kserve.model_dump(exclude=_NOT_OF_THE_SERVER),
             settings.policy.preflight.gpu_memory_utilization,
         )
+
+    def identify(self, deadline: Deadline) -> str:
+        return self._api.identify(deadline)
+
+    def locate(self, owner: AttemptRef) -> str:
+        return self._api.locate(owner)
 
     def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
         return self.engine.fit(needs, gpus)

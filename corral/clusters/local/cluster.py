@@ -47,7 +47,6 @@ _children: dict[AttemptRef, subprocess.Popen[bytes]] = {}
 
 class LocalCluster(Cluster):
     place = "this machine"
-    outlives_restarts = False
     replicas = 1
 
     def __init__(self, settings: ClusterSettings) -> None:

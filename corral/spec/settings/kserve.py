@@ -64,6 +64,8 @@ class KServeSettings(Value):
     """A kubeconfig file. Empty means KUBECONFIG, ~/.kube/config, or else the pod's own account."""
     context: str = ""
     """The kubeconfig's context. Empty means its current one."""
+    namespace_uid: str = Field("", pattern=r"^[0-9a-f-]{0,36}$")
+    """Use only a context whose namespace has this uid. If empty, each deploy records its own."""
     access: Annotated[Literal["auto", "in-cluster", "ingress", "proxy"], ANY_CASE] = "auto"
     """How Corral reaches a model: `auto` is in-cluster from a pod, else the API server's proxy."""
     ingress_url: str = Field("", pattern=r"^(https?://[^\s/@]+/?)?$")
