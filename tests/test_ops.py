@@ -1,13 +1,46 @@
 """The manifests in ops/, as the real API server and the real `corral` take them."""
 
+import json
+
 import httpx
 import pytest
 
+from corral.clusters.kserve import manifests
 from corral.spec.settings.kserve import KServeSettings
 from tests.kubernetes_cluster import script
 from tests.programs import ROOT, wait_until
 
 pytestmark = pytest.mark.slow
+
+
+def callers_of_models(kube):
+    """The accounts of the pods that the policy lets in, by the API server's own matching."""
+    command = "get", "-n=models", "networkpolicy", "corral-model-servers", "--output=json"
+    [rule] = json.loads(kube.control_plane.kubectl(*command))["spec"]["ingress"]
+    nearby = [each["podSelector"] for each in rule["from"] if "namespaceSelector" not in each]
+    selectors = [
+        term["key"] + (f" in ({','.join(term['values'])})" if term["operator"] == "In" else "")
+        for selector in nearby
+        for term in selector["matchExpressions"]
+    ]
+    found = [pod for each in selectors for pod in kube.admin.list("pods", each)]
+    return {pod["spec"]["serviceAccountName"] for pod in found}
+
+
+def test_a_model_server_and_an_uploader_are_shut_in_and_may_call_no_server(kube, rig):
+    rig.serve(plan := rig.staged_plan())
+    kube.admin.create("jobs", manifests.read_job(plan, rig.settings))
+    wait_until(lambda: len(kube.admin.list("pods")) == 2)
+
+    listed = kube.control_plane.kubectl("get", "-n=models", "networkpolicy", "--output=json")
+    guarded = [
+        pod["spec"]["serviceAccountName"]
+        for policy in json.loads(listed)["items"]
+        for label in policy["spec"]["podSelector"]["matchLabels"].items()
+        for pod in kube.admin.list("pods", "=".join(label))
+    ]
+    assert guarded == ["corral-model", "corral-uploader"]
+    assert callers_of_models(kube) == set()
 
 
 def test_the_services_are_admitted_and_the_api_and_the_gateways_come_up(kube, prefect, postgres):
@@ -34,6 +67,7 @@ def test_the_services_are_admitted_and_the_api_and_the_gateways_come_up(kube, pr
     wait_until(lambda: (ready("corral-api"), ready("corral-gateway")) == (1, 2))
     pods = {pod.spec["serviceAccountName"]: pod for pod in kube.node.running()}
     assert pods.keys() == {"corral", "corral-api", "corral-gateway"}
+    assert callers_of_models(kube) == pods.keys()
     models = f"http://127.0.0.1:{pods['corral-api'].port}/models"
     token = {"Authorization": f"Bearer {values['CORRAL_API_TOKEN']}"}
     assert httpx.get(models, headers=token, timeout=60).json() == []

@@ -6,3 +6,4 @@ resources:
   - namespace.yaml
   - accounts.yaml
   - roles.yaml
+  - network-policies.yaml

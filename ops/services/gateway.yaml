@@ -1,3 +1,4 @@
+# With workload identity, let this account read the bucket.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

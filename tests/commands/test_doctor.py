@@ -5,10 +5,11 @@ from contextlib import closing
 
 import pytest
 
+from corral.clusters.kserve.network import enforcer
 from corral.doctor import examine
 from corral.spec.settings.cluster import ClusterSettings
 from tests.fixtures.minio import CREDENTIALS
-from tests.programs import free_port
+from tests.programs import ROOT, free_port
 from tests.standins.web import Server
 
 
@@ -20,9 +21,10 @@ def faults_of(settings):
 def test_a_cluster_set_up_as_documented_passes_and_is_left_unchanged(kube, hub, corral):
     findings = json.loads(corral("doctor", "--cluster", kube.file("amd"), "--json").stdout)
     said = {finding["check"]: finding["message"] for finding in findings}
-    assert len(said) == 11
+    assert len(said) == 12
     assert "system:serviceaccount:models:corral." in said["API access"]
     assert said["GPU nodes"].startswith("8 amd.com/gpu")
+    assert said["network policy"].startswith("No network plugin that is known to enforce")
     assert "does not exist yet" in said["store"]
     assert "only judge is the word model" in said["judge"]
     buckets = kube.bucket.client.list_buckets()["Buckets"]
@@ -79,6 +81,36 @@ def test_gpu_nodes_that_would_take_no_pod_are_explained(kube, hub):
     finally:
         kube.admin.patch("nodes", "nvidia", {"spec": node["spec"]})
         kube.admin.patch("nodes", "nvidia/status", {"status": node["status"]})
+
+
+@pytest.mark.slow
+def test_a_network_policy_needs_to_exist_and_to_be_enforced(kube, hub):
+    def found(**kserve):
+        [line] = [it for it in examine(kube.settings(kserve=kserve)) if "network" in it.check]
+        return line
+
+    def start_k3s(arguments):
+        annotations = {"k3s.io/node-args": arguments and json.dumps(arguments)}
+        kube.admin.patch("nodes", "nvidia", {"metadata": {"annotations": annotations}})
+
+    try:
+        start_k3s(["server"])
+        assert (found(access="in-cluster").ok, found(access="in-cluster").fix) == (True, "")
+        assert "through the API server" in found().fix
+        start_k3s(["server", "--disable-network-policy"])
+        assert "install Calico" in found().fix
+        kube.control_plane.kubectl("delete", "-n=models", "networkpolicy", "corral-model-servers")
+        assert (found().ok, "apply -k ops/base" in found().fix) == (False, True)
+    finally:
+        start_k3s(None)
+        kube.control_plane.kubectl("apply", "-k", ROOT / "ops" / "base")
+
+
+@pytest.mark.parametrize(
+    ("group", "plugin"), [("cilium.io", "Cilium"), ("networking.k8s.aws", None)]
+)
+def test_a_plugin_counts_only_if_it_enforces_whenever_it_is_installed(group, plugin):
+    assert enforcer(["apps", group], [{"metadata": {}}]) == plugin
 
 
 @pytest.mark.slow

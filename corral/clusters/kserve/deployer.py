@@ -65,7 +65,11 @@ def wait_until_ready(
         endpoint = Endpoint(url=url, model=owner.name)
         # Ready only means that /health answers, which it can do while generation hangs.
         seconds = min(_PING_SECONDS, max(1, deadline.remaining_seconds))
-        blocking(ping_once(client_for(endpoint), seconds))
+        try:
+            blocking(ping_once(client_for(endpoint), seconds))
+        except TransientError as error:
+            hint = "if this lasts, a network policy may be keeping Corral out"
+            return Waiting(f"an answer ({error.message.rstrip('.')}; {hint})")
         return endpoint
 
     try:

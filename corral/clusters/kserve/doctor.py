@@ -7,9 +7,9 @@ from functools import partial
 from pydantic import SecretStr
 
 from corral.basics.clock import Deadline
-from corral.basics.errors import PermanentError, TransientError
+from corral.basics.errors import CorralError, PermanentError, TransientError
 from corral.clusters.findings import CHECK_SECONDS, Finding, bucket_exists, finding, has_hub_token
-from corral.clusters.kserve import gpu_nodes, manifests
+from corral.clusters.kserve import gpu_nodes, manifests, network
 from corral.clusters.kserve.access import uses_proxy
 from corral.clusters.kserve.api import SECRET, SERVICE, Api, Kind, Object
 from corral.clusters.kserve.environment import S3_KEYS
@@ -25,6 +25,7 @@ _PERMISSIONS = (
     *((verb, "", "pods") for verb in ("create", "list", "delete")),
     ("get", "", "pods/log"),
     ("list", "", "events"),
+    ("get", "", "namespaces"),
 )
 
 Check = Callable[[Api, ClusterSettings, Deadline], str]
@@ -45,7 +46,14 @@ def examine(api: Api, settings: ClusterSettings) -> list[Finding]:
         "servers' keys": partial(_store_keys, api.settings.reader_secret, "corral-model"),
         "Hub token": _hub_secret,
     }
-    return [access, *(run(name, check) for name, check in checks.items())]
+    return [access, *(run(name, check) for name, check in checks.items()), _network(api)]
+
+
+def _network(api: Api) -> Finding:
+    try:
+        return network.examine(api, Deadline(CHECK_SECONDS))
+    except CorralError as error:
+        return Finding(check=network.CHECK, ok=False, message=error.message, fix=error.remedy)
 
 
 def _access(api: Api, settings: ClusterSettings, deadline: Deadline) -> str:
