@@ -30,6 +30,7 @@ class Contender(Value):
     quiet_hours: float
     """Since it was last used if it is deployed; otherwise, since it became inactive."""
     battles: int = 0
+    battles_since_redeploy: int | None = None
     has_few_voters: bool = False
     rating: float | None = None
     versus_anchor: Estimate | None = None
@@ -111,11 +112,15 @@ def judge(
 def _find_reason(model: Contender, policy: ArenaPolicy) -> Verdict | None:
     verdict = partial(Verdict, submission_id=model.submission_id, attempt=model.attempt)
     rules, difference = policy.retirement, model.versus_anchor
+    # Or the battles that retired it would undo its redeploy within minutes.
+    fresh = model.battles_since_redeploy
+    is_judged = fresh is None or fresh >= policy.min_battles
+    has_evidence = is_judged and not model.has_few_voters
     if not model.deployed:
         if 0 < rules.retention_days <= (days := model.quiet_hours / 24):
             evidence = f"inactive for {days:.1f} days; the retention is {rules.retention_days:g}"
             return verdict(reason="retention over", evidence=evidence)
-    elif difference and not model.has_few_voters and is_shown_worse(difference, policy):
+    elif difference and has_evidence and is_shown_worse(difference, policy):
         odds = log_evidence_below(rules.bar_points, difference)
         evidence = (
             f"{difference.points:+.0f} points (standard error {difference.standard_error:.0f}) "
@@ -126,7 +131,7 @@ def _find_reason(model: Contender, policy: ArenaPolicy) -> Verdict | None:
     elif 0 < rules.idle_hours <= model.quiet_hours:
         evidence = f"unused for {model.quiet_hours:.1f} hours; the limit is {rules.idle_hours:g}"
         return verdict(reason="idle", evidence=evidence)
-    elif 0 < rules.battle_quota <= model.battles:
+    elif is_judged and 0 < rules.battle_quota <= model.battles:
         evidence = f"{model.battles:,} battles; the quota is {rules.battle_quota:,}"
         return verdict(reason="quota met", evidence=evidence)
     return None

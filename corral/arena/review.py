@@ -15,6 +15,7 @@ from corral.preflight.origins import require_still_there
 from corral.registry.attempt import AddSecrets
 from corral.registry.registry import Registry
 from corral.registry.routes import routes_by_model
+from corral.registry.schema import attempts, battles, submissions
 
 logger = logging.getLogger(__name__)
 
@@ -30,13 +31,14 @@ def review(
     known = {model.id for model in arena.models}
     with registry.database.reading() as connection:
         routes = routes_by_model(connection)
+        fresh = _battles_since_redeploy(connection)
     why_last_copy = partial(_why_last_copy, registry, add_secrets)
     verdicts = []
     for cluster, policy in sorted(arena.policies.items()):
         for name in sorted({policy.arena.anchor, *policy.arena.retirement.pinned} - {"", *known}):
             logger.warning("The policy of %s names %s, which is no submission.", cluster, name)
         contenders = [
-            _contender(model, arena, at, routes[model.id])
+            _contender(model, arena, at, routes[model.id], fresh.get(model.id))
             for model in arena.models
             if model.cluster == cluster
             and model.status in ("deployed", "inactive")
@@ -44,6 +46,19 @@ def review(
         ]
         verdicts += [] if cluster in sparing else judge(contenders, policy.arena, why_last_copy)
     return verdicts
+
+
+def _battles_since_redeploy(connection: sa.Connection) -> dict[str, int]:
+    """For each deployed model that has been redeployed."""
+    fought = (battles.c.model_a == submissions.c.id) | (battles.c.model_b == submissions.c.id)
+    since = battles.c.counted_at > attempts.c.created_at
+    count = sa.select(sa.func.count()).select_from(battles).where(fought, since)
+    query = (
+        sa.select(submissions.c.id, count.scalar_subquery())
+        .join(attempts, attempts.c.attempt_id == submissions.c.attempt)
+        .where(submissions.c.status == "deployed", attempts.c.is_redeploy)
+    )
+    return dict(connection.execute(query).all())
 
 
 def _why_last_copy(registry: Registry, add_secrets: AddSecrets, submission_id: str) -> str | None:
@@ -59,7 +74,9 @@ def _why_last_copy(registry: Registry, add_secrets: AddSecrets, submission_id: s
     return None
 
 
-def _contender(model: sa.Row[Any], arena: Arena, at: datetime, routes: list[str]) -> Contender:
+def _contender(
+    model: sa.Row[Any], arena: Arena, at: datetime, routes: list[str], fresh: int | None
+) -> Contender:
     deployed, rating = model.status == "deployed", arena.ratings.by_model.get(model.id)
     quiet_since = model.last_used_at if deployed else model.changed_at
     anchor = arena.policies[model.cluster].arena.anchor
@@ -69,6 +86,7 @@ def _contender(model: sa.Row[Any], arena: Arena, at: datetime, routes: list[str]
         deployed=deployed,
         quiet_hours=(at - quiet_since) / timedelta(hours=1),
         battles=model.num_battles,
+        battles_since_redeploy=fresh,
         has_few_voters=bool(rating and rating.voters < MIN_VOTERS),
         rating=rating and rating.points,
         versus_anchor=arena.ratings.difference(model.id, anchor),

@@ -49,6 +49,24 @@ def test_retention_runs_from_deactivation_and_a_redeploy_voids_the_verdict(rig):
         rig.lifecycle.retire(model, "torndown", "tester", "late", only_attempt=verdict.attempt)
 
 
+def test_old_battles_do_not_undo_a_redeploy_but_idleness_and_new_ones_do(database_url, rig):
+    anchor, weak = map(rig.deploy_on_paper, ["a/anchor", "a/weak"])
+    rules = {"battle_quota": 50, "keep_deployed": 0}
+    rig.adopt_policy(policy={"arena": {"anchor": anchor, "min_battles": 20, "retirement": rules}})
+    rig.play(anchor, weak, won=60)
+    assert reasons(rig) == {weak: "shown worse"}
+    rig.lifecycle.confirm_cleanup(ended := rig.lifecycle.retire(weak, "inactive", "tester", "weak"))
+    rig.lifecycle.mark_deployed(
+        rig.lifecycle.redeploy(weak, ended.initial_settings, "tester").owner
+    )
+
+    rig.play(weak, anchor, lost=19)
+    assert reasons(rig) == {}
+    assert reasons(rig, days=8) == {weak: "idle"}
+    rig.play(anchor, weak, won=1)
+    assert reasons(rig) == {weak: "shown worse"}
+
+
 def test_redeploying_with_an_old_file_s_settings_drops_no_pin(database_url, rig):
     model = rig.deploy_on_paper("acme/x")
     rig.adopt_policy(policy={"arena": {"retirement": {"pinned": [model]}}})
