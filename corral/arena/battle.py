@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Container, Mapping
 from random import Random, SystemRandom
 
 from corral.arena.ledger import open_battle
 from corral.arena.texts import keep_texts
+from corral.basics.clock import Clock
 from corral.basics.errors import ConflictError, CorralError, TransientError
 from corral.basics.loop import in_thread
 from corral.basics.remedies import Command, Remedy
@@ -14,12 +16,12 @@ from corral.basics.values import Value
 from corral.chat.conversation import Conversation
 from corral.chat.replies import Reply
 from corral.checks.safety import admits
-from corral.registry.attempt import Attempt
 from corral.registry.registry import Registry
 from corral.registry.schema import submissions
 from corral.spec.settings.policy import ArenaPolicy
 
 MAX_PAIRS_TRIED = 3
+SITTING_OUT_SECONDS = 120
 
 Ask = Callable[[str, Conversation], Awaitable[Reply]]
 """Gets a reply from the submission with this id."""
@@ -35,30 +37,64 @@ class Battle(Value):
     reply_b: str
 
 
+class Entrants(Value):
+    models: int
+    """Those that may battle. A battle needs two."""
+    answering: int
+    """Those of them that have not just failed to answer."""
+
+
+class RecentFailures:
+    """The models that have just hung or failed, so that not every voter waits for them."""
+
+    def __init__(self, clock: Clock = time) -> None:
+        self._clock = clock
+        self._until: dict[str, float] = {}
+
+    def note(self, model: str, answer: str | CorralError) -> None:
+        """A refused conversation is no fault of the model's."""
+        self._until.pop(model, None)
+        if isinstance(answer, CorralError) and answer.kind != "refused":
+            self._until[model] = self._clock.monotonic() + SITTING_OUT_SECONDS
+
+    def without_them(self, entrants: Mapping[str, int]) -> dict[str, int]:
+        moment = self._clock.monotonic()
+        return {it: n for it, n in entrants.items() if self._until.get(it, moment) <= moment}
+
+
 async def hold_battle(
-    registry: Registry, conversation: Conversation, ask: Ask, among: Container[str] | None = None
+    registry: Registry,
+    conversation: Conversation,
+    ask: Ask,
+    among: Container[str] | None = None,
+    recent: RecentFailures | None = None,
 ) -> Battle:
     """Ask two models at once. With `among`, any that it lacks is as if it did not exist.
 
     A model that fails to answer gives no battle, and another pair is tried. Otherwise a broken
     newcomer, which has the fewest battles and so is nearly always drawn, would stop them all.
     """
-    entrants, keeping = await in_thread(_admitted, registry, among)
+    entrants, policies = await in_thread(_admitted, registry, among)
+    _require_two(len(entrants), len(policies))
+    recent = recent or RecentFailures()
     failures: dict[str, CorralError] = {}
     for _ in range(MAX_PAIRS_TRIED):
-        pair = choose_pair(entrants, SystemRandom())
-        a, b = answers = await asyncio.gather(*(_text(ask(it, conversation)) for it in pair))
-        if isinstance(a, str) and isinstance(b, str):
+        answering = recent.without_them(entrants)
+        pair = choose_pair(answering if len(answering) > 1 else entrants, SystemRandom())
+        asking = (_text(ask(it, conversation), policies[it].reply_timeout_seconds) for it in pair)
+        a, b = answers = await asyncio.gather(*asking)
+        for model, answer in zip(pair, answers, strict=True):
+            recent.note(model, answer)
+            if failure := _failure_in(answer):
+                logger.warning("%s gave no reply: %s", model, failure.message)
+                failures[model] = failure
+                del entrants[model]
+        if a and b and isinstance(a, str) and isinstance(b, str):
             battle_id = await in_thread(open_battle, registry, *pair)
-            if keeping.issuperset(pair):
+            if all(policies[it].keep_conversations_days for it in pair):
                 replies = dict(zip(pair, (a, b), strict=True))
                 await in_thread(keep_texts, registry, battle_id, replies, conversation)
             return Battle(battle_id=battle_id, reply_a=a, reply_b=b)
-        for model, answer in zip(pair, answers, strict=True):
-            if isinstance(answer, CorralError):
-                logger.warning("%s gave no reply: %s", model, answer.message)
-                failures[model] = answer
-                del entrants[model]
         if len(entrants) < 2:
             break
     errors = list(failures.values())
@@ -69,6 +105,13 @@ async def hold_battle(
         Remedy("Try again. If it goes on, ", Command("chat", "ID"), " tests the model alone."),
         [f"{model}: {error.message}" for model, error in failures.items()],
     )
+
+
+def count_entrants(
+    registry: Registry, among: Container[str] | None, recent: RecentFailures
+) -> Entrants:
+    entrants, _ = _admitted(registry, among)
+    return Entrants(models=len(entrants), answering=len(recent.without_them(entrants)))
 
 
 def choose_pair(battles_by_model: Mapping[str, int], random: Random) -> tuple[str, str]:
@@ -83,39 +126,49 @@ def choose_pair(battles_by_model: Mapping[str, int], random: Random) -> tuple[st
     return (needy, opponent) if random.random() < 0.5 else (opponent, needy)
 
 
-async def _text(asking: Awaitable[Reply]) -> str | CorralError:
+async def _text(asking: Awaitable[Reply], seconds: float) -> str | CorralError:
     try:
-        return (await asking).model_output or TransientError("The reply was empty.")
+        return (await asyncio.wait_for(asking, seconds)).model_output
+    except TimeoutError:
+        return TransientError(f"It took over {seconds:g} s (policy.arena.reply_timeout_seconds).")
     except CorralError as error:
         return error
 
 
-def _admitted(registry: Registry, among: Container[str] | None) -> tuple[dict[str, int], set[str]]:
-    """The models that may battle, with their battles so far; and those whose texts may be kept."""
+def _failure_in(answer: str | CorralError) -> CorralError | None:
+    if isinstance(answer, CorralError):
+        return answer
+    return None if answer else TransientError("The reply was empty.")
+
+
+def _admitted(
+    registry: Registry, among: Container[str] | None
+) -> tuple[dict[str, int], dict[str, ArenaPolicy]]:
+    """The models that may battle, with their battles so far; and each deployed model's policy."""
     where = submissions.c.status == "deployed", ~submissions.c.is_judge
     deployed = {
         each.owner.submission_id: each
         for each in registry.current_attempts(*where)
         if among is None or each.owner.submission_id in among
     }
+    policies = {name: it.current_settings.settings.policy.arena for name, it in deployed.items()}
     admitted = {
         record.submission_id: record.num_battles
         for record in registry.records("deployed")
         if (attempt := deployed.get(record.submission_id))
         and admits(attempt.policy.family_friendly, record.family_friendly_score)
-        and (record.evaluation_has_ended or not _arena_of(attempt).wait_for_evaluation)
+        and (record.evaluation_has_ended or not policies[record.submission_id].wait_for_evaluation)
     }
-    if len(admitted) < 2:
+    return admitted, policies
+
+
+def _require_two(admitted: int, deployed: int) -> None:
+    if admitted < 2:
         raise ConflictError(
-            f"A battle needs two deployed models that policy admits. Deployed: {len(deployed)}. "
+            f"A battle needs two deployed models that policy admits. Deployed: {deployed}. "
             "Held back for want of a finished evaluation or a good enough safety score: "
-            f"{len(deployed) - len(admitted)}.",
+            f"{deployed - admitted}.",
             Remedy(
                 "Wait for the evaluations, or deploy another model with ", Command("deploy"), "."
             ),
         )
-    return admitted, {it for it in admitted if _arena_of(deployed[it]).keep_conversations_days}
-
-
-def _arena_of(attempt: Attempt) -> ArenaPolicy:
-    return attempt.current_settings.settings.policy.arena

@@ -17,9 +17,11 @@ from corral.arena.texts import forget_old_texts
 from corral.basics.errors import RefusedError
 from corral.basics.values import Value
 from corral.checks.reports import JudgeCheck
+from corral.checks.safety import wilson_interval
 from corral.registry.record import ineligible_reason
 from corral.registry.registry import Registry
 from corral.registry.schema import status_changes, submissions
+from corral.spec.ids import readable_name
 from corral.spec.settings.policy import ArenaPolicy, Policy
 from corral.spec.status import LIVE, Status
 
@@ -37,6 +39,7 @@ class Standing(Value):
     rank: int | None = None
     """Among the models that are eligible and whose rating is shown and not flagged."""
     submission_id: str
+    model_name: str | None = None
     celo_rating: float | None = None
     rating_lower: float | None = None
     """With `rating_upper`, the 95% interval."""
@@ -48,6 +51,8 @@ class Standing(Value):
     num_losses: int = 0
     num_ties: int = 0
     win_ratio: float | None = None
+    battles_needed: int = 0
+    """Before its rating is shown."""
     status: Status | None = None
     family_friendly_score: float | None = None
     family_friendly_standard_error: float | None = None
@@ -155,6 +160,8 @@ def _of_model(model: sa.Row[Any], rating: Rating | None, policy: ArenaPolicy) ->
         else Standing(submission_id=model.id)
     )
     return rated.replace(
+        model_name=readable_name(model.id, model.spec["model_name"], model.spec["model_repo"]),
+        battles_needed=max(0, max(1, policy.min_battles) - (rating.battles if rating else 0)),
         status=model.status,
         family_friendly_score=safety.get("score"),
         family_friendly_standard_error=safety.get("standard_error"),
@@ -187,7 +194,8 @@ def _standing(model: str, rating: Rating, min_battles: int = 0) -> Standing:
 def _ranked(standings: Iterable[Standing]) -> list[Standing]:
     def order(each: Standing) -> tuple[bool, float, int, str]:
         rating = each.celo_rating
-        return rating is None, -(rating or 0), -each.num_battles, each.submission_id
+        merit = _sure_share_of_wins(each) if rating is None else rating
+        return rating is None, -merit, -each.num_battles, each.submission_id
 
     result, rank = [], 0
     for each in sorted(standings, key=order):
@@ -195,3 +203,9 @@ def _ranked(standings: Iterable[Standing]) -> list[Standing]:
             each = each.replace(rank=(rank := rank + 1))
         result.append(each)
     return result
+
+
+def _sure_share_of_wins(standing: Standing) -> float:
+    """The low end of its interval, so that neither many battles nor one lucky one lead the list."""
+    won = standing.num_wins + standing.num_ties // 2
+    return wilson_interval(won, standing.num_battles)[0] if standing.num_battles else 0

@@ -34,7 +34,7 @@ def _cells(each: Standing) -> Row:
     notes = [
         each.status != "deployed" and each.status,
         each.rating_flag,
-        each.celo_rating is None and "too few battles to rate",
+        each.celo_rating is None and f"{each.battles_needed:,} more battles to a rating",
         each.ineligible_reason and f"ineligible: {each.ineligible_reason}",
     ]
     return (

@@ -25,6 +25,11 @@ def as_id(text: str) -> str:
 SubmissionId = Annotated[str, AfterValidator(as_id)]
 
 
+def readable_name(submission_id: str, model_name: str, repo: str) -> str:
+    """The name that it was given, or else the end of its repository's, with its version."""
+    return model_name or f"{repo.rstrip('/').rpartition('/')[2]} {submission_id.rpartition('_')[2]}"
+
+
 def series(repo: str) -> str:
     """The counter that hands out versions. Repositories whose ids could collide share one."""
     return f"{_slug(repo)[:_SLUG_ALWAYS_KEPT].rstrip('-')}_{_digits(repo)}"

@@ -6,13 +6,14 @@ from functools import partial
 from fastapi import FastAPI
 
 from blocks.saved import with_secrets
+from corral.arena.battle import RecentFailures
 from corral.registry.registry import Registry
 from corral_app.api import (
     arena,
     backups,
     metrics,
     models,
-    page,
+    pages,
     records,
     routes,
     servers,
@@ -35,8 +36,9 @@ def create_app(registry: Registry, credentials: Credentials, requests_per_second
     app.state.queues = defaultdict(Queue)
     app.state.quota_check = QuotaCheck(registry)
     app.state.fleet_metrics = metrics.FleetMetrics(registry)
+    app.state.recent_failures = RecentFailures()
     for part in (submissions, records, models, servers, routes, arena, tokens, backups, metrics):
         app.include_router(part.router, dependencies=[BEARER])
-    app.include_router(page.router)
+    pages.serve_pages(app)
     app.include_router(webhooks.router)
     return app

@@ -5,16 +5,18 @@ from itertools import count
 from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse
 
-from corral.arena.battle import Battle, hold_battle
+from corral.arena.battle import Battle, Entrants, count_entrants, hold_battle
 from corral.arena.export import Layout, export_battles
 from corral.arena.leaderboard import Standing, refresh_leaderboard
 from corral.arena.ledger import Outcome, Vote, count_vote
+from corral.basics.loop import in_thread
 from corral.basics.table_writing import Format
 from corral.chat.conversation import Conversation
 from corral.registry.visibility import hidden_from
-from corral_app.api.callers import FOR_ALL, Calling
+from corral_app.api.callers import FOR_ALL, Caller, Calling
 from corral_app.api.dependencies import OpenGateway, OpenRegistry, Scratch
 from corral_app.api.turns import IN_TURN
+from corral_app.gateway.gateway import Gateway
 from corral_app.gateway.responses import unless_hung_up
 
 router = APIRouter(tags=["arena"])
@@ -29,11 +31,18 @@ async def battle(
     caller: Calling,
 ) -> Battle:
     """Blind replies from two deployed models, in random order."""
-    await gateway.cache.look_again()
-    snapshot = gateway.cache.snapshot
-    visible = {name for name in snapshot.models if caller.may_see(name, snapshot)}
-    holding = hold_battle(registry, conversation, gateway.battle_reply, visible)
+    visible, recent = await _visible_to(caller, gateway), request.app.state.recent_failures
+    holding = hold_battle(registry, conversation, gateway.battle_reply, visible, recent)
     return await unless_hung_up(request.receive, holding)
+
+
+@router.get("/battles", openapi_extra=FOR_ALL)
+async def entrants(
+    request: Request, registry: OpenRegistry, gateway: OpenGateway, caller: Calling
+) -> Entrants:
+    """Whether there are two models for a battle."""
+    visible, recent = await _visible_to(caller, gateway), request.app.state.recent_failures
+    return await in_thread(count_entrants, registry, visible, recent)
 
 
 @router.post("/battles/{battle_id}/vote", openapi_extra=FOR_ALL)
@@ -72,3 +81,9 @@ def _without_settings(standing: Standing) -> Standing:
     if "max_output_tokens" not in (standing.ineligible_reason or ""):
         return standing
     return standing.model_copy(update={"ineligible_reason": "its settings are not the standard"})
+
+
+async def _visible_to(caller: Caller, gateway: Gateway) -> set[str]:
+    await gateway.cache.look_again()
+    snapshot = gateway.cache.snapshot
+    return {name for name in snapshot.models if caller.may_see(name, snapshot)}

@@ -29,8 +29,9 @@ _FREE_BYTES = 4096
 _REST_AFTER_PARSING = 50
 BURST_SECONDS = 4
 HEALTH_PATHS = "/healthz", "/health"
-PAGE_PATH = "/arena"
-"""The page itself holds no data, and asks for a token."""
+ARENA_PATH = "/arena"
+ASSETS_PATH = "/assets"
+"""The pages and their scripts hold no data, and ask for a token."""
 UPLOAD_PATH = "/restore"
 """It streams its body to a file, under a limit of its own."""
 WEBHOOK_PATH = "/webhooks/huggingface"
@@ -147,7 +148,7 @@ class Gate:
 
 
 def is_open(path: str) -> bool:
-    return path in (*HEALTH_PATHS, PAGE_PATH) or path.startswith(f"{PAGE_PATH}/")
+    return path in (*HEALTH_PATHS, ARENA_PATH) or path.startswith(f"{ASSETS_PATH}/")
 
 
 def _with_warnings(send: Send, caller: Caller) -> Send:

@@ -57,6 +57,19 @@ def test_only_models_that_are_admitted_and_answer_get_a_battle(api, enter):
         assert replies(api.post("/battles", json=HELLO)) == {"I am well.", "So am I."}
 
 
+def test_a_model_that_hangs_costs_one_short_wait_and_then_sits_out(rig, enter):
+    rig.changes = {"policy": {"arena": {"reply_timeout_seconds": 3}}}
+    (well, _), (fine, _), (_, hung) = map(enter, ("Well.", "Fine.", "Never."))
+    rig.play(well, fine, tied=1000)  # So the newcomer is nearly always drawn.
+    hung.fault = "hang"
+    with serving_api() as api:
+        assert api.get("/battles").json() == {"models": 3, "answering": 3}
+        for _ in range(4):
+            assert replies(api.post("/battles", json=HELLO)) == {"Well.", "Fine."}
+        assert len(hung.requests) == 1
+        assert api.get("/battles").json() == {"models": 3, "answering": 2}
+
+
 def test_a_battle_in_the_terminal_counts_the_vote_typed_or_given_later(rig, enter):
     model, _ = enter("Good \x1b[2Jday.")
     enter("Go away.")

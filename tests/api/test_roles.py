@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 # Every route, by the least role that may call it. A new route fails until it is listed.
 ROUTES = {
     "app": """
-        GET /healthz  GET /health  GET /arena  GET /arena/{name}  GET /leaderboard
+        GET /healthz  GET /health  GET /arena  GET /battles  GET /leaderboard
         POST /battles  POST /battles/{battle_id}/vote  POST /models/{submission_id}/chat
         POST /v1/chat/completions  POST /v1/completions  GET /v1/models  GET /v1/models/{model}
     """,

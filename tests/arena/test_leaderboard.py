@@ -27,6 +27,21 @@ def test_the_record_shows_a_rating_only_from_the_minimum_of_battles(database_url
     assert record.rating_lower < record.celo_rating < record.rating_upper
 
 
+def test_models_with_no_rating_are_ordered_by_their_wins_and_say_what_they_need(rig):
+    loser, middle, lucky = map(rig.deploy_on_paper, ["acme/loser", "acme/middle", "acme/lucky"])
+    best = rig.deploy_on_paper({"model_name": "The best"})
+    rig.play(best, middle, won=170, lost=141)
+    rig.play(best, loser, won=220, lost=95)
+    rig.play(middle, loser, won=189, lost=100)
+    rig.play(lucky, loser, won=1)
+    assert [(each.model_name, each.battles_needed) for each in board(rig).values()] == [
+        ("The best", 374),
+        ("middle v1", 400),
+        ("loser v1", 395),
+        ("lucky v1", 999),
+    ]
+
+
 def test_a_name_follows_its_latest_file_until_it_is_saved(database_url, rig):
     x, y = (rig.deploy_on_paper(policy={"arena": {"min_battles": least}}) for least in (99, 11))
     rig.play(x, y, won=10, lost=1)
@@ -76,8 +91,8 @@ def test_the_table_shows_safety_and_latency_where_they_were_measured(rig):
     rig.registry.save_stress(owner, stress)
     shown = "1.00 (0.76 to 1.00), judge caught 9 of 28"
     assert leaderboard_section(list(board(rig).values())).rows == [
-        (x, "0", "0-0-0", shown, "2.00 s", "too few battles to rate"),
-        (y, "0", "0-0-0", "-", "-", "too few battles to rate"),
+        (x, "0", "0-0-0", shown, "2.00 s", "1,000 more battles to a rating"),
+        (y, "0", "0-0-0", "-", "-", "1,000 more battles to a rating"),
     ]
 
 

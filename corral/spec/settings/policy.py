@@ -43,6 +43,8 @@ class ArenaPolicy(Value):
     standard_output_tokens: int = Field(64, ge=1)
     """The length of reply that battles ask for. A model that sets another `max_output_tokens` is
     ineligible for a rank."""
+    reply_timeout_seconds: float = Field(30, gt=0, le=3600)
+    """How long a voter waits for a model's whole reply, before another pair is tried."""
     anchor: SubmissionId = Field("", max_length=200)
     """The submission id that fixes the scale and the bar. If empty, the mean fixes the scale."""
     anchor_rating: float = Field(1000, ge=0, le=10_000)
