@@ -37,6 +37,15 @@ def cluster_names() -> list[str]:
     return sorted({LOCAL.name, *(str(document.name) for document in documents)})
 
 
+def edition_of_blocks() -> set[tuple[str, str]]:
+    """It changes with each save or deletion of one of Corral's blocks. It takes one request."""
+    slugs = [kind.get_block_type_slug() for kind in (ClusterBlock, *PARTS.values())]
+    query = {"block_types": {"slug": {"any_": slugs}}, "include_secrets": False}
+    with prefect_client() as client:
+        found = client.request("POST", "/block_documents/filter", json=query).json()
+    return {(each["id"], each["updated"]) for each in found}
+
+
 def save_cluster(settings: ClusterSettings) -> None:
     """Replace the cluster's blocks, but keep the secrets that an operator entered in them."""
     fields = _given_saved_secrets(settings).model_dump(exclude={"name"})

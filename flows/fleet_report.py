@@ -7,6 +7,7 @@ from pydantic import Field
 
 from corral.analytics import fleet
 from tasks.runtime.artifacts import publish
+from tasks.runtime.logs import log
 from tasks.runtime.run import open_flow
 
 
@@ -19,3 +20,4 @@ def fleet_report(days: Annotated[int, Field(ge=1, le=3650)] = 28) -> None:
     """
     with open_flow() as registry:
         publish("fleet-report", "How the fleet is doing.", fleet.fleet_report(registry, days))
+        log.info("The artifact `fleet-report` has the last %d days.", days)

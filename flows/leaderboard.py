@@ -5,6 +5,7 @@ from prefect import flow
 from corral.arena.leaderboard import refresh_leaderboard
 from corral.arena.report import leaderboard_section
 from tasks.runtime.artifacts import publish
+from tasks.runtime.logs import log
 from tasks.runtime.policies import follow_saved
 from tasks.runtime.run import open_flow
 
@@ -21,3 +22,4 @@ def leaderboard() -> None:
             top = standings[:MAX_ROWS]
             description = f"The top {len(top)} of {len(standings):,}, with 95% intervals."
             publish("leaderboard", description, [leaderboard_section(top)])
+        log.info("Models on the leaderboard: %d.", len(standings))

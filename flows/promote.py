@@ -2,10 +2,12 @@
 
 from prefect import flow
 
+from corral.routing.report import in_a_sentence
 from corral.spec.ids import SubmissionId
 from flows.canary import canary
 from tasks.runtime.events import route_service_of
 from tasks.runtime.launch import is_on_worker, launch
+from tasks.runtime.logs import log
 from tasks.runtime.run import open_flow
 
 
@@ -27,8 +29,11 @@ def promote(
         actor: Who is asking, for the route's history.
     """
     with open_flow() as registry:
-        if route_service_of(registry).promote(submission_id, route, actor, reason, now=now):
+        route_service = route_service_of(registry)
+        if route_service.promote(submission_id, route, actor, reason, now=now):
+            log.info("Promoted. %s", in_a_sentence(route_service.record(route)))
             return
+        log.info("%s needs a canary on %s, which is this run's subflow.", submission_id, route)
         if is_on_worker():
             attempt = registry.attempt(submission_id)
             launch("canary/canary", attempt, linked=True, route=route, reason=reason, actor=actor)

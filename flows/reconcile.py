@@ -27,7 +27,7 @@ from corral.registry.server import Server
 from corral.spec.settings.policy import most_cautious
 from flows.judges import stop_idle_judges
 from flows.repairs import repair
-from tasks.runtime.artifacts import publish, publish_models
+from tasks.runtime.artifacts import publish, publish_models, publish_routes
 from tasks.runtime.logs import log
 from tasks.runtime.policies import follow_saved
 from tasks.runtime.run import open_flow
@@ -63,6 +63,7 @@ def reconcile(
             if not is_paused:
                 stop_idle_judges(registry)
             publish_models(registry)
+            publish_routes(registry)  # A previous model's time runs out with no change made.
         if sections := reconciliation_sections(report):
             publish("reconcile", "What differed, and what was done about it.", sections)
         else:

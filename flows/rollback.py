@@ -2,7 +2,9 @@
 
 from prefect import flow
 
+from corral.routing.report import in_a_sentence
 from tasks.runtime.events import route_service_of
+from tasks.runtime.logs import log
 from tasks.runtime.run import open_flow
 
 
@@ -16,4 +18,6 @@ def rollback(route: str, reason: str = "rollback requested", actor: str = "opera
         actor: Who is asking, for the route's history.
     """
     with open_flow() as registry:
-        route_service_of(registry).roll_back(route, actor, reason)
+        route_service = route_service_of(registry)
+        route_service.roll_back(route, actor, reason)
+        log.info("Rolled back. %s", in_a_sentence(route_service.record(route)))

@@ -2,19 +2,19 @@
 
 from prefect import flow
 
-from corral.routing.report import history_section, routes_sections
+from corral.routing.report import in_a_sentence
 from corral.routing.service import RouteService
-from tasks.runtime.artifacts import publish
+from tasks.runtime.artifacts import publish_routes
 from tasks.runtime.logs import log
 from tasks.runtime.run import open_flow
 
 
 @flow(name="routes", flow_run_name="routes")
 def routes() -> None:
-    """Publish each route's models and history as the artifact `routes`."""
+    """Log each route's models. The artifact `routes` has their history too."""
     with open_flow() as registry:
-        if found := RouteService(registry).records():
-            sections = [*routes_sections(found), *map(history_section, found)]
-            publish("routes", "Each route, with its history.", sections)
-        else:
+        publish_routes(registry)
+        for route in (found := RouteService(registry).records()):
+            log.info("%s %s", in_a_sentence(route), route.progress or "")
+        if not found:
             log.info("There is no route yet. The deployment `promote` makes one.")

@@ -29,6 +29,7 @@ def watch() -> None:
                     with noting(problems):
                         sources = Sources.of(settings, confined=True)
                         head = sources.pin(entry.model_repo, entry.model_revision).snapshot
+                        log.info("%s is at %s.", entry.model_repo, head.commit[:10])
                         submit_commit(registry, settings, entry, head.commit, "watch")
         trigger_canaries(registry)
     if problems:

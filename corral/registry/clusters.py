@@ -4,13 +4,24 @@ A saved cluster's row is a copy of its blocks, which no file replaces. Any other
 latest file.
 """
 
+from datetime import datetime
+
 import sqlalchemy as sa
 
+from corral.basics.values import Value
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.database import Database
-from corral.registry.schema import clusters, submissions
+from corral.registry.schema import cluster_problems, clusters, now, submissions
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.policy import Policy
+
+
+class ClusterProblem(Value):
+    """Why a cluster's blocks are invalid. Its last good settings stand meanwhile."""
+
+    cluster: str
+    message: str
+    since: datetime
 
 
 class Clusters:
@@ -21,11 +32,29 @@ class Clusters:
         snapshot = SettingsSnapshot.of(settings, from_blocks=True)
         with self._database.writing() as connection:
             _replace(connection, snapshot, is_saved=True)
+            connection.execute(cluster_problems.delete().filter_by(cluster=settings.name))
         return snapshot
 
     def note_unsaved(self, name: str) -> None:
         """If its blocks were deleted, their settings stand until the next file."""
-        self._database.write(clusters.update().filter_by(name=name).values(is_saved=False))
+        with self._database.writing() as connection:
+            connection.execute(clusters.update().filter_by(name=name).values(is_saved=False))
+            connection.execute(cluster_problems.delete().filter_by(cluster=name))
+
+    def note_invalid(self, name: str, message: str) -> ClusterProblem | None:
+        """None if this very problem is known already."""
+        problem = ClusterProblem(cluster=name, message=message, since=now())
+        known = cluster_problems.select().filter_by(cluster=name, message=message)
+        with self._database.writing() as connection:
+            if connection.execute(known).first():
+                return None
+            connection.execute(cluster_problems.delete().filter_by(cluster=name))
+            connection.execute(cluster_problems.insert(), dict(problem))
+        return problem
+
+    def problems(self) -> list[ClusterProblem]:
+        rows = self._database.rows(cluster_problems.select().order_by(cluster_problems.c.cluster))
+        return [ClusterProblem.read(row._asdict()) for row in rows]
 
     def saved(self) -> list[SettingsSnapshot]:
         query = sa.select(clusters.c.settings).where(clusters.c.is_saved)

@@ -1,7 +1,7 @@
 """A record as people read it."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -15,7 +15,10 @@ from corral.checks.presentation import (
 )
 from corral.registry.attempt import Attempt
 from corral.registry.record import Record
+from corral.registry.routes import Route
 from corral.spec.settings.replies import GenerationParams
+
+CLEANUP_PENDING = "cleanup pending"
 
 
 def overview(record: Record) -> list[Section]:
@@ -58,11 +61,11 @@ def list_section(records: Iterable[Record]) -> Section:
     return Section("Submissions", headers, rows)
 
 
-def models_section(deployed: Sequence[Record]) -> Section:
+def models_section(deployed: Sequence[Record], routes: Collection[Route]) -> Section:
     rows: list[Row] = [
         (
             *(each.submission_id, own_name(each), each.developer_uid, each.cluster),
-            ", ".join(each.routes),
+            ", ".join(roles_of(each.submission_id, routes)),
             safety_in_short(each),
             "" if each.celo_rating is None else f"{each.celo_rating:.0f}",
             each.endpoint or "",
@@ -71,6 +74,15 @@ def models_section(deployed: Sequence[Record]) -> Section:
     ]
     headers = ("Id", "Name", "Developer", "Cluster", "Routes", "Safety", "Rating", "Endpoint")
     return Section("Deployed models", headers, rows, "" if rows else "No model is deployed.")
+
+
+def roles_of(submission_id: str, routes: Iterable[Route]) -> list[str]:
+    return [
+        f"{role} on {route.name}"
+        for route in routes
+        for role in ("stable", "canary", "previous")
+        if getattr(route, role) == submission_id
+    ]
 
 
 def own_name(record: Record) -> str:
@@ -83,7 +95,7 @@ def safety_in_short(record: Record) -> str:
 
 
 def status_of(record: Record) -> str:
-    return f"{record.status} (cleanup pending)" if record.cleanup_pending else record.status
+    return f"{record.status} ({CLEANUP_PENDING})" if record.cleanup_pending else record.status
 
 
 def in_utc(moment: datetime) -> str:

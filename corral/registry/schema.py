@@ -77,6 +77,15 @@ clusters = Table(
     Column("is_saved", sa.Boolean, nullable=False),
 )
 
+# Saved clusters whose blocks are invalid. One that was never valid has no row above.
+cluster_problems = Table(
+    "cluster_problems",
+    metadata,
+    Column("cluster", Text, primary_key=True),
+    Column("message", Text, nullable=False),
+    Column("since", Instant, nullable=False),
+)
+
 submissions = Table(
     "submissions",
     metadata,

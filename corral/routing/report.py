@@ -26,6 +26,15 @@ def routes_sections(routes: Sequence[RouteRecord]) -> list[Section]:
     ]
 
 
+def in_a_sentence(route: Route) -> str:
+    parts = (
+        f"{route.stable or 'No model'} answers on {route.name}",
+        route.canary and f"its canary is {_canary(route)}",
+        route.previous and f"it keeps {_previous(route)}",
+    )
+    return "; ".join(filter(None, parts)) + "."
+
+
 def history_section(route: RouteRecord) -> Section:
     rows: list[Row] = [
         (in_utc(each.at), each.kind, each.stable or "-", _canary(each), each.actor, each.reason)

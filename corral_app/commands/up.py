@@ -57,6 +57,7 @@ def up(
         sign_in = [("Its password", f"in {credentials.file_of(credentials.PREFECT_PASSWORD)}")]
     from corral_app.api.app import create_app
     from corral_app.api.gate import Credentials
+    from corral_app.hosting.block_watch import watch_blocks
     from corral_app.hosting.deployments import register
     from corral_app.hosting.services import start_api, supervise
     from corral_app.hosting.worker import start_worker
@@ -65,6 +66,7 @@ def up(
     secret, secret_at = credentials.find_or_make(credentials.WEBHOOK_SECRET)
     err.print("Registering the blocks and deployments...", style="dim")
     register(registry)
+    watch_blocks(registry)
     log_path = home() / "prefect" / "worker.log"
     log_path.parent.mkdir(parents=True, exist_ok=True)
     worker = start_worker(registry, at_end.enter_context(log_path.open("wb")))
@@ -91,6 +93,7 @@ def worker(*, registry: Registry) -> None:
     SIGTERM puts the runs in progress back in the queue, for the next worker. Ctrl-C fails them.
     """
     _connect_to_existing()
+    from corral_app.hosting.block_watch import watch_blocks
     from corral_app.hosting.deployments import register
     from corral_app.hosting.services import supervise
     from corral_app.hosting.worker import start_worker
@@ -103,6 +106,7 @@ def worker(*, registry: Registry) -> None:
 
     signal.signal(signal.SIGTERM, on_sigterm)
     register(registry)
+    watch_blocks(registry)
     process = start_worker(registry, None, will_restart=terminated.is_set)
     supervise({"worker": lambda: process.poll() is None}, "See its last lines, above.")
 

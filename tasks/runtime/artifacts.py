@@ -13,12 +13,15 @@ from prefect.runtime import flow_run
 from blocks.server import prefect_client
 from corral.basics.errors import CorralError, Failure
 from corral.basics.text_tables import Section, as_markdown
-from corral.registry.presentation import full_report, models_section
+from corral.registry.presentation import CLEANUP_PENDING, full_report, models_section, status_of
 from corral.registry.registry import Registry
+from corral.routing.report import history_section, routes_sections
+from corral.routing.service import RouteService
 from corral.spec.plan import AttemptRef
+from corral.spec.status import LIVE
 from tasks.runtime.logs import log
 
-MODELS = "models"
+_RECENT_VERSIONS = 10
 
 
 def publish(key: str, description: str, sections: Iterable[Section], run_id: str = "") -> None:
@@ -32,7 +35,10 @@ def publish_report(registry: Registry, owner: AttemptRef, run_id: str = "") -> N
     try:
         record = registry.record(owner.submission_id)
         sections = full_report(record, registry.attempt(owner.submission_id))
-        publish(f"{owner.name}-report", f"The submission is {record.status}.", sections, run_id)
+        key, description = f"{owner.name}-report", f"The submission is {status_of(record)}."
+        publish(key, description, sections, run_id)
+        if record.status not in LIVE and not record.cleanup_pending:
+            _conclude_earlier(key, description, as_markdown(sections))
     except Exception as error:  # This runs last, where an error would hide the run's own outcome.
         log.warning("The report is not shown in Prefect. %s", Failure.of(error).message)
 
@@ -40,8 +46,18 @@ def publish_report(registry: Registry, owner: AttemptRef, run_id: str = "") -> N
 def publish_models(registry: Registry) -> None:
     """In place, and tied to no run, so that it neither piles up nor is pruned with one."""
     with _showing():
-        text = as_markdown([models_section(registry.records("deployed"))])
-        _put(MODELS, "The deployed models.", text, None)
+        routes = RouteService(registry).routes().values()
+        text = as_markdown([models_section(registry.records("deployed"), routes)])
+        _put("models", "The deployed models.", text, None)
+
+
+def publish_routes(registry: Registry) -> None:
+    """In place, as `models` is. A canary's counts would be stale at once, so they are left out."""
+    with _showing():
+        found = [each.replace(progress=None) for each in RouteService(registry).records()]
+        sections = [*routes_sections(found), *map(history_section, found)]
+        text = as_markdown(sections) if found else "There is no route. `promote` makes one."
+        _put("routes", "Each route, with its history.", text, None)
 
 
 @contextmanager
@@ -66,3 +82,14 @@ def _put(key: str, description: str, text: str, run: UUID | None) -> None:
             )
         elif (found[0].data, found[0].description) != (text, description):
             client.update_artifact(found[0].id, ArtifactUpdate(**shown))
+
+
+def _conclude_earlier(key: str, description: str, text: str) -> None:
+    """Runs that ended before their cleanup did would otherwise show it as pending for good."""
+    which = ArtifactFilter(key={"any_": [key]})
+    with prefect_client() as client:
+        for each in client.read_artifacts(
+            artifact_filter=which, sort=ArtifactSort.CREATED_DESC, limit=_RECENT_VERSIONS
+        ):
+            if CLEANUP_PENDING in (each.description or ""):
+                client.update_artifact(each.id, ArtifactUpdate(data=text, description=description))

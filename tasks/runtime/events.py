@@ -7,11 +7,13 @@ from prefect.events import emit_event
 
 from blocks.server import require_answer
 from corral.basics.errors import CorralError
+from corral.basics.values import Value
+from corral.registry.clusters import ClusterProblem
 from corral.registry.registry import Registry
 from corral.registry.routes import RouteChange
 from corral.routing.service import RouteService
 from corral.spec.status import StatusChange
-from tasks.runtime.artifacts import publish_models
+from tasks.runtime.artifacts import publish_models, publish_routes
 
 
 def route_service_of(registry: Registry) -> RouteService:
@@ -27,9 +29,14 @@ def announce_route(registry: Registry, change: RouteChange) -> None:
     with suppress(CorralError):
         require_answer()
         publish_models(registry)
+        publish_routes(registry)
 
 
-def _emit(noun: str, name: str, what: str, change: StatusChange | RouteChange) -> None:
+def announce_invalid(problem: ClusterProblem) -> None:
+    _emit("cluster", problem.cluster, "invalid", problem)
+
+
+def _emit(noun: str, name: str, what: str, change: Value) -> None:
     emit_event(
         event=f"corral.{noun}.{what}",
         resource={"prefect.resource.id": f"corral.{noun}.{name}", "prefect.resource.name": name},

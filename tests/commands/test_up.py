@@ -286,6 +286,7 @@ def test_cancelling_cleans_up_on_a_queue_that_nothing_else_can_fill(up, rig, cha
     assert record.error.stage is None
     assert [stage.state for stage in record.stages if stage.name == "VLLMDeployer"] == ["Cancelled"]
     reports = {"flow_run_id": {"any_": [run_id]}, "key": {"like_": "report"}}
+    wait_until(lambda: "cleanup pending" not in str(up.find("artifacts", artifacts=reports)))
     (report,) = up.find("artifacts", artifacts=reports)
     assert "The run was cancelled" in report["data"]
 

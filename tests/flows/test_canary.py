@@ -1,6 +1,7 @@
 """Canaries from end to end: commands and flows, gateways, and users who chat meanwhile."""
 
 import base64
+import html
 import os
 import re
 import signal
@@ -173,6 +174,11 @@ def test_routes_through_the_api_and_the_forms_with_an_event_for_each_change(
         reply = api.post(path, json=body)
         return reply.status_code, reply.json().get("stable")
 
+    def row_of(text, key):
+        [shown] = prefect.find("artifacts", artifacts={"key": {"any_": [key]}})
+        [row] = [line for line in html.unescape(shown["data"]).splitlines() if text in line]
+        return row
+
     assert post("/routes/by-api/promote", submission_id=a, reason="one") == (200, a)
     assert post("/routes/by-api/promote", submission_id=b) == (202, a)
     [queued] = rig.runs_of(b)["canary"]
@@ -182,10 +188,12 @@ def test_routes_through_the_api_and_the_forms_with_an_event_for_each_change(
     assert post("/routes/by-api/rollback") == (409, None)
     assert post("/routes/No_Good/promote", submission_id=a) == (422, None)
     promote(b, "by-api", now=True, reason="four")
+    assert "stable on by-api" in row_of(b, "models") and "previous on" in row_of(a, "models")
     rollback("by-api", reason="five")
+    assert a in row_of("five", "routes")
     routes()
-    [shown] = prefect.find("artifacts", artifacts={"key": {"any_": ["routes"]}})
-    assert "five" in shown["data"]
+    for told in (f"Promoted. {b} answers on by-api; it keeps {a}", f"Rolled back. {a} answers"):
+        wait_until(lambda told=told: prefect.find("logs", logs={"text": {"query": f'"{told}"'}}))
 
     assert api.post(f"/models/{a}/deactivate").status_code == 409
     assert "--force" in rig.run("teardown", a, status=2)["error"]["remedy"]
