@@ -83,3 +83,6 @@ class ClusterBlock(_Versioned, Compute):
 _Versioned.model_json_schema.cache_clear()  # Prefect also asks while a class is half built.
 
 PARTS: dict[str, type[Block]] = {"hub": HubBlock, "store": StoreBlock, "policy": PolicyBlock}
+
+
+KINDS: list[type[Block]] = [*PARTS.values(), ClusterBlock]

@@ -3,12 +3,11 @@
 from contextlib import suppress
 from typing import Any
 
-from prefect.blocks.core import Block
 from prefect.client.schemas.actions import BlockDocumentUpdate, VariableCreate, VariableUpdate
 from prefect.client.schemas.objects import BlockDocument
 from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 
-from blocks.cluster import PARTS, ClusterBlock, migration_of
+from blocks.cluster import KINDS, PARTS, ClusterBlock, migration_of
 from blocks.server import prefect_client
 
 MASK = "********"
@@ -27,10 +26,9 @@ def with_parts(client: Any, cluster: BlockDocument) -> dict[str, Any]:
 
 def renew_forms() -> None:
     """Move each block to today's format and schema, since the editor draws it by its own."""
-    kinds: list[type[Block]] = [*PARTS.values(), ClusterBlock]
     with prefect_client() as client:
         ClusterBlock.register_type_and_schema()
-        for kind in kinds:
+        for kind in KINDS:
             for block in client.read_block_documents_by_type(kind.get_block_type_slug()):
                 if block.block_document_references:
                     _note_links(client, block)

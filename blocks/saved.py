@@ -6,7 +6,7 @@ from typing import Any
 from prefect.exceptions import ObjectNotFound
 from pydantic import SecretStr, ValidationError
 
-from blocks.cluster import FORMAT, PARTS, ClusterBlock, migration_of
+from blocks.cluster import FORMAT, KINDS, PARTS, ClusterBlock, migration_of
 from blocks.editor import MASK, with_parts
 from blocks.server import prefect_client, prefect_errors
 from corral.basics.documents import describe_problems, merged, refusal
@@ -39,7 +39,7 @@ def cluster_names() -> list[str]:
 
 def edition_of_blocks() -> set[tuple[str, str]]:
     """It changes with each save or deletion of one of Corral's blocks. It takes one request."""
-    slugs = [kind.get_block_type_slug() for kind in (ClusterBlock, *PARTS.values())]
+    slugs = [kind.get_block_type_slug() for kind in KINDS]
     query = {"block_types": {"slug": {"any_": slugs}}, "include_secrets": False}
     with prefect_client() as client:
         found = client.request("POST", "/block_documents/filter", json=query).json()
