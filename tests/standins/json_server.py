@@ -5,6 +5,8 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.standins.serving import start_serving, stop_serving
+
 
 class Call(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
@@ -61,13 +63,12 @@ class JsonServer(ThreadingHTTPServer):
         return {"status": "ok"} if path == "/health" else None
 
     def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        start_serving(self)
         return self
 
     def __exit__(self, *_):
         self.closing.set()
-        self.shutdown()
-        self.server_close()
+        stop_serving(self)
 
     def handle_error(self, request, client_address):
         if not isinstance(sys.exception(), ConnectionError):

@@ -9,7 +9,8 @@ import re
 import select
 import socket
 import socketserver
-import threading
+
+from tests.standins.serving import start_serving, stop_serving
 
 
 class Network:
@@ -30,8 +31,7 @@ class Network:
     def close(self):
         self.routes.clear()
         for server in self._servers:
-            server.shutdown()
-            server.server_close()
+            stop_serving(server)
 
     def _tunnel(self, client):
         address = client.recv(4096).split()[1].decode()
@@ -68,6 +68,6 @@ class Network:
             request_queue_size = 128
 
         server = Server(address, handler)
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        start_serving(server)
         self._servers.append(server)
         return server.server_address

@@ -23,6 +23,7 @@ import psutil
 from kubernetes.utils import parse_quantity
 
 from tests.programs import free_port
+from tests.standins.serving import start_serving, stop_serving
 
 KUBELET = "127.0.0.1", 10250
 _GPU_LABELS = {"nvidia": "nvidia.com/gpu.present", "amd": "feature.node.kubernetes.io/amd-gpu"}
@@ -63,7 +64,7 @@ class Node:
         context.load_cert_chain(*certificate)
         self._kubelet.socket = context.wrap_socket(self._kubelet.socket, server_side=True)
         network.routes["{}:{}".format(*KUBELET)] = self._kubelet.server_port
-        threading.Thread(target=self._kubelet.serve_forever, args=(0.05,), daemon=True).start()
+        start_serving(self._kubelet)
 
     def list_pods(self):
         self._manifests = self.admin.list("pods")
@@ -87,8 +88,7 @@ class Node:
         for pod in self.running():
             pod.kill()
             pod.process.wait()
-        self._kubelet.shutdown()
-        self._kubelet.server_close()
+        stop_serving(self._kubelet)
 
 
 class Pod:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.programs import wait_until
+from tests.standins.serving import start_serving, stop_serving
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -57,15 +58,14 @@ class Server(ThreadingHTTPServer):
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(*certificate)
             self.socket = context.wrap_socket(self.socket, server_side=True)
-        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
+        start_serving(self)
 
     def handle_error(self, request, address):
         if not isinstance(sys.exception(), OSError):  # Clients hang up on purpose.
             super().handle_error(request, address)
 
     def close(self):
-        self.shutdown()
-        self.server_close()
+        stop_serving(self)
 
 
 @dataclass
