@@ -3,20 +3,28 @@
 A mapping leaves a verdict that it does not know as it is, for the reader to refuse by its row.
 """
 
+import hashlib
 import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import pandas as pd
 
+from corral.arena.voters import VOTER_COLUMNS
 from corral.basics.columns import Columns
 
 NO_VERDICT = "no verdict"
 """For a battle whose judge failed, which published files keep."""
+NO_BATTLE = "no battle"
+"""For a log's other events, and for a rating of one reply alone."""
 
-# All but the first two are read only to tell apart two files of the same pairs and outcomes.
+# The last four are read only to tell apart two files of the same pairs and outcomes.
 _IDS = ("battle_id", "voter", "id", "question_id", "timestamp", "tstamp")
+_OF_PEOPLE = ("battle_id", *VOTER_COLUMNS, *_IDS[2:], "anony")
+_FASTCHAT_VOTES = {"leftvote": "a", "rightvote": "b", "tievote": "tie", "bothbad_vote": "tie"}
+_FEEDBACK = ("rating", "model_id", "sibling_model_ids")
 _ONE_HOT = {"winner_model_a": "a", "winner_model_b": "b", "winner_tie": "tie"}
 
 
@@ -32,8 +40,7 @@ def _kaggle(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _evalica(cells: pd.DataFrame) -> pd.DataFrame:
-    winner = cells["winner"].str.casefold().replace({"left": "a", "right": "b"})
-    return _battles(cells, "left", "right", winner)
+    return _battles(cells, "left", "right", cells["winner"])
 
 
 def _alpaca_eval(cells: pd.DataFrame) -> pd.DataFrame:
@@ -95,11 +102,82 @@ def _scores(games: str) -> list[str]:
         return [games]
 
 
+def _fastchat(cells: pd.DataFrame) -> pd.DataFrame:
+    """`models` is what the voter saw, and `states` has the models themselves."""
+
+    def battle(event: dict[Any, str]) -> dict[str, str]:
+        if not (winner := _FASTCHAT_VOTES.get(event["type"].casefold())):
+            return {"winner": NO_BATTLE}
+        try:
+            shown = [(name or "").strip() for name in json.loads(event["models"])]
+            states = json.loads(event.get("states") or "[{}, {}]")
+            a, b = (
+                (state.get("model_name") or name).strip()
+                for state, name in zip(states, shown, strict=True)
+            )
+        except (ValueError, TypeError, AttributeError, RecursionError):
+            return {"winner": f"{event['type']} of {event['models']}"}
+        chat, at, address = states[0].get("conv_id"), event.get("tstamp"), event.get("ip", "")
+        return {
+            "model_a": a,
+            "model_b": b,
+            "winner": winner,
+            "battle_id": f"{chat}-{at}" if chat and at else "",
+            "voter": address and hashlib.sha256(address.encode()).hexdigest()[:16],
+            "anony": str(shown in (["", ""], ["Model A", "Model B"]))
+            if event.get("states")
+            else "",
+        }
+
+    return _as_table(dict(zip(cells.index, map(battle, cells.to_dict("records")), strict=True)))
+
+
+def _open_webui(cells: pd.DataFrame) -> pd.DataFrame:
+    """A thumb on one reply is a battle with each other model that answered the same message."""
+    cells = cells.rename(columns=lambda name: name.removeprefix("data."))
+    sides = {"1": "a", "-1": "b", "0": "tie", "": NO_VERDICT}
+    battles: dict[float, dict[str, str]] = {}
+    for row, given in zip(cells.index, cells.to_dict("records"), strict=True):
+        rating = given["rating"]
+        rivals = dict.fromkeys(_siblings(given["sibling_model_ids"]))
+        rivals.pop(given["model_id"], None)  # A reply that was generated again.
+        battles[row] = {"winner": NO_BATTLE}
+        for n, rival in enumerate(rivals):
+            battles[row + n / (n + 1)] = {
+                "model_a": given["model_id"],
+                "model_b": rival,
+                "winner": sides.get(re.sub(r"[.,]0$", "", rating), f"rated {rating}"),
+                "battle_id": f"{given['id']}-{n}" if given.get("id") else "",
+                "voter": given.get("user_id", ""),
+                "anony": given.get("meta.arena", "") or ("false" if "meta.arena" in given else ""),
+            }
+    return _as_table(battles)
+
+
+def _siblings(cell: str) -> list[str]:
+    """A list in the JSON export, and joined by semicolons in the CSV one."""
+    names = cell.split(";")
+    if cell.startswith("["):
+        try:
+            names = [(name or "").strip() for name in json.loads(cell)]
+        except (ValueError, AttributeError, RecursionError):
+            return [""]  # Which is refused by its row.
+    return [name.strip() for name in names if name.strip()]
+
+
+def _as_table(battles: dict[float, dict[str, str]]) -> pd.DataFrame:
+    columns = ["model_a", "model_b", "winner", "battle_id", "voter", "anony"]
+    return pd.DataFrame(battles.values(), list(battles), columns, dtype="str").fillna("")
+
+
 LAYOUTS: dict[Columns, Callable[[pd.DataFrame], pd.DataFrame]] = {
-    Columns(("model_a", "model_b", "winner"), _IDS): lambda cells: cells,
-    Columns(("model_a", "model_b", *_ONE_HOT), _IDS): _kaggle,
-    Columns(("left", "right", "winner"), _IDS): _evalica,
+    Columns(("model_a", "model_b", "winner"), _OF_PEOPLE): lambda cells: cells,
+    Columns(("model_a", "model_b", *_ONE_HOT), _OF_PEOPLE): _kaggle,
+    Columns(("left", "right", "winner"), _OF_PEOPLE): _evalica,
     Columns(("generator_1", "generator_2", "preference"), (*_IDS, "instruction")): _alpaca_eval,
     Columns(("model_1", "model_2", "g1_winner", "g2_winner"), (*_IDS, "turn")): _mt_bench,
     Columns(("baseline", "model", "games"), ("uid", "question_id")): _arena_hard,
+    Columns(("type", "models"), ("states", "tstamp", "ip")): _fastchat,
+    Columns(_FEEDBACK, ("id", "user_id")): _open_webui,
+    Columns(tuple(f"data.{it}" for it in _FEEDBACK), ("id", "user_id", "meta.arena")): _open_webui,
 }

@@ -15,7 +15,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from corral.arena.battle_files import (
     COLUMNS,
     as_key,
-    read_battles,
+    read_votes,
     refuse_rows,
     results,
     with_every_id,
@@ -87,7 +87,7 @@ def count_vote(registry: Registry, battle_id: str, vote: Vote) -> Outcome:
 def import_battles(registry: Registry, path: Path) -> Imported:
     """Count all of a file's new battles or, if any row is refused, none."""
     known = registry.database.scalars(sa.select(submissions.c.id))
-    table = _identified(registry, read_battles(path, known))
+    table = _identified(registry, read_votes(path, known))
     table = table.sort_values("battle_id")  # An index grows fastest in order.
     with registry.database.writing() as connection:
         earlier = _stored_results(connection, table)
@@ -128,7 +128,8 @@ def _is_expired() -> sa.ColumnElement[bool]:
 
 def _identified(registry: Registry, table: pd.DataFrame) -> pd.DataFrame:
     """A file that was once imported without its voters keeps the ids that it got then."""
-    if (table["voter"] != "").any() and (is_unnamed := table["battle_id"] == "").any():
+    is_unnamed = table["battle_id"][table["is_blind"]] == ""
+    if (table["voter"] != "").any() and is_unnamed.any():
         voterless = with_every_id(table.assign(voter=""))
         with registry.database.reading() as connection:
             if _stored_results(connection, voterless[is_unnamed].head(1)).notna().all():

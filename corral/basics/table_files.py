@@ -31,7 +31,7 @@ def read_table(
 
     Cells are stripped and in Unicode's NFC; a missing one is "", and a nested one is JSON. The
     index is the row's number as its author sees it. Blank rows are left out, and a table with no
-    others is refused.
+    others is refused. In JSON, the column `a.b` may be the key `b` of the object `a`.
     """
     try:
         content, read = _read_bytes(path), _read_parquet
@@ -90,12 +90,16 @@ def _read_json(
     content: bytes, layouts: Sequence[Columns], max_rows: int
 ) -> tuple[Columns, pd.DataFrame]:
     wanted = {name for layout in layouts for name in (*layout.required, *layout.optional)}
+    parents = {name.partition(".")[0] for name in wanted if "." in name}
     rows: dict[int, dict[str, str]] = {}
     headings: dict[str, None] = {}
     for number, record in _json_records(content):
         if not isinstance(record, dict):
             raise MalformedError(f"row {number} is not a JSON object", "Correct or remove it.")
         named = {column_name(key): value for key, value in record.items()}
+        for parent in parents:
+            if isinstance(inner := named.get(parent), dict):
+                named |= {f"{parent}.{column_name(key)}": value for key, value in inner.items()}
         headings.update(dict.fromkeys(named))
         rows[number] = {name: _as_text(named[name]) for name in named.keys() & wanted}
         require_within(len(rows), max_rows, "rows")
@@ -104,8 +108,8 @@ def _read_json(
 
 
 def _json_records(content: bytes) -> Iterator[tuple[int, object]]:
-    if re.match(rb"\s*\[", content):
-        records = _parse_json(content, first_line=1)
+    if above := re.match(rb"\s*((```|//).*\n\s*)*(?=\[)", content):
+        records = _parse_json(content[above.end() :], first_line=1 + above[0].count(b"\n"))
         yield from enumerate(records if isinstance(records, list) else [records], start=1)
         return
     for number, line in enumerate(io.BytesIO(content), start=1):

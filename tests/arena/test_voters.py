@@ -89,6 +89,9 @@ def test_a_file_that_was_imported_without_its_voters_is_not_counted_again(rig, s
     battles = votes(["ann", "bo"], "aab", rig.deploy_on_paper(), rig.deploy_on_paper())
     import_battles(rig.registry, saved(battles.drop(columns="voter")))
     assert import_battles(rig.registry, saved(battles)) == Imported(imported=0, skipped=6)
+    # These columns were once ignored, so this is a file that may have been imported.
+    lmarena = battles.rename(columns={"voter": "judge"}).assign(anony=[False, True] * 3)
+    assert import_battles(rig.registry, saved(lmarena)) == Imported(imported=0, skipped=3)
 
 
 def test_too_few_voters_cannot_retire_a_model_however_often_they_vote(rig, saved):
