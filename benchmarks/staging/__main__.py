@@ -57,7 +57,7 @@ class Bench:
         with self._staged(self.sixteen, self.folder):
             once = partial(measure_fetch, model=self.sixteen, folder=self.folder)
             seconds = self._race("fetch, 16 shards", FETCHERS, once, self.runs)
-        for peer, at_most in (("s5cmd", 1.6), ("kserve-storage", 0.75)):
+        for peer, at_most in (("s5cmd", 1.3), ("kserve-storage", 0.75)):
             self._judge(f"corral / {peer}", seconds["corral"] / seconds[peer], at_most)
 
     def overlap(self):

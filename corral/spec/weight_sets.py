@@ -8,8 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
 
+from pydantic import Field
+
 from corral.basics.errors import PermanentError, RefusedError
 from corral.basics.values import Value
+from corral.spec.part_hashes import PartHasher
 
 GROUP_SIZES = (128, 64, 32)  # Of a w4a16 recipe, the best first.
 MANIFEST_NAME = "corral-manifest.json"
@@ -27,6 +30,8 @@ class WeightFile(Value):
     algorithm: Literal["sha256", "git-sha1", "stamp"]
     """A stamp tells a file's versions apart, but cannot check it. No stored file has one."""
     hash: str
+    blake3_parts: tuple[str, ...] = Field((), exclude_if=lambda parts: not parts)
+    """Taken from bytes that matched `hash`, so they can stand in for it. Older sets have none."""
 
     @classmethod
     def at(cls, folder: Path, name: str) -> Self:
@@ -40,11 +45,25 @@ class WeightFile(Value):
             return hashlib.sha256()
         return hashlib.sha1(b"blob %d\0" % self.size, usedforsecurity=False)
 
-    def matches(self, path: Path) -> bool:
-        if not path.is_file() or path.stat().st_size != self.size:
-            return False
-        with path.open("rb") as content:
-            return hashlib.file_digest(content, self.hasher).hexdigest() == self.hash
+    def has_content_of(self, other: "WeightFile | None") -> bool:
+        return other is not None and (other.size, other.hash) == (self.size, self.hash)
+
+
+class FileHasher:
+    """Takes a file's content in order, and describes it with both kinds of hash."""
+
+    def __init__(self, file: WeightFile) -> None:
+        self._file = file
+        self._whole = file.hasher()
+        self._parts = PartHasher()
+
+    def update(self, chunk: memoryview) -> None:
+        self._whole.update(chunk)
+        self._parts.update(chunk)
+
+    def described(self) -> WeightFile:
+        parts = self._parts.hexdigests()
+        return self._file.replace(hash=self._whole.hexdigest(), blake3_parts=parts)
 
 
 class Snapshot(Value):
@@ -124,6 +143,7 @@ class Manifest(Value):
     """Written into a set last. A set without one does not exist."""
 
     version: Literal[1] = 1
+    """A new field needs no new version, which would stop the pods that run an older image."""
     digest: str
     repo: str
     commit: str

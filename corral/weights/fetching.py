@@ -144,7 +144,7 @@ class _Copy:
                 if Manifest.parse(content, "", None).digest != manifest.digest:
                     raise RefusedError(f"{folder} holds other weights.", "Name an empty folder.")
         self.meter.bytes_total = manifest.bytes_total
-        self._take([file for file in manifest.files if self._verified.get(file.name) != file])
+        self._take([file for file in manifest.files if not self._is_verified(file)])
         self.target.delete(list(self._verified.keys() - {file.name for file in manifest.files}))
         self.target.put(MANIFEST_NAME, manifest.content)
         return Fetched(
@@ -154,6 +154,9 @@ class _Copy:
             bytes_total=manifest.bytes_total,
             bytes_fetched=total_bytes(self._fetched),
         )
+
+    def _is_verified(self, file: WeightFile) -> bool:
+        return file.has_content_of(self._verified.get(file.name))
 
     def _take_batch(self, files: Sequence[WeightFile]) -> None:
         with suppress(TransientError):  # The next look finds them again.

@@ -5,14 +5,21 @@ from contextlib import suppress
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import ChangedError, CorralError, PermanentError, TransientError
-from corral.basics.progress import OnProgress
+from corral.basics.progress import OnProgress, format_files
 from corral.basics.values import Value
 from corral.checkpoints.contents import find_contents
 from corral.checkpoints.inspection import choose_weights
 from corral.sources.factory import Sources
 from corral.spec.settings.storage import HubSettings, StoreSettings
 from corral.spec.submission import Submission
-from corral.spec.weight_sets import Manifest, Recipe, WeightFile, WeightSet, refuse_unsafe_names
+from corral.spec.weight_sets import (
+    Manifest,
+    Recipe,
+    WeightFile,
+    WeightSet,
+    refuse_unsafe_names,
+    total_bytes,
+)
 from corral.weights.quantize import quantize, require_quantizer
 from corral.weights.scratch import scratch_set
 from corral.weights.sourcing import Sourcing, store_folder
@@ -90,7 +97,7 @@ def stage(
     except ChangedError:
         _discard(stored)
         raise
-    files.sort(key=lambda file: file.name)
+    files = sorted(_with_part_hashes(stored, files), key=lambda file: file.name)
     manifest = Manifest(**dict(weights, files=files), digest=stored.digest)
     if problems := stored.verify(manifest):
         raise TransientError(
@@ -101,6 +108,17 @@ def stage(
     stored.publish(manifest)
     _abort_leftovers(stored)
     return _staged(stored, manifest, sourcing.bytes_from_source, sourcing.bytes_copied)
+
+
+def _with_part_hashes(stored: StoredSet, files: list[WeightFile]) -> list[WeightFile]:
+    """Reads back what did not pass through this run: an earlier run's files, or an older set's."""
+    if unread := [file for file in files if not file.blake3_parts]:
+        logger.info("Hashing %s in the store.", format_files(len(unread), total_bytes(unread)))
+    sound, damaged = stored.rehash(unread)
+    if damaged:
+        stored.store.delete([stored.prefix + name for name in damaged])
+        raise TransientError(f"{stored.uri} held damaged files:", "Try again.", damaged)
+    return sound + [file for file in files if file.blake3_parts]
 
 
 def _abort_leftovers(stored: StoredSet) -> None:

@@ -1,23 +1,35 @@
 """One set of weights in a store: finding, checking, fetching and deleting it."""
 
+import logging
 import re
 import secrets
+from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
 from corral.basics.clock import Deadline
-from corral.basics.errors import PermanentError, RefusedError, TransientError
+from corral.basics.errors import CorralError, PermanentError, RefusedError, TransientError
 from corral.basics.home import home
+from corral.basics.threads import in_parallel
 from corral.spec.plan import Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.storage import StoreSettings
-from corral.spec.weight_sets import DIGEST, MANIFEST_NAME, Manifest, WeightFile, is_safe_name
+from corral.spec.weight_sets import (
+    DIGEST,
+    MANIFEST_NAME,
+    FileHasher,
+    Manifest,
+    WeightFile,
+    is_safe_name,
+)
 from corral.weights.fetching import fetch_set, no_weights_at
 from corral.weights.stores.factory import open_store
 from corral.weights.stores.store import Store
 
 _INSTALLATION = re.compile(r"[\w-]{1,64}", re.ASCII)
+
+logger = logging.getLogger(__name__)
 
 
 class StoredSet:
@@ -86,14 +98,31 @@ class StoredSet:
         return content
 
     def verify(self, manifest: Manifest, *, full: bool = False) -> dict[str, str]:
-        """What is wrong with each file that is wrong. `full` reads and hashes every byte."""
+        """What is wrong with each file that is wrong.
+
+        `full` hashes every byte, and gives a sound set the hashes of its parts if it lacks them.
+        """
         entries = self.store.entries(self.prefix)
         sizes = {entry.key.removeprefix(self.prefix): entry.size for entry in entries}
         problems = manifest.problems_given(sizes)
-        for file in manifest.files if full else ():
-            if file.name not in problems and self._hash(file) != file.hash:
-                problems[file.name] = "content does not match its hash"
+        if full:
+            sound, damaged = self.rehash([f for f in manifest.files if f.name not in problems])
+            problems |= dict.fromkeys(damaged, "content does not match its hash")
+            if not problems and tuple(sound) != manifest.files:
+                self._amend(manifest, tuple(sound))
         return problems
+
+    def rehash(self, files: Sequence[WeightFile]) -> tuple[list[WeightFile], list[str]]:
+        """The files that match their hashes, with those of their parts; and the others' names."""
+
+        def read(file: WeightFile) -> WeightFile:
+            hasher, key = FileHasher(file), self.prefix + file.name
+            self.store.stream(key, range(file.size), lambda _, chunk: hasher.update(chunk))
+            return hasher.described()
+
+        pairs = list(zip(files, in_parallel(read, files, deadline=Deadline()), strict=True))
+        sound = [found for file, found in pairs if found.hash == file.hash]
+        return sound, [file.name for file, found in pairs if found.hash != file.hash]
 
     def fetch(self, deadline: Deadline) -> None:
         """Make the set readable at `local_path`."""
@@ -119,10 +148,13 @@ class StoredSet:
         """This machine's working copy of a set in a bucket."""
         return StoredSet(self._cache, self.installation, self.digest)
 
-    def _hash(self, file: WeightFile) -> str:
-        hasher, key = file.hasher(), self.prefix + file.name
-        self.store.stream(key, range(file.size), lambda _, chunk: hasher.update(chunk))
-        return hasher.hexdigest()
+    def _amend(self, manifest: Manifest, files: tuple[WeightFile, ...]) -> None:
+        try:
+            if self.manifest() == manifest:  # It may have been deleted while we read.
+                self.publish(manifest.replace(files=files))
+                logger.info("Added BLAKE3 hashes to the manifest, for faster fetching.")
+        except CorralError as error:
+            logger.warning("Cannot add BLAKE3 hashes to the manifest. %s", error.message)
 
 
 def stored_digests(settings: StoreSettings, installation: str) -> dict[str, datetime]:

@@ -2,7 +2,7 @@
 
 A fixed pool of buffers is the memory budget. The calling thread hands them out to a few files at
 a time, so that files are finished one after another and can be fetched meanwhile. Readers fill the
-buffers, a thread for each of those files hashes them in order, and writers empty them. Threads
+buffers, two threads for each of those files hash them in order, and writers empty them. Threads
 that both read and write would fall into step and leave each link idle half of the time.
 """
 
@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from queue import SimpleQueue
 from typing import TypeVar
 
@@ -23,6 +23,7 @@ from corral.basics.errors import CorralError, PermanentError, TransientError
 from corral.basics.progress import MIB
 from corral.basics.threads import Pool
 from corral.sources.source import Reader
+from corral.spec.part_hashes import PartHasher
 from corral.spec.weight_sets import WeightFile
 from corral.weights.stores.store import Store, Upload
 
@@ -70,11 +71,20 @@ def transfer(
     buffer_mib: int,
     deadline: Deadline = _NO_DEADLINE,
     on_bytes: Callable[[int], None] = lambda count: None,
-) -> None:
-    """Store every file under `prefix`. On failure, finished files stay and no upload is left."""
+) -> list[WeightFile]:
+    """Store every file under `prefix`, and return them with the hashes of their parts.
 
-    settings = store, prefix, buffer_mib, deadline, on_bytes
-    until_intact(files, lambda left: _Pass(left, *settings).run(source))
+    On failure, finished files stay and no upload is left.
+    """
+    stored: list[WeightFile] = []
+
+    def one_pass(files: Sequence[WeightFile]) -> list[WeightFile]:
+        moved = _Pass(files, store, prefix, buffer_mib, deadline, on_bytes).run(source)
+        stored.extend(each.as_stored() for each in moved if each.is_intact())
+        return [each.file for each in moved if not each.is_intact()]
+
+    until_intact(files, one_pass)
+    return stored
 
 
 def until_intact(
@@ -108,9 +118,23 @@ class _File:
     upload: Upload | None
     """None for a file of one part, which is put whole."""
     parts_left: int
-    intact: bool = False
+    digest: "hashlib._Hash"
+    """Unused if the file comes with the hashes of its parts, which are quicker to check."""
+    part_hasher: PartHasher = field(default_factory=PartHasher)
     taken_over: bool = False
     """Another process finished this file, and aborted our upload."""
+
+    def is_intact(self) -> bool:
+        if self.taken_over:
+            return True
+        if self.file.blake3_parts:
+            return self.part_hasher.hexdigests() == self.file.blake3_parts
+        return self.digest.hexdigest() == self.file.hash
+
+    def as_stored(self) -> WeightFile:
+        if self.taken_over:  # Not all of it was read.
+            return self.file
+        return self.file.replace(blake3_parts=self.part_hasher.hexdigests())
 
 
 @dataclass(eq=False)
@@ -121,8 +145,8 @@ class _Part:
     buffer: memoryview
     data: memoryview
     is_read: threading.Event = field(default_factory=threading.Event)
-    users: int = 2
-    """The hasher and a writer. The last of them frees the buffer."""
+    users: int = 3
+    """Two hashers and a writer. The last of them frees the buffer."""
 
 
 @dataclass
@@ -151,43 +175,45 @@ class _Pass:
         self._readers = Pool(threads, self._errors)
         self._writers = Pool(threads, self._errors)
         at_once = min(max(1, buffers // BUFFERS_A_FILE), len(self.files), MAX_THREADS_EACH_WAY)
-        self._hashers = [Pool(1, self._errors) for _ in range(at_once)]
+        self._hashers = [(Pool(1, self._errors), Pool(1, self._errors)) for _ in range(at_once)]
 
-    def run(self, source: OpenFile) -> list[WeightFile]:
-        """The files that arrived damaged."""
+    def run(self, source: OpenFile) -> list[_File]:
         waiting = deque(sorted(self.files, key=lambda f: (f.size > self._part_bytes, f.name)))
 
-        def lane(hasher: Pool) -> Iterator[None]:
+        def lane(hashers: tuple[Pool, Pool]) -> Iterator[None]:
             while waiting:
                 file = waiting.popleft()
-                yield from self._schedule(file, source(file), hasher)
+                yield from self._schedule(file, source(file), *hashers)
 
         try:
             for _ in zip_longest(*map(lane, self._hashers)):  # The lanes take turns.
                 pass
-            finished = [self._take(self._finished) for _ in self.files]
+            return [self._take(self._finished) for _ in self.files]
         except BaseException as error:
             self._errors.append(error)
             raise
         finally:
             self._clean_up()
-        return [moved.file for moved in finished if not moved.intact]
 
     def _starts(self, file: WeightFile) -> range:
         return range(0, max(file.size, 1), self._part_bytes)
 
-    def _schedule(self, file: WeightFile, reader: Reader, hasher: Pool) -> Iterator[None]:
+    def _schedule(
+        self, file: WeightFile, reader: Reader, whole: Pool, by_parts: Pool
+    ) -> Iterator[None]:
         """Yields after each part."""
         starts = self._starts(file)
         upload = self.store.begin(self.prefix + file.name, file) if len(starts) > 1 else None
-        moving = _File(file, reader, upload, parts_left=len(starts))
+        moving = _File(file, reader, upload, parts_left=len(starts), digest=file.hasher())
         self._unfinished.add(moving)
-        digest, previous = file.hasher(), None
+        hash_whole = (lambda _: None) if file.blake3_parts else moving.digest.update
+        previous = None
         for number, start in enumerate(starts, 1):
             buffer = self._take(self._free)
             part = _Part(moving, number, start, buffer, buffer[: file.size - start])
             self._readers.submit(self._read, part, previous)
-            hasher.submit(self._hash, part, digest)
+            whole.submit(self._hash, part, hash_whole)
+            by_parts.submit(self._hash, part, moving.part_hasher.update)
             previous = part
             yield
 
@@ -207,11 +233,9 @@ class _Pass:
             if self._errors:
                 raise self._errors[0]
 
-    def _hash(self, part: _Part, digest: "hashlib._Hash") -> None:
+    def _hash(self, part: _Part, update: Callable[[memoryview], None]) -> None:
         self._wait_until_read(part)
-        digest.update(part.data)
-        if part.start + len(part.data) == part.of.file.size:
-            part.of.intact = digest.hexdigest() == part.of.file.hash
+        update(part.data)
         self._release(part)
 
     def _write(self, part: _Part) -> None:
@@ -234,9 +258,7 @@ class _Pass:
 
     def _finish(self, last: _Part) -> None:
         moving, key = last.of, self.prefix + last.of.file.name
-        if moving.taken_over:
-            moving.intact = True
-        elif not moving.intact:
+        if not moving.is_intact():
             self.on_bytes(-moving.file.size)
             if moving.upload:
                 moving.upload.abort()
@@ -259,7 +281,7 @@ class _Pass:
             moving.taken_over = True
 
     def _clean_up(self) -> None:
-        for pool in (self._readers, *self._hashers):
+        for pool in chain([self._readers], *self._hashers):
             pool.close()
         self._writers.close(GRACE_SECONDS)  # A part in flight during the abort could outlive it.
         with suppress(CorralError):  # The first cause matters, and deletion aborts uploads too.

@@ -65,14 +65,16 @@ def share_out(files: Sequence[WeightFile], processes: int) -> list[list[WeightFi
     return shares
 
 
-def download(job: Job, sources: Sources, store: Store, on_bytes: Callable[[int], None]) -> None:
-    """This process takes the first share, and a worker takes each of the others."""
+def download(
+    job: Job, sources: Sources, store: Store, on_bytes: Callable[[int], None]
+) -> list[WeightFile]:
+    """Like `transfer`. This process takes the first share, and a worker each of the others."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     shares = share_out(job.files, count_processes(job.store, total_bytes(job.files), cores))
     narrowed = job.store.replace(buffer_mib=max(16, job.store.buffer_mib // len(shares)))
     own, *others = (job.replace(store=narrowed, files=tuple(share)) for share in shares)
     errors: list[BaseException] = []
-    ended: SimpleQueue[None] = SimpleQueue()
+    ended: SimpleQueue[list[WeightFile]] = SimpleQueue()
 
     def raise_any_failure() -> None:
         if errors:
@@ -84,9 +86,10 @@ def download(job: Job, sources: Sources, store: Store, on_bytes: Callable[[int],
         for other in others:
             workers.append(Popen(_COMMAND, stdin=PIPE, stdout=PIPE, text=True))
             listeners.submit(_listen, workers[-1], other, on_bytes, ended)
-        _run(own, sources, store, deadline, on_bytes)
+        stored = _run(own, sources, store, deadline, on_bytes)
         for _ in workers:
-            listeners.take(ended, deadline, "the other processes")
+            stored += listeners.take(ended, deadline, "the other processes")
+        return stored
     finally:
         listeners.close()
         _stop(workers)
@@ -94,24 +97,32 @@ def download(job: Job, sources: Sources, store: Store, on_bytes: Callable[[int],
 
 def _run(
     job: Job, sources: Sources, store: Store, deadline: Deadline, on_bytes: Callable[[int], None]
-) -> None:
+) -> list[WeightFile]:
     as_pinned = sources.at(job.origin).open
-    transfer(job.files, as_pinned, store, job.prefix, job.store.buffer_mib, deadline, on_bytes)
+    return transfer(
+        job.files, as_pinned, store, job.prefix, job.store.buffer_mib, deadline, on_bytes
+    )
 
 
 def _listen(
-    worker: Popen[str], job: Job, on_bytes: Callable[[int], None], ended: SimpleQueue[None]
+    worker: Popen[str],
+    job: Job,
+    on_bytes: Callable[[int], None],
+    ended: SimpleQueue[list[WeightFile]],
 ) -> None:
     assert worker.stdin and worker.stdout
     line = json.dumps(job.model_dump(), default=lambda secret: secret.get_secret_value())
     with suppress(BrokenPipeError, ValueError):  # It died, or was asked to stop, at once.
         print(line, file=worker.stdin, flush=True)
+    stored = []
     with worker.stdout as lines:
         for line in lines:
             with suppress(ValueError):  # A killed worker's last line may be cut short.
                 match json.loads(line):
                     case {"bytes": count}:
                         on_bytes(count)
+                    case {"stored": file}:
+                        stored.append(WeightFile.model_validate(file))
                     case {"warning": warning}:
                         logger.warning("%s", warning)
                     case {"failure": failure}:
@@ -121,7 +132,7 @@ def _listen(
             f"A process that was moving files died with status {status}.",
             "If it ran out of memory, lower the store's buffer_mib or processes.",
         )
-    ended.put(None)
+    ended.put(stored)
 
 
 def _stop(workers: Sequence[Popen[str]]) -> None:
@@ -159,7 +170,8 @@ def _work() -> int:
         deadline = Deadline(guard=stop_if_input_closed)
         sources, store = Sources(job.hub, job.store, deadline), open_store(job.store, deadline)
         store.prepare(0)  # A first answer shows that later failures are worth retrying.
-        _run(job, sources, store, deadline, lambda count: _report(bytes=count))
+        for file in _run(job, sources, store, deadline, lambda count: _report(bytes=count)):
+            _report(stored=file.model_dump())
     except Exception as error:
         _report(failure=Failure.of(error).model_dump())
         return 1

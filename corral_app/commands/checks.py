@@ -71,7 +71,8 @@ def verify(
     """Check a submission's stored weights against their manifest.
 
     Args:
-        full: Read and hash every byte. Without it, only names and sizes are checked.
+        full: Read and hash every byte. Without it, only names and sizes are checked. It also
+            gives a set from an older Corral the hashes that make it faster to fetch.
     """
     attempt = registry.attempt(submission_id)
     if attempt.plan is None or attempt.status in FINAL:

@@ -10,11 +10,12 @@ import pytest
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import DeadlineError, PermanentError, RefusedError
+from corral.spec import part_hashes
 from corral.spec.weight_sets import MANIFEST_NAME, PARTIAL_PREFIX, WeightFile
 from corral.weights import to_disk
 from corral.weights.fetching import fetch_set
 from tests.deadlines import once, patiently
-from tests.fixtures.staging import MIB, REPO, noise
+from tests.fixtures.staging import MIB, REPO, as_an_older_release_stored_it, noise
 from tests.standins.clock import VirtualClock
 
 FILES = {
@@ -29,7 +30,16 @@ FILES = {
 @pytest.fixture(autouse=True)
 def _short_spans(monkeypatch):
     """So that small files, too, arrive over several connections and out of order."""
-    monkeypatch.setattr(to_disk, "SHORTEST_SPAN_BYTES", MIB + 1)
+    for module in (part_hashes, to_disk):
+        monkeypatch.setattr(module, "HASHED_PART_BYTES", MIB + 1)
+
+
+@pytest.fixture(params=["new", "older"])
+def staged_by_any_release(request, hub, stager):
+    stored = staged(hub, stager)
+    if request.param == "older":
+        as_an_older_release_stored_it(stored)
+    return stored
 
 
 @pytest.fixture
@@ -67,17 +77,19 @@ def assert_whole(folder):
 
 
 @pytest.mark.parametrize("connections", [1, 5])
-def test_a_set_arrives_whole(hub, stager, folder, connections):
+def test_a_set_arrives_whole(staged_by_any_release, folder, connections):
     seen = []
-    fetched = fetch(staged(hub, stager), folder, connections=connections, on_progress=seen.append)
+    fetched = fetch(staged_by_any_release, folder, connections=connections, on_progress=seen.append)
 
     assert_whole(folder)
     assert fetched.bytes_total == fetched.bytes_fetched == sum(map(len, FILES.values()))
     assert str(seen[-1]).startswith("Fetched 12.0 MiB of 12.0 MiB (100%)")
 
 
-def test_a_second_run_keeps_what_is_right_and_replaces_what_only_looks_so(hub, stager, folder):
-    stored = staged(hub, stager)
+def test_a_second_run_keeps_what_is_right_and_replaces_what_only_looks_so(
+    staged_by_any_release, folder
+):
+    stored = staged_by_any_release
     fetch(stored, folder)
     (folder / "a.safetensors").write_bytes(bytes(len(FILES["a.safetensors"])))
     (folder / "extra" / f"{PARTIAL_PREFIX}of-a-killed-run").write_bytes(b"half")
@@ -88,8 +100,10 @@ def test_a_second_run_keeps_what_is_right_and_replaces_what_only_looks_so(hub, s
 
 
 @pytest.mark.parametrize("at", [0, 9 * MIB - 1])
-def test_a_damaged_file_never_gets_its_name_and_the_set_no_manifest(hub, stager, folder, at):
-    stored, content = staged(hub, stager), bytearray(FILES["b.safetensors"])
+def test_a_damaged_file_never_gets_its_name_and_the_set_no_manifest(
+    staged_by_any_release, folder, at
+):
+    stored, content = staged_by_any_release, bytearray(FILES["b.safetensors"])
     content[at] ^= 1
     stored.store.put(stored.prefix + "b.safetensors", memoryview(content))
 
@@ -97,6 +111,20 @@ def test_a_damaged_file_never_gets_its_name_and_the_set_no_manifest(hub, stager,
         fetch(stored, folder)
 
     assert contents(folder).keys() == FILES.keys() - {"b.safetensors"}
+
+
+@pytest.mark.parametrize("kept", [slice(-1), slice(None, None, -1)], ids=["too few", "reversed"])
+def test_every_part_must_have_its_own_hash(hub, to_folder, folder, kept):
+    stored = staged(hub, to_folder, {"a.safetensors": FILES["a.safetensors"]})
+    manifest = stored.manifest()
+    [file] = manifest.files
+    stored.publish(manifest.replace(files=(file.replace(blake3_parts=file.blake3_parts[kept]),)))
+
+    with pytest.raises(PermanentError, match="does not match its hash"):
+        fetch(stored, folder)
+
+    assert stored.verify(stored.manifest(), full=True) == {}
+    assert stored.manifest() == manifest
 
 
 def test_a_set_that_is_not_whole_is_named_before_anything_is_made(hub, stager, folder):

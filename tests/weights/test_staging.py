@@ -113,6 +113,8 @@ def test_the_slower_of_two_stagers_succeeds_though_its_upload_is_aborted(hub, st
     assert slower.uri == overtaken[0].uri
     assert stager.contents(weights) == files
     assert "unfinished" not in stager.left_behind(weights)
+    stored = stager.stored(weights)
+    assert stored.rehash(weights.files) == (list(stored.manifest().files), [])
 
 
 def test_a_flipped_byte_from_the_hub_costs_one_more_read_of_that_file(hub, stager):

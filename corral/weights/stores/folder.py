@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import hashlib
 import os
 import secrets
 import shutil
@@ -13,6 +14,7 @@ from pathlib import Path
 
 from corral.basics.errors import PermanentError, TransientError
 from corral.basics.progress import format_bytes
+from corral.spec.part_hashes import PartHasher
 from corral.spec.weight_sets import PARTIAL_PREFIX, WeightFile
 from corral.weights.stores.store import CHUNK_BYTES, Entry, OnChunk
 
@@ -45,7 +47,7 @@ class FolderStore:
 
     def holds(self, key: str, file: WeightFile) -> bool:
         with _translating(self.root), suppress(FileNotFoundError):
-            return file.matches(self.root / key)
+            return _matches(self.root / key, file)
         return False
 
     def describe(self, key: str) -> WeightFile | None:
@@ -87,7 +89,7 @@ class FolderStore:
                 os.link(self.root / source_key, upload.partial)
             except OSError:
                 shutil.copyfile(self.root / source_key, upload.partial)
-            if not file.matches(upload.partial):
+            if not _matches(upload.partial, file):
                 return False
             upload.complete()
         except (OSError, TransientError):
@@ -163,6 +165,18 @@ def locked(folder: Path, *, waits: bool = True) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+def _matches(path: Path, file: WeightFile) -> bool:
+    if not path.is_file() or path.stat().st_size != file.size:
+        return False
+    with path.open("rb") as content:
+        if not file.blake3_parts:
+            return hashlib.file_digest(content, file.hasher).hexdigest() == file.hash
+        parts = PartHasher()
+        while chunk := content.read(CHUNK_BYTES):
+            parts.update(memoryview(chunk))
+        return parts.hexdigests() == file.blake3_parts
 
 
 def _prune(root: Path, folder: Path) -> None:

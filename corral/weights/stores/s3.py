@@ -62,7 +62,7 @@ class S3Store:
         ]
 
     def holds(self, key: str, file: WeightFile) -> bool:
-        return self.describe(key) == file.replace(name=key)
+        return file.has_content_of(self.describe(key))
 
     def describe(self, key: str) -> WeightFile | None:
         return self._head(key)[0]
@@ -100,7 +100,7 @@ class S3Store:
 
     def copy(self, source_key: str, key: str, file: WeightFile) -> bool:
         stored, etag = self._head(source_key)
-        if stored != file.replace(name=source_key):
+        if not file.has_content_of(stored):
             return False
         source: dict[str, Any] = {"CopySource": self._at(source_key), "CopySourceIfMatch": etag}
         try:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from corral.spec.weight_sets import WeightFile
 
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**18  # It stays in a core's cache. Fetching in chunks of 1 MiB costs far more CPU.
 OnChunk = Callable[[int, memoryview], None]
 """Takes a chunk's position and its bytes, which are overwritten afterwards."""
 
