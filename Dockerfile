@@ -6,6 +6,8 @@
 
 FROM python:3.11-slim AS base
 RUN useradd --uid 2000 --create-home corral
+# The base has no bytecode, and a pod cannot save any, so every wake would compile it again.
+RUN python -m compileall -q /usr/local/lib/python3.*
 ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
 WORKDIR /home/corral
 ENTRYPOINT ["corral"]
