@@ -66,7 +66,8 @@ class PinnedApi(Api):
                     return api
                 findings.append(f"{name}: another cluster, at {api.configuration.host}.")
             except CorralError as error:
-                findings.append(f"{name}: {error.message} {error.remedy}".strip())
+                remedy = error.remedy if is_usual else ""
+                findings.append(f"{name}: {error.message} {remedy}".strip())
                 outage = error if is_usual and isinstance(error, TransientError) else outage
         raise outage or PermanentError(
             f"No context leads to {wanted}. Nothing was changed in any cluster.",

@@ -5,7 +5,13 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from corral.basics.clock import Deadline
-from corral.basics.errors import CorralError, DeadlineError, PermanentError, TransientError
+from corral.basics.errors import (
+    CorralError,
+    DeadlineError,
+    PermanentError,
+    TransientError,
+    UnreachableError,
+)
 from corral.basics.loop import blocking
 from corral.clusters.kserve import diagnosis, objects
 from corral.clusters.kserve.api import RENDER, SERVICE, Api, Object
@@ -67,7 +73,9 @@ def wait_until_ready(
         seconds = min(_PING_SECONDS, max(1, deadline.remaining_seconds))
         try:
             blocking(ping_once(client_for(endpoint), seconds))
-        except TransientError as error:
+        except UnreachableError as error:
+            if "no endpoints" in error.message:  # The Service is a moment behind its pods.
+                raise
             hint = "if this lasts, a network policy may be keeping Corral out"
             return Waiting(f"an answer ({error.message.rstrip('.')}; {hint})")
         return endpoint
