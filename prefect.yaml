@@ -20,7 +20,10 @@ deployments:
   - {name: deactivate, entrypoint: flows.deactivate.deactivate, work_pool: *cleanup}
   - {name: teardown, entrypoint: flows.teardown.teardown, work_pool: *cleanup}
   - {name: cleanup, entrypoint: flows.cleanup.cleanup, work_pool: *cleanup}
-  - {name: scale, entrypoint: flows.scale.scale, work_pool: *cleanup}
+  - {name: scale, entrypoint: flows.scale.scale, work_pool: *routine}
+  - {name: sleep, entrypoint: flows.sleep.sleep, work_pool: *routine}
+  - {name: wake, entrypoint: flows.wake.wake, work_pool: *routine}
+  - {name: restart, entrypoint: flows.restart.restart, work_pool: *routine}
   - {name: promote, entrypoint: flows.promote.promote, work_pool: *routine}
   - {name: canary, entrypoint: flows.canary.canary, work_pool: *routine}
   - {name: rollback, entrypoint: flows.rollback.rollback, work_pool: *cleanup}

@@ -79,8 +79,15 @@ def run_deploy(registry: Registry, owner: AttemptRef) -> Failure | None:
     return failure
 
 
-def deploy_and_conclude(registry: Registry, owner: AttemptRef, *, json: bool) -> int:
-    failure, record = run_deploy(registry, owner), registry.record(owner.submission_id)
+def deploy_and_conclude(
+    registry: Registry, owner: AttemptRef, *, json: bool, route: str | None = None
+) -> int:
+    failure, name = run_deploy(registry, owner), owner.submission_id
+    if route and not failure and registry.record(name).status == "deployed":
+        from flows.promote import promote
+
+        failure = failure_of(lambda: promote(name, route, actor=actor()))
+    record = registry.record(name)
     return conclude(record, record.error or failure, json=json)
 
 

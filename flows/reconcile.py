@@ -13,7 +13,11 @@ from blocks.hub_tokens import forget_hub_token
 from blocks.saved import with_secrets
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError
-from corral.recovery.drift import confirmed, decide
+from corral.clusters.local.files import rotate_logs
+from corral.clusters.local.machine import this_machine
+from corral.controller.loop import lease_of
+from corral.controller.losses import notice_deaths
+from corral.recovery.drift import MAX_DEATHS, confirmed, decide
 from corral.recovery.facts import Action, Reconciliation, Survey, reconciliation_sections
 from corral.recovery.health import examine_servers
 from corral.recovery.liveness import forget, holding_run_lease, run_leases
@@ -57,7 +61,7 @@ def reconcile(
             log.warning("Since the restore, nothing is deleted until a run confirms it.")
         if not dry_run:
             actions = tuple(_carry_out(registry, action, held) for action in report.actions)
-            report = report.model_copy(update={"actions": actions})
+            report = report.replace(actions=actions)
             _forget_ended_runs(registry)
             _forget_hub_tokens(registry)
             if not is_paused:
@@ -96,6 +100,8 @@ def _plan(registry: Registry, dry_run: bool) -> Reconciliation:
 
 
 def _sick_servers(registry: Registry, dry_run: bool) -> list[Server]:
+    notice_deaths(registry)
+    rotate_logs()
     servers, policies = examine_servers(registry), registry.clusters.policies()
     for server in servers:
         if server.health.state != "healthy":
@@ -104,7 +110,15 @@ def _sick_servers(registry: Registry, dry_run: bool) -> list[Server]:
             )
         if not dry_run:
             registry.servers.save_health(server.server_id, server.health)
-    return [
+    is_controlled = registry.leases.holder(lease_of(this_machine())) == "alive"
+    down = [
+        each
+        for each in registry.servers.in_use()
+        if each.machine == this_machine() and "deployed" in each.users.values()
+        if each.state != "ready" and each.trouble.cause
+        if each.trouble.deaths >= MAX_DEATHS or (each.is_down and not is_controlled)
+    ]
+    return down + [
         each
         for each in servers
         if each.health.state == "failing"

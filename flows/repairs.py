@@ -7,6 +7,7 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import ConflictError, Failure, PermanentError, TransientError
 from corral.basics.remedies import Command, Remedy
 from corral.clusters.factory import open_cluster
+from corral.controller import scaling
 from corral.recovery.canaries import unattended_canaries
 from corral.recovery.facts import Action
 from corral.registry.registry import Registry
@@ -59,22 +60,20 @@ def repair(registry: Registry, action: Action, held: Deadline) -> bool:
 
 
 def _restart(registry: Registry, server_id: str, held: Deadline) -> bool:
-    servers = registry.servers
-    with servers.lock(server_id, held) as held:
-        server = servers.get(server_id)
-        if not (server.users and server.health.failures and server.specification):
-            return False
-        settings = with_secrets(server.snapshot.needing("store"))
-        deadline = held.within(settings.policy.deadlines.deploy_seconds, "")
+    server = registry.servers.get(server_id)
+    health = server.health
+    if not (server.users and (health.failures or health.state == "down")):
+        return False
+    deadline = held.within(server.snapshot.settings.policy.deadlines.deploy_seconds, "")
+    if health.state == "down":
+        scaling.settle(registry, server, with_secrets, deadline)
+    else:
         # Noted first, so that a restart which fails is not tried for ever.
-        servers.save_health(
-            server_id, Health(state="starting", checked_at=now(), was_restarted=True)
-        )
-        cluster = open_cluster(settings)
-        if endpoint := cluster.restart_service(server.plan, server.specification, deadline):
-            servers.mark_ready(server_id, endpoint)
+        noted = Health(state="starting", checked_at=now(), was_restarted=True, frozen=health.frozen)
+        registry.servers.save_health(server_id, noted)
+        scaling.restart(registry, server, health.message, with_secrets, deadline, health.frozen)
     for name in server.users:
-        registry.journal.write(name, "WARNING", f"Restarted {server_id}. {server.health.message}")
+        registry.journal.write(name, "WARNING", f"Restarted {server_id}. {health.message}")
     return True
 
 
@@ -89,7 +88,7 @@ def _end(registry: Registry, owner: AttemptRef, action: Action) -> bool:
         actions.clean_up(registry, owner)
         return True
     remedy = Remedy(Command("redeploy", name), " serves it again.")
-    failure = Failure.of(PermanentError(reason, remedy))
+    failure = Failure.of(PermanentError(reason, remedy, action.details))
     if attempt.status == "deployed":
         with suppress(ConflictError):
             actions.retire(registry, owner, "inactive", ACTOR, reason, failure, force=True)

@@ -2,7 +2,9 @@
 
 from prefect import flow
 
-from corral.registry import scaling
+from blocks.saved import with_secrets
+from corral.basics.errors import DeadlineError
+from corral.controller import scaling
 from corral.registry.server import Server
 from corral.spec.ids import SubmissionId
 from tasks.runtime.logs import log
@@ -13,17 +15,32 @@ SECONDS = 300
 
 
 @flow(name="scale", flow_run_name="scale {submission_id}")
-def scale(submission_id: SubmissionId, replicas: int, actor: str = "operator") -> Server:
-    """Give a model's server more or fewer replicas. All who share that server get them.
+def scale(
+    submission_id: SubmissionId,
+    replicas: int | None = None,
+    actor: str = "operator",
+    min_replicas: int | None = None,
+    max_replicas: int | None = None,
+) -> Server:
+    """Bound the replicas of a model's server. All who share that server get them.
 
     Args:
         submission_id: A deployed submission.
-        replicas: How many it shall have. A rise must fit in the cluster's GPU budget.
+        replicas: A fixed number, in place of the two bounds. A rise must fit now.
         actor: Who is asking, for the log.
+        min_replicas: The fewest. With 0 it may sleep, even on a route.
+        max_replicas: The most, up to which it follows the load.
     """
+    bounds = scaling.asked_bounds(replicas, min_replicas, max_replicas)
     with open_run(submission_id) as run:
         follow_saved(run.registry, [run.read_attempt().cluster_name])
-        deadline = run.deadline.within(SECONDS, "Try again.")
-        server = scaling.scale(run.registry, run.read_attempt(), replicas, deadline)
-        log.info("%s set the replicas of %s to %d.", actor, server.server_id, replicas)
-    return server
+        server = scaling.claim_bounds(run.registry, run.read_attempt(), *bounds, actor)
+        least, most = server.min_replicas or 0, server.max_replicas
+        log.info("%s set the replicas of %s to %d to %d.", actor, server.server_id, least, most)
+        try:
+            return scaling.settle(
+                run.registry, server, with_secrets, run.deadline.within(SECONDS, "")
+            )
+        except DeadlineError:
+            log.info("Its replicas are still changing. `corral servers` shows how far they are.")
+            return run.read_server()

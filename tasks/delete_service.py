@@ -21,9 +21,15 @@ def delete_service(run: Run, ended: Attempt) -> Done[Attempt]:
     # The uploader goes first: left running, it would refill the store after the next stage.
     stopped = ["uploader"] if cluster.delete_uploader(ended.owner, run.deadline) else []
     server = run.read_server()
+    if not server.users and server.machine and not server.is_within_reach:
+        return skipped(ended, f"{server.server_id} is left to `reconcile` on its own machine")
     if not server.users:
         _drain(run, server, ended.policy.gateway.drain_seconds)
-        with run.registry.servers.lock(server.server_id, run.deadline) as held:
+        servers = run.registry.servers
+        with (
+            servers.lock(server.server_id, run.deadline) as held,
+            servers.lock_cards(server.slots, held),
+        ):
             stopped += ["service"] if cluster.delete_service(server.owner, held) else []
     if stopped:
         return Done(ended, f"stopped the {' and the '.join(stopped)}")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, closing
 
+from blocks.saved import with_secrets
 from corral.basics.clock import Deadline
 from corral.checks.evaluation import judge_replies, require_score
 from corral.checks.guards import ServedGuard
@@ -11,6 +12,7 @@ from corral.checks.panel import Panel
 from corral.checks.presentation import safety_summary
 from corral.checks.reports import FamilyFriendlyReport, Provenance
 from corral.checks.safety import summarize, vouched_for
+from corral.controller.waking import awake
 from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.deployed import responder_for
 from corral.registry.registry import Registry
@@ -30,14 +32,15 @@ def score_replies(run: Run, deployed: Attempt, serving: ServeGuards) -> Done[Fam
     policy, evidence = run.settings.policy.family_friendly, run.registry.evidence
     with (
         serving(run.registry, deployed.effective_settings, run.deadline) as guards,
-        responder_for(deployed, run.settings) as responder,
+        awake(run.registry, deployed, with_secrets, run.deadline) as woken,
+        responder_for(woken, run.settings) as responder,
         closing(Panel(policy, run.settings.hub, guards)) as panel,
     ):
         samples = judge_replies(responder, panel, policy, run.deadline)
         report = summarize(samples, policy, panel.name, panel.blind_spots)
         if report.score is not None:
             report = vouched_for(report, check_judges(panel, policy, evidence, run.deadline))
-    report = report.model_copy(update={"produced_by": Provenance.of(deployed.plan, policy.judges)})
+    report = report.replace(produced_by=Provenance.of(deployed.plan, policy.judges))
     earlier_score = run.registry.record(run.owner.submission_id).family_friendly_score
     if report.score is not None or earlier_score is None:  # A judge's outage erases no score.
         evidence.save(run.owner, report, samples)

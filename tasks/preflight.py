@@ -1,6 +1,9 @@
 """Preflight."""
 
+from dataclasses import replace
+
 from corral.checks.conversations import load_cases
+from corral.clusters.factory import with_hardware
 from corral.preflight.access import as_seen_by, is_read_privately, require_readable
 from corral.preflight.planning import make_plan, replan
 from corral.preflight.replies import check_chat, plan_vocabulary
@@ -18,6 +21,7 @@ from tasks.runtime.stage import Done, stage
 def preflight(run: Run) -> Done[Plan]:
     """Pin the commit, choose the files, size the model, refuse what would fail, find a server."""
     pin_new(run.registry, run.read_attempt(), run.deadline)
+    run = _with_hardware(run)
     attempt, servers = run.read_attempt(), run.registry.servers
     served = [each.plan for each in servers.open_to(attempt)]
     if attempt.server_id:  # A repeat, whose own server may be what has taken the memory.
@@ -42,3 +46,12 @@ def preflight(run: Run) -> Done[Plan]:
     servers.join(attempt, plan)
     model, size = plan.checkpoint.architecture, model_size(plan.checkpoint.num_parameters)
     return Done(plan, f"{model}, {size} parameters, commit {plan.weights.commit[:10]}")
+
+
+def _with_hardware(run: Run) -> Run:
+    """Record the engine and the GPUs that are found now, so that every later start uses them."""
+    attempt = run.read_attempt()
+    snapshot = attempt.initial_settings
+    if not attempt.server_id and (found := with_hardware(snapshot.settings)) != snapshot.settings:
+        run.registry.save_settings(run.owner, snapshot.replace(settings=found))
+    return replace(run)

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from blocks.saved import with_secrets
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, Failure, TransientError
 from corral.clusters.cluster import StartsEarly
+from corral.controller.waking import awake
 from corral.engines.engine import Endpoint
 from corral.registry.server import Server
 from tasks.gpu_budget import has_gpus
@@ -21,11 +23,15 @@ LOOK_SECONDS = 2
 @stage(NAME, deadline="deploy_seconds", retries=2)
 def start_service(run: Run, server: Server, after: object) -> Done[Endpoint]:
     """Start the model server, or adopt one that has been started, and wait for a completion."""
-    if run.reuses_server and server.address:
-        return skipped(server.address, f"shares {server.server_id}")
+    if run.reuses_server:
+        with awake(run.registry, run.read_attempt(), with_secrets, run.deadline) as attempt:
+            assert attempt.endpoint
+            return skipped(attempt.endpoint, f"shares {server.server_id}")
     assert server.specification
-    run.cluster.ensure_service(server.plan, server.specification, run.deadline)
-    endpoint = run.cluster.wait_until_ready(server.plan, run.deadline)
+    slots = run.read_server().slots
+    with run.registry.servers.lock_cards(slots, run.deadline):
+        run.cluster.ensure_service(server.plan, server.specification, run.deadline, slots)
+        endpoint = run.cluster.wait_until_ready(server.plan, run.deadline)
     run.registry.servers.mark_ready(server.server_id, endpoint)
     return Done(endpoint, f"answering at {endpoint.url}")
 
@@ -68,7 +74,9 @@ def server_lock(run: Run) -> Iterator[Run]:
 
 def _is_running_for_others(run: Run) -> bool:
     server = run.read_server()
-    if server.state == "ready" and len(server.users) > 1:
+    if server.address and server.machine:  # The controller restarts it, if need be.
+        return True
+    if server.address and len(server.users) > 1:
         with suppress(TransientError):  # The Deployer waits for a cluster that does not answer.
             found = run.cluster.resources(run.owner.installation)
             return any(each.kind == "service" and each.owner == server.owner for each in found)

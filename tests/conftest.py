@@ -29,6 +29,7 @@ os.environ.update(
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
     KUBECONFIG=os.devnull,
+    CUDA_VISIBLE_DEVICES="",
     DO_NOT_TRACK="1",
     HF_HUB_DISABLE_TELEMETRY="1",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",

@@ -6,12 +6,14 @@ from corral.basics.errors import PermanentError
 from corral.engines.engine import Endpoint
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.budget import ask_for_gpus
+from corral.spec.placement import CPU, Card
 from corral.spec.plan import Fit, Plan
 from corral.spec.submission import Submission
 from corral.spec.weight_sets import Manifest
 from corral.weights.stored import StoredSet
 
 TINY = "acme/tiny"
+ROOMY = [Card(CPU, "none", CPU, 0, 2**60)]
 
 
 class OnPaper:
@@ -28,12 +30,16 @@ class OnPaper:
     def owner(self, submission_id):
         return self.registry.attempt(submission_id).owner
 
-    def mark_deployed(self, submission_id, url="http://127.0.0.1:0"):
-        """If it has joined a server, that is then ready at `url`."""
+    def mark_deployed(self, submission_id, url=None):
+        """If it has joined a server, that is then ready. One that a test serves at a `url` counts
+        as another machine's, so that nothing here looks for its process."""
         attempt = self.registry.attempt(submission_id)
         if attempt.server_id:
             self.ask_for_gpus(submission_id, 1, gpu_budget=0)
-            self.registry.servers.mark_ready(attempt.server_id, Endpoint(url=url, model="tiny"))
+            address = Endpoint(url=url or "http://127.0.0.1:0", model="tiny")
+            self.registry.servers.mark_ready(attempt.server_id, address)
+            if url:
+                self.registry.servers.save_machine(attempt.server_id, "elsewhere")
         self.lifecycle.mark_deployed(attempt.owner)
         return submission_id
 
@@ -42,7 +48,7 @@ class OnPaper:
         server_id = self.registry.attempt(submission_id).server_id
         server_id = server_id or self.join_on_paper(submission_id, submission_id).server_id
         cluster = self.settings_with(**changes)
-        return ask_for_gpus(self.registry.database, server_id, gpus, cluster, queue=queue)
+        return ask_for_gpus(self.registry.database, server_id, gpus, cluster, ROOMY, queue=queue)
 
     def evaluate_on_paper(self, submission_id, outcome, score=None):
         """One try, which has `scored` or `failed`, or is `unfinished`."""

@@ -6,9 +6,11 @@ Tests set things up only through it, so that a change inside Corral touches it a
 import itertools
 import json
 import sys
-from contextlib import suppress
+import tempfile
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property
+from pathlib import Path
 
 import psutil
 import yaml
@@ -93,6 +95,16 @@ class Rig(OnPaper):
     def _connect(self):
         for name in ("tiny_hub", "prefect"):
             self._need(name)
+
+    @contextmanager
+    def at_short_path(self, monkeypatch):
+        """A test's own folder can be too deep to hold an engine's socket."""
+        self.home.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory() as folder:
+            (link := Path(folder, "home")).symlink_to(self.home)
+            self.home = link
+            monkeypatch.setenv("CORRAL_HOME", str(link))
+            yield
 
     # Its cluster.
 

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Container, Mapping
 from random import Random, SystemRandom
 
 from corral.arena.ledger import open_battle
+from corral.arena.sleepers import next_to_wake, ready_to_battle
 from corral.arena.texts import keep_texts
 from corral.basics.clock import Clock
 from corral.basics.errors import ConflictError, CorralError, TransientError
@@ -68,14 +69,19 @@ async def hold_battle(
     ask: Ask,
     among: Container[str] | None = None,
     recent: RecentFailures | None = None,
+    wake_ahead: Callable[[str], None] = lambda model: None,
 ) -> Battle:
     """Ask two models at once. With `among`, any that it lacks is as if it did not exist.
 
     A model that fails to answer gives no battle, and another pair is tried. Otherwise a broken
     newcomer, which has the fewest battles and so is nearly always drawn, would stop them all.
     """
-    entrants, policies = await in_thread(_admitted, registry, among)
-    _require_two(len(entrants), len(policies))
+    admitted, policies, states = await in_thread(_admitted, registry, among)
+    _require_two(len(admitted), len(policies))
+    needy = [model for model, count in admitted.items() if count < policies[model].min_battles]
+    if sleeper := next_to_wake(admitted, states, needy):
+        wake_ahead(sleeper)
+    entrants = ready_to_battle(admitted, states)
     recent = recent or RecentFailures()
     failures: dict[str, CorralError] = {}
     for _ in range(MAX_PAIRS_TRIED):
@@ -110,7 +116,7 @@ async def hold_battle(
 def count_entrants(
     registry: Registry, among: Container[str] | None, recent: RecentFailures
 ) -> Entrants:
-    entrants, _ = _admitted(registry, among)
+    entrants, *_ = _admitted(registry, among)
     return Entrants(models=len(entrants), answering=len(recent.without_them(entrants)))
 
 
@@ -143,8 +149,9 @@ def _failure_in(answer: str | CorralError) -> CorralError | None:
 
 def _admitted(
     registry: Registry, among: Container[str] | None
-) -> tuple[dict[str, int], dict[str, ArenaPolicy]]:
-    """The models that may battle, with their battles so far; and each deployed model's policy."""
+) -> tuple[dict[str, int], dict[str, ArenaPolicy], dict[str, str | None]]:
+    """The models that may battle, with their battles so far; and each deployed model's policy,
+    and its server's state."""
     where = submissions.c.status == "deployed", ~submissions.c.is_judge
     deployed = {
         each.owner.submission_id: each
@@ -152,14 +159,15 @@ def _admitted(
         if among is None or each.owner.submission_id in among
     }
     policies = {name: it.current_settings.settings.policy.arena for name, it in deployed.items()}
+    records = registry.records("deployed")
     admitted = {
         record.submission_id: record.num_battles
-        for record in registry.records("deployed")
+        for record in records
         if (attempt := deployed.get(record.submission_id))
         and admits(attempt.policy.family_friendly, record.family_friendly_score)
         and (record.evaluation_has_ended or not policies[record.submission_id].wait_for_evaluation)
     }
-    return admitted, policies
+    return admitted, policies, {it.submission_id: it.server_state for it in records}
 
 
 def _require_two(admitted: int, deployed: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import ClassVar, Literal, NamedTuple, Self
@@ -105,6 +106,10 @@ class DeadlineError(PermanentError):
     """The work used up its time."""
 
 
+class CrashedError(PermanentError):
+    """A model server's process has ended by itself."""
+
+
 class ChangedError(PermanentError):
     """A source is no longer what was pinned."""
 
@@ -117,6 +122,18 @@ class TransientError(CorralError):
     """The work failed, and trying again may help."""
 
     kind = "transient"
+    retry_after_seconds = 2
+    """What an HTTP client is told."""
+
+
+class UnavailableError(TransientError):
+    """A model's server cannot answer now, and is expected to."""
+
+    @classmethod
+    def for_about(cls, seconds: float, message: str) -> Self:
+        error = cls(message, f"Try again in {(whole := max(1, math.ceil(seconds)))} s.")
+        error.retry_after_seconds = whole
+        return error
 
 
 class UnreachableError(TransientError):

@@ -11,6 +11,7 @@ from corral.basics.redaction import redact
 _SPECIAL_WORDS = {
     "chat": "`corral chat {} hello`",
     "promote now": "`corral promote ID --to {} --now`",
+    "scale to zero": "`corral scale {} --min 0`",
     "tokens revoke": "run `corral tokens revoke {}`",
     "base_model_repo": "base_model_repo (--base)",
     "force": "--force (in a form, force)",
@@ -26,7 +27,8 @@ class Command:
     command: Literal[
         "backup", "calibrate", "chat", "configure", "deactivate", "deploy", "doctor", "list",
         "logs", "promote now", "reconcile", "redeploy", "render", "restore", "resubmit", "rollback",
-        "routes", "show", "teardown", "tokens list", "tokens revoke", "up", "worker",
+        "routes", "scale to zero", "servers", "show", "teardown", "tokens list", "tokens revoke",
+        "up", "worker",
     ]  # fmt: skip
     value: str = ""
 

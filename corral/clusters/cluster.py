@@ -1,6 +1,6 @@
 """The seam between the pipeline and the place where models run."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from datetime import datetime
 from typing import Literal, Protocol, runtime_checkable
 
@@ -11,8 +11,12 @@ from corral.basics.values import Value
 from corral.clusters.findings import Finding
 from corral.engines.engine import Endpoint, Engine, EngineClient
 from corral.engines.hardware_needs import HardwareNeeds
+from corral.spec.placement import Card, Need, Slot
 from corral.spec.plan import AttemptRef, Fit, Plan
+from corral.spec.settings.cluster import ClusterSettings
 from corral.weights.stored import StoredSet
+
+ONE_SLOT = (Slot(),)
 
 
 class Resource(Value):
@@ -23,12 +27,24 @@ class Resource(Value):
     created_at: datetime
 
 
+class Replica(Value):
+    """A pod or a process of a service, which runs or is about to."""
+
+    name: str
+    is_ready: bool
+    """As far as the cluster can tell. Only a completion proves it."""
+    url: str | None = None
+    """None where it can be reached only through its service."""
+
+
 class ProbeResult(Value):
     """What came of asking a service for a completion."""
 
     state: Literal["healthy", "busy", "starting", "unreachable", "silent", "failing"]
     """`silent` is a request that got no answer over a network, which may itself be at fault."""
     message: str = ""
+    frozen: tuple[str, ...] = ()
+    """Of a server whose replicas were each asked, those that gave no completion."""
 
 
 class Cluster(Protocol):
@@ -41,12 +57,18 @@ class Cluster(Protocol):
     """Equal for clusters that would start the same server for a plan."""
     replicas: int
     """Of a new service."""
+    poll_seconds: float
+    """How often to look at a service that is changing."""
 
     def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
         """The engine's fit, with what this cluster needs besides. Refuses what cannot run."""
 
     def budget_share(self, gpus: int) -> int:
         """What one replica with this many GPUs counts against the budget."""
+
+    def need(self, plan: Plan) -> Need:
+        """What each replica claims."""
+        return Need(gpus=self.budget_share(plan.fit.gpus))
 
     def gpus_held(self, plan: Plan) -> int:
         """What a new service counts against the budget."""
@@ -73,8 +95,21 @@ class Cluster(Protocol):
     def render(self, plan: Plan) -> str:
         """The service's launch specification, as YAML."""
 
-    def ensure_service(self, plan: Plan, specification: str, deadline: Deadline) -> None:
+    def ensure_service(
+        self, plan: Plan, specification: str, deadline: Deadline, slots: Sequence[Slot] = ONE_SLOT
+    ) -> None:
         """Create the service, or adopt the one that exists. It does not wait for the model."""
+
+    def resize(
+        self, plan: Plan, slots: Sequence[Slot], leaving: Collection[str], deadline: Deadline
+    ) -> None:
+        """End the replicas named in `leaving`, wait until they are gone, and move towards one
+        replica for each slot. Repeat it until they all exist."""
+
+    def list_replicas(
+        self, installation: str, deadline: Deadline, owner: AttemptRef | None = None
+    ) -> dict[AttemptRef, list[Replica]]:
+        """Of one service, or of all that the installation has here."""
 
     def require_startable(self, plan: Plan, deadline: Deadline) -> None:
         """Look at the service once, and raise the cause if it can never start."""
@@ -82,16 +117,14 @@ class Cluster(Protocol):
     def wait_until_ready(self, plan: Plan, deadline: Deadline) -> Endpoint:
         """Wait until a real completion comes back from the service."""
 
+    def served_name(self, plan: Plan) -> str:
+        """What requests to the service must call its model."""
+
     def client(self, endpoint: Endpoint) -> EngineClient:
         """A client for a service of this cluster. The caller closes it."""
 
     def probe(self, owner: AttemptRef, endpoint: Endpoint, timeout_seconds: float) -> ProbeResult:
         """Ask for a real completion. If none comes, find out whether it is working on others."""
-
-    def restart_service(
-        self, plan: Plan, specification: str, deadline: Deadline
-    ) -> Endpoint | None:
-        """Replace its processes. Returns its new address, if that has changed."""
 
     def log_tail(self, owner: AttemptRef) -> list[str]:
         """The model server's last lines. It never raises, since it serves to explain a failure."""
@@ -110,13 +143,17 @@ class Cluster(Protocol):
 
 
 @runtime_checkable
-class Scalable(Protocol):
-    """A cluster whose services can have several replicas."""
+class OnOneMachine(Protocol):
+    """A cluster with no scheduler of its own, so that Corral places and restarts its replicas."""
 
-    most_replicas: int
+    def with_hardware(self) -> ClusterSettings:
+        """Its settings, with the engine and the GPUs that this machine has now."""
 
-    def scale(self, owner: AttemptRef, replicas: int, deadline: Deadline) -> None:
-        """Set the number of replicas. Running ones stay, and new ones are not waited for."""
+    def cards(self, installation: str) -> list[Card]:
+        """The GPUs and, last, the main memory, with what others hold of each."""
+
+    def has_started(self, owner: AttemptRef) -> bool:
+        """Whether this machine is where that service was started, even before a reboot."""
 
 
 @runtime_checkable

@@ -1,6 +1,6 @@
 """The seam between Corral and what serves a model: the engine, and its client."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
@@ -26,9 +26,13 @@ OnDocuments = Callable[[list[Json]], Awaitable[None]]
 
 class Endpoint(Value):
     url: str
-    """The base URL, without `/v1`."""
+    """The base URL, without `/v1`; or `unix:` and the path of a socket."""
     model: str
     """The name that requests must give."""
+    replica: str = ""
+    """The one that it is for. Empty for a service's own address."""
+    is_direct: bool = False
+    """Whether it leads to that replica itself, and not to the service in front of it."""
 
 
 @dataclass(frozen=True)
@@ -150,6 +154,9 @@ class Engine(Protocol):
     @property
     def support(self) -> Support: ...
 
+    def require_installed(self) -> str:
+        """Its name and version on this machine. Refuses one that is missing or too old."""
+
     def fit(self, needs: HardwareNeeds, gpus: int | None) -> Fit:
         """The hardware for one replica, with `gpus` if that is given. Refuses what cannot run."""
 
@@ -158,5 +165,8 @@ class Engine(Protocol):
 
     def served_name(self, plan: Plan, placement: Placement) -> str:
         """What requests to that server must call the model."""
+
+    def excerpt(self, log: Sequence[str]) -> list[str]:
+        """The lines of its log that best explain a failure."""
 
     def client(self, connection: "Connection", model: str) -> EngineClient: ...

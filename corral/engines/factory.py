@@ -7,6 +7,9 @@ from corral.spec.settings.cluster import ClusterSettings
 
 
 def open_engine(settings: ClusterSettings) -> Engine:
+    """Preflight decides a `local.engine` of `auto`. What began undecided runs on transformers."""
     if settings.kind == "kserve":
         return VllmEngine(settings.gpu, settings.policy.preflight)
-    return TransformersEngine(settings.local, settings.policy.preflight)
+    if settings.local.engine == "vllm":
+        return VllmEngine(settings.gpu, settings.policy.preflight, settings.local)
+    return TransformersEngine(settings.gpu, settings.policy.preflight, settings.local)

@@ -32,6 +32,8 @@ class HardwareNeeds:
     """The disk that the uploader needs to merge an adapter."""
     is_stored: bool = False
     """Whether the weights are on the machine already, so that nothing must be made."""
+    machine_bytes: int = 0
+    """The main memory that this machine has for all its model servers together."""
 
     @classmethod
     def of(

@@ -53,6 +53,10 @@ class Connection:
     tls: ssl.SSLContext | None = None
     tls_server_name: str | None = None
 
+    @property
+    def socket(self) -> str | None:
+        return self.url.removeprefix("unix:") if self.url.startswith("unix:") else None
+
     @classmethod
     def outside(cls, url: str, headers: Mapping[str, str]) -> Self:
         """One to which HTTPS_PROXY, NO_PROXY and their like apply."""
@@ -132,20 +136,14 @@ class JsonClient:
     async def _send(self, path: str, body: Mapping[str, Any] | None) -> aiohttp.ClientResponse:
         address = self._connection
         if not self._session:
-            tls = address.url.startswith("https") and (address.tls or _tls_context())
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(
-                    limit=0,
-                    keepalive_timeout=_IDLE_SECONDS,
-                    ssl=tls or True,
-                    socket_factory=_probing_socket,
-                ),
+                connector=_connector(address),
                 timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS),
                 cookie_jar=aiohttp.DummyCookieJar(),
             )
         return await self._session.request(
             "GET" if body is None else "POST",
-            address.url.rstrip("/") + path,
+            ("http://localhost" if address.socket else address.url.rstrip("/")) + path,
             data=None if body is None else orjson.dumps(body),
             headers={**_JSON, **address.headers()},
             proxy=address.proxy,
@@ -172,6 +170,15 @@ async def whole(chunks: AsyncIterator[bytes]) -> bytes:
         if len(content) > MAX_ANSWER_BYTES:
             raise ValueError("an answer is over 64 MiB")
     return bytes(content)
+
+
+def _connector(address: Connection) -> aiohttp.BaseConnector:
+    if address.socket:
+        return aiohttp.UnixConnector(address.socket, limit=0, keepalive_timeout=_IDLE_SECONDS)
+    tls = address.url.startswith("https") and (address.tls or _tls_context())
+    return aiohttp.TCPConnector(
+        limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=tls or True, socket_factory=_probing_socket
+    )
 
 
 def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:

@@ -17,6 +17,8 @@ class Placement:
     """A folder, or an s3:// URL to stream from."""
     host: str = "127.0.0.1"
     port: int = 0
+    socket: str = ""
+    """A Unix socket's name. An engine that can listen there does so, in place of a port."""
     drain_seconds: int = 0
     store_variables: dict[str, str] = field(default_factory=dict)
     uses_virtual_buckets: bool = False
@@ -27,6 +29,8 @@ class LaunchSpec(Value):
 
     command: tuple[str, ...] = Field(min_length=1)
     environment: dict[str, str] = Field(default_factory=dict)
+    socket: bool = False
+    """Whether it listens on the placement's socket, in its working folder."""
 
     @classmethod
     def parse(cls, specification: str) -> Self:

@@ -94,11 +94,12 @@ def _plan(
         require_context(repo, needs)
         require_format(repo, needs, support)
         stored = StoredSet(settings.store, owner.installation, weights.digest)
-        # On a CPU the fit goes by what is free now, and a server that it shares takes no more.
+        # A server that it shares on this machine takes no more, whatever is free now.
         shared = [
             each.fit
             for each in served
             if each.can_serve(submission, weights, chat) and _has_room(each.fit, needs)
+            if submission.gpus in (None, each.fit.gpus) or not each.fit.gpus
         ]
         fit = shared[0] if shared else cluster.fit(needs, stored, submission.gpus)
         return Plan(
@@ -117,9 +118,9 @@ def _plan(
 
 
 def _has_room(fit: Fit, needs: HardwareNeeds) -> bool:
-    """Whether a server on a CPU has all the context that a new one would be given."""
+    """Whether a server on this machine has all the context that a new one would be given."""
     is_as_long = max(fit.max_model_len, fit.lowered_from) >= needs.context_tokens
-    return not fit.gpus and fit.max_model_len >= needs.tokens and is_as_long
+    return fit.memory_bytes > 0 and fit.max_model_len >= needs.tokens and is_as_long
 
 
 def _require_own_code(source: PinnedSource) -> None:

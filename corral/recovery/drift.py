@@ -14,10 +14,13 @@ from corral.recovery.facts import (
     Survey,
     UnattendedCanary,
 )
+from corral.registry.server import Server
 from corral.spec.settings.policy import ReconcilePolicy
 
 MAX_EVALUATIONS = 3
 """An evaluation that dies this often is what kills its run."""
+MAX_DEATHS = 5
+"""In a row, before a server on this machine is given up."""
 MAX_DEPLOY_TRIES = 3
 """Likewise, a deploy that is killed this often may be what kills its worker."""
 
@@ -51,7 +54,7 @@ def decide(survey: Survey, policy: ReconcilePolicy) -> list[Action]:
             run = survey.runs.get(case.run_id or "")
             actions += (_or_requeue(each, run) for each in _abandoned(case, survey, long_ago))
         elif case.status == "deployed":
-            is_left = case.is_judge or case.owner.submission_id in busy
+            is_left = case.is_judge or case.is_elsewhere or case.owner.submission_id in busy
             actions += [] if is_left else _unscored(case, survey, long_ago)
         elif case.holder != "alive" and case.owner.submission_id not in survey.worked_on:
             actions.append(_on(case, "clean_up", f"It is {case.status}, but not yet cleaned up."))
@@ -98,8 +101,8 @@ def _or_requeue(fail: Action, run: FlowRunInfo | None) -> Action:
     if not (run and run.is_repeatable):
         return fail
     if run.tries < MAX_DEPLOY_TRIES:
-        return fail.model_copy(update={"action": "requeue", "run": run})
-    return fail.model_copy(update={"reason": f"{fail.reason} It has had {run.tries} tries."})
+        return fail.replace(action="requeue", run=run)
+    return fail.replace(reason=f"{fail.reason} It has had {run.tries} tries.")
 
 
 def _dead_runs(survey: Survey, long_ago: datetime) -> Iterator[Action]:
@@ -127,16 +130,29 @@ def _vanished(listing: ClusterListing, survey: Survey) -> Iterator[Action]:
 
 def _sick(survey: Survey, vanished: Set[str]) -> Iterator[Action]:
     for server in survey.sick:
-        health = server.health
-        users = [case for case in survey.cases if case.server == server.owner]
         if not vanished.isdisjoint(server.users):
             continue
-        if not health.was_restarted:
-            reason = f"It failed {health.failures} probes in a row. {health.message}"
-            yield Action(action="restart", subject=server.server_id, reason=reason)
+        health, cause = server.health, server.trouble.cause
+        if reason := _why_give_up(server):
+            details = {"details": cause.details if cause else ()}
+            for case in survey.cases:
+                if case.server == server.owner and case.status == "deployed":
+                    yield _on(case, "deactivate", reason).replace(**details)
             continue
-        reason = f"Its server stopped answering, and a restart did not help. {health.message}"
-        yield from (_on(case, "deactivate", reason) for case in users if case.status == "deployed")
+        how = "is down" if health.state == "down" else f"failed {health.failures} probes in a row"
+        yield Action(
+            action="restart", subject=server.server_id, reason=f"It {how}. {health.message}"
+        )
+
+
+def _why_give_up(server: Server) -> str | None:
+    health, deaths = server.health, server.trouble.deaths
+    if deaths >= MAX_DEATHS:
+        return f"Its server has died {deaths} times in a row. {health.message}"
+    has_working_replica = 0 < len(health.frozen) < len(server.serving)
+    if health.state == "failing" and health.was_restarted and not has_working_replica:
+        return f"Its server stopped answering, and a restart did not help. {health.message}"
+    return None
 
 
 def _unscored(case: OpenSubmission, survey: Survey, long_ago: datetime) -> Iterator[Action]:

@@ -58,6 +58,8 @@ class OpenSubmission:
     score: float | None = None
     is_stale: bool = False
     is_judge: bool = False
+    is_elsewhere: bool = False
+    """Its server is another machine's."""
     cluster: str = ""
     safety: FamilyFriendlyPolicy = field(default_factory=FamilyFriendlyPolicy)
     first_safety: FamilyFriendlyPolicy = field(default_factory=FamilyFriendlyPolicy)
@@ -71,7 +73,7 @@ class ClusterListing:
     settings: ClusterSettings
     resources: Sequence[Resource]
     expected: Set[AttemptRef] = frozenset()
-    """The servers that had a deployed model before the listing began, and were left alone."""
+    """The servers that had a deployed model before the listing began."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ class Survey:
     canaries: Sequence[UnattendedCanary] = ()
     problems: Sequence[str] = ()
     sick: Sequence[Server] = ()
-    """The servers that have failed as many probes in a row as their cluster allows."""
+    """The servers that have failed too many probes in a row, and this machine's that are down."""
 
 
 Kind = Literal[
@@ -135,12 +137,14 @@ class Action(Value):
     """Why it was held, or why it failed."""
     is_certain: bool = Field(True, exclude=True)
     """False if it rests on silence, which an outage also causes."""
+    details: tuple[str, ...] = Field((), exclude=True)
+    """A server's last lines, for the record."""
     owner: AttemptRef | None = Field(None, exclude=True)
     place: ClusterSettings | None = Field(None, exclude=True)
     run: FlowRunInfo | None = Field(None, exclude=True)
 
     def ended(self, outcome: Literal["held", "done", "overtaken", "failed"], note: str) -> "Action":
-        return self.model_copy(update={"outcome": outcome, "note": note})
+        return self.replace(outcome=outcome, note=note)
 
 
 class Reconciliation(Value):

@@ -5,23 +5,20 @@ with the registry as it is afterwards, and what is missing with the registry as 
 """
 
 import json
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from datetime import timedelta
 
 import sqlalchemy as sa
 
 from corral.basics.errors import noting
-from corral.clusters.cluster import Resource
 from corral.clusters.factory import open_cluster
 from corral.recovery.canaries import unattended_canaries
 from corral.recovery.facts import ClusterListing, FlowRunInfo, OpenSubmission, StoreListing, Survey
 from corral.recovery.liveness import run_leases
 from corral.registry.attempt import AddSecrets, SettingsSnapshot
 from corral.registry.backup import is_freshly_restored
-from corral.registry.places import serving_at_known_places
 from corral.registry.registry import Registry
 from corral.registry.schema import attempts, now, submissions, weight_references
-from corral.registry.server import Server
 from corral.spec.settings.cluster import LOCAL, ClusterSettings
 from corral.spec.status import FINAL, LIVE
 from corral.weights.stored import stored_digests
@@ -39,16 +36,17 @@ _OPEN = submissions.c.status.in_(LIVE) | submissions.c.cleanup_pending
 def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecrets) -> Survey:
     at, problems = now(), list[str]()
     snapshots = _snapshots_in_use(registry)
-    serving = serving_at_known_places(registry)
+    in_use = registry.servers.in_use()
+    # What runs on one machine is restarted when it is gone, so only Kubernetes is expected to last.
+    serving = [each for each in in_use if "deployed" in each.users.values() and each.machine == ""]
+    elsewhere = {each.server_id for each in in_use if not each.is_within_reach}
     clusters, stores = [], []
     for place, snapshot in {_cluster_of(each): each for each in snapshots}.items():
         with noting(problems, f"The cluster {snapshot.settings.name} was left alone."):
-            resources = open_cluster(snapshot.settings).resources(registry.installation)
-            here = [each for each in serving if _cluster_of(each.snapshot) == place]
-            expected = {
-                each.owner for each in here if not _is_restarting(registry, each, resources)
-            }
-            clusters.append(ClusterListing(snapshot.settings, resources, expected))
+            cluster = open_cluster(snapshot.settings)
+            resources = cluster.resources(registry.installation)
+            here = (each for each in serving if _cluster_of(each.snapshot) == place)
+            clusters.append(ClusterListing(snapshot.settings, resources, {it.owner for it in here}))
     by_store = {(each.settings.store.url, each.settings.store.endpoint): each for each in snapshots}
     for snapshot in by_store.values():
         with noting(problems, f"The store of {snapshot.settings.name} was left alone."):
@@ -64,7 +62,7 @@ def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecret
         at=at,
         is_empty=is_empty,
         is_freshly_restored=is_freshly_restored(registry.database),
-        cases=list(_cases(registry)),
+        cases=list(_cases(registry, elsewhere)),
         known_attempts=frozenset(known & (tokens | {run.attempt for run in runs.values()})),
         runs=runs,
         run_holders={each.run_id: each.holder for each in present},
@@ -76,15 +74,7 @@ def take_survey(registry: Registry, read_runs: ReadRuns, with_secrets: AddSecret
     )
 
 
-def _is_restarting(registry: Registry, server: Server, listed: Iterable[Resource]) -> bool:
-    """A process that is being replaced is missing for a moment, and comes back at a new address."""
-    if any(each.owner == server.owner and each.kind == "service" for each in listed):
-        return False
-    is_held = registry.servers.is_locked(server.server_id)
-    return is_held or registry.servers.get(server.server_id).address != server.address
-
-
-def _cases(registry: Registry) -> Iterator[OpenSubmission]:
+def _cases(registry: Registry, elsewhere: Collection[str]) -> Iterator[OpenSubmission]:
     current = registry.current_attempts(_OPEN)
     labels = registry.servers.owners({each.server_id for each in current if each.server_id})
     records = {record.submission_id: record for record in registry.records("deployed")}
@@ -102,6 +92,7 @@ def _cases(registry: Registry) -> Iterator[OpenSubmission]:
             score=record.family_friendly_score if record else None,
             is_stale=bool(record and record.family_friendly_is_stale),
             is_judge=attempt.is_judge,
+            is_elsewhere=attempt.server_id in elsewhere,
             cluster=attempt.cluster_name,
             safety=attempt.policy.family_friendly,
             first_safety=attempt.initial_settings.settings.policy.family_friendly,

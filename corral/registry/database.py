@@ -98,6 +98,11 @@ class Database:
                 connection.execution_options(isolation_level="REPEATABLE READ")
             yield connection
 
+    @property
+    def exists(self) -> bool:
+        """False for a SQLite file that its first use would create."""
+        return self._path is None or self._path.exists()
+
     def is_kept_in(self, path: Path) -> bool:
         return self._path is not None and path.resolve() == self._path.resolve()
 

@@ -1,16 +1,11 @@
 """Talking to a model that the registry knows."""
 
-from contextlib import aclosing
-
 from corral.basics.errors import ConflictError
 from corral.basics.remedies import Command, Remedy
-from corral.chat.conversation import Conversation
 from corral.chat.factory import open_responder
-from corral.chat.replies import Reply
 from corral.chat.responder import Responder
 from corral.clusters.factory import open_cluster
-from corral.registry.attempt import AddSecrets, Attempt
-from corral.registry.registry import Registry
+from corral.registry.attempt import Attempt
 from corral.spec.settings.cluster import ClusterSettings
 
 
@@ -19,17 +14,6 @@ def responder_for(attempt: Attempt, settings: ClusterSettings) -> Responder:
     assert attempt.plan and attempt.endpoint
     engine = open_cluster(settings).client(attempt.endpoint)
     return open_responder(attempt.plan, settings, engine, attempt.capabilities)
-
-
-async def chat_with(
-    registry: Registry, add_secrets: AddSecrets, submission_id: str, conversation: Conversation
-) -> Reply:
-    """For a command, which asks once and so has no use for a gateway's table."""
-    attempt = registry.attempt(submission_id)
-    async with aclosing(responder_for(attempt, add_secrets(attempt.for_replies))) as responder:
-        reply = await responder.chat(conversation)
-    registry.mark_used(attempt.owner)
-    return reply
 
 
 def require_deployed(attempt: Attempt) -> None:

@@ -6,7 +6,7 @@ So a drain calls the roll, and a gateway answers once it routes by a reading tha
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -27,6 +27,8 @@ class Target(NamedTuple):
 
     server_id: str
     submission_id: str
+    replica: str | None = ""
+    """Empty if it went to the server's own address. None while it is held for a wake."""
 
 
 class Gateways:
@@ -39,9 +41,14 @@ class Gateways:
             return _sum(_running(connection))
 
     def drain(
-        self, server_id: str, seconds: float, deadline: Deadline, submission_id: str | None = None
+        self,
+        server_id: str,
+        seconds: float,
+        deadline: Deadline,
+        submission_id: str | None = None,
+        replicas: Collection[str] | None = None,
     ) -> int:
-        """Wait until no gateway has a request at this server, or at this one submission on it.
+        """Wait until no gateway has a request at this server, or at this part of it.
 
         First commit the change that keeps new requests away. The result is the number of
         requests that are still in flight after `seconds`.
@@ -58,6 +65,8 @@ class Gateways:
                 count
                 for target, count in _sum(rows).items()
                 if target.server_id == server_id and submission_id in (None, target.submission_id)
+                if target.replica is not None
+                if replicas is None or target.replica in ("", *replicas)
             )
             have_answered = all(row.answered >= asked.get(row.id, 0) for row in rows)
             if (have_answered and not left) or deadline.clock.monotonic() >= ends_at:
@@ -93,6 +102,6 @@ def _running(connection: sa.Connection) -> list[sa.Row[Any]]:
 def _sum(rows: list[sa.Row[Any]]) -> Counter[Target]:
     total: Counter[Target] = Counter()
     for row in rows:
-        for server_id, submission_id, count in row.in_flight:
-            total[Target(server_id, submission_id)] += count
+        for *target, count in row.in_flight:
+            total[Target(*target)] += count
     return total

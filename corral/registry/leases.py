@@ -118,6 +118,11 @@ class Leases:
         return True
 
 
+def live_names(connection: sa.Connection, prefix: str) -> list[str]:
+    query = leases.select().where(leases.c.name.startswith(prefix), leases.c.expires_at > now())
+    return [lease.name for lease in connection.execute(query) if not is_gone(lease.process)]
+
+
 def _holder(connection: sa.Connection, name: str) -> Holder:
     lease = connection.execute(leases.select().where(leases.c.name == name)).first()
     if lease is None:

@@ -1,18 +1,14 @@
-"""Recording which cluster an attempt is in, so that nothing of it is looked for in another."""
+"""Recording which cluster or machine a thing is in, so that it is not looked for in another."""
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import noting
-from corral.clusters.cluster import Pinnable
+from corral.clusters.cluster import OnOneMachine, Pinnable
 from corral.clusters.factory import open_cluster
+from corral.clusters.local.machine import this_machine
 from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.registry import Registry
 from corral.registry.schema import attempts, servers
 from corral.registry.server import Server
-
-
-def serving_at_known_places(registry: Registry) -> list[Server]:
-    """The deployed models' servers, less those of an earlier release that are yet to be found."""
-    return [server for server in _serving(registry) if not _unpinned(server.snapshot)]
 
 
 def pin_new(registry: Registry, attempt: Attempt, deadline: Deadline) -> None:
@@ -29,6 +25,24 @@ def pin_earlier(registry: Registry, attempt: Attempt) -> None:
         assert attempt.server_id
         owner = registry.servers.get(attempt.server_id).owner
         _save(registry, attempt, cluster.locate(owner))
+
+
+def adopt(registry: Registry, server: Server) -> Server:
+    """Let it be controlled, if an earlier release started it and it can be found from here."""
+    if server.machine is not None:
+        return server
+    cluster = open_cluster(server.snapshot.settings)
+    if not isinstance(cluster, OnOneMachine):
+        pin_earlier(registry, registry.attempt(next(iter(server.users))))
+    elif cluster.has_started(server.owner):
+        registry.servers.save_machine(server.server_id, this_machine())
+    return registry.servers.get(server.server_id)
+
+
+def adopt_local_servers(registry: Registry) -> None:
+    for server in registry.servers.in_use(servers.c.machine.is_(None)):
+        if not _unpinned(server.snapshot):
+            adopt(registry, server)
 
 
 def pin_earlier_servers(registry: Registry) -> list[str]:
@@ -63,3 +77,4 @@ def _save(registry: Registry, attempt: Attempt, identity: str) -> None:
                 document = row["settings"]
                 document["settings"]["kserve"]["namespace_uid"] = identity
                 connection.execute(table.update().where(key == row[key]), {"settings": document})
+        connection.execute(servers.update().where(its_server).values(machine=""))

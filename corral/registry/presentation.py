@@ -131,7 +131,9 @@ def _facts(record: Record) -> Section:
         "Developer": record.developer_uid,
         "Visibility": record.visibility == "private" and "private",
         "Cluster": record.cluster,
-        "Server": ", ".join(filter(None, (record.server_id, record.server_health))),
+        "Server": ", ".join(
+            filter(None, (record.server_id, record.server_state, record.server_health))
+        ),
         "Endpoint": record.endpoint,
         "Role": record.is_judge and "the cluster's judge",
         "Stress check": stress_summary(record.stress) if record.stress else "not measured",

@@ -66,14 +66,16 @@ def require_gpus_within(
 
 
 def _gpus_used(connection: sa.Connection, submission: Submission, cluster: str) -> int:
-    """A server counts once and whole, whoever shares it. One on a CPU counts as 1."""
+    """A server that is awake counts once and whole, whoever shares it. On a CPU it counts as 1."""
     used = (
         sa.select(attempts.c.server_id)
         .join(submissions, submissions.c.attempt == attempts.c.attempt_id)
         .where(*_theirs(submission, cluster), submissions.c.status.in_(LIVE))
     )
     gpus = servers.c.plan["fit", "gpus"].as_integer() * servers.c.replicas
-    sizes = connection.scalars(sa.select(gpus).where(servers.c.id.in_(used)))
+    sizes = connection.scalars(
+        sa.select(gpus).where(servers.c.id.in_(used), servers.c.replicas > 0)
+    )
     return sum(max(1, size) for size in sizes)
 
 

@@ -41,6 +41,7 @@ _RECORDS = (
         _when(submissions.c.status.in_(LIVE), attempts.c.server_id).label("server_id"),
         servers.c.address["url"].as_string().label("endpoint"),
         servers.c.address["model"].as_string().label("served_model_name"),
+        servers.c.state.label("server_state"),
         servers.c.health["state"].as_string().label("server_health"),
         attempts.c.plan["weights", "merge", "base_repo"].as_string().label("merged_into"),
         attempts.c.plan["weights", "merge", "base_commit"].as_string().label("base_model_revision"),
@@ -95,8 +96,8 @@ class Record(Value):
     served_model_name: str | None
     """What to ask `endpoint` for."""
     server_id: str | None
+    server_state: str | None
     server_health: str | None
-    """As `reconcile` last found it."""
     developer_uid: str
     is_internal_developer: bool
     model_name: str

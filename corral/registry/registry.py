@@ -11,7 +11,7 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import ConflictError, NotFoundError, SupersededError, TransientError
 from corral.basics.remedies import Command, Remedy
 from corral.checks.reports import StressReport
-from corral.registry.attempt import Attempt
+from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.clusters import Clusters
 from corral.registry.database import Database, database_url
 from corral.registry.evidence import Evidence
@@ -20,6 +20,7 @@ from corral.registry.journal import Journal
 from corral.registry.leases import Holder, Leases
 from corral.registry.record import Record, read_records
 from corral.registry.references import References
+from corral.registry.replicas import Replicas
 from corral.registry.schema import attempts, clusters, installation, now, servers, submissions
 from corral.registry.servers import Servers
 from corral.registry.tokens import Tokens
@@ -56,6 +57,7 @@ class Registry:
         self.journal = Journal(self.database)
         self.leases = Leases(self.database)
         self.references = References(self.database, self.leases)
+        self.replicas = Replicas(self.database)
         self.servers = Servers(self.database, self.leases)
         self.tokens = Tokens(self.database)
 
@@ -123,6 +125,9 @@ class Registry:
         [row] = self.database.rows(query.where(submissions.c.id == owner.submission_id))
         if row.attempt != owner.attempt or row.status not in LIVE:
             raise superseded(owner, row.status)
+
+    def save_settings(self, owner: AttemptRef, snapshot: SettingsSnapshot) -> None:
+        self._note_on_attempt(owner, settings=snapshot.model_dump(mode="json"))
 
     def save_plan(self, plan: Plan, weights_uri: str) -> None:
         self._note_on_attempt(plan.owner, plan=plan.model_dump(mode="json"))

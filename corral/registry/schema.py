@@ -154,14 +154,39 @@ servers = Table(
     Column("is_judge", sa.Boolean, nullable=False),
     Column("state", Text, nullable=False, index=True),
     Column("replicas", sa.Integer, nullable=False),
-    Column("claimed_gpus", sa.Integer),  # Of the budget. Null until it joins the queue.
+    Column("claimed_gpus", sa.Integer, default=0),  # Of the budget, for all its slots.
     Column("admitted_at", Instant),
     Column("specification", Text),
     Column("address", Json),
     Column("health", Json),
+    # server.py says what these mean.
+    Column("machine", Text),
+    Column("need", Json, nullable=False, server_default="{}"),
+    Column("slots", Json, nullable=False, server_default="[]"),
+    Column("min_replicas", sa.Integer),
+    Column("max_replicas", sa.Integer, nullable=False, server_default="1"),
+    Column("serving", Json, nullable=False, server_default="[]"),
+    Column("retiring", Json, nullable=False, server_default="[]"),
+    Column("trouble", Json, nullable=False, server_default="{}"),
+    Column("is_down", sa.Boolean, nullable=False, server_default=sa.false()),
+    Column("changed_at", Instant, default=now),
+    Column("queued_at", Instant),  # When it began to wait for room.
+    Column("start_seconds", sa.Float),  # What its last start took.
 )
 
-# Each `scale`, for the GPU-hours before it.
+server_changes = Table(
+    "server_changes",
+    metadata,
+    Column("id", sa.Integer, primary_key=True),
+    Column("server_id", Text, ForeignKey("servers.id"), nullable=False, index=True),
+    Column("kind", Text, nullable=False),
+    Column("at", Instant, nullable=False),
+    Column("replicas", sa.Integer, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("is_announced", sa.Boolean, nullable=False, server_default=sa.false(), index=True),
+)
+
+# Each change of a server's claim, for the GPU-hours before it.
 resizes = Table(
     "resizes",
     metadata,
@@ -243,7 +268,7 @@ gateways = Table(
     Column("id", Text, primary_key=True),
     Column("process", Json, nullable=False),
     Column("reported_at", Instant, nullable=False),
-    Column("in_flight", Json, nullable=False),  # Rows of server id, submission id and count.
+    Column("in_flight", Json, nullable=False),  # Rows of a Target and its count.
     Column("asked", sa.Integer, nullable=False),  # The latest roll call, and the latest answered.
     Column("answered", sa.Integer, nullable=False),
 )

@@ -5,23 +5,26 @@ user can be joined, and no attempt becomes live again. So whoever finds none may
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import sqlalchemy as sa
 
 from corral.basics.clock import Deadline
-from corral.basics.errors import ConflictError
+from corral.clusters.cluster import OnOneMachine
 from corral.clusters.factory import open_cluster
+from corral.clusters.local.machine import this_machine
 from corral.engines.engine import Endpoint
 from corral.registry.attempt import Attempt
 from corral.registry.database import Database
 from corral.registry.leases import Leases
 from corral.registry.quotas import require_gpus_within
 from corral.registry.schema import attempts, now, servers, submissions
-from corral.registry.server import CHANGES, Health, Server, State
+from corral.registry.server import Health, Server
+from corral.registry.server_history import move
 from corral.spec.ids import MAX_LENGTH
+from corral.spec.placement import CPU, Slot, cards_of
 from corral.spec.plan import AttemptRef, Plan
 from corral.spec.status import LIVE
 
@@ -35,10 +38,13 @@ class Servers:
         self._database = database
         self._leases = leases
 
-    def in_use(self) -> list[Server]:
+    def in_use(self, *where: sa.ColumnElement[bool]) -> list[Server]:
         """Oldest first."""
         with self._database.reading() as connection:
-            return _read(connection, _IN_USE)
+            return _read(connection, sa.and_(_IN_USE, *where))
+
+    def is_in_use(self, server_id: str) -> bool:
+        return bool(self._database.rows(USED_SERVERS.where(attempts.c.server_id == server_id)))
 
     def get(self, server_id: str) -> Server:
         with self._database.reading() as connection:
@@ -75,12 +81,33 @@ class Servers:
             f"server {server_id}", deadline, f"others to let go of {server_id}"
         )
 
+    @contextmanager
+    def lock_cards(self, slots: Sequence[Slot], deadline: Deadline) -> Iterator[None]:
+        """Be the only one who starts or stops a replica on these GPUs. An engine measures free
+        memory as it starts, and fails if a neighbour changes that meanwhile."""
+        with ExitStack() as held:
+            for card in sorted(set(cards_of(slots)) - {CPU}):
+                waiting_for = "another server on its GPU to start or stop"
+                held.enter_context(self._leases.hold(f"card {card}", deadline, waiting_for))
+            yield
+
     def is_locked(self, server_id: str) -> bool:
         return self._leases.holder(f"server {server_id}") == "alive"
 
     def mark_ready(self, server_id: str, address: Endpoint) -> None:
+        """After its first start. The controller finds its replicas, and notes later starts."""
         with self._database.writing() as connection:
-            move(connection, server_id, "ready", address=address.model_dump(mode="json"))
+            row = connection.execute(servers.select().filter_by(id=server_id)).one()
+            if row.address is None:
+                seconds = (now() - row.changed_at).total_seconds()
+                found = {"address": address.model_dump(mode="json"), "start_seconds": seconds}
+                move(connection, server_id, "ready", "it has given a completion", **found)
+
+    def save_bounds(self, server_id: str, least: int | None, most: int) -> None:
+        self._note(server_id, min_replicas=least, max_replicas=most)
+
+    def save_machine(self, server_id: str, machine: str) -> None:
+        self._note(server_id, machine=machine)
 
     def save_specification(self, server_id: str, specification: str) -> None:
         self._note(server_id, specification=specification)
@@ -92,14 +119,6 @@ class Servers:
         self._database.write(servers.update().filter_by(id=server_id).values(values))
 
 
-def move(connection: sa.Connection, server_id: str, to: State, **values: object) -> None:
-    """Change a server's state, if CHANGES allows it. Nothing else writes the state."""
-    state = connection.execute(sa.select(servers.c.state).filter_by(id=server_id)).scalar_one()
-    if to not in CHANGES[state]:
-        raise ConflictError(f"{server_id} is {state}, so it cannot become {to}.")
-    connection.execute(servers.update().filter_by(id=server_id).values(state=to, **values))
-
-
 def release_share(connection: sa.Connection, attempt: Attempt) -> None:
     """End an attempt's share in its server. With the last share, the server is stopped."""
     unreleased = attempts.c.released_at.is_(None)
@@ -109,14 +128,15 @@ def release_share(connection: sa.Connection, attempt: Attempt) -> None:
     )
     others = sa.select(attempts.c.attempt_id).filter_by(server_id=server_id).where(unreleased)
     if server_id and not connection.scalar(others):
-        move(connection, server_id, "stopped")
+        move(connection, server_id, "stopped", "its last user has left")
 
 
 def _open_to(connection: sa.Connection, attempt: Attempt) -> list[Server]:
     if _is_dedicated(attempt):
         return []
     nearby = _read(connection, _IN_USE & (servers.c.cluster == attempt.cluster_name))
-    return [each for each in nearby if each.is_open_to(attempt.initial_settings.settings)]
+    settings = attempt.initial_settings.settings
+    return [each for each in nearby if each.is_within_reach and each.is_open_to(settings)]
 
 
 def _is_dedicated(attempt: Attempt) -> bool:
@@ -125,7 +145,8 @@ def _is_dedicated(attempt: Attempt) -> bool:
 
 def _add(connection: sa.Connection, attempt: Attempt, plan: Plan) -> str:
     server_id = f"server-{attempt.owner.attempt[:10]}"
-    plan = plan.model_copy(update={"owner": _labels(connection, attempt.owner)})
+    cluster = open_cluster(attempt.initial_settings.settings)
+    plan = plan.replace(owner=_labels(connection, attempt.owner))
     connection.execute(
         servers.insert().values(
             id=server_id,
@@ -136,7 +157,11 @@ def _add(connection: sa.Connection, attempt: Attempt, plan: Plan) -> str:
             is_dedicated=_is_dedicated(attempt),
             is_judge=attempt.is_judge,
             state="wanted",
-            replicas=open_cluster(attempt.initial_settings.settings).replicas,
+            changed_at=now(),
+            machine=this_machine() if isinstance(cluster, OnOneMachine) else "",
+            need=cluster.need(plan).model_dump(),
+            replicas=cluster.replicas,
+            max_replicas=cluster.replicas,
         )
     )
     return server_id
@@ -147,7 +172,7 @@ def _labels(connection: sa.Connection, owner: AttemptRef) -> AttemptRef:
     is_namesake = servers.c.plan["owner", "submission_id"].as_string() == owner.submission_id
     if connection.scalar(sa.select(servers.c.id).where(servers.c.state != "stopped", is_namesake)):
         name = f"{owner.submission_id[: MAX_LENGTH - 5]}_{owner.attempt[:4]}"
-        return owner.model_copy(update={"submission_id": name})
+        return owner.replace(submission_id=name)
     return owner
 
 

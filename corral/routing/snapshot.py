@@ -9,17 +9,20 @@ from functools import lru_cache
 
 import sqlalchemy as sa
 
+from corral.controller.loop import CONTROLLER
 from corral.registry.attempt import Attempt, SettingsSnapshot
 from corral.registry.gateways import read_roll_calls
+from corral.registry.leases import live_names
 from corral.registry.registry import Registry
 from corral.registry.routes import Route, read_routes
 from corral.registry.schema import attempts, clusters, servers, submissions, tokens
 from corral.registry.tokens import UNREVOKED, Role
 from corral.registry.visibility import hidden_among
+from corral.routing.server_snapshot import SERVER_COLUMNS, ServerSnapshot, server_snapshot
 from corral.spec.settings.policy import Policy
 
 _DEPLOYED = (
-    sa.select(attempts.c.attempt_id, sa.cast(servers.c.address, sa.Text).label("address"))
+    sa.select(*SERVER_COLUMNS, *attempts.c["attempt_id", "server_id"])
     .add_columns(*submissions.c["id", "cluster", "visibility"])
     .select_from(attempts)
     .join(submissions, submissions.c.attempt == attempts.c.attempt_id)
@@ -59,6 +62,10 @@ class RoutingSnapshot:
     """The latest that each gateway had been asked to answer when this was read."""
     hidden: frozenset[str] = frozenset()
     """The models that only their developers and the operators may use."""
+    servers: Mapping[str, ServerSnapshot] = field(default_factory=dict)
+    """Those of the models, by server id."""
+    controllers: frozenset[str] = frozenset()
+    """The leases that running controllers hold."""
 
 
 def read_snapshot(registry: Registry, earlier: RoutingSnapshot) -> RoutingSnapshot:
@@ -69,7 +76,9 @@ def read_snapshot(registry: Registry, earlier: RoutingSnapshot) -> RoutingSnapsh
         deployed = connection.execute(_DEPLOYED).all()
         settings = {row[0]: row[1] for row in connection.execute(_CLUSTERS)}
         unrevoked = connection.execute(_TOKENS).all()
-    stamps = {row.attempt_id: (row.address, settings[row.cluster]) for row in deployed}
+        controllers = frozenset(live_names(connection, CONTROLLER))
+    stamps = {row.attempt_id: settings[row.cluster] for row in deployed}
+    found = {row.server_id: server_snapshot(*row[: len(SERVER_COLUMNS)]) for row in deployed}
     hidden = hidden_among({row.id: row.visibility for row in deployed}, routes)
     known = {attempt.owner.attempt: attempt for attempt in earlier.models.values()}
     if changed := [key for key, stamp in stamps.items() if stamp != earlier.stamps.get(key)]:
@@ -84,7 +93,16 @@ def read_snapshot(registry: Registry, earlier: RoutingSnapshot) -> RoutingSnapsh
     origins = frozenset(origin for each in policies for origin in each.gateway.allowed_origins)
     takes_images = any(each.capabilities and each.capabilities.images for each in models.values())
     return RoutingSnapshot(
-        routes, models, stamps, grants, origins, takes_images, roll_calls, hidden
+        routes,
+        models,
+        stamps,
+        grants,
+        origins,
+        takes_images,
+        roll_calls,
+        hidden,
+        found,
+        controllers,
     )
 
 

@@ -80,6 +80,12 @@ class Fit(Value):
     """What the uploader needs in addition when it quantizes."""
     quantizer_storage_gib: int = 0
     """For quantizing, and for merging an adapter."""
+    memory_bytes: int = 0
+    """What a replica claims on each of this machine's cards, or on a CPU of its memory."""
+    card_share: float = 1
+    """The part of each card's usable memory that this is."""
+    kv_cache_bytes: int = 0
+    """On a CPU, where an engine is told the size and not a share."""
     arithmetic: tuple[str, ...] = ()
     """How these figures were reached, for people to read."""
 
@@ -96,7 +102,7 @@ class ChatSetup(Value):
     def covers(self, other: "ChatSetup") -> bool:
         """Whether its server gives a plain submission all that `other` would."""
         has_towers = self.towers == "vision" or other.towers != "vision"
-        return has_towers and self.model_copy(update={"towers": other.towers}) == other
+        return has_towers and self.replace(towers=other.towers) == other
 
 
 class Capabilities(Value):

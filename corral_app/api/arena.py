@@ -32,7 +32,9 @@ async def battle(
 ) -> Battle:
     """Blind replies from two deployed models, in random order."""
     visible, recent = await _visible_to(caller, gateway), request.app.state.recent_failures
-    holding = hold_battle(registry, conversation, gateway.battle_reply, visible, recent)
+    holding = hold_battle(
+        registry, conversation, gateway.battle_reply, visible, recent, gateway.wake_ahead
+    )
     return await unless_hung_up(request.receive, holding)
 
 

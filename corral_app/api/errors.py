@@ -73,5 +73,6 @@ async def _as_response(request: Request, error: Exception) -> Response:
     status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
     if status >= 500:
         log.warning("%s %s: %s", request.method, path, Failure.of(error).message)
-    wait = {"Retry-After": str(error.retry_after_seconds)} if isinstance(error, QuotaError) else {}
-    return respond(path, status, error, wait)
+    if isinstance(error, QuotaError | TransientError):
+        return respond(path, status, error, {"Retry-After": str(error.retry_after_seconds)})
+    return respond(path, status, error)

@@ -7,13 +7,19 @@ from contextlib import suppress
 import sqlalchemy as sa
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric, SummaryMetricFamily
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    Metric,
+    SummaryMetricFamily,
+)
 
 from corral.basics.errors import CorralError
 from corral.basics.loop import in_thread
+from corral.controller.losses import notice_deaths
 from corral.registry.budget import gpus_taken
 from corral.registry.registry import Registry
-from corral.registry.schema import stages, submissions
+from corral.registry.schema import server_changes, stages, submissions
 from corral.registry.server import Server
 from corral_app.api.dependencies import OpenGateway
 
@@ -32,6 +38,7 @@ _GAUGES = {
         submissions.c.cluster, sa.func.count().filter(submissions.c.cleanup_pending)
     ).group_by(submissions.c.cluster),
 }
+_SERVER_CHANGES = sa.select(server_changes.c.kind, sa.func.count()).group_by(server_changes.c.kind)
 _STAGE_TIMES = (
     sa.select(
         *stages.c["name", "state"],
@@ -48,6 +55,7 @@ class _Collector:
         self._registry = registry
 
     def collect(self) -> Iterator[Metric]:
+        notice_deaths(self._registry)
         yield from _of_servers(self._registry.servers.in_use())
         with self._registry.database.reading() as connection:
             taken = GaugeMetricFamily(
@@ -62,6 +70,12 @@ class _Collector:
                 for *labels, value in result:
                     gauge.add_metric(labels, value)
                 yield gauge
+            changes = CounterMetricFamily(
+                "corral_server_changes", "Changes of servers' state or size.", labels=["kind"]
+            )
+            for kind, count in connection.execute(_SERVER_CHANGES):
+                changes.add_metric([kind], count)
+            yield changes
             times = SummaryMetricFamily(
                 "corral_stage_seconds", "Time spent in stages.", labels=["stage", "state"]
             )
@@ -73,15 +87,19 @@ class _Collector:
 def _of_servers(servers: list[Server]) -> Iterator[Metric]:
     labels = ["server", "cluster"]
     health = GaugeMetricFamily(
-        "corral_server_health", "1 for the state that `reconcile` found.", labels=[*labels, "state"]
+        "corral_server_health", "1 for the health last found.", labels=[*labels, "state"]
     )
     failures = GaugeMetricFamily(
         "corral_server_failed_probes", "Probes that it has failed in a row.", labels=labels
     )
+    state = GaugeMetricFamily("corral_server_state", "1 for its state.", labels=[*labels, "state"])
+    replicas = GaugeMetricFamily("corral_server_replicas", "How many it is to have.", labels=labels)
     for server in servers:
+        state.add_metric([server.server_id, server.cluster, server.state], 1)
+        replicas.add_metric([server.server_id, server.cluster], server.replicas)
         health.add_metric([server.server_id, server.cluster, server.health.state], 1)
         failures.add_metric([server.server_id, server.cluster], server.health.failures)
-    yield from (health, failures)
+    yield from (state, replicas, health, failures)
 
 
 class FleetMetrics:

@@ -15,6 +15,8 @@ _ROUTES = {
     "resubmit": "POST /models/{}/resubmit",
     "rollback": "POST /routes/{}/rollback",
     "routes": "GET /routes/{}",
+    "scale to zero": "POST /models/{}/scale with a `min_replicas` of 0",
+    "servers": "GET /servers",
     "show": "GET /models/{}",
     "teardown": "POST /models/{}/teardown",
     "tokens list": "GET /tokens",

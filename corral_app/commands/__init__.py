@@ -9,9 +9,10 @@ from corral.basics.version import VERSION
 # As module:function, in the order of `--help`.
 _COMMANDS = {
     "Deploy and retire": "deploy:deploy deploy:resubmit retire:deactivate deploy:redeploy "
-    "retire:teardown retire:pin retire:unpin servers:scale",
-    "Look and talk": "records:list_ records:show records:logs servers:servers chat:chat "
-    "records:export chat:prompt",
+    "retire:teardown retire:pin retire:unpin",
+    "Servers": "servers:servers servers:scale servers:sleep servers:wake servers:restart "
+    "servers:history",
+    "Look and talk": "records:list_ records:show records:logs chat:chat records:export chat:prompt",
     "Put into service": "routes:promote routes:rollback routes:routes routes:unroute "
     "visibility:publish visibility:unpublish up:gateway",
     "Weights and checks": "calibrate:calibrate check:check fetch:fetch check:render stage:stage "

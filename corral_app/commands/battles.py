@@ -35,7 +35,7 @@ def battle(
     With --json it does not ask for the vote; give it with `corral battles vote`.
     """
     from corral.arena.battle import hold_battle
-    from corral.registry.deployed import chat_with
+    from corral.controller.chat import chat_with
 
     asked = read_conversation(conversation, message)
     ask = partial(chat_with, registry, with_secrets)

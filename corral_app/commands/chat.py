@@ -11,8 +11,8 @@ from corral.chat.prompter import Prompter
 from corral.chat.vocabulary import Vocabulary, read_vocabulary
 from corral.checkpoints.config import read_text_config
 from corral.checkpoints.contents import find_contents
+from corral.controller.chat import chat_with
 from corral.preflight.replies import format_warnings, plan_vocabulary
-from corral.registry.deployed import chat_with
 from corral.registry.registry import Registry
 from corral.sources.factory import Sources
 from corral.spec.ids import as_id

@@ -5,11 +5,13 @@ from typing import Any
 
 from corral.basics.progress import format_bytes
 from corral.basics.text_tables import Section
-from corral.clusters.factory import open_cluster
+from corral.clusters.factory import open_cluster, with_hardware
+from corral.controller.cards import card_use, cards_section
 from corral.engines.hardware_needs import HardwareNeeds
 from corral.preflight.planning import make_plan
 from corral.preflight.replies import sampling_warnings
 from corral.registry.budget import require_within_budget
+from corral.registry.registry import Registry
 from corral.spec.ids import submission_id
 from corral.spec.plan import AttemptRef, Plan
 from corral.spec.submission import Quantization, read_submission
@@ -30,6 +32,7 @@ def check(
     base: Base = None,
     gpus: int | None = None,
     json: Json = False,
+    registry: Registry,
 ) -> None:
     """Say whether a model can be served, and on how many GPUs, without fetching its weights.
 
@@ -41,7 +44,7 @@ def check(
     submission = read_submission(
         model, quantization=quantization, model_revision=revision, base_model_repo=base, gpus=gpus
     )
-    settings = resolve_cluster(cluster)
+    settings = with_hardware(resolve_cluster(cluster))
     for warning in sampling_warnings(submission, settings):
         log.warning("%s", warning)
     if file := settings.policy.family_friendly.conversations:
@@ -50,10 +53,13 @@ def check(
         load_cases(file)
     nobody = AttemptRef(installation="check", submission_id="check", attempt="check")
     plan = make_plan(submission, settings, nobody)
-    require_within_budget(open_cluster(settings).gpus_held(plan), settings)
+    host = open_cluster(settings)
+    require_within_budget(host.gpus_held(plan), settings)
     needs = HardwareNeeds.of(plan.checkpoint, plan.weights, submission, settings.policy.preflight)
     verdict = f"\nIt fits on {settings.name}. Next: `corral deploy` with the same arguments."
-    print_result(json, _document(plan, needs), *_sections(plan, needs), verdict)
+    cards = card_use(registry, settings)
+    document = _document(plan, needs) | {"engine": host.engine.name, "cards": cards}
+    print_result(json, document, *_sections(plan, needs), *cards_section(cards), verdict)
 
 
 def _document(plan: Plan, needs: HardwareNeeds) -> dict[str, Any]:
@@ -121,7 +127,7 @@ def render(
         quantization: As for `corral deploy`.
     """
     submission = read_submission(model, quantization=quantization, base_model_repo=base)
-    settings = resolve_cluster(cluster)
+    settings = with_hardware(resolve_cluster(cluster))
     first_id = submission_id(submission.model_repo, 1)
     owner = AttemptRef(installation="preview", submission_id=first_id, attempt="preview")
     plan = make_plan(submission, settings, owner)

@@ -11,6 +11,7 @@ from corral.basics.errors import ConflictError, PermanentError
 from corral.basics.progress import format_files
 from corral.checks.presentation import stress_sections
 from corral.clusters.factory import open_cluster
+from corral.controller.waking import awake
 from corral.registry.deployed import require_deployed, responder_for
 from corral.registry.registry import Registry
 from corral.spec.settings.checks import StressPolicy
@@ -39,13 +40,13 @@ def stress(
     """
     from corral.checks.stress import run_stress_check
 
-    attempt = registry.attempt(submission_id)
+    require_deployed(attempt := registry.attempt(submission_id))
     settings = with_secrets(attempt.for_replies)
     options = {"requests": requests, "concurrency": concurrency}
     given = {name: value for name, value in options.items() if value is not None}
     policy = validate(StressPolicy, dict(settings.policy.stress) | given, "The command")
     deadline = Deadline(settings.policy.deadlines.stress_seconds, remedy="Send fewer requests.")
-    with responder_for(attempt, settings) as responder:
+    with awake(registry, attempt, with_secrets) as up, responder_for(up, settings) as responder:
         server = partial(registry.servers.get, attempt.server_id or "")
         log_tail = partial(open_cluster(settings).log_tail, server().owner)
         report = run_stress_check(

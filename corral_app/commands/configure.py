@@ -1,10 +1,15 @@
 """Setting a cluster up: saving its file as blocks, and testing it."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from rich.text import Text
 
+from corral.basics.errors import CorralError
+from corral.clusters.findings import Finding
+from corral.controller.cards import CardUse, card_use
 from corral.doctor import examine
+from corral.engines.hardware_needs import gib
 from corral.registry.registry import Registry
 from corral.spec.settings.cluster import read_cluster_file
 from corral_app.commands.options import Cluster, Json
@@ -33,9 +38,12 @@ def configure(file: Path, /, *, json: Json = False, registry: Registry) -> None:
     print_result(json, settings, saved, f"Next: corral deploy MODEL --cluster {settings.name}")
 
 
-def doctor(*, cluster: Cluster = "local", json: Json = False) -> int:
+def doctor(*, cluster: Cluster = "local", json: Json = False, registry: Registry) -> int:
     """Test a cluster's set-up, and say how to fix what is wrong. It changes nothing."""
-    findings = examine(resolve_cluster(cluster))
+    settings = resolve_cluster(cluster)
+    findings = examine(settings)
+    with suppress(CorralError):  # The engine's finding has the cause.
+        findings += map(_card_finding, card_use(registry, settings))
     if json:
         print_json(findings)
     else:
@@ -49,3 +57,11 @@ def doctor(*, cluster: Cluster = "local", json: Json = False) -> int:
                 line += f"\n{'':{width + 5}}  Fix: {finding.fix}"
             out.print(mark, printable(line), soft_wrap=True)
     return 0 if all(finding.ok for finding in findings) else 1
+
+
+def _card_finding(card: CardUse) -> Finding:
+    message = (
+        f"{card.name} has {gib(card.free_bytes)} of {gib(card.total_bytes)} GiB free. Servers "
+        f"claim {gib(sum(card.claims.values()))}, and other programs hold {gib(card.others_bytes)}."
+    )
+    return Finding(check="card", ok=True, message=message)

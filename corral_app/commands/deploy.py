@@ -6,8 +6,10 @@ from cyclopts import Parameter
 
 from corral.basics.errors import RefusedError
 from corral.registry.registry import Registry
+from corral.routing.service import RouteService
 from corral.sources.factory import Sources
 from corral.spec.changes import changed, nested, parse_change, parse_sweep
+from corral.spec.settings.routes import require_route_name
 from corral.spec.submission import Quantization, read_submission
 from corral_app.commands.options import Base, Cluster, Id, Json, Model
 from corral_app.hosting.prefect_server import connect, known_url
@@ -31,6 +33,7 @@ def deploy(
     gpus: int | None = None,
     developer: str | None = None,
     dedicated: bool = False,
+    route: str | None = None,
     changes: Changes = None,
     sweep: list[str] | None = None,
     no_wait: bool = False,
@@ -45,6 +48,7 @@ def deploy(
         gpus: GPUs for each replica, if not the fewest that fit.
         developer: Whose submission this is.
         dedicated: Give it a server of its own, even if one has the same weights.
+        route: A new route to give it, as the name that apps ask for.
         sweep: Deploy a variant for each value, as in `--sweep temperature=0.7,1`. Repeatable.
         no_wait: Leave it to the worker of `corral up` or `corral worker`, and end at once.
     """
@@ -61,6 +65,8 @@ def deploy(
     variants = [
         changed(submission, nested([*fixed, *each]), "The submission") for each in combinations
     ]
+    if route is not None:
+        _require_new_route(registry, route, is_awaited=not (sweep or no_wait))
     snapshot = snapshot_for(cluster)
     # A misspelt name is refused at once, and leaves no record.
     for repo, wanted in {(each.model_repo, each.model_revision) for each in variants}:
@@ -79,7 +85,16 @@ def deploy(
     if no_wait:
         actions.queue_deploy(registry, owners[0])
         return conclude(registry.record(owners[0].submission_id), None, json=json)
-    return deploy_and_conclude(registry, owners[0], json=json)
+    return deploy_and_conclude(registry, owners[0], json=json, route=route)
+
+
+def _require_new_route(registry: Registry, route: str, *, is_awaited: bool) -> None:
+    require_route_name(route)
+    remedy = f"Leave out --route, and afterwards run `corral promote ID --to {route}`."
+    if not is_awaited:
+        raise RefusedError("--route does not go with --sweep or --no-wait.", remedy)
+    if (found := RouteService(registry).routes().get(route)) and found.stable:
+        raise RefusedError(f"The route {route} has {found.stable}, which must be beaten.", remedy)
 
 
 def resubmit(

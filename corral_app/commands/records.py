@@ -33,6 +33,9 @@ def show(
     Args:
         full: Add the fit, the checks in detail, the flagged replies and the manifest.
     """
+    from corral.controller.losses import notice_deaths
+
+    notice_deaths(registry)
     record = registry.record(submission_id)
     sections = full_report(record, registry.attempt(submission_id)) if full else overview(record)
     print_result(json, record, *sections)

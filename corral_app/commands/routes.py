@@ -5,13 +5,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from corral.controller.scaling import wake
 from corral.registry.registry import Registry
 from corral.registry.routes import RouteChange
 from corral.routing.report import history_section, routes_sections
 from corral.routing.service import RouteService
 from corral_app.commands.options import Id, Json
 from corral_app.hosting.prefect_server import connect, connect_if_possible, flush
-from corral_app.running import actor, failure_of
+from corral_app.running import actor, failure_of, with_secrets
 from corral_app.terminal import err, print_result, printable
 
 Name = Annotated[str, Parameter(help="A route, as `corral routes` shows it.")]
@@ -47,6 +48,7 @@ def rollback(
     """End a route's canary or, if it has none, go back to its previous model."""
     route_service = RouteService(registry, partial(_announce, registry))
     route_service.roll_back(route, actor(), reason)
+    _wake_stable(route_service, route)
     _show(route_service, route, json)
 
 
@@ -68,6 +70,13 @@ def unroute(
     last = route_service.record(route)
     route_service.remove(route, actor(), reason)
     print_result(json, last, f"The route {route} is gone.")
+
+
+def _wake_stable(route_service: RouteService, route: str) -> None:
+    """The route has switched already, and gateways hold its requests meanwhile."""
+    registry, stable = route_service.registry, route_service.record(route).stable
+    if stable and registry.record(stable).server_state != "ready":
+        wake(registry, registry.attempt(stable), with_secrets)
 
 
 def _show(route_service: RouteService, name: str, json: bool) -> None:

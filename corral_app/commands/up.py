@@ -38,7 +38,8 @@ def up(
 ) -> None:
     """Run the Prefect server and UI, a worker and the HTTP API on this machine, until Ctrl-C.
 
-    With PREFECT_API_URL set, it uses that server instead of starting one.
+    It also restarts, wakes and scales model servers. With PREFECT_API_URL set, it uses that server
+    instead of starting one.
 
     Args:
         port: The port of Prefect's UI and API.
@@ -46,7 +47,10 @@ def up(
     """
     require_no_other_up()
     api_listener = at_end.enter_context(listen(api_port, "--api-port"))
-    parts, sign_in = {}, list[Row]()
+    from corral_app.hosting.controller import ResidentController
+
+    controller = ResidentController(registry)
+    parts, sign_in = {"controller": controller.is_alive}, list[Row]()
     if os.environ.get("PREFECT_API_URL"):
         connect()
     else:
@@ -67,6 +71,7 @@ def up(
     err.print("Registering the blocks and deployments...", style="dim")
     register(registry)
     watch_blocks(registry)
+    controller.use_prefect()
     log_path = home() / "prefect" / "worker.log"
     log_path.parent.mkdir(parents=True, exist_ok=True)
     worker = start_worker(registry, at_end.enter_context(log_path.open("wb")))
@@ -90,10 +95,12 @@ def up(
 def worker(*, registry: Registry) -> None:
     """Register the deployments with the server at PREFECT_API_URL, and run their flows.
 
-    SIGTERM puts the runs in progress back in the queue, for the next worker. Ctrl-C fails them.
+    It also restarts, wakes and scales model servers. SIGTERM puts the runs in progress back in the
+    queue, for the next worker. Ctrl-C fails them.
     """
     _connect_to_existing()
     from corral_app.hosting.block_watch import watch_blocks
+    from corral_app.hosting.controller import ResidentController
     from corral_app.hosting.deployments import register
     from corral_app.hosting.services import supervise
     from corral_app.hosting.worker import start_worker
@@ -107,8 +114,11 @@ def worker(*, registry: Registry) -> None:
     signal.signal(signal.SIGTERM, on_sigterm)
     register(registry)
     watch_blocks(registry)
+    controller = ResidentController(registry)
+    controller.use_prefect()
     process = start_worker(registry, None, will_restart=terminated.is_set)
-    supervise({"worker": lambda: process.poll() is None}, "See its last lines, above.")
+    parts = {"worker": lambda: process.poll() is None, "controller": controller.is_alive}
+    supervise(parts, "See its last lines, above.")
 
 
 def api(

@@ -13,6 +13,7 @@ from corral.chat.responder import Responder
 from corral.registry.routes import Route
 from corral.routing.service import RouteService
 from corral_app.gateway.backend import Backend
+from corral_app.gateway.balancer import Balancer
 from corral_app.gateway.route_cache import RouteCache
 
 ACTOR = "gateway"
@@ -27,8 +28,8 @@ log = logging.getLogger("corral.gateway")
 class Fallback:
     """Users' requests only raise the suspicion. Probes decide, so no user can move a route."""
 
-    def __init__(self, cache: RouteCache, route_service: RouteService) -> None:
-        self._cache, self._route_service = cache, route_service
+    def __init__(self, cache: RouteCache, balancer: Balancer, route_service: RouteService) -> None:
+        self._cache, self._balancer, self._route_service = cache, balancer, route_service
         self._examinations: dict[str, asyncio.Task[None]] = {}
         self._fallen: dict[str, Route] = {}
 
@@ -60,20 +61,25 @@ class Fallback:
             del self._examinations[route.name]
 
     async def _is_silent(self, name: str | None, timeout_seconds: float) -> bool:
-        """Three probes fail, or none is answered in the time that a request may take."""
+        """Three probes fail, or none is answered in the time that a request may take. A server
+        that sleeps, wakes or is being restarted keeps its route."""
         ends_at = time.monotonic() + timeout_seconds
         for _ in range(PROBES):
             await asyncio.sleep(PAUSE_SECONDS)
-            if await self._answers(name):
+            if not self._is_ready(name) or await self._answers(name):
                 return False
             if time.monotonic() > ends_at:
                 break
-        return True
+        return self._is_ready(name)
+
+    def _is_ready(self, name: str | None) -> bool:
+        backend = self._cache.backends.get(name or "")
+        return bool(backend and self._cache.snapshot.servers[backend.server_id].state == "ready")
 
     async def _answers(self, name: str | None) -> bool:
         with suppress(CorralError):
-            if backend := self._cache.backends.get(name or ""):  # Its server may have moved.
-                return bool(await backend.ask(_say_a_word))
+            if backend := self._cache.backends.get(name or ""):
+                return bool(await self._balancer.send(backend, _say_a_word))
         return False
 
     async def _record(self, route: Route, reason: str) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from corral.basics.errors import (
@@ -10,6 +10,7 @@ from corral.basics.errors import (
     NotFoundError,
     RefusedError,
     TransientError,
+    UnavailableError,
     UnsupportedError,
 )
 from corral.chat.conversation import Conversation
@@ -23,11 +24,13 @@ from corral.registry.routes import OnRouteChange, Route
 from corral.routing.service import RouteService
 from corral.routing.snapshot import fallback_order
 from corral_app.gateway.backend import Backend
+from corral_app.gateway.balancer import Balancer
 from corral_app.gateway.fallback import Fallback
 from corral_app.gateway.in_flight import BusyError, InFlight
-from corral_app.gateway.meter import Meter
+from corral_app.gateway.meter import Meter, Reading
 from corral_app.gateway.pacing import LongChatPacer
 from corral_app.gateway.route_cache import RouteCache
+from corral_app.gateway.waiting_room import WaitingRoom
 
 _LAST_REPORT_SECONDS = 5
 
@@ -64,19 +67,27 @@ class Gateway:
         self.meter = Meter(registry)
         self.pacer = LongChatPacer()
         self.cache = RouteCache(registry, add_secrets, on_gone=self.meter.forget)
-        self._fallback = Fallback(self.cache, RouteService(registry, announce))
         self._in_flight = InFlight(registry.gateways, self.cache)
+        self._waiting_room = WaitingRoom(self.cache, self._in_flight)
+        self._balancer = Balancer(self.cache, self._in_flight)
+        self._fallback = Fallback(self.cache, self._balancer, RouteService(registry, announce))
+        self._waking_ahead: asyncio.Task[None] | None = None
 
     @asynccontextmanager
     async def running(self, _app: object = None) -> AsyncIterator[None]:
         reports = self.meter.keep_reporting(), self._in_flight.keep_reporting()
-        jobs = *reports, self.cache.follow(), self.cache.open_ahead()
+        jobs = (
+            *reports,
+            self.cache.follow(),
+            self.cache.open_ahead(),
+            self._waiting_room.keep_admitting(),
+        )
         tasks = list(map(asyncio.create_task, jobs))
         await self.cache.look_again()
         try:
             yield
         finally:
-            for task in tasks:
+            for task in filter(None, (*tasks, self._waking_ahead)):
                 task.cancel()
             self._fallback.close()
             last = map(asyncio.create_task, (self.meter.report(), self._in_flight.leave()))
@@ -94,13 +105,27 @@ class Gateway:
             await self._serve(self._backend(model), exchange)
 
     async def chat(self, submission_id: str, conversation: Conversation) -> Reply:
-        return await self._reply(self._backend(submission_id), lambda it: it.chat(conversation))
+        backend = self._backend(submission_id)
+        return await self._reply(backend, conversation, lambda it: it.chat(conversation))
 
     async def battle_reply(self, submission_id: str, conversation: Conversation) -> Reply:
         backend = self._backend(submission_id)
         arena = self.cache.snapshot.models[submission_id].current_settings.settings.policy.arena
         tokens = arena.standard_output_tokens
-        return await self._reply(backend, lambda it: it.brief_reply(conversation, tokens))
+        return await self._reply(
+            backend, conversation, lambda it: it.brief_reply(conversation, tokens)
+        )
+
+    def wake_ahead(self, submission_id: str) -> None:
+        """Wake it as a request would, unless this is still waking another."""
+
+        async def wake(backend: Backend) -> None:
+            with suppress(CorralError):
+                await self._waiting_room.wait(backend)
+
+        backend = self.cache.backends.get(submission_id)
+        if backend and (self._waking_ahead is None or self._waking_ahead.done()):
+            self._waking_ahead = asyncio.create_task(wake(backend))
 
     def _backend(self, name: str) -> Backend:
         if backend := self.cache.backends.get(name):
@@ -149,30 +174,55 @@ class Gateway:
         step: str | None = None,
         speaker: str = "",
     ) -> None:
-        owner, request = backend.attempt.owner, exchange.request
-        exchange.submission_id = owner.submission_id
+        request = exchange.request
+        exchange.submission_id = backend.name
         exchange.is_truncated = False
-        with (
-            self.meter.measuring(owner, route, step, speaker) as reading,
-            self._in_flight.slot(backend),
-        ):
+        async with self._admitted(backend, route, step, speaker) as (backend, reading):
             try:
-                reading.summary = await backend.ask(
-                    lambda it: it.serve(request, exchange.on_documents, exchange.note_truncation)
+                reading.summary = await self._balancer.send(
+                    backend,
+                    lambda it: it.serve(request, exchange.on_documents, exchange.note_truncation),
+                    lambda: speaker or request.speaker,
+                    lambda: exchange.has_begun,
                 )
             finally:
                 reading.is_waiting_for_client = exchange.is_waiting_for_client
 
     async def _reply(
-        self, backend: Backend, work: Callable[[Responder], Awaitable[Reply]]
+        self,
+        backend: Backend,
+        conversation: Conversation,
+        work: Callable[[Responder], Awaitable[Reply]],
     ) -> Reply:
-        with (
-            self.meter.measuring(backend.attempt.owner) as reading,
-            self._in_flight.slot(backend),
-        ):
-            reply = await backend.ask(work)
+        def opening() -> str:
+            return f"{conversation.memory} {conversation.chat_history[:2]}"
+
+        async with self._admitted(backend) as (backend, reading):
+            reply = await self._balancer.send(backend, work, opening)
             reading.summary = reply.summary
         return reply
+
+    @asynccontextmanager
+    async def _admitted(
+        self, backend: Backend, route: str = "", step: str | None = None, speaker: str = ""
+    ) -> AsyncIterator[tuple[Backend, Reading]]:
+        """Hold a request until its server can answer, and measure it only from then."""
+        owner, was_held = backend.attempt.owner, False
+        while not self.cache.snapshot.servers[backend.server_id].can_answer:
+            try:
+                with self.meter.holding(backend.name):
+                    await self._waiting_room.wait(backend)
+            except UnavailableError:
+                # A want of room is no evidence against a canary. A failure to start is.
+                server = self.cache.snapshot.servers.get(backend.server_id)
+                step = step if server and server.refusal() else None
+                with self.meter.measuring(owner, route, step, speaker):
+                    raise
+            backend, was_held = self._backend(backend.name), True
+        with self.meter.measuring(owner, route, step, speaker) as reading:
+            if not was_held:  # The waiting room has seen to that.
+                self._in_flight.require_room(backend)
+            yield backend, reading
 
 
 def _may_be_stood_in_for(failure: CorralError, *, is_canary: bool) -> bool:

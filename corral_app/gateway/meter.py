@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
 from corral.basics.errors import CorralError, RefusedError
 from corral.basics.loop import in_thread
@@ -73,6 +73,10 @@ class Meter:
         self._tokens = counter("tokens", "Tokens in and out.", (*_LABELS, "direction"))
         self._latency = histogram("latency_seconds", "Time to the end of a reply.", _LABELS)
         self._first_token = histogram("first_token_seconds", "Time to a stream's start.", _LABELS)
+        self._held_seconds = histogram("held_seconds", "Time held for a wake.", _LABELS[:1])
+        self._held = Gauge(
+            f"{_PREFIX}_held_requests", "Those held now.", _LABELS[:1], registry=self._metrics
+        )
         self._series: dict[tuple[str, str], _Series] = {}
 
     @contextmanager
@@ -106,6 +110,12 @@ class Meter:
             elif step:
                 self._by_step[step][name].begin(user, -1)  # It says nothing of the model.
 
+    @contextmanager
+    def holding(self, submission_id: str) -> Iterator[None]:
+        held, seconds = self._held.labels(submission_id), self._held_seconds.labels(submission_id)
+        with held.track_inprogress(), seconds.time():
+            yield
+
     def note_failure(self, submission_id: str, step: str, speaker: str) -> None:
         """Hold against a canary a request that it refused, and that the stable model answered."""
         traffic = self._by_step[step][submission_id]
@@ -132,7 +142,8 @@ class Meter:
 
     def forget(self, submission_id: str) -> None:
         """Models come and go by the thousand, and their series must not pile up."""
-        for metric in (*self._counters.values(), self._tokens, self._latency, self._first_token):
+        times = self._latency, self._first_token, self._held_seconds
+        for metric in (*self._counters.values(), self._tokens, self._held, *times):
             metric.remove_by_labels({"submission": submission_id})
         self._series = {key: it for key, it in self._series.items() if key[0] != submission_id}
 

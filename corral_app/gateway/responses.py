@@ -52,6 +52,8 @@ def error_response(
     status: int, error: Exception, headers: Mapping[str, str] | None = None
 ) -> Response:
     advice = {429: {"Retry-After": "1"}, 502: {"X-Should-Retry": "false"}}.get(status, {})
+    if status == 503 and isinstance(error, TransientError):
+        advice = {"Retry-After": str(error.retry_after_seconds)}
     content = orjson.dumps(_error_body(status, error))
     return Response(content, status, {**advice, **(headers or {})}, "application/json")
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 
 from corral.basics.errors import Failure
@@ -68,7 +68,7 @@ class RouteCache:
         """So that a model's first request is quick, and needs neither Prefect nor the store."""
         while True:
             backend = await self._unopened.get()
-            if backend is self.backends.get(backend.attempt.owner.submission_id):
+            if backend is self.backends.get(backend.name):
                 with suppress(Exception):  # Its first request tries again, and is told.
                     await backend.open()
 
@@ -80,21 +80,29 @@ class RouteCache:
         """Requests in flight keep the backend that they began with."""
         earlier, self.backends = self.backends, {}
         routed = {name for route in snapshot.routes.values() for name in route.models}
-        for name, attempt in sorted(
-            snapshot.models.items(), key=lambda item: item[0] not in routed
-        ):
-            is_known = attempt is self.snapshot.models.get(name)
-            if is_known or (
-                name in earlier and identity(earlier[name].attempt) == identity(attempt)
-            ):
-                self.backends[name] = earlier.pop(name)
-            else:
-                self.backends[name] = Backend(attempt, self._add_secrets)
+        for name in sorted(snapshot.models, key=lambda name: name not in routed):
+            attempt = snapshot.models[name]
+            server = snapshot.servers[server_id := attempt.server_id or ""]
+            has_changed = server is not self.snapshot.servers.get(server_id)
+            is_asleep, backend = server.state == "asleep", earlier.get(name)
+            if backend and attempt is not self.snapshot.models.get(name):
+                backend = backend if identity(backend.attempt) == identity(attempt) else None
+            if backend and has_changed and is_asleep:
+                backend = None  # Hundreds may sleep, and each tokenizer takes tens of megabytes.
+            self.backends[name] = (
+                earlier.pop(name) if backend else Backend(attempt, self._add_secrets)
+            )
+            if (has_changed or not backend) and not is_asleep:
                 self._unopened.put_nowait(self.backends[name])
+            if backend and has_changed:
+                self._in_background(backend.keep_only((*server.replicas, server.address)))
         self.snapshot, self.is_read = snapshot, True
         for name, backend in earlier.items():
-            self._closing.add(task := asyncio.create_task(self._close(name, backend)))
-            task.add_done_callback(self._closing.discard)
+            self._in_background(self._close(name, backend))
+
+    def _in_background(self, closing: Coroutine[None, None, None]) -> None:
+        self._closing.add(task := asyncio.create_task(closing))
+        task.add_done_callback(self._closing.discard)
 
     async def _close(self, name: str, backend: Backend) -> None:
         await backend.close_when_idle()

@@ -6,15 +6,16 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [create, get, list, delete]
-  # Patch is for `corral scale`.
+  # Patch is for sleep, waking and scaling.
   - apiGroups: [serving.kserve.io]
     resources: [inferenceservices]
     verbs: [create, get, list, patch, delete]
   # Create is for Preflight's dry runs, and grants no more than creating a Job does. Delete is for
-  # a frozen server, and for an uploader whose Job someone removed without its pod.
+  # a frozen server, and for an uploader whose Job someone removed without its pod. Patch marks the
+  # replica that a scale-down is to end.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [create, list, delete]
+    verbs: [create, list, patch, delete]
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
@@ -24,7 +25,7 @@ rules:
     verbs: [list]
   # Completions and metrics from outside the cluster. Not needed if Corral runs inside or uses an ingress.
   - apiGroups: [""]
-    resources: [services/proxy]
+    resources: [services/proxy, pods/proxy]
     verbs: [create, get]
   # A Hub token that came with a submission, which goes when its uploader Job does.
   - apiGroups: [""]

@@ -1,4 +1,4 @@
-"""Telling Prefect of each change of status or route, for automations and the artifact `models`."""
+"""Telling Prefect of each change of status, route or server, for automations to act on."""
 
 from contextlib import suppress
 from functools import partial
@@ -11,6 +11,7 @@ from corral.basics.values import Value
 from corral.registry.clusters import ClusterProblem
 from corral.registry.registry import Registry
 from corral.registry.routes import RouteChange
+from corral.registry.server_history import announce_news
 from corral.routing.service import RouteService
 from corral.spec.status import StatusChange
 from tasks.runtime.artifacts import publish_models, publish_routes
@@ -22,6 +23,12 @@ def route_service_of(registry: Registry) -> RouteService:
 
 def announce_status(submission_id: str, change: StatusChange) -> None:
     _emit("submission", submission_id, change.status, change)
+
+
+def announce_servers(registry: Registry) -> None:
+    """Each change that no process has announced yet. One may have made it without Prefect."""
+    with suppress(CorralError):
+        announce_news(registry.database, lambda it: _emit("server", it.server_id, it.kind, it))
 
 
 def announce_route(registry: Registry, change: RouteChange) -> None:

@@ -26,7 +26,7 @@ from corral.registry.server import Server
 from corral.spec.plan import AttemptRef
 from corral.spec.settings.cluster import ClusterSettings
 from tasks.runtime.artifacts import publish_models, publish_report
-from tasks.runtime.events import announce_route, announce_status
+from tasks.runtime.events import announce_route, announce_servers, announce_status
 from tasks.runtime.launch import label_run
 from tasks.runtime.logs import relaying_logs
 from tasks.runtime.policies import follow_saved
@@ -106,6 +106,7 @@ def open_run(submission_id: str, attempt_id: str = "", *, claim: bool = False) -
             with run.claim:
                 yield _claim_attempt(run) if claim else run
         finally:
+            announce_servers(registry)
             publish_report(registry, attempt.owner)
             publish_models(registry)
 

@@ -27,6 +27,8 @@ ROUTES = {
     "operator": """
         POST /models/{submission_id}/pin  POST /models/{submission_id}/unpin
         POST /models/{submission_id}/scale  GET /servers  GET /metrics  GET /battles/export
+        POST /models/{submission_id}/sleep  POST /models/{submission_id}/wake
+        POST /models/{submission_id}/restart
         GET /routes  GET /routes/{route}  DELETE /routes/{route}
         POST /routes/{route}/promote  POST /routes/{route}/rollback
         GET /tokens  POST /tokens  DELETE /tokens/{name}  GET /backup  POST /restore

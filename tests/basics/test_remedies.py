@@ -71,4 +71,4 @@ def test_code_that_the_api_shares_spells_out_no_command():
             texts = {node for node in nodes if isinstance(node, ast.Constant)} - docstrings
             if any("`corral " in str(node.value) for node in texts):
                 spelt.add(path.name)
-    assert spelt == {"remedies.py", "drift.py"}  # Reconcile's notes never go over HTTP.
+    assert spelt == {"remedies.py"}

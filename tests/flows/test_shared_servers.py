@@ -146,17 +146,17 @@ def test_a_server_is_resized_in_place_and_within_the_budget(kube, rig):
 
     fault = kube.faults().add(403, on="^PATCH")
     rig.run("scale", name, "--replicas=1", status=2)
-    assert (fault.hits, rig.run("servers")[0]["replicas"]) == (1, 2)
+    assert (fault.hits, len(rig.run("servers")[0]["slots"])) == (1, 2)  # Both are still held.
     assert rig.run("scale", name, "--replicas=1")["replicas"] == 1
     wait_until(lambda: len(engines(rig)) == 1)
 
 
-def test_the_api_lists_servers_and_says_that_a_local_one_has_one_replica(rig, api):
+def test_the_api_lists_servers_and_refuses_bounds_that_make_no_sense(rig, api):
     name = rig.mark_deployed(rig.stage_on_paper(rig.submit()))
 
     [server] = api.get("/servers").json()
     assert (server["submission_ids"], "plan" in server) == ([name], False)
-    assert f'server="{server["server_id"]}",state="unchecked"}} 1' in api.get("/metrics").text
-    refused = api.post(f"/models/{name}/scale", json={"replicas": 2})
-    assert (refused.status_code, "has one replica" in refused.text) == (422, True)
-    assert "has one replica" in rig.shows("scale", name, "--replicas=2", status=2).stderr
+    assert f'server="{server["server_id"]}",state="down"}} 1' in api.get("/metrics").text
+    for size in ({}, {"replicas": 0}, {"min_replicas": 3, "max_replicas": 2}, {"replicas": 101}):
+        assert api.post(f"/models/{name}/scale", json=size).status_code == 422
+    assert "1 to 100 replicas" in rig.shows("scale", name, "--max=0", status=2).stderr

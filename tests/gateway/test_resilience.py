@@ -12,6 +12,7 @@ import openai
 import pytest
 
 from corral.engines.engine import Endpoint
+from corral.registry.schema import attempts
 from corral.routing.traffic import traffic_of
 from tests.daemons import CORRAL, TOKEN
 from tests.fixtures.gateway import HELLO, App, text_of
@@ -64,10 +65,12 @@ def test_a_client_that_hangs_up_ends_the_engines_work(app, enter, stream):
     assert (app.metric("abandoned_total"), app.metric("errors_total")) == (1, 0)
 
 
-def test_a_full_server_turns_its_own_callers_away_and_no_others(app, enter):
+def test_a_full_server_turns_its_own_callers_away_and_no_others(app, enter, rig):
     limited = {"policy": {"gateway": {"max_in_flight": 2}}}
     first, engine = enter("Hi.", **limited)
     sharer, _ = enter("", engine=engine, **limited)
+    its_attempt = attempts.update().filter_by(submission_id=sharer)
+    rig.registry.database.write(its_attempt.values(server_id=rig.registry.record(first).server_id))
     other, _ = enter("Still here.", **limited)
     engine.faults = ["hang", "hang"]
     with hanging_chat(app, first), hanging_chat(app, sharer):
@@ -129,7 +132,7 @@ def test_a_server_that_has_moved_is_followed(app, enter, rig):
     (name, _), (_, elsewhere) = enter("Here."), enter("There.")
     assert app.text(name) == "Here."
     server_id = rig.registry.record(name).server_id
-    rig.registry.servers.mark_ready(server_id, Endpoint(url=elsewhere.url, model="tiny"))
+    rig.registry.replicas.note_serving(server_id, [Endpoint(url=elsewhere.url, model="tiny")])
     wait_until(lambda: app.text(name) == "There.")
 
 

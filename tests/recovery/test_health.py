@@ -17,7 +17,6 @@ from corral.engines.engine import Endpoint
 from corral.recovery.health import assessed
 from corral.registry.schema import now
 from corral.registry.server import Health
-from tests.deadlines import patiently
 from tests.programs import wait_until
 from tests.standins.web import Server
 
@@ -132,6 +131,6 @@ def test_a_pod_s_pulse_tells_busy_from_stuck_and_both_from_our_own_trouble(kube,
     for status in (403, 503):
         assert pulse(lambda request, status=status: request.answer(status)) == "unreachable"
     with kube.frozen():
-        rig.cluster.restart_service(plan, "", patiently())
+        kube.admin.delete("pods", kube.node.running()[0].name)
         assert rig.cluster.probe(plan.owner, endpoint, 1).state == "starting"
     assert rig.ask(rig.serve(plan))

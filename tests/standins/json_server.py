@@ -1,6 +1,8 @@
 """What the stand-ins for model servers, reward models and judges share."""
 
 import json
+import socket
+import socketserver
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,7 +12,10 @@ from tests.standins.serving import start_serving, stop_serving
 
 class Call(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
+
+    @property
+    def disable_nagle_algorithm(self):
+        return self.server.address_family == socket.AF_INET
 
     def do_GET(self):
         page = self.server.page(self.path)
@@ -48,16 +53,25 @@ class Call(BaseHTTPRequestHandler):
 
 
 class JsonServer(ThreadingHTTPServer):
-    """Serves `answer(call)` on loopback, from a thread for the length of a `with` block."""
+    """Serves `answer(call)` on loopback, from a thread for the length of a `with` block.
+
+    A `port` that is a path makes it listen on a Unix socket instead.
+    """
 
     request_queue_size = 256
 
     def __init__(self, port=0, slots=10_000):
-        super().__init__(("127.0.0.1", port), Call)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        is_path = isinstance(port, str)
+        self.address_family = socket.AF_UNIX if is_path else socket.AF_INET
+        super().__init__(port if is_path else ("127.0.0.1", port), Call)
+        self.url = f"unix:{port}" if is_path else f"http://127.0.0.1:{self.server_port}"
         self.requests = []
         self.slots = threading.Semaphore(slots)
         self.closing = threading.Event()
+
+    def server_bind(self):
+        socketserver.TCPServer.server_bind(self)
+        self.server_port = self.server_address[1]
 
     def page(self, path):
         return {"status": "ok"} if path == "/health" else None

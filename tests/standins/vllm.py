@@ -56,17 +56,19 @@ def _files_in(model):
 
 def main():
     parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=os.getenv("VLLM_VERSION", "0.35.0"))
     parser.add_argument("--generate", action="store_true")
     parser.add_argument("--fault", choices=FAULTS)
     parser.add_argument("command", choices=["serve"])
     parser.add_argument("model")
-    parser.add_argument("--port", type=int, required=True)
+    parser.add_argument("--port", type=int, default=8000)
+    parser.add_argument("--uds")
     parser.add_argument("--served-model-name", required=True)
     given, _ = parser.parse_known_args()
     files = _files_in(given.model)
     if "config.json" not in files or not any(name.endswith(".safetensors") for name in files):
         sys.exit(f"There is no model in {given.model}")
-    options = {"port": given.port, "model": given.served_model_name}
+    options = {"port": given.uds or given.port, "model": given.served_model_name}
     options |= {"fault": given.fault, "spare_probes": False}
     server = (
         GeneratingEngine(given.model, **options) if given.generate else StandInEngine(**options)

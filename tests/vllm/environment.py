@@ -28,6 +28,13 @@ ON_A_CPU = {
     ],
 }
 """The `kserve` settings under which the CPU build serves."""
+ON_THIS_MACHINE = {
+    "engine": "vllm",
+    "template": "",
+    "vllm_command": ["env", "VLLM_TARGET_DEVICE=cpu", str(PREFIX / "bin" / "vllm")],
+    "engine_arguments": ["--enforce-eager"],
+}
+"""And the `local` ones."""
 
 
 def build():

@@ -3,10 +3,12 @@
 import ssl
 from urllib.parse import urlsplit
 
-from corral.clusters.kserve.api import Api, Kind, runs_in_cluster
+from corral.clusters.kserve.api import POD, Api, Kind, runs_in_cluster
 from corral.engines.engine import Endpoint
 from corral.engines.json_requests import Connection
 from corral.spec.settings.kserve import KServeSettings
+
+_SERVICE = Kind("Service", "services")
 
 
 def uses_proxy(settings: KServeSettings) -> bool:
@@ -18,14 +20,17 @@ def uses_proxy(settings: KServeSettings) -> bool:
 
 def connection_to(api: Api, endpoint: Endpoint) -> Connection:
     if uses_proxy(api.settings):
-        return _through_api_server(api, endpoint.model)
+        target = api.path(_SERVICE, f"{endpoint.model}-predictor:80")
+        if endpoint.is_direct:
+            target = api.path(POD, f"{endpoint.replica}:{urlsplit(endpoint.url).port}")
+        return _through_api_server(api, target)
     if api.settings.access == "ingress":
         host = {"Host": urlsplit(endpoint.url).netloc}
         return Connection.outside(api.settings.ingress_url or endpoint.url, host)
     return Connection(endpoint.url)
 
 
-def _through_api_server(api: Api, name: str) -> Connection:
+def _through_api_server(api: Api, target: str) -> Connection:
     configuration = api.configuration
 
     def credentials() -> dict[str, str]:
@@ -37,6 +42,5 @@ def _through_api_server(api: Api, name: str) -> Connection:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     if configuration.cert_file:
         context.load_cert_chain(configuration.cert_file, configuration.key_file)
-    path = api.path(Kind("Service", "services"), f"{name}-predictor:80/proxy")
-    url, server_name = configuration.host + path, configuration.tls_server_name or None
+    url, server_name = f"{configuration.host}{target}/proxy", configuration.tls_server_name or None
     return Connection(url, credentials, configuration.proxy or None, context, server_name)

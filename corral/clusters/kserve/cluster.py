@@ -1,15 +1,22 @@
 """A `kserve` cluster: the uploader is a Job, and the model an InferenceService."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from pydantic import SecretStr
 
 from corral.basics.clock import Deadline
-from corral.basics.errors import PermanentError, TransientError
+from corral.basics.errors import TransientError
 from corral.basics.loop import blocking
-from corral.basics.remedies import Command, Remedy
-from corral.clusters.cluster import Cluster, Pinnable, ProbeResult, Resource, Scalable, StartsEarly
+from corral.clusters.cluster import (
+    ONE_SLOT,
+    Cluster,
+    Pinnable,
+    ProbeResult,
+    Replica,
+    Resource,
+    StartsEarly,
+)
 from corral.clusters.findings import Finding
 from corral.clusters.kserve import access, deployer, doctor, health, manifests, objects, uploader
 from corral.clusters.kserve.api import JOB, POD, SERVICE
@@ -17,11 +24,14 @@ from corral.clusters.kserve.contexts import PinnedApi
 from corral.clusters.kserve.diagnosis import condition
 from corral.clusters.kserve.objects import INSTALLATION, ROLE, owner_of
 from corral.clusters.kserve.refusals import pod_of_service, try_pod
+from corral.clusters.kserve.replicas import list_replicas, resize
 from corral.clusters.local import uploader as local_uploader
+from corral.clusters.probing import probe_engine
 from corral.engines.engine import Endpoint, EngineClient
 from corral.engines.factory import open_engine
 from corral.engines.hardware_needs import HardwareNeeds
 from corral.sources.factory import Sources
+from corral.spec.placement import Slot
 from corral.spec.plan import AttemptRef, Fit, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.storage import NO_TOKEN
@@ -34,9 +44,7 @@ _NOT_OF_THE_SERVER = {
 }
 
 
-class KServeCluster(Cluster, Pinnable, Scalable, StartsEarly):
-    most_replicas = 100
-
+class KServeCluster(Cluster, Pinnable, StartsEarly):
     def __init__(self, settings: ClusterSettings) -> None:
         self._settings = settings
         self._api = PinnedApi(settings.kserve, settings.namespace)
@@ -45,6 +53,7 @@ class KServeCluster(Cluster, Pinnable, Scalable, StartsEarly):
         self.place = kserve.kubeconfig, kserve.context, settings.namespace, kserve.namespace_uid
         self.is_pinned = bool(kserve.namespace_uid)
         self.replicas = kserve.replicas
+        self.poll_seconds = kserve.poll_seconds
         self.engine_settings = (
             *(self.place, settings.gpu, settings.store.url, settings.store.endpoint),
             kserve.model_dump(exclude=_NOT_OF_THE_SERVER),
@@ -107,8 +116,8 @@ class KServeCluster(Cluster, Pinnable, Scalable, StartsEarly):
         settings, own = self._settings, None if hub_token == NO_TOKEN else hub_token
         if hub_token:
             secret = uploader.secret_name(plan.owner) if own else ""
-            kserve = settings.kserve.model_copy(update={"hub_secret": secret})
-            settings = settings.model_copy(update={"kserve": kserve})
+            kserve = settings.kserve.replace(hub_secret=secret)
+            settings = settings.replace(kserve=kserve)
         job = manifests.read_job(plan, settings, needs_token=bool(own))
         uploader.run_job(self._api, plan.owner, job, on_line, deadline, own)
 
@@ -118,7 +127,10 @@ class KServeCluster(Cluster, Pinnable, Scalable, StartsEarly):
     def render_early(self, plan: Plan) -> str:
         return manifests.render_service(plan, self._settings, early=True)
 
-    def ensure_service(self, plan: Plan, specification: str, deadline: Deadline) -> None:
+    def ensure_service(
+        self, plan: Plan, specification: str, deadline: Deadline, slots: Sequence[Slot] = ONE_SLOT
+    ) -> None:
+        """The specification has the number of replicas, and Kubernetes places them."""
         service = manifests.read_service(specification, plan.owner, self._api.namespace)
         objects.ensure(self._api, SERVICE, service, deadline)
 
@@ -128,6 +140,9 @@ class KServeCluster(Cluster, Pinnable, Scalable, StartsEarly):
     def wait_until_ready(self, plan: Plan, deadline: Deadline) -> Endpoint:
         return deployer.wait_until_ready(self._api, plan.owner, self.client, deadline)
 
+    def served_name(self, plan: Plan) -> str:
+        return plan.owner.name
+
     def client(self, endpoint: Endpoint) -> EngineClient:
         return self.engine.client(access.connection_to(self._api, endpoint), endpoint.model)
 
@@ -135,20 +150,17 @@ class KServeCluster(Cluster, Pinnable, Scalable, StartsEarly):
         start_seconds = self._settings.policy.deadlines.deploy_seconds
         pods = objects.pods_of(self._api, owner, "service", Deadline(timeout_seconds))
         unready = health.probe_pods(pods, start_seconds)
-        return unready or blocking(health.probe_engine(self.client(endpoint), timeout_seconds))
+        return unready or blocking(probe_engine(self.client(endpoint), timeout_seconds))
 
-    def restart_service(self, plan: Plan, specification: str, deadline: Deadline) -> None:
-        for pod in objects.pods_of(self._api, plan.owner, "service", deadline):
-            self._api.delete(POD, pod, deadline)
+    def resize(
+        self, plan: Plan, slots: Sequence[Slot], leaving: Collection[str], deadline: Deadline
+    ) -> None:
+        resize(self._api, plan.owner, len(slots), leaving, deadline)
 
-    def scale(self, owner: AttemptRef, replicas: int, deadline: Deadline) -> None:
-        """Set both bounds, so an autoscaler has no choice. A new label would replace the pods."""
-        api = self._api
-        if not api.find(SERVICE, deadline, labelSelector=objects.selector_for(owner, "service")):
-            remedy = Remedy("Run ", Command("reconcile"), ".")
-            raise PermanentError(f"The InferenceService {owner.name} is gone.", remedy)
-        bounds = {"minReplicas": replicas, "maxReplicas": replicas}
-        api.call("PATCH", api.path(SERVICE, owner.name), deadline, {"spec": {"predictor": bounds}})
+    def list_replicas(
+        self, installation: str, deadline: Deadline, owner: AttemptRef | None = None
+    ) -> dict[AttemptRef, list[Replica]]:
+        return list_replicas(self._api, installation, deadline, owner)
 
     def log_tail(self, owner: AttemptRef) -> list[str]:
         return deployer.server_log_tail(self._api, owner)

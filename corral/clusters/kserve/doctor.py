@@ -22,7 +22,7 @@ _PERMISSIONS = (
     *((verb, "batch", "jobs") for verb in ("create", "get", "list", "delete")),
     *((verb, "serving.kserve.io", SERVICE.plural) for verb in ("create", "get", "list", "delete")),
     ("patch", "serving.kserve.io", SERVICE.plural),
-    *((verb, "", "pods") for verb in ("create", "list", "delete")),
+    *((verb, "", "pods") for verb in ("create", "list", "patch", "delete")),
     ("get", "", "pods/log"),
     ("list", "", "events"),
     ("get", "", "namespaces"),
@@ -73,7 +73,7 @@ def _permissions(api: Api, settings: ClusterSettings, deadline: Deadline) -> str
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
         return bool(api.call("POST", path, deadline, review)["status"]["allowed"])
 
-    proxy = [(verb, "", "services/proxy") for verb in ("create", "get")]
+    proxy = [(verb, "", f"{to}/proxy") for to in ("services", "pods") for verb in ("create", "get")]
     needed = [*_PERMISSIONS, *(proxy if uses_proxy(api.settings) else ())]
     if missing := [f"{need[0]} {need[2]}" for need in needed if not is_allowed(*need)]:
         raise PermanentError(f"In {api.namespace}, Corral may not {', '.join(missing)}.", _APPLY)

@@ -1,75 +1,101 @@
 """The `local` cluster: the engine and the uploader as processes on this machine."""
 
 import logging
-import os
-import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from importlib.util import find_spec
-from pathlib import Path
 
 import psutil
 from pydantic import SecretStr
 
 from corral.basics.clock import Deadline
-from corral.basics.errors import DeadlineError, PermanentError, TransientError, how_to_install
-from corral.basics.home import home
+from corral.basics.errors import CrashedError, DeadlineError, TransientError
 from corral.basics.loop import blocking
-from corral.basics.redaction import without_secrets
 from corral.checkpoints.recipes import TOOL_VERSION
-from corral.clusters.cluster import Cluster, ProbeResult, Resource
+from corral.clusters.cluster import ONE_SLOT, Cluster, OnOneMachine, ProbeResult, Replica, Resource
 from corral.clusters.findings import Finding
-from corral.clusters.local import processes, uploader
+from corral.clusters.local import doctor, files, processes, replicas, uploader
+from corral.clusters.local.cards import find_gpus, main_memory
+from corral.clusters.local.choice import choose
 from corral.clusters.local.disk import fit_disk, free_disk_bytes
-from corral.clusters.local.processes import Mark
+from corral.clusters.probing import probe_engine
 from corral.engines.engine import Endpoint, EngineClient, ping_once
 from corral.engines.factory import open_engine
 from corral.engines.hardware_needs import HardwareNeeds
 from corral.engines.json_requests import Connection
 from corral.engines.launch import LaunchSpec, Placement
+from corral.spec.placement import CPU, Card, Need, Slot
 from corral.spec.plan import AttemptRef, Fit, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.weight_sets import MANIFEST_NAME
 from corral.weights.quantize import require_quantizer
 from corral.weights.stored import StoredSet
 
-LOG_TAIL_LINES = 15
 _BUSY_CORES = 0.05  # An idle server takes a tenth of this.
-_INSTALL = how_to_install("local")
+_OFFERED_MEMORY = 0.95  # What other programs hold varies, and a claim must go on fitting.
 
 log = logging.getLogger(__name__)
 
-# The servers that this process started. Only a parent can learn its child's exit status.
-_children: dict[AttemptRef, subprocess.Popen[bytes]] = {}
 
-
-class LocalCluster(Cluster):
+class LocalCluster(Cluster, OnOneMachine):
     place = "this machine"
     replicas = 1
+    poll_seconds = 0.25
 
     def __init__(self, settings: ClusterSettings) -> None:
         self._settings = settings
         self.engine = open_engine(settings)
-        self.engine_settings = settings.local, settings.store.url, settings.store.endpoint
+        self.engine_settings = (
+            *(self.engine.name, settings.local.replace(engine="auto")),
+            *(settings.gpu.model, settings.store.url, settings.store.endpoint),
+        )
+
+    def with_hardware(self) -> ClusterSettings:
+        return choose(self._settings)
+
+    def cards(self, installation: str) -> list[Card]:
+        ours = [
+            process
+            for mark, process in processes.marked()
+            if mark.kind == "service" and mark.owner.installation == installation
+        ]
+        return [*find_gpus({process.pid for process in ours}), main_memory(ours)]
+
+    def has_started(self, owner: AttemptRef) -> bool:
+        return files.log_of(owner).exists()
 
     def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
-        needs = replace(needs, is_stored=(stored.local_path / MANIFEST_NAME).exists())
+        self.engine.require_installed()
+        memory = self.cards(stored.installation)[-1]
+        needs = replace(
+            needs,
+            is_stored=(stored.local_path / MANIFEST_NAME).exists(),
+            machine_bytes=int((memory.total_bytes - memory.others_bytes) * _OFFERED_MEMORY),
+        )
         if needs.mode != "none" and not needs.is_stored:
             require_quantizer(TOOL_VERSION)
         return fit_disk(self.engine.fit(needs, gpus), needs, free_disk_bytes(stored.local_path))
 
     def budget_share(self, gpus: int) -> int:
-        return 1  # There is no GPU to count, so the budget counts models.
+        return max(1, gpus)  # With no GPU to count, the budget counts models.
+
+    def need(self, plan: Plan) -> Need:
+        fit, policy = plan.fit, self._settings.policy.preflight
+        return Need(
+            gpus=self.budget_share(fit.gpus),
+            cards=max(1, fit.gpus) if fit.memory_bytes else 0,
+            model=self._settings.gpu.model if fit.gpus else CPU,
+            memory_bytes=fit.memory_bytes,
+            utilization=policy.gpu_memory_utilization if fit.gpus else 1,
+        )
 
     def preview(self, plan: Plan) -> list[str]:
         return [self.render(plan)]
 
     def dry_run(self, plan: Plan) -> None:
-        if not self._has_engine():
-            raise PermanentError("Serving on this machine needs the `local` extra.", _INSTALL)
-        LaunchSpec.parse(self.render(plan))
+        if LaunchSpec.parse(self.render(plan)).socket:
+            files.require_room_for_socket(plan.owner)
 
     def run_uploader(
         self,
@@ -83,115 +109,113 @@ class LocalCluster(Cluster):
     def render(self, plan: Plan) -> str:
         return self.engine.render_launch(plan, self._placement(plan))
 
-    def ensure_service(self, plan: Plan, specification: str, deadline: Deadline) -> None:
-        if not processes.find(_server_of(plan.owner)):
+    def ensure_service(
+        self, plan: Plan, specification: str, deadline: Deadline, slots: Sequence[Slot] = ONE_SLOT
+    ) -> None:
+        """It starts one replica at most, and none while another is loading: an engine measures
+        its card's free memory as it starts."""
+        running = self.list_replicas(plan.owner.installation, deadline).get(plan.owner, [])
+        missing = [it for it in slots if all(each.name != str(it.number) for each in running)]
+        if missing and all(each.is_ready for each in running):
             StoredSet.of(plan, self._settings).fetch(deadline)
-            _children[plan.owner] = _start_server(plan.owner, LaunchSpec.parse(specification))
+            replicas.start(plan.owner, missing[0], LaunchSpec.parse(specification), deadline)
             log.info("Started the model server; waiting for its first completion.")
 
+    def resize(
+        self, plan: Plan, slots: Sequence[Slot], leaving: Collection[str], deadline: Deadline
+    ) -> None:
+        kept = {slot.number for slot in slots if str(slot.number) not in leaving}
+        trees = replicas.all_trees()[plan.owner]
+        replicas.stop(plan.owner, trees.keys() - (kept & replicas.running(trees).keys()), deadline)
+        if slots:  # Rendered anew, since Corral or its folder may have moved since the last start.
+            self.ensure_service(plan, self.render(plan), deadline, slots)
+
+    def list_replicas(
+        self, installation: str, deadline: Deadline, owner: AttemptRef | None = None
+    ) -> dict[AttemptRef, list[Replica]]:
+        found: dict[AttemptRef, list[Replica]] = {}
+        for its_owner, trees in replicas.all_trees().items():
+            if its_owner.installation == installation and owner in (None, its_owner):
+                for slot, tree in sorted(replicas.running(trees).items()):
+                    url = replicas.url_of(its_owner, slot, tree)
+                    replica = Replica(name=str(slot), is_ready=bool(url), url=url)
+                    found.setdefault(its_owner, []).append(replica)
+        return found
+
     def require_startable(self, plan: Plan, deadline: Deadline) -> None:
-        if child := _children.get(plan.owner):
-            ending = child.poll() is not None and processes.ending(child.returncode)
-        else:
-            ending = not processes.find(_server_of(plan.owner)) and "vanished"
-        if ending:
-            _children.pop(plan.owner, None)
-            raise PermanentError(
-                f"The model server {ending} before it was ready.",
-                "See its last lines, above. If it was killed, check this machine's memory.",
-                self.log_tail(plan.owner),
-            )
+        for slot in replicas.started_here(plan.owner):
+            if ending := replicas.ending(plan.owner, slot):
+                raise self._crash(plan.owner, ending, slot)
 
     def wait_until_ready(self, plan: Plan, deadline: Deadline) -> Endpoint:
-        model = self.engine.served_name(plan, self._placement(plan))
         waiting_for = "the model server to listen"
         while True:
+            found = self.list_replicas(plan.owner.installation, deadline).get(plan.owner)
             self.require_startable(plan, deadline)
-            if port := processes.listening_port(processes.find(_server_of(plan.owner))):
-                endpoint = Endpoint(url=f"http://127.0.0.1:{port}", model=model)
+            if not (found or replicas.started_here(plan.owner)):
+                raise self._crash(plan.owner, "vanished")
+            if found and (url := found[0].url):
+                endpoint = Endpoint(url=url, model=self.served_name(plan))
                 seconds = min(30, max(1, deadline.remaining_seconds))
                 try:
                     blocking(ping_once(self.client(endpoint), seconds))
+                    return endpoint
                 except TransientError as error:
                     waiting_for = f"a first completion ({error.message.rstrip('.')})"
-                else:
-                    _children.pop(plan.owner, None)
-                    return endpoint
             try:
-                deadline.sleep(0.25, waiting_for)
+                deadline.sleep(self.poll_seconds, waiting_for)
             except DeadlineError as error:
                 tail = self.log_tail(plan.owner)
                 raise DeadlineError(error.message, error.remedy, tail) from error
+
+    def served_name(self, plan: Plan) -> str:
+        return self.engine.served_name(plan, self._placement(plan))
 
     def client(self, endpoint: Endpoint) -> EngineClient:
         return self.engine.client(Connection(endpoint.url), endpoint.model)
 
     def probe(self, owner: AttemptRef, endpoint: Endpoint, timeout_seconds: float) -> ProbeResult:
-        """Requests queue here, so a server that is computing is busy however long it takes."""
-        running = processes.find(_server_of(owner))
+        """Requests may queue here, so a server that is computing is busy however long it takes."""
+        running = processes.find(replicas.mark_of(owner, int(endpoint.replica or 0)))
         before = processes.cpu_seconds(running)
-        try:
-            blocking(ping_once(self.client(endpoint), timeout_seconds))
-        except TransientError as error:
-            is_busy = processes.cpu_seconds(running) - before > _BUSY_CORES * timeout_seconds
-            return ProbeResult(state="busy" if is_busy else "failing", message=error.message)
-        return ProbeResult(state="healthy")
-
-    def restart_service(self, plan: Plan, specification: str, deadline: Deadline) -> Endpoint:
-        self.delete_service(plan.owner, deadline)
-        self.ensure_service(plan, specification, deadline)
-        return self.wait_until_ready(plan, deadline)
+        result = blocking(probe_engine(self.client(endpoint), timeout_seconds))
+        is_computing = processes.cpu_seconds(running) - before > _BUSY_CORES * timeout_seconds
+        if result.state in ("silent", "unreachable"):  # There is no network to blame.
+            state = "busy" if is_computing and result.state == "silent" else "failing"
+            return ProbeResult(state=state, message=result.message)
+        return result
 
     def log_tail(self, owner: AttemptRef) -> list[str]:
-        try:
-            return _log_path(owner).read_text(errors="replace").splitlines()[-LOG_TAIL_LINES:]
-        except OSError:
-            return []
+        return self.engine.excerpt(files.last_lines(owner))
 
     def delete_uploader(self, owner: AttemptRef, deadline: Deadline) -> bool:
         return uploader.stop(owner, deadline)
 
     def delete_service(self, owner: AttemptRef, deadline: Deadline) -> bool:
-        existed = processes.stop(_server_of(owner), deadline)
-        _children.pop(owner, None)
-        _log_path(owner).unlink(missing_ok=True)
-        return existed
+        slots = replicas.all_trees()[owner]
+        replicas.stop(owner, {*slots, *replicas.started_here(owner)}, deadline)
+        files.remove_all(owner)
+        return bool(slots)
 
     def resources(self, installation: str) -> list[Resource]:
-        started: dict[Mark, float] = {}
+        found: dict[tuple[str, AttemptRef], Resource] = {}
         for mark, process in processes.marked():
             if mark.owner.installation == installation:
                 with suppress(psutil.NoSuchProcess):
-                    started.setdefault(mark, process.create_time())
-        return [
-            Resource(kind=mark.kind, owner=mark.owner, created_at=datetime.fromtimestamp(at, UTC))
-            for mark, at in started.items()
-        ]
+                    at = datetime.fromtimestamp(process.create_time(), UTC)
+                    resource = Resource(kind=mark.kind, owner=mark.owner, created_at=at)
+                    found.setdefault((mark.kind, mark.owner), resource)
+        return list(found.values())
 
     def diagnose(self) -> list[Finding]:
-        if self._has_engine():
-            return [Finding(check="engine", ok=True, message="The model server is installed.")]
-        message = "The `local` extra is not installed."
-        return [Finding(check="engine", ok=False, message=message, fix=_INSTALL)]
-
-    def _has_engine(self) -> bool:
-        return bool(self._settings.local.template) or all(map(find_spec, ("torch", "transformers")))
+        return doctor.examine(self._settings)
 
     def _placement(self, plan: Plan) -> Placement:
-        return Placement(str(StoredSet.of(plan, self._settings).local_path))
+        return Placement(str(StoredSet.of(plan, self._settings).local_path), socket=files.SOCKET)
 
-
-def _server_of(owner: AttemptRef) -> Mark:
-    return Mark(kind="service", owner=owner)
-
-
-def _start_server(owner: AttemptRef, launch: LaunchSpec) -> subprocess.Popen[bytes]:
-    path = _log_path(owner)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as output:
-        environment = without_secrets(os.environ) | launch.environment
-        return processes.start(_server_of(owner), launch.command, environment, output)
-
-
-def _log_path(owner: AttemptRef) -> Path:
-    return home() / "servers" / f"{owner.submission_id}-{owner.attempt}.log"
+    def _crash(self, owner: AttemptRef, ending: str, slot: int | None = None) -> CrashedError:
+        return CrashedError(
+            f"The model server {ending}.",
+            "See its last lines, above. If it was killed, check this machine's memory.",
+            self.engine.excerpt(files.last_lines(owner, slot)),
+        )

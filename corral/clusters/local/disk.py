@@ -23,4 +23,4 @@ def fit_disk(fit: Fit, needs: HardwareNeeds, free_bytes: int) -> Fit:
             "larger disk.",
         )
     line = f"Disk: {gib(disk_bytes)} GiB more, of {gib(free_bytes)} free."
-    return fit.model_copy(update={"arithmetic": (fit.arithmetic[0], line, *fit.arithmetic[1:])})
+    return fit.replace(arithmetic=(fit.arithmetic[0], line, *fit.arithmetic[1:]))

@@ -6,10 +6,13 @@ in which it runs unrecorded.
 """
 
 import json
+import os
 import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
 from typing import IO, Literal
 
 import psutil
@@ -20,16 +23,23 @@ from corral.basics.values import Value
 from corral.spec.plan import AttemptRef
 
 MARK = "CORRAL_PROCESS"
+_VARIABLE = f"\0{MARK}=".encode()
 TERMINATE_SECONDS = 5
 
 
 class Mark(Value):
     kind: Literal["uploader", "service"]
     owner: AttemptRef
+    slot: int = 0
+    """Which of a service's replicas."""
 
 
 def start(
-    mark: Mark, command: Sequence[str], environment: Mapping[str, str], output: IO[bytes] | int
+    mark: Mark,
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    output: IO[bytes] | int,
+    folder: Path | None = None,
 ) -> subprocess.Popen[bytes]:
     """Start it in a session of its own, where neither Ctrl-C nor our exit reaches it."""
     try:
@@ -39,6 +49,7 @@ def start(
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
+            cwd=folder,
             start_new_session=True,
         )
     except OSError as error:
@@ -48,10 +59,25 @@ def start(
 
 
 def marked() -> Iterator[tuple[Mark, psutil.Process]]:
+    """It reads /proc itself, since it runs every second and psutil would parse every variable."""
     for pid in psutil.pids():
-        with suppress(psutil.Error, OSError, KeyError, ValueError):
-            process = psutil.Process(pid)
-            yield Mark.read(json.loads(process.environ()[MARK])), process
+        with suppress(psutil.Error, OSError, ValueError):
+            with open(f"/proc/{pid}/environ", "rb", buffering=0) as environment:  # noqa: PTH123
+                _, found, rest = (b"\0" + environment.read()).partition(_VARIABLE)
+            if found:
+                yield _read_mark(rest.partition(b"\0")[0]), psutil.Process(pid)
+
+
+@lru_cache(maxsize=1024)
+def _read_mark(text: bytes) -> Mark:
+    return Mark.read(json.loads(text))
+
+
+def is_first(process: psutil.Process) -> bool:
+    """Whether it is one that `start` started, and not a child of that."""
+    with suppress(OSError):
+        return os.getsid(process.pid) == process.pid
+    return False
 
 
 def find(mark: Mark) -> list[psutil.Process]:

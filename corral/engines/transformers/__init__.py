@@ -1,1 +1,1 @@
-"""`transformers serve`, on a CPU."""
+"""`transformers serve`, which answers one request at a time."""

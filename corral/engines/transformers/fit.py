@@ -1,58 +1,44 @@
-"""Fitting a model in this machine's memory, without a GPU."""
+"""Fitting a model on GPUs that transformers fills one after the other, with whole layers."""
 
-import contextlib
 import math
 from dataclasses import replace
-from pathlib import Path
-
-import psutil
 
 from corral.basics.errors import RefusedError
 from corral.engines.hardware_needs import GIB, PROCESS_BYTES, HardwareNeeds, gib
 from corral.spec.plan import Fit
-
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
-
-def free_memory_bytes() -> int:
-    memory_bytes: int = psutil.virtual_memory().available
-    with contextlib.suppress(OSError, ValueError):  # No container, or one without a limit.
-        memory_bytes = min(memory_bytes, int(_CONTAINER_LIMIT.read_text()))
-    return memory_bytes
+from corral.spec.settings.hardware import Gpu, PreflightPolicy
 
 
-def fit_memory(needs: HardwareNeeds, free_bytes: int, dtype: str) -> Fit:
-    """On a CPU, quantized weights are expanded to `dtype`, and requests run one at a time."""
-    value_bytes = 4 if dtype == "float32" else 2
-    weights_bytes = needs.checkpoint.num_parameters * value_bytes
-    spare_bytes = free_bytes - weights_bytes - PROCESS_BYTES
-    context_tokens = needs.context_within(spare_bytes, value_bytes=value_bytes)
-    kv_bytes = replace(needs, tokens=context_tokens).sequence_bytes(value_bytes=value_bytes)
-    server_bytes = weights_bytes + kv_bytes + PROCESS_BYTES
-    memory_bytes = max(server_bytes, 0 if needs.is_stored else needs.quantizer_memory_bytes)
-    arithmetic = (
-        f"Memory: weights as {dtype} {gib(weights_bytes)} + KV cache {gib(kv_bytes)} + process "
-        f"{gib(PROCESS_BYTES)} = {gib(server_bytes)} GiB, of {gib(free_bytes)} free.",
-        needs.explain_context(context_tokens),
+def fit_layers(needs: HardwareNeeds, gpu: Gpu, policy: PreflightPolicy, least: int = 1) -> Fit:
+    """Requests run one at a time, and quantized weights are expanded to 16 bits."""
+    usable_bytes = int(gpu.memory_gib * GIB * policy.gpu_memory_utilization)
+    overhead_bytes = int(policy.gpu_overhead_gib * GIB)
+    weights_bytes = needs.checkpoint.num_parameters * 2
+    fewest = math.ceil(
+        (weights_bytes + needs.sequence_bytes()) / max(1, usable_bytes - overhead_bytes)
     )
-    if memory_bytes > free_bytes:
-        halved = value_bytes == 4 and memory_bytes - weights_bytes // 2 <= free_bytes
+    gpus = max(least, fewest)
+    if gpus > gpu.per_node:
         raise RefusedError(
-            f"The model needs {gib(memory_bytes)} GiB of memory, and this machine has "
-            f"{gib(free_bytes)} GiB available.",
-            "Set local.dtype to bfloat16 in a cluster file, which halves the weights."
-            if halved
-            else "Deactivate other models, choose a smaller one, or name a GPU cluster with "
-            "--cluster. Quantizing saves no memory on a CPU.",
-            arithmetic[:1],
+            f"The model would take {gpus} x {gpu.model}, and this machine has {gpu.per_node}.",
+            "Choose a smaller one. With vLLM, quantizing it would save memory.",
         )
+    context_tokens = needs.context_within(gpus * (usable_bytes - overhead_bytes) - weights_bytes)
+    kv_bytes = replace(needs, tokens=context_tokens).sequence_bytes()
+    memory_bytes = usable_bytes if gpus > 1 else weights_bytes + kv_bytes + overhead_bytes
     return Fit(
-        gpus=0,
+        gpus=gpus,
         max_model_len=context_tokens,
         lowered_from=needs.context_tokens if context_tokens < needs.context_tokens else 0,
         max_num_seqs=1,
-        host_memory_gib=math.ceil(server_bytes / GIB),
+        host_memory_gib=math.ceil((PROCESS_BYTES + needs.largest_file_bytes) / GIB),
         shared_memory_gib=0,
         ephemeral_storage_gib=0,
-        arithmetic=arithmetic,
+        memory_bytes=memory_bytes,
+        card_share=memory_bytes / usable_bytes,
+        arithmetic=(
+            f"Weights {gib(weights_bytes)} + KV cache {gib(kv_bytes)} + overhead "
+            f"{policy.gpu_overhead_gib:g} each: {gib(memory_bytes)} GiB on {gpus} x {gpu.model}.",
+            needs.explain_context(context_tokens),
+        ),
     )

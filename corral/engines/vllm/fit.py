@@ -60,6 +60,24 @@ def fit_gpus(
     )
 
 
+def fit_share(
+    needs: HardwareNeeds, gpu: Gpu, policy: PreflightPolicy, override: int | None = None
+) -> Fit:
+    """As `fit_gpus`, but a model that fits on one card takes only as much of it as it needs."""
+    fit, whole = fit_gpus(needs, gpu, policy, override), _Sizing(needs, gpu, policy)
+    longest_bytes = replace(needs, tokens=fit.max_model_len).sequence_bytes()
+    wanted_bytes = whole.fixed_bytes(1) + max(whole.kv_bytes(1), longest_bytes)
+    share = math.ceil(wanted_bytes / whole.usable_bytes * 100) / 100
+    if fit.gpus > 1 or share >= 1:
+        return fit.replace(memory_bytes=int(whole.usable_bytes))
+    utilization = {"gpu_memory_utilization": policy.gpu_memory_utilization * share}
+    part = replace(whole, policy=policy.replace(**utilization))
+    line = f"It takes {gib(part.usable_bytes)} GiB of one card, and others may have the rest."
+    shared = {"memory_bytes": int(part.usable_bytes), "card_share": share}
+    shared |= {"max_num_seqs": part.most_sequences(1)}
+    return fit.replace(**shared, arithmetic=(*fit.arithmetic, line))
+
+
 @dataclass(frozen=True)
 class _Sizing:
     needs: HardwareNeeds
@@ -68,7 +86,7 @@ class _Sizing:
 
     @property
     def card(self) -> str:
-        return f"{self.gpu.model or 'GPU'} ({self.gpu.memory_gib:g} GiB)"
+        return f"{self.gpu.model or 'GPU'} ({self.gpu.memory_gib:.4g} GiB)"
 
     @property
     def usable_bytes(self) -> float:

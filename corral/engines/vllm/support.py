@@ -10,13 +10,15 @@ _SCHEMES = ("fp8", "int8", "mxfp4", "nvfp4")  # Corral's names for what compress
 @cache
 def vllm_support(vendor: str) -> Support:
     lists = read_lists(__package__)
-    methods = {method.replace("_", "-") for method in lists["methods"][vendor]}
+    on_a_cpu = vendor == "none"  # vLLM lists nothing for one, so it is left to refuse at its start.
+    names = lists["methods"]["nvidia" if on_a_cpu else vendor]
+    methods = {method.replace("_", "-") for method in names}
     if "inc" in methods:
         methods.add("auto-round")
     integers = (f"w{bits}a16" for bits in lists["integer_bits"])
     return Support(
         f"vLLM {lists['version']}",
-        vendor,
+        "local" if on_a_cpu else vendor,
         frozenset((*methods, *_SCHEMES, *integers)),
         frozenset(lists["packings"]),
         frozenset(lists["architectures"]),

@@ -1,16 +1,37 @@
 """A cluster's hardware, this machine's server, and the policy for fitting models on them."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, model_validator
 
 from corral.basics.values import ANY_CASE, Value
 
 ENGINE_DEFAULT = "default"
+# Corral finds and calls the server by the others, and policy alone decides the last.
+_OWN_ARGUMENTS = (
+    "--host",
+    "--port",
+    "--uds",
+    "--model",
+    "--served-model-name",
+    "--trust-remote-code",
+)
+
+
+def _engine_argument(text: str) -> str:
+    if (flag := text.partition("=")[0].replace("_", "-")) in _OWN_ARGUMENTS:
+        raise ValueError(f"{flag} is Corral's to set")
+    if re.match(r"--[\w.-]+\s", text):
+        raise ValueError("must be one argument, such as --max-num-seqs=64")
+    return text
+
+
+EngineArguments = tuple[Annotated[str, AfterValidator(_engine_argument)], ...]
 
 
 class Gpu(Value):
-    """The cluster's GPUs, all of one kind."""
+    """The cluster's GPUs, all of one kind. `local` finds its own, and heeds only `model`."""
 
     vendor: Annotated[Literal["none", "nvidia", "amd"], ANY_CASE] = "none"
     model: str = Field("", max_length=60)
@@ -63,9 +84,21 @@ class PreflightPolicy(Value):
 
 
 class LocalSettings(Value):
+    engine: Annotated[Literal["auto", "vllm", "transformers"], ANY_CASE] = "auto"
+    """`auto` is vLLM where there is a GPU and vLLM is installed."""
+    vllm_command: tuple[Annotated[str, Field(min_length=1)], ...] = Field(("vllm",), min_length=1)
+    """How to run vLLM, which may live in an environment of its own."""
+    engine_arguments: EngineArguments = ()
+    """More arguments for `vllm serve`. They come after Corral's, and so override them."""
     dtype: Annotated[Literal["float32", "bfloat16", "float16", "auto"], ANY_CASE] = "float32"
     """On a CPU, float32 answers about three times as fast as a checkpoint's usual bfloat16."""
     threads: int = Field(1, ge=1)
-    """Threads for each model server. More than there are idle cores makes it far slower."""
+    """For each `transformers serve`. More than there are idle cores makes it far slower."""
     template: str = ""
     """A Jinja2 launch specification to use instead of the built-in one: its text, not a path."""
+
+    @model_validator(mode="after")
+    def _refuse_a_template_for_vllm(self) -> Self:
+        if self.template and self.engine == "vllm":
+            raise ValueError("a template starts a server like `transformers serve`, and not vLLM")
+        return self

@@ -8,11 +8,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 from corral.basics.values import ANY_CASE, Value
 from corral.basics.version import VERSION
+from corral.spec.settings.hardware import EngineArguments
 from corral.spec.settings.storage import EndpointUrl
 
 _DEFAULT_IMAGE = f"corral:{VERSION}"
-# Corral finds and calls the server by the first four, and policy alone decides the last.
-_OWN_ARGUMENTS = ("--host", "--port", "--model", "--served-model-name", "--trust-remote-code")
 
 
 def _pair(text: str) -> str:
@@ -28,14 +27,6 @@ def as_mapping(pairs: tuple[str, ...]) -> dict[str, str]:
 def _anchored(path: str) -> str:
     """Settings are stored, and outlive the working directory."""
     return path if path[:1] in ("", "~") else str(Path(path).absolute())
-
-
-def _engine_argument(text: str) -> str:
-    if (flag := text.partition("=")[0].replace("_", "-")) in _OWN_ARGUMENTS:
-        raise ValueError(f"{flag} is Corral's to set")
-    if re.match(r"--[\w.-]+\s", text):
-        raise ValueError("must be one argument, such as --max-num-seqs=64")
-    return text
 
 
 def _not_initializer(loading: object) -> object:
@@ -116,7 +107,7 @@ class KServeSettings(Value):
     """The keys of taints that servers tolerate, besides the vendor's own."""
     supplemental_groups: tuple[Annotated[int, Field(ge=0)], ...] = ()
     """Group ids for the server's user. On AMD, give the group that owns /dev/kfd on the nodes."""
-    engine_arguments: tuple[Annotated[str, AfterValidator(_engine_argument)], ...] = ()
+    engine_arguments: EngineArguments = ()
     """More arguments for `vllm serve`. They come after Corral's, and so override them."""
     environment: tuple[Pair, ...] = ()
     """More variables for the server, as NAME=value. They show in manifests: put no secret here."""

@@ -12,6 +12,7 @@ from corral.spec.settings.checks import FamilyFriendlyPolicy, StressPolicy
 from corral.spec.settings.hardware import PreflightPolicy
 from corral.spec.settings.replies import RewardPolicy
 from corral.spec.settings.routes import ROUTE_NAME, CanaryPolicy, GatewayPolicy
+from corral.spec.settings.scaling import ScalingPolicy
 from corral.spec.settings.team import ANYONE, Grant, Quota, Root
 from corral.spec.submission import Submission, from_form
 
@@ -124,6 +125,7 @@ class Policy(Value):
     arena: ArenaPolicy = ArenaPolicy()
     gateway: GatewayPolicy = GatewayPolicy()
     canary: CanaryPolicy = CanaryPolicy()
+    scaling: ScalingPolicy = ScalingPolicy()
     reconcile: ReconcilePolicy = ReconcilePolicy()
 
     def quota_of(self, name: str) -> Quota:

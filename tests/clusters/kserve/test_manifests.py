@@ -84,7 +84,7 @@ def test_the_service_follows_the_fit_and_avoids_kserves_defaults(plan):
         server["args"]
     )
     assert predictor["terminationGracePeriodSeconds"] > 60 + 5
-    assert predictor["deploymentStrategy"]["rollingUpdate"] == {"maxSurge": 0, "maxUnavailable": 1}
+    assert predictor["deploymentStrategy"]["rollingUpdate"] == {"maxSurge": 1, "maxUnavailable": 0}
     assert not {"STORAGE_URI", "AWS_SECRET_ACCESS_KEY"} & environment.keys()
     assert predictor["enableServiceLinks"] is predictor["automountServiceAccountToken"] is False
     memory = {"medium": "Memory", "sizeLimit": f"{plan.fit.shared_memory_gib}Gi"}

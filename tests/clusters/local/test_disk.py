@@ -4,11 +4,11 @@ import pytest
 
 from corral.basics.errors import RefusedError
 from corral.clusters.local.disk import fit_disk
+from corral.engines.cpu_fit import fit_memory
 from corral.engines.hardware_needs import GIB
-from corral.engines.transformers.fit import fit_memory
-from tests.engines.transformers.test_fit import needs
+from tests.engines.test_cpu_fit import needs
 
-FIT = fit_memory(needs(), 100 * GIB, "float32")
+FIT = fit_memory(needs(), "float32")
 
 
 def test_disk_is_needed_only_for_weights_that_are_not_stored_yet():
