@@ -2,12 +2,11 @@
 
 import sqlite3
 from contextlib import closing
-from functools import partial
 
 import httpx
 import pytest
 
-from tests.fixtures.released import FIRST, SECOND, run_command
+from tests.fixtures.released import FIRST, SECOND, commands_of
 from tests.standins.engine import REPLIES
 from tests.standins.models import tiny_model
 
@@ -68,19 +67,20 @@ def test_a_home_of_a_release_is_whole_after_an_upgrade(
     from blocks.saved import load_cluster
 
     home, hub, processes = rig.home, rig.hub, rig.running
-    old, new = partial(run_command, tree_of(release)), rig.run
+    new = rig.run
     repos = {RUNNING: "acme/running", RESTING: "acme/resting"}
 
     def weights():
         return sorted(home.rglob("*.safetensors"))
 
-    configured = old("configure", rig.cluster_file(**CLUSTER))
-    httpx.patch(blocks()["corral-hub"], json={"data": {"token": hub.token}}).raise_for_status()
-    for seed, (name, repo) in enumerate(repos.items()):
-        hub.publish(repo, tiny_model(tmp_path / repo, seed=seed), access="private")
-        assert old("deploy", repo, "--cluster", NAME)["submission_id"] == name
-    old("deactivate", RESTING)
-    records, logs = old("list"), {name: old("logs", name) for name in repos}
+    with commands_of(tree_of(release)) as old:
+        configured = old("configure", rig.cluster_file(**CLUSTER))
+        httpx.patch(blocks()["corral-hub"], json={"data": {"token": hub.token}}).raise_for_status()
+        for seed, (name, repo) in enumerate(repos.items()):
+            hub.publish(repo, tiny_model(tmp_path / repo, seed=seed), access="private")
+            assert old("deploy", repo, "--cluster", NAME)["submission_id"] == name
+        old("deactivate", RESTING)
+        records, logs = old("list"), {name: old("logs", name) for name in repos}
     stored = weights()
     assert [record["status"] for record in records] == ["deployed", "inactive"]
     assert len(stored) == 2
