@@ -52,7 +52,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-_LONGEST = "kubernetes", "torch", "test_up", "test_deploy", "test_worker", "test_upgrade"
+_LONGEST = (
+    *("flows on kubernetes", "kubernetes", "test_up", "torch"),
+    *("test_deploy", "test_worker", "test_races", "test_upgrade"),
+)
 
 pytest_plugins = [
     f"tests.fixtures.{module.name}"
@@ -68,7 +71,7 @@ def home(tmp_path, monkeypatch):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """What is slow to start is started by one worker only. The longest groups go first."""
+    """What is slow to start is started by few workers. The longest groups go first."""
     for item in items:
         item.add_marker(pytest.mark.xdist_group(_group_of(item)))
     slow = {_group_of(item) for item in items if item.get_closest_marker("slow")}
@@ -82,8 +85,9 @@ def _group_of(item):
     )
     marks = {mark.name for mark in item.iter_markers()}
     if "slow" in marks and "chaos" not in marks:
-        if needs_kubernetes:
-            return "kubernetes"
+        if needs_kubernetes:  # As one group, these would run on when the other workers are done.
+            runs_flows = item.path.parent.name in ("flows", "recovery")
+            return "flows on kubernetes" if runs_flows else "kubernetes"
         if "torch" in marks:
             return "torch"
     return item.path.stem

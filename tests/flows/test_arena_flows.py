@@ -30,6 +30,7 @@ def test_models_battle_and_the_loser_is_deactivated_and_its_process_freed(rig, a
         return set(rig.processes().values())
 
     rig.changes = {"name": "arena"}
+    rig.stage_ahead()
     winner, loser = deploy(KIND), deploy(CURT)
     rules = {"min_battles": 10, "anchor": winner, "retirement": {"keep_deployed": 1}}
     rig.save_blocks(policy={"arena": rules})
@@ -65,6 +66,7 @@ def test_a_retired_model_redeploys_without_the_hub_until_its_retention_is_over(r
     from flows.redeploy import redeploy
 
     rules = {"idle_hours": 1e-9, "keep_deployed": 0}
+    rig.stage_ahead()
     model = rig.deploy_here(policy={"arena": {"retirement": rules}}).submission_id
     assert [each.reason for each in auto_deactivate()] == ["idle"]
     asked = rig.hub.resolves.total()

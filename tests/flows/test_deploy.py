@@ -18,6 +18,12 @@ def rig(rig):
     return rig
 
 
+@pytest.fixture
+def staged(rig):
+    """For a test of a later stage than the uploader, which then starts no process."""
+    rig.stage_ahead()
+
+
 def states(record):
     return [(stage.name, stage.state) for stage in record.stages]
 
@@ -92,7 +98,7 @@ def test_the_uploader_fails(rig, tiny_folder):
     assert_failed_cleanly(rig, record, "VLLMUploader", "generation_config.json")
 
 
-def test_the_templater_fails(rig, monkeypatch):
+def test_the_templater_fails(rig, staged, monkeypatch):
     from corral.clusters.local.cluster import LocalCluster
 
     # Preflight's dry run would catch a broken template first.
@@ -101,13 +107,13 @@ def test_the_templater_fails(rig, monkeypatch):
     assert_failed_cleanly(rig, record, "VLLMTemplater", "'mistake' is undefined")
 
 
-def test_the_server_cannot_start(rig):
+def test_the_server_cannot_start(rig, staged):
     command = [sys.executable, "-c", "raise SystemExit('no kernel for this GPU')"]
     record = rig.deploy_here(local={"template": json.dumps({"command": command})})
     assert_failed_cleanly(rig, record, "VLLMDeployer", "no kernel for this GPU")
 
 
-def test_the_server_vanishes_while_the_deployer_waits(rig):
+def test_the_server_vanishes_while_the_deployer_waits(rig, staged):
     def kill_the_server():
         rig.wait_for_stage("VLLMDeployer")
         wait_until(rig.processes)
@@ -121,17 +127,17 @@ def test_the_server_vanishes_while_the_deployer_waits(rig):
     assert ("VLLMDeleter", "Skipped") in states(record)
 
 
-def test_a_server_that_listens_but_never_completes_is_not_ready(rig):
+def test_a_server_that_listens_but_never_completes_is_not_ready(rig, staged):
     record = rig.deploy_here(local=NEVER_READY, policy={"deadlines": {"deploy_seconds": 2}})
     assert_failed_cleanly(rig, record, "VLLMDeployer", "policy.deadlines.deploy_seconds")
 
 
-def test_the_stress_check_fails(rig):
+def test_the_stress_check_fails(rig, staged):
     record = rig.deploy_here(local={"template": stand_in_launch("--fault=error")})
     assert_failed_cleanly(rig, record, "StressChecker", "CUDA out of memory")
 
 
-def test_a_failed_evaluation_leaves_the_model_deployed(rig):
+def test_a_failed_evaluation_leaves_the_model_deployed(rig, staged):
     from tests.programs import free_port
 
     judge = {"kind": "moderation", "url": f"http://127.0.0.1:{free_port()}"}
@@ -144,7 +150,9 @@ def test_a_failed_evaluation_leaves_the_model_deployed(rig):
     assert rig.processes()
 
 
-def test_a_transient_error_is_retried_and_a_cleanup_error_is_not_the_cause(rig, monkeypatch):
+def test_a_transient_error_is_retried_and_a_cleanup_error_is_not_the_cause(
+    rig, staged, monkeypatch
+):
     from corral.basics.errors import TransientError
     from corral.clusters.local.cluster import LocalCluster
     from flows.teardown import teardown
@@ -169,7 +177,7 @@ def test_a_transient_error_is_retried_and_a_cleanup_error_is_not_the_cause(rig, 
     assert rig.leftovers() == []
 
 
-def test_a_submission_beyond_the_budget_waits_and_says_so(rig):
+def test_a_submission_beyond_the_budget_waits_and_says_so(rig, staged):
     from flows.cleanup import cleanup
 
     first = rig.deploy_here(gpu_budget=1)

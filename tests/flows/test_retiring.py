@@ -13,7 +13,7 @@ def test_a_model_comes_back_from_its_kept_weights_though_the_hub_has_lost_it(rig
     from flows.redeploy import redeploy
     from flows.teardown import teardown
 
-    name = rig.deploy_here().submission_id
+    name = rig.deploy()
     first_attempt = rig.registry.attempt(name).owner.attempt
     cleanup(name)
     assert rig.processes(), "cleanup must spare a deployed model"
@@ -43,7 +43,7 @@ def test_cleanup_keeps_weights_that_another_submission_serves(rig):
     from flows.resubmit import resubmit
     from flows.teardown import teardown
 
-    first = rig.deploy_here()
+    first = rig.registry.record(rig.deploy())
     change = Change(setting="generation_params.temperature", value="0.5")
     second = rig.registry.record(resubmit(first.submission_id, [change]))
     assert second.submission_id == first.submission_id.replace("_v1", "_v2")

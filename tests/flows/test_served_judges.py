@@ -10,6 +10,7 @@ GUARD = "acme/guard"
 @pytest.fixture
 def rig(rig, tiny_folder):
     rig.hub.publish(GUARD, tiny_folder)
+    rig.stage_ahead()
     judge = {"kind": "guard", "model": GUARD, "idle_seconds": 0}
     rig.changes = {"policy": {"retry_delay_seconds": 0, "family_friendly": {"judge": judge}}}
     return rig

@@ -20,6 +20,7 @@ def engines(rig):
 
 @BOTH
 def test_a_variant_adopts_the_server_has_its_own_checks_and_outlasts_the_first(rig):
+    rig.stage_ahead()
     first = rig.deploy_here(policy=SWEEP)
     [engine] = engines(rig)
     second = rig.deploy_here({"generation_params": {"temperature": 0.5}}, policy=SWEEP)
@@ -46,6 +47,7 @@ def test_a_variant_adopts_the_server_has_its_own_checks_and_outlasts_the_first(r
 
 
 def test_a_variant_starts_a_server_again_that_has_died_unnoticed(rig):
+    rig.stage_ahead()
     first = rig.deploy_here()
     rig.kill_processes()
     wait_until(lambda: not rig.processes())
