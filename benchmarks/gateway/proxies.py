@@ -58,16 +58,21 @@ def corral(folder, engine_url, max_in_flight):
         "slow-template": {"model_repo": str(slow), "generation_params": {"max_input_tokens": 4096}},
     }
     for route, model in models.items():
-        owner = rig.owner(rig.submit(model, share_servers=False))
-        plan = rig.plan(model, **dict(owner))
-        where = rig.settings.store, owner.installation, plan.weights.digest
-        stage_model(plan.submission, *where, lambda progress: None)
-        rig.registry.save_plan(plan, rig.weights(plan).uri)
-        rig.registry.servers.join(rig.registry.attempt(owner.submission_id), plan)
-        rig.mark_deployed(owner.submission_id, engine_url)
-        RouteService(rig.registry).promote(owner.submission_id, route, "benchmark", "", now=True)
+        deploy_on(rig, engine_url, model, route)
     port, environment = free_port(), rig.environment | {"CORRAL_API_TOKEN": KEY}
     return _running([*CORRAL, "gateway", f"--port={port}"], port, environment)
+
+
+def deploy_on(rig, engine_url, model, route):
+    owner = rig.owner(rig.submit(model, share_servers=False))
+    plan = rig.plan(model, **dict(owner))
+    where = rig.settings.store, owner.installation, plan.weights.digest
+    stage_model(plan.submission, *where, lambda progress: None)
+    rig.registry.save_plan(plan, rig.weights(plan).uri)
+    rig.registry.servers.join(rig.registry.attempt(owner.submission_id), plan)
+    rig.mark_deployed(owner.submission_id, engine_url)
+    RouteService(rig.registry).promote(owner.submission_id, route, "benchmark", "", now=True)
+    return owner.submission_id
 
 
 def litellm(folder, engine_url):

@@ -21,7 +21,7 @@ from corral.basics.yaml_text import (
 )
 
 MAX_BYTES = 1024 * 1024
-_MOST_SUGGESTIONS = 20  # Each takes a millisecond or so.
+_MOST_SUGGESTIONS = 10  # Each takes a millisecond or so.
 SUFFIXES = (".json", ".yaml", ".yml")
 
 Model = TypeVar("Model", bound=BaseModel)

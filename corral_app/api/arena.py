@@ -9,13 +9,14 @@ from corral.arena.battle import Battle, Entrants, count_entrants, hold_battle
 from corral.arena.export import Layout, export_battles
 from corral.arena.leaderboard import Standing, refresh_leaderboard
 from corral.arena.ledger import Outcome, Vote, count_vote
+from corral.basics.errors import ConflictError
 from corral.basics.loop import in_thread
 from corral.basics.table_writing import Format
 from corral.chat.conversation import Conversation
 from corral.registry.visibility import hidden_from
 from corral_app.api.callers import FOR_ALL, Caller, Calling
 from corral_app.api.dependencies import OpenGateway, OpenRegistry, Scratch
-from corral_app.api.turns import IN_TURN
+from corral_app.api.turns import IN_TURN, queue_of
 from corral_app.gateway.gateway import Gateway
 from corral_app.gateway.responses import unless_hung_up
 
@@ -31,11 +32,13 @@ async def battle(
     caller: Calling,
 ) -> Battle:
     """Blind replies from two deployed models, in random order."""
+    await (queue := queue_of(request)).wait_until_rested()  # Voters share a token, so no turns.
     visible, recent = await _visible_to(caller, gateway), request.app.state.recent_failures
     holding = hold_battle(
         registry, conversation, gateway.battle_reply, visible, recent, gateway.wake_ahead
     )
-    return await unless_hung_up(request.receive, holding)
+    with queue.resting_after(ConflictError):
+        return await unless_hung_up(request.receive, holding)
 
 
 @router.get("/battles", openapi_extra=FOR_ALL)
@@ -47,7 +50,7 @@ async def entrants(
     return await in_thread(count_entrants, registry, visible, recent)
 
 
-@router.post("/battles/{battle_id}/vote", openapi_extra=FOR_ALL)
+@router.post("/battles/{battle_id}/vote", dependencies=[IN_TURN], openapi_extra=FOR_ALL)
 def vote(battle_id: str, body: Vote, registry: OpenRegistry, caller: Calling) -> Outcome:
     """Count a battle's one vote, and name its models. A second vote gets 409.
 

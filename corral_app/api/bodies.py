@@ -15,6 +15,7 @@ _MOST_IMAGES = 1000
 # Each has room for its longest valid request: of token ids, of tool calls, or of 2,000 messages.
 _MOST_VALUES = {COMPLETIONS_PATH: 200_000, CHAT_PATH: 50_000}
 _MOST_VALUES_ELSEWHERE = 10_000
+_MOST_VALUES_IN_SUBMISSION = 1000
 
 
 class TooLargeError(RefusedError):
@@ -44,7 +45,9 @@ def require_quick_to_parse(path: str, body: bytes) -> None:
     """Parsing holds up all other requests, for a time that grows with the number of values."""
     if len(body) > MAX_BODY_BYTES and len(body := _without_images(body)) > MAX_BODY_BYTES:
         raise _too_long(takes_images=True)
-    if has_more_values_than(most := _MOST_VALUES.get(path, _MOST_VALUES_ELSEWHERE), body):
+    is_submission = path.endswith(("/submit", "/resubmit"))
+    usual = _MOST_VALUES_IN_SUBMISSION if is_submission else _MOST_VALUES_ELSEWHERE
+    if has_more_values_than(most := _MOST_VALUES.get(path, usual), body):
         raise TooLargeError(f"The body is over the limit of {most:,} JSON values.", "Send less.")
 
 

@@ -15,6 +15,7 @@ from corral.registry.tokens import Role
 from corral.registry.visibility import DEVELOPER, hidden_from
 from corral.routing.snapshot import RoutingSnapshot
 from corral.spec.ids import as_id
+from corral_app.api.turns import in_turn
 from corral_app.gateway.responses import PREFIX
 
 _ROLES = "x-roles"
@@ -91,7 +92,8 @@ async def authorize(request: Request) -> None:
         name, state = as_id(name), request.app.state
         snapshot = state.gateway.cache.snapshot
         if not (name in snapshot.models and caller.may_call(name, snapshot)):
-            await in_thread(require_within_reach, state.registry, caller, name)
+            async with in_turn(request):
+                await in_thread(require_within_reach, state.registry, caller, name)
 
 
 def require_within_reach(registry: Registry, caller: Caller, submission_id: str) -> None:

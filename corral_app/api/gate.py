@@ -25,7 +25,9 @@ from corral_app.api.turns import Queue
 from corral_app.gateway.responses import PREFIX
 from corral_app.gateway.route_cache import RouteCache
 
-_FREE_BYTES = 4096
+_FREE_BYTES = 512
+_FREE_GATEWAY_BYTES = 4096  # It stops at a request's first problem, where the rest list them all.
+_MOST_QUERY_BYTES = 8192
 _REST_AFTER_PARSING = 50
 BURST_SECONDS = 4
 HEALTH_PATHS = "/healthz", "/health"
@@ -82,14 +84,18 @@ class Gate:
         if isinstance(caller, Response):
             return await caller(scope, receive, send)
         scope["caller"], send = caller, _with_warnings(send, caller)
+        if (query_bytes := len(scope["query_string"])) > _MOST_QUERY_BYTES:
+            too_long = RefusedError("The query is over the limit of 8 KiB.", "Send less.")
+            return await respond(path, 414, too_long)(scope, receive, send)
         if path == UPLOAD_PATH:
             return await self._app(scope, receive, send)
         try:
             takes_images = path == CHAT_PATH and self._cache.snapshot.takes_images
             body = await read_body(headers, receive, takes_images=takes_images)
-            if len(body) > _FREE_BYTES:
+            free_bytes = _FREE_GATEWAY_BYTES if path.startswith(PREFIX) else _FREE_BYTES
+            if len(body) + query_bytes > free_bytes:
                 async with (queue := self._queues[caller.actor]).turn():
-                    send = _charging_refusal(send, queue)
+                    send = _charging_refusal(scope, send, queue)
                     require_quick_to_parse(path, body)
         except ClientDisconnect:
             return None
@@ -161,14 +167,18 @@ def _with_warnings(send: Send, caller: Caller) -> Send:
     return send_with_warnings
 
 
-def _charging_refusal(send: Send, queue: Queue) -> Send:
-    """A refusal that comes before the event loop turns has held up all other requests so long."""
+def _charging_refusal(scope: Scope, send: Send, queue: Queue) -> Send:
+    """A refusal that comes before the event loop turns has held up all other requests so long.
+
+    A later one, such as an engine's, has held them up only while its body was parsed.
+    """
     began_at: list[float] = [time.thread_time()]
     asyncio.get_running_loop().call_soon(began_at.clear)
 
     async def charge_and_send(message: Message) -> None:
-        if began_at and message.get("status", 200) >= 400:
-            queue.rest(_REST_AFTER_PARSING * (time.thread_time() - began_at[0]))
+        if (status := message.get("status", 200)) != 429 and 400 <= status < 500:
+            cost = time.thread_time() - began_at[0] if began_at else scope.get("parsing_seconds", 0)
+            queue.rest(_REST_AFTER_PARSING * cost)
         await send(message)
 
     return charge_and_send

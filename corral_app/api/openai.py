@@ -1,5 +1,6 @@
 """/v1: the gateway, for OpenAI's clients."""
 
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Literal
 
@@ -27,12 +28,14 @@ class _AnswerRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         async def handle(request: Request) -> Response:
+            began_at = time.thread_time()
             try:
                 document = parse_json(await request.body())
             except ValueError as error:
                 raise BadRequestError.in_field("body", "not valid JSON") from error
             gateway, caller = request.app.state.gateway, request.scope["caller"]
             body = _REQUESTS[self.path].parse(document)
+            request.scope["parsing_seconds"] = time.thread_time() - began_at  # For the gate.
             await gateway.pacer.wait_for_turn(document)
             response: Response = await self.endpoint(body, gateway, caller)
             return response

@@ -2,13 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 from fastapi import Depends, Request
 
 from corral.basics.errors import QuotaError, RefusedError
-from corral_app.api.callers import Calling
 
 MOST_WAITING = 64
 _LONGEST_REST_SECONDS = 2
@@ -32,26 +31,42 @@ class Queue:
         self._waiting += 1
         try:
             async with self._lock:
-                while (seconds := self._rested_at - time.monotonic()) > 0:
-                    await asyncio.sleep(seconds)
+                await self.wait_until_rested()
                 yield
         finally:
             self._waiting -= 1
 
+    async def wait_until_rested(self) -> None:
+        while (seconds := self._rested_at - time.monotonic()) > 0:
+            await asyncio.sleep(seconds)
+
     def rest(self, seconds: float) -> None:
-        self._rested_at = time.monotonic() + min(seconds, _LONGEST_REST_SECONDS)
+        now = time.monotonic()
+        self._rested_at = min(max(now, self._rested_at) + seconds, now + _LONGEST_REST_SECONDS)
 
-
-async def _in_turn(request: Request, caller: Calling) -> AsyncIterator[None]:
-    queue: Queue = request.app.state.queues[f"{caller.actor} {request.method}"]
-    async with queue.turn():
+    @contextmanager
+    def resting_after(self, refusal: type[RefusedError]) -> Iterator[None]:
         began_at = time.monotonic()
         try:
             yield
-        except RefusedError:
-            queue.rest(_REST_AFTER_THREAD * (time.monotonic() - began_at))
+        except refusal:
+            self.rest(_REST_AFTER_THREAD * (time.monotonic() - began_at))
             raise
 
 
+def queue_of(request: Request) -> Queue:
+    """That of its token at its route."""
+    key = request.scope["caller"].actor, request.scope["route"].path
+    queue: Queue = request.app.state.queues[key]
+    return queue
+
+
+async def _in_turn(request: Request) -> AsyncIterator[None]:
+    async with (queue := queue_of(request)).turn():
+        with queue.resting_after(RefusedError):
+            yield
+
+
+in_turn = asynccontextmanager(_in_turn)
 IN_TURN = Depends(_in_turn, scope="function")
-"""For a route that does much in a thread. A token then has one thread, however many it asks for."""
+"""For a route that works in a thread. A token then has one thread there at a time."""

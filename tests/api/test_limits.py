@@ -98,10 +98,11 @@ def test_what_is_too_large_is_refused_unread_or_unparsed():
             (CHAT, {"messages": [{}] * 200_000}),
             ("/v1/completions", {"stop": [0] * 300_000}),
             ("/battles", {"chat_history": [{}] * 6000}),
-            ("/models/submit", dict.fromkeys(range(20_000))),
+            ("/models/submit", dict.fromkeys(range(1000))),
         ]:
             answer = api.post(path, json=body)
             assert (answer.status_code, "JSON values" in answer.text) == (413, True)
+        assert api.get("/models?" + "status=x&" * 1000).status_code == 414
         longest = [{"sender": "user", "message": '[{,"' * 20}] * 2000
         assert api.post("/battles", json={"chat_history": longest}).status_code == 409
         tokens = {"model": "none", "prompt": [12345] * 140_000}
@@ -114,11 +115,12 @@ def test_only_a_refusal_makes_its_token_rest(app, enter, monkeypatch):
     rests = []
     monkeypatch.setattr(Queue, "rest", lambda _, seconds: rests.append(seconds))
     body = {"model": name, "messages": HELLO * 200}
-    engine.faults = [None, "reject"]  # What the engine takes to refuse costs the gateway nothing.
-    assert [app.http.post(CHAT, json=body).status_code for _ in range(2)] == [200, 400]
+    assert app.http.post(CHAT, json=body).status_code == 200
     assert not rests
-    assert app.http.post(CHAT, json=body | {"n": 0}).status_code == 400
-    assert len(rests) == 1 and rests[0] > 0
+    engine.faults = ["reject"]
+    refused = body, body | {"n": 0}, body | {"model": "none"}
+    assert [app.http.post(CHAT, json=each).status_code for each in refused] == [400, 400, 404]
+    assert len(rests) == 3 and min(rests) > 0
 
 
 def test_a_resting_token_s_requests_wait_and_only_so_many():
