@@ -5,7 +5,6 @@ from functools import lru_cache
 from corral.chat.formatted import FormattedResponder
 from corral.chat.model import ServedModel
 from corral.chat.model_configs import GENERATION_CONFIGS, GenerationConfig
-from corral.chat.plain import PlainResponder
 from corral.chat.prompter import Prompter
 from corral.chat.responder import Responder
 from corral.chat.reward import open_reward
@@ -40,7 +39,7 @@ def open_responder(
     prompter = Prompter(submission, vocabulary, plan.fit.max_model_len)
     timeout_seconds = policy.stress.request_timeout_seconds
     if prompter.is_plain:
-        return PlainResponder(model, prompter, engine, timeout_seconds)
+        return Responder(model, prompter, engine, timeout_seconds)
     reward = None
     if params.choices > 1:
         reward = open_reward(submission.reward_model, policy.reward, settings.hub)

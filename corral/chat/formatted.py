@@ -12,12 +12,13 @@ from corral.chat.requests import ApiRequest, ChatRequest
 from corral.chat.responder import Responder
 from corral.chat.reward import Reward
 from corral.chat.thoughts import ThoughtSplitter
-from corral.engines.documents import usage_of
-from corral.engines.engine import Completion, OnDocuments, OnText, Request
+from corral.engines.documents import joined, usage_of
+from corral.engines.engine import Completion, OnDocuments, OnText
 from corral.engines.stopping import before_first, settled
 from corral.spec.settings.replies import SAMPLING, is_greedy
 
 _LONGEST_LINE_TOKENS = 1024
+_PASSED_ON = (*SAMPLING, "stop", "stop_token_ids", "seed", "stream")
 
 OnReply = Callable[[str, str], Awaitable[None]]
 """Told a thought and its answer again and again as they grow."""
@@ -55,24 +56,19 @@ class FormattedResponder(Responder):
         if len(reply.candidates) > 1:  # A server counts only all candidates together.
             tokens = self.model.vocabulary.count_bare(reply.reasoning + reply.model_output)
             usage = usage_of(reply.input_tokens, tokens) | {"candidate_tokens": reply.output_tokens}
+        ending: list[Json] = [_chunk({}, reply.finish_reason), {"choices": [], "usage": usage}]
         if stream:
-            await stream.send(_chunk({}, reply.finish_reason), {"choices": [], "usage": usage})
+            await stream.send(*ending)
         else:
-            message = {"role": "assistant", "content": reply.model_output, "refusal": None}
-            thought = {"reasoning": reply.reasoning} if reply.reasoning else {}
-            choice = {
-                "index": 0,
-                "message": message | thought,
-                "finish_reason": reply.finish_reason,
-            }
-            await on_documents([{"choices": [choice], "usage": usage}])
+            said = _chunk({"content": reply.model_output, "reasoning": reply.reasoning})
+            await on_documents([joined([said, *ending], is_chat=True)])
         return reply.summary
 
     async def _answer(self, prompt: Prompt, asked: Json, on_reply: OnReply | None = None) -> Reply:
         """`on_reply` is told the reply as it grows, and last the whole. With best-of, only that."""
         request = self._request(prompt, asked)
-        live = on_reply if request.choices == 1 else None
-        completion = await self.engine.generate(request, self.timeout_seconds, self._trimmed(live))
+        live = on_reply if request["n"] == 1 else None
+        completion = await self._generate(request, self._trimmed(live))
         completion = await self._look_past_line_breaks(prompt, request, completion, live)
         thoughts, texts = zip(*map(self._split, completion.texts), strict=True)
         sound = [text for text in texts if not defect_in(text)] if len(texts) > 1 else texts
@@ -96,43 +92,33 @@ class FormattedResponder(Responder):
             finish_reason="length" if texts.index(best) in completion.cut_off else "stop",
         )
 
-    def _request(self, prompt: Prompt, asked: Json) -> Request:
+    def _request(self, prompt: Prompt, asked: Json) -> Json:
         params, fields = self.model.params, self.model.with_defaults(asked, self._end_of_turn)
         if params.choices > 1 and "temperature" not in asked and params.temperature is None:
             fields["temperature"] = fields.get("temperature") or 1.0  # Or all would be the same.
-        return Request(
-            prompt.model_input,
-            self.model.room_after(prompt.input_tokens, fields.get("max_tokens")),
-            {name: fields[name] for name in SAMPLING if name in fields},
-            tuple(fields.get("stop", ())),
-            tuple(fields.get("stop_token_ids", ())),
-            choices=1 if is_greedy(fields.get("temperature")) else params.choices,
-            seed=fields.get("seed"),
-            framing=self.model.framing,
-            time_first_token=fields.get("stream", False),
-        )
+        return {name: fields[name] for name in _PASSED_ON if name in fields} | {
+            "prompt": prompt.model_input,
+            "max_tokens": self.model.room_after(prompt.input_tokens, fields.get("max_tokens")),
+            "n": 1 if is_greedy(fields.get("temperature")) else params.choices,
+        }
 
     async def _look_past_line_breaks(
-        self, prompt: Prompt, request: Request, first: Completion, on_reply: OnReply | None
+        self, prompt: Prompt, request: Json, first: Completion, on_reply: OnReply | None
     ) -> Completion:
         """Sample again the candidates that a line break ended before they had said anything.
 
         A server cannot be told to stop at any line break but a leading one, and without that stop
         every model would write up to its limit.
         """
-        words, texts = request.stopping_words, list(first.texts)
+        words, texts = tuple(request.get("stop", ())), list(first.texts)
         unbegun = [n for n, text in enumerate(texts) if not text.strip() and n not in first.silent]
         if not unbegun or not any(map(str.isspace, words)):
             return first
-        again = replace(
-            request,
-            # The line break may have ended the bot's turn, and then the user's comes next.
-            stopping_words=(*filter(str.strip, words), f"{prompt.conversation.user_name}:"),
-            choices=len(unbegun),
-            max_tokens=min(request.max_tokens, _LONGEST_LINE_TOKENS),
-        )
-        trimmed = self._trimmed(on_reply, words)
-        second = await self.engine.generate(again, self.timeout_seconds, trimmed)
+        # The line break may have ended the bot's turn, and then the user's comes next.
+        stop = [*filter(str.strip, words), f"{prompt.conversation.user_name}:"]
+        max_tokens = min(request["max_tokens"], _LONGEST_LINE_TOKENS)
+        again = request | {"stop": stop, "n": len(unbegun), "max_tokens": max_tokens}
+        second = await self._generate(again, self._trimmed(on_reply, words))
         cut_off = set(first.cut_off).difference(unbegun)
         for number, (index, text) in enumerate(zip(unbegun, second.texts, strict=True)):
             texts[index] = before_first(words, text.lstrip())

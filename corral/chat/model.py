@@ -1,10 +1,9 @@
 """One submission's model, as its server has it: its tokenizer, its context and its defaults."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import accumulate
 from typing import TypeVar
 
@@ -13,7 +12,6 @@ from corral.basics.json_bytes import Json, parse_json
 from corral.chat.model_configs import GenerationConfig
 from corral.chat.thoughts import CHANNEL_TAGS, OWN_TAGS
 from corral.chat.vocabulary import Vocabulary
-from corral.engines.engine import Framing
 from corral.spec.plan import Capabilities, ChatSetup
 from corral.spec.settings.replies import GenerationParams
 
@@ -39,18 +37,9 @@ class ServedModel:
         self._sampling = self.shipped.sampling | self.params.sampling
         ids = (*self.shipped.end_token_ids, *self.vocabulary.end_token_ids)
         self._end_token_ids = list(dict.fromkeys(filter(self._has_token, ids)))
-
-    @property
-    def framing(self) -> Framing:
-        return self.vocabulary.framing
-
-    @property
-    def ships_output_limit(self) -> bool:
-        return self.shipped.has_output_limit
-
-    @cached_property
-    def thought_tags(self) -> Mapping[str, str]:
-        return CHANNEL_TAGS if self.vocabulary.has_channels else OWN_TAGS
+        self.framing = self.vocabulary.framing
+        self.ships_output_limit = self.shipped.has_output_limit
+        self.thought_tags = CHANNEL_TAGS if self.vocabulary.has_channels else OWN_TAGS
 
     def with_defaults(self, asked: Json, more_stops: tuple[str, ...] = ()) -> Json:
         """A request's fields over the submission's, and those over the model's own.

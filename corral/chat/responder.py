@@ -1,27 +1,32 @@
 """The one way to a submission's reply. The gateway, battles and the checks all take it."""
 
-from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
+from corral.basics.json_bytes import Json
 from corral.basics.loop import blocking
+from corral.chat.chat_template import as_turns
 from corral.chat.conversation import Conversation
 from corral.chat.model import ServedModel
 from corral.chat.prompter import Prompt, Prompter
 from corral.chat.relay import Relay
-from corral.chat.replies import Reply, ReplySummary
+from corral.chat.replies import Candidate, Reply, ReplySummary
 from corral.chat.requests import ApiRequest
-from corral.engines.engine import EngineClient, OnDocuments, Request
+from corral.engines.documents import discard
+from corral.engines.engine import CHAT_PATH, Completion, EngineClient, OnDocuments, OnText
 
 THOUGHT_TOKENS = 4096
 """What a model that cannot help thinking is allowed besides a brief reply."""
 
 
 @dataclass(eq=False)
-class Responder(ABC):
-    """Use its coroutines from one event loop, or else its other methods from any threads."""
+class Responder:
+    """A plain submission's replies: the engine applies the template and ends the turn.
+
+    Use its coroutines from one event loop, or else its other methods from any threads.
+    """
 
     model: ServedModel
     prompter: Prompter
@@ -37,9 +42,24 @@ class Responder(ABC):
         """Answer an app."""
         return await self.relay.send(request.path, request.fields, on_documents)
 
-    @abstractmethod
     async def answer(self, prompt: Prompt, **fields: object) -> Reply:
         """The reply to a prompt of its `prompter`. `fields` are those of a chat request."""
+        said = await self.ask({"messages": as_turns(prompt.conversation), **fields})
+        return Reply(
+            model_input=prompt.model_input,
+            model_output=said.text.strip(),
+            reasoning=said.reasoning.strip(),
+            input_tokens=said.input_tokens or prompt.input_tokens,
+            truncated=False,
+            candidates=(Candidate(text=said.text.strip(), reward=None),),
+            output_tokens=said.output_tokens,
+            first_token_seconds=said.first_token_seconds,
+            finish_reason="length" if said.finish_reason == "length" else "stop",
+        )
+
+    async def ask(self, fields: Json) -> ReplySummary:
+        """What comes of a chat request that Corral itself wrote."""
+        return await self.relay.send(CHAT_PATH, fields, discard)
 
     async def chat(self, conversation: Conversation) -> Reply:
         """A whole reply, as an app would get it."""
@@ -68,15 +88,18 @@ class Responder(ABC):
 
     def complete(self, text: str, max_tokens: int) -> str:
         """The likeliest continuation of `text`, with no template and no stopping word."""
-        vocabulary, greedy = self.model.vocabulary, {"temperature": 0}
-        request = Request(vocabulary.opened(text), max_tokens, greedy, framing=vocabulary.framing)
-        return blocking(self.engine.generate(request, self.timeout_seconds)).texts[0]
+        prompt = self.model.vocabulary.opened(text)
+        fields = {"prompt": prompt, "max_tokens": max_tokens, "temperature": 0, "n": 1}
+        return blocking(self._generate(fields)).texts[0]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         blocking(self.aclose())
+
+    async def _generate(self, fields: Json, on_text: OnText | None = None) -> Completion:
+        return await self.engine.generate(fields, self.model.framing, self.timeout_seconds, on_text)
 
     def _cut_to(self, tokens: int, reply: Reply) -> Reply:
         text, count = reply.model_output, self.model.vocabulary.count_bare

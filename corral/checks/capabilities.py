@@ -5,7 +5,6 @@ import logging
 from corral.basics.errors import BadRequestError, CorralError, UnreachableError
 from corral.basics.json_bytes import Json
 from corral.basics.loop import blocking
-from corral.chat.plain import PlainResponder
 from corral.chat.replies import ReplySummary
 from corral.chat.responder import THOUGHT_TOKENS, Responder
 from corral.spec.plan import Capabilities
@@ -38,7 +37,7 @@ _IMAGE = (
 
 def probe_capabilities(responder: Responder) -> Capabilities:
     """Ask a model what it can do. A formatted one has nothing, since it deals only in text."""
-    if not isinstance(responder, PlainResponder):
+    if not responder.prompter.is_plain:
         return Capabilities()
     return Capabilities(
         tools=responder.relay.may_call_tools and _calls_tools(responder),
@@ -49,7 +48,7 @@ def probe_capabilities(responder: Responder) -> Capabilities:
     )
 
 
-def _thinks(responder: PlainResponder) -> bool:
+def _thinks(responder: Responder) -> bool:
     """What ends with no answer was no thought, but an answer that a parser took for one."""
     for effort in ({}, {"reasoning_effort": "low"}):
         said = _ask(responder, "What is the capital of France?", effort)
@@ -58,7 +57,7 @@ def _thinks(responder: PlainResponder) -> bool:
     return False
 
 
-def _calls_tools(responder: PlainResponder) -> bool:
+def _calls_tools(responder: Responder) -> bool:
     for question in _CALLS_FOR_A_TOOL:
         fields = {"tools": [_WEATHER], "reasoning_effort": "none"}
         said = _ask(responder, question, fields)
@@ -74,7 +73,7 @@ def _calls_tools(responder: PlainResponder) -> bool:
     return False
 
 
-def _takes_images(responder: PlainResponder) -> bool:
+def _takes_images(responder: Responder) -> bool:
     image = {"type": "image_url", "image_url": {"url": _IMAGE}}
     question = [image, {"type": "text", "text": "What colour is this?"}]
     try:
@@ -86,7 +85,7 @@ def _takes_images(responder: PlainResponder) -> bool:
         return False
 
 
-def _ask(responder: PlainResponder, content: object, fields: Json) -> ReplySummary | None:
+def _ask(responder: Responder, content: object, fields: Json) -> ReplySummary | None:
     """Put one question to the model. None if it is refused."""
     messages = [{"role": "user", "content": content}]
     usual = {"messages": messages, "temperature": 0, "max_tokens": _BRIEF_TOKENS}

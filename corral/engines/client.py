@@ -5,6 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import AsyncIterator
+from functools import partial
 
 from corral.basics.errors import (
     BadRequestError,
@@ -15,8 +16,8 @@ from corral.basics.errors import (
     UnreachableError,
 )
 from corral.basics.json_bytes import Json, parse_json
-from corral.engines.documents import text_of
-from corral.engines.engine import COMPLETIONS_PATH, Completion, OnDocuments, OnText
+from corral.engines.documents import discard, text_of
+from corral.engines.engine import COMPLETIONS_PATH, Completion, Framing, OnDocuments, OnText
 from corral.engines.json_requests import MAX_ANSWER_BYTES, Connection, JsonClient, whole
 from corral.engines.silence import SilenceTimeout
 from corral.engines.stopping import before_first, settled
@@ -38,9 +39,52 @@ class BaseClient(ABC):
     async def ping(self, timeout_seconds: float) -> None:
         body = {"prompt": "Hello", "max_tokens": 2}
         try:
-            await self._complete(body, (), SilenceTimeout(timeout_seconds))
+            await self._post(COMPLETIONS_PATH, body, SilenceTimeout(timeout_seconds), discard)
         except (PermanentError, RefusedError) as error:  # No engine rejects this, but a proxy may.
             raise UnreachableError(error.message, self.http.remedy) from error
+
+    async def generate(
+        self, fields: Json, framing: Framing, timeout_seconds: float, on_text: OnText | None = None
+    ) -> Completion:
+        started_at, words = time.monotonic(), tuple(fields.get("stop", ()))
+        texts: defaultdict[int, str] = defaultdict(str)
+        endings: dict[int, Json] = {}
+        tokens: dict[int, int] = {}
+        first_token_seconds = None
+
+        async def collect(first: int, streams: bool, documents: list[Json]) -> None:
+            nonlocal first_token_seconds
+            if streams and first_token_seconds is None:
+                first_token_seconds = time.monotonic() - started_at
+            for document in documents:
+                for choice in document["choices"]:
+                    texts[first + choice["index"]] += text_of(choice)
+                    if choice.get("finish_reason"):
+                        endings[first + choice["index"]] = choice
+                if usage := document.get("usage"):
+                    tokens[first] = int(usage["completion_tokens"])
+            if on_text:
+                await on_text(settled(words, texts[0]))
+
+        for path, body in self._requests_to_continue(fields, framing):
+            on_documents = partial(collect, len(endings), body.get("stream", False))
+            await self._post(path, body, self._timeout(body, timeout_seconds), on_documents)
+        cut = {index: before_first(words, texts[index]) for index in sorted(endings)}
+        unstopped = {index: endings[index] for index in cut if cut[index] == texts[index]}
+        return Completion(
+            tuple(cut.values()),
+            sum(tokens.values()),
+            first_token_seconds,
+            frozenset(n for n, end in unstopped.items() if not (cut[n] or self._hides_stop(end))),
+            frozenset(n for n, end in unstopped.items() if end["finish_reason"] == "length"),
+        )
+
+    @abstractmethod
+    def _requests_to_continue(self, fields: Json, framing: Framing) -> list[tuple[str, Json]]:
+        """The route and the body of each request that it takes to get all choices."""
+
+    @abstractmethod
+    def _timeout(self, body: Json, seconds: float) -> SilenceTimeout: ...
 
     @abstractmethod
     def _hides_stop(self, choice: Json) -> bool:
@@ -76,46 +120,6 @@ class BaseClient(ABC):
             raise
         if finished < wanted:
             raise self.http.error(f"finished {finished} of {wanted} choices")
-
-    async def _complete(
-        self,
-        body: Json,
-        stopping_words: tuple[str, ...],
-        timeout: SilenceTimeout,
-        on_text: OnText | None = None,
-        path: str = COMPLETIONS_PATH,
-    ) -> Completion:
-        """The texts that one request gives."""
-        started_at = time.monotonic()
-        texts: defaultdict[int, str] = defaultdict(str)
-        endings: dict[int, Json] = {}
-        output_tokens = 0
-        first_token_seconds = None
-
-        async def collect(documents: list[Json]) -> None:
-            nonlocal output_tokens, first_token_seconds
-            if body.get("stream") and first_token_seconds is None:
-                first_token_seconds = time.monotonic() - started_at
-            for document in documents:
-                for choice in document["choices"]:
-                    texts[choice["index"]] += text_of(choice)
-                    if choice.get("finish_reason"):
-                        endings[choice["index"]] = choice
-                if usage := document.get("usage"):
-                    output_tokens = int(usage["completion_tokens"])
-            if on_text:
-                await on_text(settled(stopping_words, texts[0]))
-
-        await self._post(path, body, timeout, collect)
-        cut = {index: before_first(stopping_words, texts[index]) for index in sorted(endings)}
-        unstopped = {index: endings[index] for index in cut if cut[index] == texts[index]}
-        return Completion(
-            tuple(cut.values()),
-            output_tokens,
-            first_token_seconds,
-            frozenset(n for n, end in unstopped.items() if not (cut[n] or self._hides_stop(end))),
-            frozenset(n for n, end in unstopped.items() if end["finish_reason"] == "length"),
-        )
 
     def _failure(self, error: Json | str) -> CorralError:
         """For an error inside a stream, which has already had its 200."""

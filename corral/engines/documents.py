@@ -5,6 +5,10 @@ from collections import defaultdict
 from corral.basics.json_bytes import Json
 
 
+async def discard(documents: list[Json]) -> None:
+    """For a request whose answer nobody reads."""
+
+
 def message_of(choice: Json) -> Json:
     """What a chat's choice says, whole or in part. A text completion has none."""
     message: Json = choice["delta"] if "delta" in choice else choice.get("message", {})

@@ -1,8 +1,8 @@
 """The seam between Corral and what serves a model: the engine, and its client."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 from corral.basics.json_bytes import Json
@@ -44,22 +44,6 @@ class Framing:
 
 
 @dataclass(frozen=True)
-class Request:
-    """For continuations of a prompt that Corral wrote."""
-
-    prompt: str
-    max_tokens: int
-    sampling: Mapping[str, float] = field(default_factory=dict)
-    stopping_words: tuple[str, ...] = ()
-    end_token_ids: tuple[int, ...] = ()
-    choices: int = 1
-    seed: int | None = None
-    framing: Framing = Framing()
-    time_first_token: bool = False
-    """Stream the answer even if the engine otherwise would not."""
-
-
-@dataclass(frozen=True)
 class Completion:
     texts: tuple[str, ...]
     """One for each choice, cut before its first stopping word."""
@@ -76,13 +60,9 @@ class Model(Protocol):
     """What Corral knows of a served model, for an engine that leaves some of the work to it."""
 
     context_tokens: int
-
-    @property
-    def framing(self) -> Framing: ...
-
-    @property
-    def ships_output_limit(self) -> bool:
-        """Whether its generation_config.json has `max_new_tokens`."""
+    framing: Framing
+    ships_output_limit: bool
+    """Whether its generation_config.json has `max_new_tokens`."""
 
     def room_after(self, prompt_tokens: int, max_tokens: int | None) -> int:
         """The longest reply to a prompt of this length. Refuses one that fills the context."""
@@ -123,9 +103,9 @@ class EngineClient(Protocol):
         """
 
     async def generate(
-        self, request: Request, timeout_seconds: float, on_text: OnText | None = None
+        self, fields: Json, framing: Framing, timeout_seconds: float, on_text: OnText | None = None
     ) -> Completion:
-        """Continue a prompt. `on_text` is for a request of one choice."""
+        """Continue a prompt that Corral wrote. `on_text` is for a stream of one choice."""
 
     async def ping(self, timeout_seconds: float) -> None:
         """Ask for a real completion. Raises TransientError if none comes back."""

@@ -18,9 +18,8 @@ ENGINES = ("vllm", "transformers")
 SAYS = "Go north, then east; mind the well"
 
 
-def ask(engine, prompt="Hi", timeout_seconds=120, *, stream=False, **fields):
-    fields = {"framing": Framing("<s>"), "time_first_token": stream, **fields}
-    return complete(engine, prompt, timeout_seconds, **fields)
+def ask(engine, prompt="Hi", timeout_seconds=120, **fields):
+    return complete(engine, prompt, timeout_seconds, framing=Framing("<s>"), **fields)
 
 
 def client_of(server):
@@ -54,14 +53,14 @@ class TestEveryEngine:
     @pytest.mark.parametrize("stream", [False, True])
     def test_gives_as_many_choices_as_asked(self, engine, stream):
         blocking(engine.ping(120))
-        completion = ask(engine, choices=3, stream=stream)
+        completion = ask(engine, n=3, stream=stream)
         assert completion.texts == (SAYS,) * 3
         assert completion.output_tokens >= 3 * len(SAYS.split())
         assert not stream or completion.first_token_seconds > 0
 
     def test_stops_before_the_first_of_more_than_four_words(self, engine):
         words = ["#1", "#2", "#3", "well", "</s>", " then east"]
-        assert ask(engine, stopping_words=words).texts == ("Go north,",)
+        assert ask(engine, stop=words).texts == ("Go north,",)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +77,7 @@ class TestEveryEngine:
 def test_a_faulty_server_is_a_transient_error_without_headers(server, fault, says):
     server.fault = fault
     with pytest.raises(TransientError, match=says) as caught:
-        ask(server.engine, timeout_seconds=0.1 if "within" in says else 60, choices=2)
+        ask(server.engine, timeout_seconds=0.1 if "within" in says else 60, n=2)
     assert "never-show-this" not in str(caught.value)
 
 
@@ -113,9 +112,9 @@ def test_the_model_sees_one_bos(server):
 def test_every_parameter_reaches_the_server_or_is_declared_unsupported(server):
     changes = {
         **dict.fromkeys(SAMPLING, 0.5),
-        **dict.fromkeys(("top_k", "choices", "max_tokens", "seed"), 3),
-        "stopping_words": ("x",),
-        "end_token_ids": (3,),
+        **dict.fromkeys(("top_k", "n", "max_tokens", "seed"), 3),
+        "stop": ["x"],
+        "stop_token_ids": [3],
     }
 
     def sent(**params):
@@ -134,7 +133,7 @@ def test_sampling_parameters_take_effect_on_real_transformers(real_engine, tmp_p
     with closing_client(real_engine(tiny_model(tmp_path, sentences))) as engine:
 
         def texts(**params):
-            return set(ask(engine, choices=16, **params).texts)
+            return set(ask(engine, n=16, **params).texts)
 
         assert len(texts()) > 1
         for narrowing in ({"top_k": 1}, {"top_p": 0.01}, {"min_p": 0.99}, {"temperature": 0.001}):

@@ -5,7 +5,7 @@ import yaml
 
 from corral.chat.requests import ChatRequest, CompletionRequest
 from corral.clusters.kserve.manifests import render_service
-from corral.engines.engine import Framing, Request
+from corral.engines.engine import Framing
 from corral.engines.vllm import parsers
 from corral.engines.vllm.client import request_body
 from corral.engines.vllm.engine import chat_arguments
@@ -72,8 +72,9 @@ def test_the_probe_refuses_what_vllm_refuses(ask):
     ],
 )
 def test_every_field_of_a_request_takes_effect(ask, sampling, streams):
-    request = Request("<s>Hi", 80, sampling, ("##", "\n"), (2,), 64, framing=Framing("<s>"))
-    parsed = ask("parse_request", {"model": "m", **request_body(request, streams=streams)})
+    request = {"prompt": "<s>Hi", "max_tokens": 80, "n": 64, "stream": streams, **sampling}
+    request |= {"stop": ["##", "\n"], "stop_token_ids": [2]}
+    parsed = ask("parse_request", {"model": "m", **request_body(request, Framing("<s>"))})
     expected = {
         "temperature": 1,
         "top_k": 0,

@@ -7,7 +7,7 @@ import pytest
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError
-from corral.engines.engine import Framing, Request
+from corral.engines.engine import Framing
 from corral.engines.vllm.client import request_body
 from tests.standins.models import SAYS
 from tests.vllm import environment
@@ -27,15 +27,15 @@ def test_vllm_streams_weights_from_the_store_and_honours_the_clients_requests(ku
     plan = rig.staged_plan()
     endpoint = rig.serve(plan, Deadline(1800))
 
-    assert rig.ask(endpoint, choices=8) == (SAYS,) * 8
-    assert rig.ask(endpoint, choices=8, seed=2**63 - 1) == (SAYS,) * 8
+    assert rig.ask(endpoint, n=8) == (SAYS,) * 8
+    assert rig.ask(endpoint, n=8, seed=2**63 - 1) == (SAYS,) * 8
     # The word that matches is the longest of six, so the server is never told of it.
     words = ["####", "<|user|>", "@@", "%%", "&&", ", and tell me"]
-    assert rig.ask(endpoint, stopping_words=words) == (SAYS.partition(",")[0],)
+    assert rig.ask(endpoint, stop=words) == (SAYS.partition(",")[0],)
 
     def prompt_tokens(prompt):
-        request = Request(prompt, 64, framing=Framing("<s>"))
-        body = {"model": endpoint.model, **request_body(request)}
+        request = {"prompt": prompt, "max_tokens": 64}
+        body = {"model": endpoint.model, **request_body(request, Framing("<s>"))}
         reply = httpx.post(f"{endpoint.url}/v1/completions", json=body, timeout=120)
         return reply.json()["usage"]["prompt_tokens"]
 

@@ -12,16 +12,7 @@ from corral.basics.errors import BadRequestError, TransientError
 from corral.basics.json_bytes import Json
 from corral.engines.client import BaseClient
 from corral.engines.documents import joined, message_of, usage_of
-from corral.engines.engine import (
-    CHAT_PATH,
-    COMPLETIONS_PATH,
-    Completion,
-    Framing,
-    Model,
-    OnDocuments,
-    OnText,
-    Request,
-)
+from corral.engines.engine import CHAT_PATH, COMPLETIONS_PATH, Framing, Model, OnDocuments
 from corral.engines.json_requests import Connection
 from corral.engines.silence import SilenceTimeout
 from corral.engines.stopping import StopFilter
@@ -89,7 +80,7 @@ class TransformersClient(BaseClient):
             stream = _Stream(index, path == CHAT_PATH, stop_filter, model.context_tokens, deliver)
             route, body = await _request_for(path, single, choice, model)
             try:
-                await self._post(route, body, self._timeout(timeout_seconds), stream.adapt)
+                await self._post(route, body, self._timeout(body, timeout_seconds), stream.adapt)
             except TransientError as error:
                 await _refuse_if_at_fault(single, model, error)
                 raise
@@ -98,30 +89,6 @@ class TransformersClient(BaseClient):
         await deliver([{"choices": [], "usage": usage_of(prompt_tokens, completion_tokens)}])
         if chunks:
             await on_documents([joined(chunks, is_chat=path == CHAT_PATH)])
-
-    async def generate(
-        self, request: Request, timeout_seconds: float, on_text: OnText | None = None
-    ) -> Completion:
-        fields = {
-            **request.sampling,
-            "n": request.choices,
-            "max_tokens": request.max_tokens,
-            "stop": list(request.stopping_words),
-            "stop_token_ids": list(request.end_token_ids),
-            "seed": request.seed,
-        }
-        path, prompt = _verbatim(request.prompt, request.framing)
-        parts = []
-        for choice in range(request.choices):
-            body, timeout = prompt | _generation(fields, choice), self._timeout(timeout_seconds)
-            parts.append(await self._complete(body, request.stopping_words, timeout, on_text, path))
-        return Completion(
-            texts=tuple(part.texts[0] for part in parts),
-            output_tokens=sum(part.output_tokens for part in parts),
-            first_token_seconds=parts[0].first_token_seconds,
-            silent=frozenset(index for index, part in enumerate(parts) if part.silent),
-            cut_off=frozenset(index for index, part in enumerate(parts) if part.cut_off),
-        )
 
     async def tokens_generated(self, timeout_seconds: float) -> float:
         return self._work.count  # The server keeps no count of its own.
@@ -137,7 +104,11 @@ class TransformersClient(BaseClient):
 
         await super()._post(path, body, timeout, note_work)
 
-    def _timeout(self, seconds: float) -> SilenceTimeout:
+    def _requests_to_continue(self, fields: Json, framing: Framing) -> list[tuple[str, Json]]:
+        path, prompt = _verbatim(fields["prompt"], framing)
+        return [(path, prompt | _generation(fields, each)) for each in range(fields.get("n", 1))]
+
+    def _timeout(self, body: Json, seconds: float) -> SilenceTimeout:
         """It answers one request at a time, and is not silent while it answers another."""
         return SilenceTimeout(seconds, self.tokens_generated)
 
@@ -263,7 +234,7 @@ def _generation(fields: Json, choice: int, context_tokens: int | None = None) ->
         "max_tokens": fields.get("max_tokens"),
         "stop": fields.get("stop") or None,
     }
-    if fields.get("seed") is not None:  # With one seed for all, the choices would be the same.
+    if "seed" in fields:  # With one seed for all, the choices would be the same.
         body["seed"] = fields["seed"] + choice
     return body
 

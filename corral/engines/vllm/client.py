@@ -5,7 +5,12 @@ import re
 from corral.basics.errors import TransientError
 from corral.basics.json_bytes import Json
 from corral.engines.client import BaseClient
-from corral.engines.engine import COMPLETIONS_PATH, Completion, Model, OnDocuments, OnText, Request
+from corral.engines.engine import (
+    COMPLETIONS_PATH,
+    Framing,
+    Model,
+    OnDocuments,
+)
 from corral.engines.silence import SilenceTimeout
 
 _TOKEN_COUNTERS = re.compile(r"(?m)^vllm:(?:prompt|generation)_tokens_total\b.* ([\d.e+]+)$")
@@ -40,15 +45,8 @@ class VllmClient(BaseClient):
         on_documents: OnDocuments,
     ) -> None:
         body = relayed_body(path, fields, model.context_tokens)
-        timeout = self._timeout(body, timeout_seconds, body.get("max_tokens", model.context_tokens))
+        timeout = self._timeout({"max_tokens": model.context_tokens} | body, timeout_seconds)
         await self._post(path, body, timeout, on_documents)
-
-    async def generate(
-        self, request: Request, timeout_seconds: float, on_text: OnText | None = None
-    ) -> Completion:
-        body = request_body(request, streams=bool(on_text))
-        timeout = self._timeout(body, timeout_seconds, request.max_tokens)
-        return await self._complete(body, request.stopping_words, timeout, on_text)
 
     async def tokens_generated(self, timeout_seconds: float) -> float | None:
         try:
@@ -57,9 +55,12 @@ class VllmClient(BaseClient):
             return None
         return sum(map(float, _TOKEN_COUNTERS.findall(metrics)))
 
-    def _timeout(self, body: Json, seconds: float, max_tokens: int) -> SilenceTimeout:
+    def _requests_to_continue(self, fields: Json, framing: Framing) -> list[tuple[str, Json]]:
+        return [(COMPLETIONS_PATH, request_body(fields, framing))]
+
+    def _timeout(self, body: Json, seconds: float) -> SilenceTimeout:
         """In the queue, and until a whole answer is done, only the counters show work."""
-        writing_seconds = 0 if body.get("stream") else max_tokens * _SLOWEST_TOKEN_SECONDS
+        writing_seconds = 0 if body.get("stream") else body["max_tokens"] * _SLOWEST_TOKEN_SECONDS
         patience_seconds = _TIMEOUTS_IN_QUEUE * seconds + writing_seconds
         return SilenceTimeout(seconds, self.tokens_generated, patience_seconds)
 
@@ -79,31 +80,15 @@ def relayed_body(path: str, fields: Json, context_tokens: int) -> Json:
         body["add_generation_prompt"] = False
     if body.get("stream"):
         body["stream_options"] = {**body.get("stream_options", {}), "include_usage": True}
-    if "seed" in body:
-        body["seed"] = _with_room(body["seed"], body.get("n", 1))
+    # vLLM adds each choice's number to the seed, and its worker dies if that passes 64 bits.
+    if body.get("seed", 0) + body.get("n", 1) > 2**63:
+        body["seed"] -= 2**62
     return body
 
 
-def request_body(request: Request, *, streams: bool = False) -> Json:
+def request_body(fields: Json, framing: Framing) -> Json:
     """Names every sampling field, so that a server's own defaults change nothing."""
-    body = {
-        "prompt": request.prompt,
-        "add_special_tokens": request.framing.suits(request.prompt),
-        "n": request.choices,
-        "max_tokens": request.max_tokens,
-        **_NEUTRAL_SAMPLING,
-        **request.sampling,
-        # The server gets the shortest words, which tend to come first. The client cuts at all.
-        "stop": sorted(request.stopping_words, key=len)[:_MAX_STOP_STRINGS],
-        "stop_token_ids": list(request.end_token_ids),
-    }
-    if request.seed is not None:
-        body["seed"] = _with_room(request.seed, request.choices)
-    if streams or request.time_first_token:
-        body |= {"stream": True, "stream_options": {"include_usage": True}}
-    return body
-
-
-def _with_room(seed: int, choices: int) -> int:
-    """vLLM adds each choice's number to the seed, and its worker dies if that passes 64 bits."""
-    return seed if seed + choices <= 2**63 else seed - 2**62
+    body = _NEUTRAL_SAMPLING | fields | {"add_special_tokens": framing.suits(fields["prompt"])}
+    # The server gets the shortest words, which tend to come first. The client cuts at all.
+    body["stop"] = sorted(fields.get("stop", ()), key=len)[:_MAX_STOP_STRINGS]
+    return relayed_body(COMPLETIONS_PATH, body, fields["max_tokens"])

@@ -55,7 +55,7 @@ def test_all_replicas_stream_their_weights_and_answer_by_every_route(kube, rig):
         rig.changes["kserve"] = kserve | {"weights_loading": "streaming"}
         endpoint = rig.serve(plan)
         assert ("kserve.test" in endpoint.url) == (access == "ingress")
-        assert set(rig.ask(endpoint, choices=3)) <= set(REPLIES)
+        assert set(rig.ask(endpoint, n=3)) <= set(REPLIES)
 
 
 def test_a_server_is_replaced_with_no_spare_gpu(kube, rig):
