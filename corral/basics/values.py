@@ -21,7 +21,6 @@ class Value(BaseModel):
         use_attribute_docstrings=True,
         hide_input_in_errors=True,
         protected_namespaces=(),
-        defer_build=True,  # A command builds only the schemas that it uses.
     )
 
     @classmethod
