@@ -1,6 +1,7 @@
 """A home that a released Corral wrote, with a model still running, under today's commands."""
 
 import sqlite3
+import sys
 from contextlib import closing
 from functools import partial
 
@@ -8,6 +9,7 @@ import httpx
 import pytest
 
 from tests.fixtures.released import FIRST, SECOND, run_command
+from tests.rig import TINY
 from tests.standins.engine import REPLIES
 from tests.standins.models import tiny_model
 
@@ -121,3 +123,30 @@ def test_a_home_of_a_release_is_whole_after_an_upgrade(
         assert new("teardown", name)["status"] == "torndown"
     assert processes() == []
     assert [path for path in (home / "store").rglob("*") if path.is_file()] == []
+
+
+@pytest.mark.chaos
+@pytest.mark.parametrize(("release", "loading"), [(FIRST, "streaming"), (SECOND, "fetch")])
+def test_a_service_of_a_release_goes_on_serving_and_is_adopted(
+    release, loading, tree_of, kube, rig, tiny_hub, prefect
+):
+    tree, new = tree_of(release), rig.run
+    old_corral = "env", f"PYTHONPATH={tree}", sys.executable, "-P", "-m", "corral_app"
+    kube.images["corral:0.1.0"] = {"corral": old_corral}
+    cluster = rig.cluster_file(kserve={"weights_loading": loading})
+    name = run_command(tree, "deploy", TINY, "--cluster", cluster)["submission_id"]
+    [pod] = kube.node.running()
+
+    report = new("reconcile")
+    assert (report["actions"], report["problems"]) == ([], [])
+    [server] = new("servers")
+    assert (server["submission_ids"], server["state"]) == ([name], "ready")
+    assert server["health"]["state"] == "healthy"
+    assert new("chat", name, "Hello")["model_output"] in REPLIES
+    assert kube.node.running() == [pod]
+
+    assert new("deactivate", name)["status"] == "inactive"
+    assert kube.node.running() == []
+    assert new("redeploy", name)["status"] == "deployed"
+    assert new("teardown", name)["status"] == "torndown"
+    assert (rig.leftovers(), rig.bucket.keys()) == ([], [])
