@@ -82,7 +82,7 @@ def _running(registry: Registry, wanted: Submission, snapshot: SettingsSnapshot)
         cluster = snapshot.with_store_of(found.initial_settings)
         owner = lifecycle.redeploy(found.owner.submission_id, cluster, SYSTEM).owner
     else:
-        owner = lifecycle.submit_judge(wanted, snapshot).owner
+        owner = lifecycle.submit(wanted, snapshot, SYSTEM, "needed as a judge", is_judge=True).owner
     log.info("Starting the judge %s as %s.", wanted.model_repo, owner.submission_id)
     serve_judge(owner.submission_id, owner.attempt, return_state=True)
     if (attempt := registry.attempt(owner.submission_id)).status != "deployed":

@@ -50,3 +50,16 @@ def mark_crashed(
     """Close the stages that a dead process left running."""
     unfinished = (stages.c.attempt == owner.attempt, stages.c.state == "Running", *where)
     connection.execute(stages.update().where(*unfinished).values(state="Crashed"))
+
+
+def cut_off(connection: sa.Connection, owner: AttemptRef, *, is_cancelled: bool) -> str | None:
+    """The stage in which the attempt's run died. None is to blame for a cancellation."""
+    mark_crashed(connection, owner)
+    query = stages.select().filter_by(attempt=owner.attempt).order_by(stages.c.id.desc())
+    last = connection.execute(query.limit(1)).first()
+    if last is None or last.state != "Crashed":
+        return None
+    if is_cancelled:
+        this = stages.update().filter_by(id=last.id)
+        connection.execute(this.values(state="Cancelled", message=""))
+    return None if is_cancelled else str(last.name)
