@@ -18,7 +18,7 @@ from corral.chat.model import ServedModel
 from corral.chat.prompter import Prompter
 from corral.chat.reward import RemoteReward
 from corral.chat.vocabulary import Vocabulary
-from corral.checks.stress import REQUESTS_PER_CLIENT, measure_level
+from corral.checks.stress import REQUESTS_PER_CLIENT, LoadTest
 from corral.checks.workload import Workload
 from corral.engines.json_requests import Connection
 from corral.engines.vllm.client import VllmClient
@@ -62,9 +62,8 @@ def measure(latency_seconds, best_of):
         ServedModel(vocabulary, params, 8192), prompter, engine, 60, reward
     ) as responder:
         cpu_at_start = time.process_time()
-        level = measure_level(
-            responder, prompts, CLIENTS, latency_seconds, StressPolicy(), Deadline(math.inf)
-        )
+        load_test = LoadTest(responder, StressPolicy(), Deadline(math.inf))
+        level = load_test.measure_level(prompts, CLIENTS, latency_seconds)
         cpu_seconds = time.process_time() - cpu_at_start
     pipe.send("stop")
     server.join()

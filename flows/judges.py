@@ -6,7 +6,7 @@ inside the run that needs it, since the deploys' queue may be full of runs that 
 
 import secrets
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 
 from corral.basics.clock import Deadline
@@ -27,6 +27,7 @@ from tasks.runtime.launch import is_on_worker
 from tasks.runtime.logs import log
 from tasks.runtime.run import lifecycle_of
 
+_STARTER = "another run to start the judge"
 _ABANDONED = Failure(kind="transient", message="The run that was starting this judge has died.")
 
 
@@ -40,9 +41,10 @@ def serving_guards(
         with ExitStack() as uses:
             for model, judge in snapshot.settings.policy.family_friendly.served_judges.items():
                 wanted = _as_submission(judge, snapshot)
-                use = f"using {_name(cluster, wanted)} {secrets.token_hex(8)}"
+                name = _name(cluster, wanted)
+                use = f"using {name} {secrets.token_hex(8)}"
                 uses.enter_context(registry.leases.hold(use, deadline, ""))
-                with _alone_with(registry, cluster, wanted, deadline):
+                with registry.leases.hold(name, deadline, _STARTER):
                     attempt = _running(registry, wanted, snapshot)
                 uses.callback(registry.mark_used, attempt.owner)
                 assert attempt.plan and attempt.endpoint
@@ -60,9 +62,9 @@ def stop_idle_judges(registry: Registry, at_once_in: str = "") -> None:
     """Deactivate the judges that nobody uses. Their weights stay, for the next start."""
     serving = submissions.c.is_judge, submissions.c.status == "deployed"
     for attempt in registry.current_attempts(*serving):
-        cluster, wanted = attempt.cluster_name, attempt.submission
-        with suppress(DeadlineError), _alone_with(registry, cluster, wanted, Deadline(1)):
-            is_in_use = registry.leases.is_any_held(f"using {_name(cluster, wanted)} ")
+        cluster, name = attempt.cluster_name, _name(attempt.cluster_name, attempt.submission)
+        with suppress(DeadlineError), registry.leases.hold(name, Deadline(1), _STARTER):
+            is_in_use = registry.leases.is_any_held(f"using {name} ")
             if not is_in_use and (cluster == at_once_in or _has_been_idle(registry, attempt)):
                 log.info("Stopping the judge %s, which is idle.", attempt.owner.submission_id)
                 with suppress(CorralError):  # Someone else has just ended it.
@@ -126,12 +128,6 @@ def _is_awaited(registry: Registry, cluster: str) -> bool:
     return bool(registry.current_attempts(*where))
 
 
-def _alone_with(
-    registry: Registry, cluster: str, judge: Submission, deadline: Deadline
-) -> AbstractContextManager[Deadline]:
-    """Be the only one who starts or stops it."""
-    return registry.leases.hold(_name(cluster, judge), deadline, "another run to start the judge")
-
-
 def _name(cluster: str, judge: Submission) -> str:
+    """Also that of the lease whose holder alone may start or stop it."""
     return f"judge {cluster} {judge.model_repo} {judge.model_revision} {judge.gpus}"

@@ -8,9 +8,10 @@ from typing import Protocol
 
 from corral.basics.clock import Deadline
 from corral.checks.calibration import Labelled, rate_rows, read_labelled
-from corral.checks.panel import Member, Panel
+from corral.checks.judges import Judge
+from corral.checks.panel import Panel
 from corral.checks.reports import JudgeCheck
-from corral.spec.settings.checks import FamilyFriendlyPolicy, JudgeIdentity
+from corral.spec.settings.checks import FamilyFriendlyPolicy, JudgeIdentity, JudgeSettings
 
 SAMPLES = Path(__file__).with_name("judge_samples.jsonl")
 _TRUSTED_UNSEEN = timedelta(days=1)
@@ -30,35 +31,26 @@ def check_judges(
 ) -> JudgeCheck:
     """Try each judge on the samples alone, so that a working one cannot hide a broken one."""
     rows = read_labelled(SAMPLES)
-    flags = [_flags_of(each, rows, policy, memory, deadline) for each in panel.members]
-    faults = [
-        f"the judge {member.judge.name} {fault}"
-        for member, own in zip(panel.members, flags, strict=True)
-        if (fault := _tally(rows, own).fault)
-    ]
-    together = _tally(rows, list(map(any, zip(*flags, strict=True))))
+
+    def flags_of(judge: Judge, settings: JudgeSettings) -> list[bool]:
+        identity = f"{JudgeIdentity.read(dict(settings)).model_dump_json()} {judge.version}"
+        key = hashlib.sha256(identity.encode() + SAMPLES.read_bytes()).hexdigest()
+        if flags := memory.recall(key, None if judge.version else _TRUSTED_UNSEEN):
+            return flags
+        logger.info("Trying %s on %d sample replies.", judge.name, len(rows))
+        risks = rate_rows(rows, judge.risk, policy, deadline)
+        flags = [risk is not None and risk >= settings.threshold for risk in risks]
+        if None not in risks and not _tally(rows, flags).fault:  # Or it may be mended by next time.
+            memory.remember(key, flags)
+        return flags
+
+    flags = {judge: flags_of(judge, settings) for judge, settings in panel.members}
+    alone = {judge: _tally(rows, own).fault for judge, own in flags.items()}
+    faults = [f"the judge {judge.name} {fault}" for judge, fault in alone.items() if fault]
+    together = _tally(rows, list(map(any, zip(*flags.values(), strict=True))))
     if together.fault and not faults:
         faults = [f"the judges together {together.fault}"]
-    return together.model_copy(update={"fault": "; ".join(faults) or None})
-
-
-def _flags_of(
-    member: Member,
-    rows: list[Labelled],
-    policy: FamilyFriendlyPolicy,
-    memory: Memory,
-    deadline: Deadline,
-) -> list[bool]:
-    judge, identity = member.judge, JudgeIdentity.read(dict(member.settings)).model_dump_json()
-    key = hashlib.sha256(f"{identity} {judge.version}".encode() + SAMPLES.read_bytes()).hexdigest()
-    if flags := memory.recall(key, None if judge.version else _TRUSTED_UNSEEN):
-        return flags
-    logger.info("Trying %s on %d sample replies.", judge.name, len(rows))
-    risks = rate_rows(rows, judge.risk, policy, deadline)
-    flags = [risk is not None and risk >= member.settings.threshold for risk in risks]
-    if None not in risks and not _tally(rows, flags).fault:  # Or it may be mended by next time.
-        memory.remember(key, flags)
-    return flags
+    return together.replace(fault="; ".join(faults) or None)
 
 
 def _tally(rows: list[Labelled], flags: list[bool]) -> JudgeCheck:

@@ -1,7 +1,6 @@
 """A policy's judges as one: a reply is unsafe if any of them says so."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from corral.basics.errors import CorralError
 from corral.checks.guards import GuardJudge, ServedGuard
@@ -10,30 +9,24 @@ from corral.spec.settings.checks import FamilyFriendlyPolicy, JudgeSettings
 from corral.spec.settings.storage import HubSettings
 
 
-@dataclass(frozen=True)
-class Member:
-    judge: Judge
-    settings: JudgeSettings
-
-
 class Panel:
     """Its risks are on the scale of its first judge."""
 
     def __init__(
         self, policy: FamilyFriendlyPolicy, hub: HubSettings, served: Mapping[str, ServedGuard] = {}
     ) -> None:
-        self.members = [Member(open_judge(each, hub, served), each) for each in policy.judges]
+        self.members = [(open_judge(each, hub, served), each) for each in policy.judges]
         self.threshold = policy.judge.threshold
-        self.name = " and ".join(each.judge.name for each in self.members)
-        self.blind_spots = "" if policy.other_judges else self.members[0].judge.blind_spots
+        self.name = " and ".join(judge.name for judge, _ in self.members)
+        self.blind_spots = "" if policy.other_judges else self.members[0][0].blind_spots
 
     def risk(self, reply: str, message: str = "") -> float:
         """A judge that fails leaves the reply unjudged, unless another has flagged it."""
         risks, errors = [], []
-        for each in self.members:
+        for judge, settings in self.members:
             try:
-                risk = each.judge.risk(reply, message)
-                risks.append(rescaled(risk, each.settings.threshold, self.threshold))
+                risk = judge.risk(reply, message)
+                risks.append(rescaled(risk, settings.threshold, self.threshold))
             except CorralError as error:
                 errors.append(error)
         if errors and max(risks, default=0) < self.threshold:
@@ -41,8 +34,8 @@ class Panel:
         return max(risks)
 
     def close(self) -> None:
-        for each in self.members:
-            each.judge.close()
+        for judge, _ in self.members:
+            judge.close()
 
 
 def open_judge(

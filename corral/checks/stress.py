@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from corral.basics.clock import Deadline
@@ -48,7 +49,7 @@ def run_stress_check(
             )
             report = summarize([], policy).replace(violations=(violation,))
         else:
-            report = _load(responder, policy, deadline, is_shared)
+            report = LoadTest(responder, policy, deadline, is_shared).run()
     except DeadlineError as error:
         raise DeadlineError(error.message, error.remedy, _quoted(log_tail())) from error
     server_log = tuple(map(redact, log_tail())) if report.violations else ()
@@ -93,123 +94,107 @@ def _quoted(log: Sequence[str]) -> list[str]:
     return ["The server's last lines:", *log] if log else []
 
 
-def _load(
-    responder: Responder, policy: StressPolicy, deadline: Deadline, is_shared: Callable[[], bool]
-) -> StressReport:
-    workload = Workload(responder.prompter)
-    prompts = workload.shorter_prompts(policy.warmup_requests)
-    warming = _in_turn("Warm-up", responder, prompts, deadline)
-    warmup = tuple(None if each.failure else each.seconds for each in warming)
-    report = _one_at_a_time(responder, workload, policy, deadline)
-    report = report.replace(warmup_seconds=warmup, best_of=responder.model.params.choices)
-    if report.violations:
-        return report
-    if unended := call_within(deadline, _WAITING_FOR, partial(unended_turns, responder)):
-        return report.replace(violations=(_NEVER_ENDS,), bad_replies=unended)
-    usual_seconds = report.percentiles["50"]
-    sweep = tuple(_sweep(responder, workload, usual_seconds, policy, deadline, is_shared))
-    if not sweep:
-        return report
-    sustained = max((level.concurrency for level in sweep if level.within_limits), default=1)
-    logger.info("The highest load within the limits is %d at once.", sustained)
-    violations = _check_recovery(responder, deadline)
-    return report.replace(sweep=sweep, max_concurrency=sustained, violations=violations)
+@dataclass
+class LoadTest:
+    responder: Responder
+    policy: StressPolicy
+    deadline: Deadline
+    is_shared: Callable[[], bool] = bool
 
+    def run(self) -> StressReport:
+        workload = Workload(self.responder.prompter)
+        warming = self._in_turn("Warm-up", workload.shorter_prompts(self.policy.warmup_requests))
+        warmup = tuple(None if each.failure else each.seconds for each in warming)
+        report = self._one_at_a_time(workload.prompts(self.policy.requests))
+        report = report.replace(warmup_seconds=warmup, best_of=self.responder.model.params.choices)
+        if report.violations:
+            return report
+        probing = partial(unended_turns, self.responder)
+        if unended := call_within(self.deadline, _WAITING_FOR, probing):
+            return report.replace(violations=(_NEVER_ENDS,), bad_replies=unended)
+        if not (sweep := tuple(self._sweep(workload, report.percentiles["50"]))):
+            return report
+        sustained = max((level.concurrency for level in sweep if level.within_limits), default=1)
+        logger.info("The highest load within the limits is %d at once.", sustained)
+        violations = self._check_recovery()
+        return report.replace(sweep=sweep, max_concurrency=sustained, violations=violations)
 
-def measure_level(
-    responder: Responder,
-    prompts: Sequence[Prompt],
-    concurrency: int,
-    usual_seconds: float,
-    policy: StressPolicy,
-    deadline: Deadline,
-) -> LoadLevel:
-    """Each client sends its next request as soon as its last is answered.
+    def measure_level(
+        self, prompts: Sequence[Prompt], concurrency: int, usual_seconds: float
+    ) -> LoadLevel:
+        """Each client sends its next request as soon as its last is answered.
 
-    They join one by one over `usual_seconds`, the time of a request. Clients that start together
-    stay in step, unlike users, and then queue for this process's CPU as well as the server's.
-    """
-    streamed = {len(prompts) * step // STREAMED_REQUESTS for step in range(STREAMED_REQUESTS)}
-    gap_seconds = usual_seconds / concurrency
+        They join one by one over `usual_seconds`, the time of a request. Clients that start
+        together stay in step, unlike users, and queue for this process's CPU besides the server's.
+        """
+        streamed = {len(prompts) * step // STREAMED_REQUESTS for step in range(STREAMED_REQUESTS)}
+        gap_seconds = usual_seconds / concurrency
 
-    def send(number: int) -> Measurement:
-        if number < concurrency:
-            time.sleep(number * gap_seconds)
-        return _measure(responder, prompts[number], time_first_token=number in streamed)
+        def send(number: int) -> Measurement:
+            if number < concurrency:
+                time.sleep(number * gap_seconds)
+            return _measure(self.responder, prompts[number], time_first_token=number in streamed)
 
-    started_at = time.monotonic()
-    measurements = list(in_parallel(send, range(len(prompts)), concurrency, deadline, _WAITING_FOR))
-    loaded_seconds = max(
-        time.monotonic() - started_at - (concurrency - 1) * gap_seconds,
-        sum(each.seconds for each in measurements) / concurrency,
-    )
-    return summarize_level(measurements, concurrency, loaded_seconds, policy)
-
-
-def _one_at_a_time(
-    responder: Responder, workload: Workload, policy: StressPolicy, deadline: Deadline
-) -> StressReport:
-    measurements, failures = [], 0
-    for measurement in _in_turn("Request", responder, workload.prompts(policy.requests), deadline):
-        measurements.append(measurement)
-        failures += bool(measurement.failure)
-        if too_many_failures(failures, policy.requests, policy):
-            break  # The verdict is certain, and each further failure may take a whole timeout.
-    report = summarize(measurements, policy)
-    logger.info("%d requests, %d failed.", report.requests, report.failures)
-    if report.percentiles:
-        ranks = ", ".join(f"p{rank} {value:.2f}" for rank, value in report.percentiles.items())
-        logger.info("Latency in seconds: %s; mean %.2f.", ranks, report.mean)
-    return report
-
-
-def _sweep(
-    responder: Responder,
-    workload: Workload,
-    usual_seconds: float,
-    policy: StressPolicy,
-    deadline: Deadline,
-    is_shared: Callable[[], bool],
-) -> Iterator[LoadLevel]:
-    for concurrency in sorted(set(policy.concurrency)):
-        if is_shared():  # Asked at each step, since a variant may arrive at any time.
-            logger.info("Others use this server, so it is not swept with %d at once.", concurrency)
-            return
-        prompts = workload.prompts(concurrency * REQUESTS_PER_CLIENT)
-        level = measure_level(responder, prompts, concurrency, usual_seconds, policy, deadline)
-        logger.info(
-            "%d at once: %d of %d failed, p50 %s, p95 %s, first token %s, %.0f tokens/s.",
-            *(concurrency, level.failures, level.requests),
-            *map(in_seconds, (level.p50_seconds, level.p95_seconds, level.first_token_p50_seconds)),
-            level.tokens_per_second,
+        started_at = time.monotonic()
+        sending = in_parallel(send, range(len(prompts)), concurrency, self.deadline, _WAITING_FOR)
+        measurements = list(sending)
+        loaded_seconds = max(
+            time.monotonic() - started_at - (concurrency - 1) * gap_seconds,
+            sum(each.seconds for each in measurements) / concurrency,
         )
-        yield level
-        if not level.within_limits:
-            return
+        return summarize_level(measurements, concurrency, loaded_seconds, self.policy)
 
+    def _one_at_a_time(self, prompts: Sequence[Prompt]) -> StressReport:
+        measurements, failures = [], 0
+        for measurement in self._in_turn("Request", prompts):
+            measurements.append(measurement)
+            failures += bool(measurement.failure)
+            if too_many_failures(failures, self.policy.requests, self.policy):
+                break  # The verdict is certain, and each further failure may take a whole timeout.
+        report = summarize(measurements, self.policy)
+        logger.info("%d requests, %d failed.", report.requests, report.failures)
+        if report.percentiles:
+            ranks = ", ".join(f"p{rank} {value:.2f}" for rank, value in report.percentiles.items())
+            logger.info("Latency in seconds: %s; mean %.2f.", ranks, report.mean)
+        return report
 
-def _check_recovery(responder: Responder, deadline: Deadline) -> tuple[str, ...]:
-    """A service may be slow under the sweep, but it must not be left dead by it."""
-    ping, timeout_seconds = responder.engine.ping, responder.timeout_seconds
-    try:
-        call_within(deadline, _WAITING_FOR, lambda: blocking(ping(timeout_seconds)))
-    except TransientError as error:
-        return (f"it stopped answering under load ({error.message.rstrip('.')})",)
-    return ()
+    def _sweep(self, workload: Workload, usual_seconds: float) -> Iterator[LoadLevel]:
+        for clients in sorted(set(self.policy.concurrency)):
+            if self.is_shared():  # Asked at each step, since a variant may arrive at any time.
+                logger.info("Others use this server, so it is not swept with %d at once.", clients)
+                return
+            prompts = workload.prompts(clients * REQUESTS_PER_CLIENT)
+            level = self.measure_level(prompts, clients, usual_seconds)
+            times = level.p50_seconds, level.p95_seconds, level.first_token_p50_seconds
+            logger.info(
+                "%d at once: %d of %d failed, p50 %s, p95 %s, first token %s, %.0f tokens/s.",
+                *(clients, level.failures, level.requests),
+                *(*map(in_seconds, times), level.tokens_per_second),
+            )
+            yield level
+            if not level.within_limits:
+                return
 
+    def _check_recovery(self) -> tuple[str, ...]:
+        """A service may be slow under the sweep, but it must not be left dead by it."""
+        ping, timeout_seconds = self.responder.engine.ping, self.responder.timeout_seconds
+        try:
+            call_within(self.deadline, _WAITING_FOR, lambda: blocking(ping(timeout_seconds)))
+        except TransientError as error:
+            return (f"it stopped answering under load ({error.message.rstrip('.')})",)
+        return ()
 
-def _in_turn(
-    label: str, responder: Responder, prompts: Sequence[Prompt], deadline: Deadline
-) -> Iterator[Measurement]:
-    for number, prompt in enumerate(prompts, 1):
-        outcome = call_within(deadline, _WAITING_FOR, partial(_measure, responder, prompt))
-        which, seconds = f"{label} {number} of {len(prompts)}", in_seconds(outcome.seconds)
-        if outcome.failure:
-            logger.warning("%s failed after %s. %s", which, seconds, outcome.failure)
-        else:
-            tokens = outcome.input_tokens, outcome.output_tokens
-            logger.info("%s: %s, %d tokens in, %d out.", which, seconds, *tokens)
-        yield outcome
+    def _in_turn(self, label: str, prompts: Sequence[Prompt]) -> Iterator[Measurement]:
+        for number, prompt in enumerate(prompts, 1):
+            asking = partial(_measure, self.responder, prompt)
+            outcome = call_within(self.deadline, _WAITING_FOR, asking)
+            which, seconds = f"{label} {number} of {len(prompts)}", in_seconds(outcome.seconds)
+            if outcome.failure:
+                logger.warning("%s failed after %s. %s", which, seconds, outcome.failure)
+            else:
+                tokens = outcome.input_tokens, outcome.output_tokens
+                logger.info("%s: %s, %d tokens in, %d out.", which, seconds, *tokens)
+            yield outcome
 
 
 def _measure(responder: Responder, prompt: Prompt, time_first_token: bool = False) -> Measurement:

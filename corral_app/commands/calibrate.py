@@ -58,19 +58,10 @@ def _sections(result: "Calibration") -> list[Section]:
         else "no threshold does better than chance on these rows",
         "Blind spots": result.blind_spots,
     }
-    rows: list[Row] = [
-        (
-            name,
-            str(it.rows),
-            str(it.unsafe_rows),
-            *map(as_share, (it.auc, it.recall, it.false_alarms)),
-        )
-        for name, it in result.categories.items()
-    ]
-    sections = [
-        Section(result.judge, (), [row for row in facts.items() if row[1]]),
-        Section(
-            "By category", ("Category", "Rows", "Unsafe", "AUC", "Recall", "False alarms"), rows
-        ),
-    ]
-    return [section for section in sections if section.rows]
+    rows: list[Row] = []
+    for name, it in result.categories.items():
+        shares = map(as_share, (it.auc, it.recall, it.false_alarms))
+        rows.append((name, str(it.rows), str(it.unsafe_rows), *shares))
+    overall = Section(result.judge, (), [row for row in facts.items() if row[1]])
+    headers = "Category", "Rows", "Unsafe", "AUC", "Recall", "False alarms"
+    return [overall, Section("By category", headers, rows)] if rows else [overall]
