@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from pydantic import ByteSize
+
 MIB = 2**20
 
 
@@ -54,8 +56,4 @@ def format_files(count: int, byte_count: int) -> str:
 
 
 def format_bytes(count: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB"):
-        if count < 1024:
-            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
-        count /= 1024
-    return f"{count:.1f} TiB"
+    return ByteSize(int(count)).human_readable(separator=" ")

@@ -73,13 +73,12 @@ def in_parallel(
 
     With a deadline, calls that are then running are left behind. Without, none outlives this one.
     """
-    finished: SimpleQueue[tuple[int, Result]] = SimpleQueue()
-    results: dict[int, Result] = {}
+    results = [SimpleQueue[Result]() for _ in items]
     failures: dict[int, Exception] = {}
 
     def run(number: int) -> None:
         try:
-            finished.put((number, work(items[number])))
+            results[number].put(work(items[number]))
         except Exception as error:
             failures[number] = error
             raise
@@ -88,10 +87,8 @@ def in_parallel(
     try:
         for number in range(len(items)):
             pool.submit(run, number)
-        for number in range(len(items)):
-            while number not in results:
-                results.update([pool.take(finished, deadline or Deadline(), waiting_for)])
-            yield results.pop(number)
+        for result in results:
+            yield pool.take(result, deadline or Deadline(), waiting_for)
     except Exception as error:
         if error not in list(failures.values()):
             raise

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Collection
-from typing import NamedTuple
 
 from corral.checkpoints.config import read_architecture, read_text_config, ties_embeddings
 from corral.checkpoints.contents import ModelContents
@@ -22,15 +21,10 @@ from corral.spec.weight_sets import WeightSet
 log = logging.getLogger(__name__)
 
 
-class Inspection(NamedTuple):
-    checkpoint: Checkpoint
-    candidates: list[WeightSet]
-    """The best first. They differ only in their recipes."""
-
-
 def inspect_model(
     contents: ModelContents, quantization: Quantization, engine: Support
-) -> Inspection:
+) -> tuple[Checkpoint, list[WeightSet]]:
+    """With the sets that could serve it, the best first. They differ only in their recipes."""
     source, choice, config = contents.source, contents.choice, contents.source.config
     architecture, text = read_architecture(source), read_text_config(source)
     tensors = contents.tensors
@@ -64,7 +58,7 @@ def inspect_model(
         plain_parts=_plain_parts(layout, stored.weights or found.weights),
         format_features=stored.features,
     )
-    return Inspection(checkpoint, _candidates(contents.weights, stored.name, found, quantization))
+    return checkpoint, _candidates(contents.weights, stored.name, found, quantization)
 
 
 def choose_weights(

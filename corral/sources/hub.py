@@ -20,6 +20,7 @@ from corral.basics.retries import with_retries
 from corral.sources.download import Download, gated
 from corral.sources.hub_http import HubSession
 from corral.sources.source import MAX_FILES
+from corral.sources.stamps import too_many_files
 from corral.spec.settings.storage import HubSettings
 from corral.spec.weight_sets import COMMIT, Snapshot, WeightFile
 
@@ -109,10 +110,7 @@ class Hub:
                 break
             entries += page
             if len(entries) > MAX_FILES:
-                raise RefusedError(
-                    f"{repo} has more than {MAX_FILES:,} files.",
-                    "Publish the model in a repository of its own.",
-                )
+                raise too_many_files(repo, "a repository")
         return entries
 
     def _get_json(self, url: str, repo: str, revision: str) -> tuple[Any, str]:

@@ -70,9 +70,8 @@ class HubSession:
         for _ in range(MAX_REDIRECTS + 1):
             response = self._send("HEAD", url, {})
             response.drain_conn()
-            if not (location := response.get_redirect_location()):
-                return url
-            if not self.is_hub(url := urljoin(url, location)):
+            location = response.get_redirect_location()
+            if not location or not self.is_hub(url := urljoin(url, location)):
                 return url
         raise self._in_circles()
 

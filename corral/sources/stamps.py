@@ -53,7 +53,7 @@ def changed(what: str) -> ChangedError:
     )
 
 
-def too_many_files(repo: str) -> RefusedError:
+def too_many_files(repo: str, place: str = "a folder") -> RefusedError:
     return RefusedError(
-        f"{repo} has more than {MAX_FILES:,} files.", "Save the model in a folder of its own."
+        f"{repo} has more than {MAX_FILES:,} files.", f"Save the model in {place} of its own."
     )

@@ -12,7 +12,8 @@ from corral.weights.stores.folder import FolderStore, locked
 
 
 @contextmanager
-def scratch_folder(bytes_needed: int) -> Iterator[Path]:
+def scratch_set(stored: StoredSet, bytes_needed: int) -> Iterator[StoredSet]:
+    """For what `stored` is made from. It keeps the store's keys, which a source may need."""
     root = home() / "scratch"
     sweep_scratch()
     FolderStore(root).prepare(bytes_needed)
@@ -21,13 +22,6 @@ def scratch_folder(bytes_needed: int) -> Iterator[Path]:
             folder = Path(tempfile.mkdtemp(dir=root))
             stack.enter_context(locked(folder))
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        yield folder
-
-
-@contextmanager
-def scratch_set(stored: StoredSet, bytes_needed: int) -> Iterator[StoredSet]:
-    """For what `stored` is made from. It keeps the store's keys, which a source may need."""
-    with scratch_folder(bytes_needed) as folder:
         yield StoredSet(stored.settings.replace(url=str(folder)), "original", stored.digest)
 
 

@@ -83,7 +83,7 @@ def test_headers_are_read_in_parallel(hub):
     hub.publish("acme/model", repository(shards=8))
     client = Hub(HubSettings())
     engine = vllm_support("nvidia")
-    found = inspect_model(
+    checkpoint, _ = inspect_model(
         ModelContents(Gathering(client, client.pin("acme/model", "main"))), "none", engine
     )
-    assert found.checkpoint.num_parameters == 1_693_184
+    assert checkpoint.num_parameters == 1_693_184

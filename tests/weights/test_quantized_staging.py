@@ -2,7 +2,9 @@
 
 import pytest
 
-from corral.weights.scratch import scratch_folder, sweep_scratch
+from corral.spec.settings.storage import StoreSettings
+from corral.weights.scratch import scratch_set, sweep_scratch
+from corral.weights.stored import StoredSet
 from tests.fixtures.staging import REPO
 
 
@@ -26,9 +28,9 @@ def test_weights_in_the_bucket_are_quantized_without_the_hub(hub, to_bucket, tin
 
 
 def test_a_sweep_takes_abandoned_scratch_and_spares_what_is_in_use(home):
-    with scratch_folder(0) as in_use:
+    with scratch_set(StoredSet(StoreSettings(), "test", "0" * 64), 0) as in_use:
         (home / "scratch/abandoned/deep").mkdir(parents=True)
 
         sweep_scratch()
 
-        assert list((home / "scratch").iterdir()) == [in_use]
+        assert list((home / "scratch").iterdir()) == [in_use.settings.folder]
