@@ -62,21 +62,10 @@ def deploy(
         dedicated: Give it a server of its own, even if one has the same weights.
         base_model_repo: What an adapter is merged into. Empty means the one that it names.
     """
+    fields = {name: value for name, value in locals().items() if name != "cluster"}
+    fields |= {name: fields[name] or None for name in ("gpus", "amd_model_repo", "base_model_repo")}
     has_templates = any(formatter.model_dump(exclude={"truncate_by_message"}).values())
-    fields = {
-        "model_repo": model_repo,
-        "model_revision": model_revision,
-        "developer_uid": developer_uid,
-        "model_name": model_name,
-        "quantization": quantization,
-        "gpus": gpus or None,
-        "dedicated": dedicated,
-        "base_model_repo": base_model_repo or None,
-        "amd_model_repo": amd_model_repo or None,
-        "reward_model": reward_model,
-        "generation_params": generation_params,
-        "formatter": formatter.model_dump() if has_templates else None,
-    }
+    fields["formatter"] = formatter.model_dump() if has_templates else None
     submission = validate(Submission, from_form(fields), "The submission")
     with open_flow() as registry:
         saved, key = snapshot_of(cluster), f"run {flow_run.id}"

@@ -12,8 +12,8 @@ from corral.preflight.replies import sampling_warnings
 from corral.registry.budget import require_within_budget
 from corral.spec.ids import submission_id
 from corral.spec.plan import AttemptRef, Plan
-from corral.spec.submission import Quantization, read_submission
-from corral_app.commands.options import Base, Json, Model, OptionalCluster
+from corral_app.commands.model_options import AS_IT_IS, Model, ModelOptions
+from corral_app.commands.options import Json, OptionalCluster
 from corral_app.running import resolve_cluster
 from corral_app.terminal import print_result
 
@@ -25,22 +25,16 @@ def check(
     /,
     *,
     cluster: OptionalCluster = None,
-    quantization: Quantization | None = None,
-    revision: str | None = None,
-    base: Base = None,
+    options: ModelOptions = AS_IT_IS,
     gpus: int | None = None,
     json: Json = False,
 ) -> None:
     """Say whether a model can be served, and on how many GPUs, without fetching its weights.
 
     Args:
-        quantization: Plan for weights that are quantized while they are staged.
-        revision: A branch, tag or commit, if not main.
         gpus: GPUs for each replica, if not the fewest that fit.
     """
-    submission = read_submission(
-        model, quantization=quantization, model_revision=revision, base_model_repo=base, gpus=gpus
-    )
+    submission = options.submission(model, gpus=gpus)
     settings = resolve_cluster(cluster)
     for warning in sampling_warnings(submission, settings):
         log.warning("%s", warning)
@@ -106,21 +100,14 @@ def _sections(plan: Plan, needs: HardwareNeeds) -> list[Section]:
 
 
 def render(
-    model: Model,
-    *,
-    cluster: OptionalCluster = None,
-    quantization: Quantization | None = None,
-    base: Base = None,
+    model: Model, *, cluster: OptionalCluster = None, options: ModelOptions = AS_IT_IS
 ) -> None:
     """Print the uploader Job and the InferenceService as YAML, without contacting the cluster.
 
     The name and labels are a preview's. A local cluster has only a launch specification, and a
     folder has no Job.
-
-    Args:
-        quantization: As for `corral deploy`.
     """
-    submission = read_submission(model, quantization=quantization, base_model_repo=base)
+    submission = options.submission(model)
     settings = resolve_cluster(cluster)
     first_id = submission_id(submission.model_repo, 1)
     owner = AttemptRef(installation="preview", submission_id=first_id, attempt="preview")

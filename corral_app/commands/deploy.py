@@ -8,8 +8,8 @@ from corral.basics.errors import RefusedError
 from corral.registry.registry import Registry
 from corral.sources.factory import Sources
 from corral.spec.changes import changed, nested, parse_change, parse_sweep
-from corral.spec.submission import Quantization, read_submission
-from corral_app.commands.options import Base, Cluster, Id, Json, Model
+from corral_app.commands.model_options import AS_IT_IS, Model, ModelOptions
+from corral_app.commands.options import Cluster, Id, Json
 from corral_app.hosting.prefect_server import connect, known_url
 from corral_app.running import actor, conclude, deploy_and_conclude, snapshot_for, with_secrets
 from corral_app.sweeps import run_sweep
@@ -25,9 +25,7 @@ def deploy(
     /,
     *,
     cluster: Cluster = "local",
-    quantization: Quantization | None = None,
-    revision: str | None = None,
-    base: Base = None,
+    options: ModelOptions = AS_IT_IS,
     gpus: int | None = None,
     developer: str | None = None,
     dedicated: bool = False,
@@ -40,23 +38,14 @@ def deploy(
     """Take a model through every stage, and wait for its evaluation.
 
     Args:
-        quantization: Quantize the weights while they are staged.
-        revision: A branch, tag or commit, if not main.
         gpus: GPUs for each replica, if not the fewest that fit.
         developer: Whose submission this is.
         dedicated: Give it a server of its own, even if one has the same weights.
         sweep: Deploy a variant for each value, as in `--sweep temperature=0.7,1`. Repeatable.
         no_wait: Leave it to the worker of `corral up` or `corral worker`, and end at once.
     """
-    submission = read_submission(
-        model,
-        quantization=quantization,
-        model_revision=revision,
-        base_model_repo=base,
-        gpus=gpus,
-        developer_uid=developer,
-        dedicated=dedicated or None,
-    )
+    more = {"gpus": gpus, "developer_uid": developer, "dedicated": dedicated or None}
+    submission = options.submission(model, **more)
     fixed, combinations = list(map(parse_change, changes or ())), parse_sweep(sweep or ())
     variants = [
         changed(submission, nested([*fixed, *each]), "The submission") for each in combinations

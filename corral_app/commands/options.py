@@ -7,17 +7,6 @@ from cyclopts import Parameter
 
 from corral.spec.ids import as_id
 
-Model = Annotated[
-    str,
-    Parameter(
-        help="A model or a LoRA adapter: a Hub id or URL, a folder (./path), or an s3:// URL. "
-        "Or a submission file (JSON or YAML)."
-    ),
-]
-Base = Annotated[
-    str | None,
-    Parameter(help="What an adapter is merged into, if not the model that its config names."),
-]
 _ID = Parameter(converter=lambda _, tokens: as_id(tokens[0].value))
 Id = Annotated[str, _ID, Parameter(name="id", help="A submission id, as `corral list` shows it.")]
 Rival = Annotated[str, _ID, Parameter(help="A submission id.")]

@@ -8,10 +8,10 @@ from corral.basics.errors import RefusedError
 from corral.basics.progress import format_bytes, format_files
 from corral.sources.factory import Sources
 from corral.spec.settings.storage import HubSettings
-from corral.spec.submission import Quantization, read_submission
 from corral.spec.weight_sets import STANDALONE
 from corral.weights.staging import stage_model
-from corral_app.commands.options import Base, Json, Model
+from corral_app.commands.model_options import AS_IT_IS, Model, ModelOptions
+from corral_app.commands.options import Json
 from corral_app.commands.transfers import NO_OPTIONS, BucketOptions, showing_progress
 from corral_app.terminal import err, print_result
 
@@ -23,9 +23,7 @@ def stage(
     /,
     *,
     store: str,
-    revision: str | None = None,
-    base: Base = None,
-    quantization: Quantization | None = None,
+    options: ModelOptions = AS_IT_IS,
     bucket: BucketOptions = NO_OPTIONS,
     buffer_mib: int | None = None,
     processes: int | None = None,
@@ -38,8 +36,6 @@ def stage(
 
     Args:
         store: A folder, or s3://bucket/prefix. Credentials come from the usual AWS variables.
-        revision: A branch, tag or commit. The default is main.
-        quantization: Quantize on the way, which needs the `quantize` extra and disk space.
         buffer_mib: Memory for bytes on their way; 128 by default. Raise it on a fast link.
         processes: How many processes move files. The default follows the cores and the buffer.
         base_revision: The base's commit that Preflight pinned.
@@ -48,13 +44,7 @@ def stage(
     """
     if not store.strip():  # Most likely an unset shell variable.
         raise RefusedError("--store is empty.", "Name a folder or s3://bucket/prefix.")
-    submission = read_submission(
-        model,
-        model_revision=revision,
-        base_model_repo=base,
-        base_model_revision=base_revision or None,
-        quantization=quantization,
-    )
+    submission = options.submission(model, base_model_revision=base_revision or None)
     settings = bucket.settings(url=store, buffer_mib=buffer_mib, processes=processes)
     with showing_progress(for_pipeline=bool(installation)) as on_progress:
         staged = stage_model(submission, settings, installation or STANDALONE, digest, on_progress)
