@@ -11,4 +11,4 @@ from tasks.runtime.stage import Done, stage
 def delete_weights(run: Run, stopped: Attempt) -> Done[Attempt]:
     """Give up the weights, and delete them from store and cache if nobody else needs them."""
     outcome = release_weights(run.registry, stopped, with_secrets, run.deadline)
-    return Done(stopped, outcome, is_skipped=outcome != DELETED)
+    return Done(stopped, outcome, "Completed" if outcome == DELETED else "Skipped")

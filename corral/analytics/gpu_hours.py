@@ -3,14 +3,9 @@
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import pairwise
-from typing import NamedTuple
 
-
-class Claim(NamedTuple):
-    start: datetime
-    end: datetime
-
-
+Claim = tuple[datetime, datetime]
+"""From when until when one attempt used a server."""
 Resizes = Sequence[tuple[datetime, int]]
 """The time of each, and the GPUs before it, in order."""
 
@@ -25,7 +20,7 @@ def split_hours(claims: Sequence[Claim], resizes: Resizes, latest_gpus: int) -> 
     moments = {moment for claim in claims for moment in claim} | {at for at, _ in resizes}
     hours = [0.0] * len(claims)
     for start, end in pairwise(sorted(moments)):
-        users = [n for n, claim in enumerate(claims) if claim.start <= start and end <= claim.end]
+        users = [n for n, (first, last) in enumerate(claims) if first <= start and end <= last]
         gpus = gpus_until(end, resizes, latest_gpus)
         for n in users:
             hours[n] += gpus * (end - start).total_seconds() / 3600 / len(users)

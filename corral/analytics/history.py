@@ -8,7 +8,7 @@ from typing import Any, get_args
 import pandas as pd
 import sqlalchemy as sa
 
-from corral.analytics.gpu_hours import Claim, gpus_until, split_hours
+from corral.analytics.gpu_hours import gpus_until, split_hours
 from corral.basics.values import Value
 from corral.checks.gates import PERCENTILES
 from corral.checks.reports import Sample, StressReport
@@ -116,7 +116,7 @@ def gpu_use_table(registry: Registry, since: datetime | None = None) -> pd.DataF
         sizes = changes[server_id], found[0].claimed_gpus
         starts = [max(user.admitted_at, user.joined_at) for user in found]
         ends = [user.released_at or present for user in found]
-        claims = list(map(Claim, (max(start, since or start) for start in starts), ends))
+        claims = list(zip((max(start, since or start) for start in starts), ends, strict=True))
         shares = split_hours(claims, *sizes)
         for user, start, end, hours in zip(found, starts, ends, shares, strict=True):
             gpus = gpus_until(end, *sizes)

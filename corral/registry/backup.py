@@ -64,7 +64,12 @@ def write_backup(database: Database, path: Path) -> BackupContents:
 
 def restore_backup(database: Database, path: Path) -> Restored:
     """Replace the registry in one transaction. Runs lose their leases, and so write no more."""
-    with _readable_copy(path) as backup, backup.reading() as source:
+    require_backup(path)
+    with (
+        tempfile.TemporaryDirectory() as folder,  # Opening it migrates it, so a copy is opened.
+        _opened(shutil.copyfile(path, Path(folder, "backup.db"))) as backup,
+        backup.reading() as source,
+    ):
         restored = _contents(source)
         database.accept_loss()
         replaced = _keep_present(database, restored.installation)
@@ -162,17 +167,6 @@ def _keep_present(database: Database, restored_installation: str) -> Path | None
     path = home() / "backups" / f"before-restore-{now():%Y%m%d-%H%M%S-%f}.db"
     write_backup(database, path)
     return path
-
-
-@contextmanager
-def _readable_copy(path: Path) -> Iterator[Database]:
-    """Migrated, which the file itself must not be."""
-    require_backup(path)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        _opened(shutil.copyfile(path, Path(folder, "backup.db"))) as database,
-    ):
-        yield database
 
 
 @contextmanager

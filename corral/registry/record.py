@@ -25,30 +25,23 @@ from corral.spec.submission import Quantization
 
 _PACIFIC = ZoneInfo("America/Los_Angeles")
 _IS_DEPLOYED = submissions.c.status == "deployed"
-
-
-def _when(condition: sa.ColumnElement[bool], value: sa.ColumnElement[Any]) -> sa.Case[Any]:
-    """Null unless `condition` holds, which spares the database parsing a large document."""
-    return sa.case((condition, value))
-
-
+_HAS_WEIGHTS = submissions.c.weights_uri.is_not(None)
 _SETTINGS = attempts.c.settings
+_STORE_URL = _SETTINGS["settings", "store", "url"].as_string()
 _RECORDS = (
     sa.select(
         submissions,
         *attempts.c["heartbeat_at", "capabilities", "evaluations"],
-        _when(submissions.c.status.in_(LIVE), attempts.c.server_id).label("server_id"),
+        sa.case((submissions.c.status.in_(LIVE), attempts.c.server_id)).label("server_id"),
         servers.c.address["url"].as_string().label("endpoint"),
         servers.c.address["model"].as_string().label("served_model_name"),
         servers.c.health["state"].as_string().label("server_health"),
         attempts.c.plan["weights", "merge", "base_repo"].as_string().label("merged_into"),
         attempts.c.plan["weights", "merge", "base_commit"].as_string().label("base_model_revision"),
         attempts.c.plan["fit", "max_model_len"].as_integer().label("context_tokens"),
-        _when(_IS_DEPLOYED, _SETTINGS["from_blocks"].as_boolean()).label("from_blocks"),
-        _when(
-            submissions.c.weights_uri.is_not(None),
-            _SETTINGS["settings", "store", "url"].as_string(),
-        ).label("store_url"),
+        # Null where they are not needed, which spares the database parsing a large document.
+        sa.case((_IS_DEPLOYED, _SETTINGS["from_blocks"].as_boolean())).label("from_blocks"),
+        sa.case((_HAS_WEIGHTS, _STORE_URL)).label("store_url"),
     )
     .join(attempts, attempts.c.attempt_id == submissions.c.attempt)
     .outerjoin(servers, sa.and_(servers.c.id == attempts.c.server_id, _IS_DEPLOYED))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeVar
 
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
@@ -34,11 +34,11 @@ class Done(Generic[Result]):
 
     value: Result
     summary: str = ""
-    is_skipped: bool = False
+    state: Literal["Completed", "Skipped"] = "Completed"
 
 
 def skipped(value: Result, reason: str) -> Done[Result]:
-    return Done(value, reason, is_skipped=True)
+    return Done(value, reason, "Skipped")
 
 
 def stage(
@@ -71,7 +71,7 @@ def stage(
                 with _plain_errors(name):
                     run.deadline.check(name)
                     outcomes.append(done := work(run, *inputs, **named))
-                return Completed(name=_state_of(done), message=redact(done.summary))
+                return Completed(name=done.state, message=redact(done.summary))
 
             as_task = task(
                 name=name,
@@ -102,10 +102,6 @@ def _makers_of(run: Run, inputs: list[object]) -> list[State[Any]]:
     return [latest[id(each)] for each in inputs if id(each) in latest]
 
 
-def _state_of(done: Done[Any]) -> str:
-    return "Skipped" if done.is_skipped else "Completed"
-
-
 @contextmanager
 def _recording(run: Run, name: str, remedy: str) -> Iterator[Callable[[Done[Any]], None]]:
     log.info("%s started", name, extra={"style": "bold"})
@@ -119,7 +115,7 @@ def _recording(run: Run, name: str, remedy: str) -> Iterator[Callable[[Done[Any]
         log.info("%s", f"{outcome}: {message}" if message else outcome, extra={"style": style})
 
     try:
-        yield lambda done: end(_state_of(done), done.summary)
+        yield lambda done: end(done.state, done.summary)
     except Exception as error:
         if isinstance(error, TimeoutError):
             error = DeadlineError(f"It was stuck past its {run.deadline.seconds:g} s.", remedy)

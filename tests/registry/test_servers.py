@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corral.analytics.gpu_hours import Claim, split_hours
+from corral.analytics.gpu_hours import split_hours
 from corral.analytics.history import gpu_use_table
 from corral.basics.errors import ConflictError
 from corral.engines.engine import Endpoint
@@ -130,11 +130,11 @@ def at(hour):
 
 
 def test_gpu_hours_follow_who_used_the_server_and_its_size_at_the_time():
-    claims = [Claim(at(0), at(4)), Claim(at(2), at(6)), Claim(at(9), at(8))]
+    claims = [(at(0), at(4)), (at(2), at(6)), (at(9), at(8))]
     assert split_hours(claims, [(at(3), 8)], 16) == [16 + 4 + 8, 4 + 8 + 32, 0]
 
 
 @given(st.lists(st.tuples(st.integers(0, 20), st.integers(0, 20))))
 def test_the_shares_add_up_to_the_server_s_own_hours(spans):
-    shares = split_hours([Claim(at(start), at(end)) for start, end in spans], [], 8)
+    shares = split_hours([(at(start), at(end)) for start, end in spans], [], 8)
     assert sum(shares) == pytest.approx(8 * len({hour for span in spans for hour in range(*span)}))
