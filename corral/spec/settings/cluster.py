@@ -1,6 +1,6 @@
 """A cluster's whole configuration, as a cluster file or its blocks give it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -16,6 +16,17 @@ from corral.spec.settings.policy import Policy
 from corral.spec.settings.storage import HubSettings, StoreSettings
 
 _DNS_LABEL = r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$"
+
+# What a kind of cluster lays under its policy, and what it cannot do without.
+_POLICY_DEFAULTS = {"local": LOCAL_DEFAULTS}
+_NEEDS: dict[str, dict[str, Callable[["ClusterSettings"], bool]]] = {
+    "kserve": {
+        "a store whose url starts with s3://": lambda it: not it.store.folder,
+        "gpu.vendor, nvidia or amd": lambda it: it.gpu.vendor != "none",
+        "gpu.memory_gib": lambda it: it.gpu.memory_gib > 0,
+        "gpu.per_node": lambda it: it.gpu.per_node > 0,
+    }
+}
 
 
 class Compute(Value):
@@ -41,22 +52,16 @@ class ClusterSettings(Compute):
 
     @model_validator(mode="before")
     @classmethod
-    def _apply_local_defaults(cls, fields: Any) -> Any:
-        if isinstance(fields, dict) and str(fields.get("kind", "local")).strip().lower() == "local":
-            return merged({"policy": LOCAL_DEFAULTS}, fields)
-        return fields
+    def _apply_defaults_of_kind(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        kind = str(fields.get("kind", "local")).strip().lower()
+        return merged({"policy": _POLICY_DEFAULTS.get(kind, {})}, fields)
 
     @model_validator(mode="after")
-    def _require_what_kserve_needs(self) -> Self:
-        needs = {
-            "a store whose url starts with s3://": not self.store.folder,
-            "gpu.vendor, nvidia or amd": self.gpu.vendor != "none",
-            "gpu.memory_gib": self.gpu.memory_gib > 0,
-            "gpu.per_node": self.gpu.per_node > 0,
-        }
-        missing = [need for need, met in needs.items() if not met]
-        if self.kind == "kserve" and missing:
-            raise ValueError(f"a kserve cluster needs {'; '.join(missing)}")
+    def _require_what_its_kind_needs(self) -> Self:
+        if missing := [need for need, has in _NEEDS.get(self.kind, {}).items() if not has(self)]:
+            raise ValueError(f"a {self.kind} cluster needs {'; '.join(missing)}")
         return self
 
 
