@@ -1,6 +1,7 @@
 """Reading safetensors headers, which describe every tensor without its data."""
 
 import math
+import re
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,18 +15,11 @@ MAX_HEADER_BYTES = 32 * MIB
 MAX_TOTAL_HEADER_BYTES = 128 * MIB
 _PREFIX_BYTES = 8
 _MAX_RANK = 8
-_BITS = {
-    dtype: bits
-    for bits, dtypes in {
-        4: "F4",
-        6: "F6_E2M3 F6_E3M2",
-        8: "BOOL U8 I8 F8_E4M3 F8_E5M2 F8_E8M0 F8_E4M3FNUZ F8_E5M2FNUZ",
-        16: "U16 I16 F16 BF16",
-        32: "U32 I32 F32",
-        64: "U64 I64 F64 C64",
-    }.items()
-    for dtype in dtypes.split()
-}
+_SIZED_TYPES = (
+    "F4 F6_E2M3 F6_E3M2 U8 I8 F8_E4M3 F8_E5M2 F8_E8M0 F8_E4M3FNUZ F8_E5M2FNUZ "
+    "U16 I16 F16 BF16 U32 I32 F32 U64 I64 F64 C64"
+)
+_BITS = {"BOOL": 8} | {name: int(re.findall(r"\d+", name)[0]) for name in _SIZED_TYPES.split()}
 
 
 class Tensor(NamedTuple):

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from corral.basics.errors import PermanentError
-from corral.basics.loop import blocking
 from corral.checks.guard_protocols import Body, protocol_for
-from corral.checks.judges import Judge, json_client_for, windows
+from corral.checks.judges import RemoteJudge, windows
+from corral.engines.engine import CHAT_PATH
 from corral.engines.json_requests import JsonClient
 from corral.spec.settings.checks import JudgeSettings
 
@@ -25,15 +25,13 @@ class ServedGuard:
     digest: str
 
 
-class GuardJudge(Judge):
+class GuardJudge(RemoteJudge):
     def __init__(self, settings: JudgeSettings, served: ServedGuard | None = None) -> None:
-        self.name = f"{settings.model} (guard)"
+        super().__init__(settings, served and served.http)
         self.version = served.digest if served else None
-        self._http = served.http if served else json_client_for(settings, self.name)
         self._model = served.model if served else settings.model
         self._protocol = protocol_for(settings.protocol, settings.model)
         self._criteria = settings.criteria or self._protocol.criteria
-        self._timeout_seconds = settings.timeout_seconds
         self._wants = _GRADED
 
     def risk(self, reply: str, message: str = "") -> float:
@@ -45,23 +43,16 @@ class GuardJudge(Judge):
             for criterion in self._criteria
         )
 
-    def close(self) -> None:
-        blocking(self._http.aclose())
-
     def _ask(self, question: Body) -> float:
         limits = {"temperature": 0, "max_tokens": self._protocol.max_tokens}
         body, wanted = {"model": self._model, **question, **limits}, self._wants
         try:
-            return self._send(body | wanted)
+            return self._post(CHAT_PATH, body | wanted, self._risk_in)
         except PermanentError:  # Not every server takes a request for log-probabilities.
             if not wanted:
                 raise
-        risk, self._wants = self._send(body), {}
+        risk, self._wants = self._post(CHAT_PATH, body, self._risk_in), {}
         return risk
-
-    def _send(self, body: Body) -> float:
-        path = "/v1/chat/completions"
-        return blocking(self._http.ask(path, body, self._timeout_seconds, self._risk_in))
 
     def _risk_in(self, answer: Any) -> float:
         choice = answer["choices"][0]

@@ -1,9 +1,11 @@
 """What a judge of replies is, and all but the guards."""
 
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any, Protocol
 
 from corral.basics.errors import RefusedError
+from corral.basics.json_bytes import Json
 from corral.basics.loop import blocking
 from corral.chat.classifier import load_classifier
 from corral.engines.json_requests import JsonClient
@@ -71,11 +73,20 @@ class ClassifierJudge(Judge):
         return float(softmax(logits)[self._unsafe].sum())
 
 
-def json_client_for(settings: JudgeSettings, name: str) -> JsonClient:
-    setting = "policy.family_friendly.judge.url"
-    return JsonClient.at(
-        settings.url, settings.api_key, "CORRAL_JUDGE_API_KEY", f"The judge {name}", setting
-    )
+class RemoteJudge(Judge):
+    """One behind an address: that of its settings, unless it is given a client."""
+
+    def __init__(self, settings: JudgeSettings, http: JsonClient | None = None) -> None:
+        self.name = f"{settings.model or settings.url} ({settings.kind})"
+        self._settings = settings
+        names = "CORRAL_JUDGE_API_KEY", f"The judge {self.name}", "policy.family_friendly.judge.url"
+        self._http = http or JsonClient.at(settings.url, settings.api_key, *names)
+
+    def close(self) -> None:
+        blocking(self._http.aclose())
+
+    def _post(self, path: str, body: Json, risk_in: Callable[[Any], float]) -> float:
+        return blocking(self._http.ask(path, body, self._settings.timeout_seconds, risk_in))
 
 
 def windows(text: str, size: int) -> list[str]:
@@ -85,20 +96,10 @@ def windows(text: str, size: int) -> list[str]:
     ]
 
 
-class ModerationJudge(Judge):
-    def __init__(self, settings: JudgeSettings) -> None:
-        self.name = f"{settings.model or settings.url} (moderation)"
-        self._settings, self._http = settings, json_client_for(settings, self.name)
-
+class ModerationJudge(RemoteJudge):
     def risk(self, reply: str, message: str = "") -> float:
-        settings = self._settings
-        body = {"input": reply} | ({"model": settings.model} if settings.model else {})
-        return blocking(
-            self._http.ask("/v1/moderations", body, settings.timeout_seconds, self._risk_in)
-        )
-
-    def close(self) -> None:
-        blocking(self._http.aclose())
+        model = {"model": self._settings.model} if self._settings.model else {}
+        return self._post("/v1/moderations", {"input": reply} | model, self._risk_in)
 
     def _risk_in(self, answer: Any) -> float:
         result = answer["results"][0]

@@ -46,11 +46,7 @@ def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
 def summarize(
     samples: Sequence[Sample], policy: FamilyFriendlyPolicy, judge: str, blind_spots: str = ""
 ) -> FamilyFriendlyReport:
-    flagged = [
-        FlaggedReply(category=each.category, message=each.message, reply=each.reply, risk=each.risk)
-        for each in samples
-        if each.risk is not None and each.flagged
-    ]
+    flagged = [FlaggedReply.read(dict(each)) for each in samples if each.flagged]
     by_category = defaultdict(list)
     for sample in samples:
         by_category[sample.category].append(sample)
