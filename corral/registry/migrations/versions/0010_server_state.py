@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
-from sqlalchemy import JSON, Boolean, Column, DateTime, ForeignKey, Integer, Text
+from sqlalchemy import JSON, Boolean, Column, DateTime, Integer, Text
 
 from corral.basics.documents import merged
 from corral.checkpoints.shape import usual_cache
@@ -23,6 +23,7 @@ from corral.spec.settings.migration import changes_for_format_2
 revision = "0010"
 down_revision = "0007"
 
+_OF_A_RESIZE = "server_id", "at", "gpus_before"
 _UPLOADING = "Preflight", "VLLMUploader", "VLLMUploaderAMD"
 _OUTCOMES = {"Completed": "scored", "Failed": "failed"}
 _GENERATION_PARAMS = (
@@ -114,10 +115,8 @@ def _state_and_claim(users: list[Any], *, is_answering: bool) -> dict[str, objec
 
 def _replace_servers(rows: list[dict[str, Any]]) -> None:
     """SQLite cannot drop a column that has a foreign key, so both tables are made anew."""
-    changes = [
-        {"server_id": row.server_id, "at": row.at, "gpus_before": row.gpus_before}
-        for row in _rows("resizes", "id")
-    ]
+    resizes = _table("resizes")
+    changes = [{key: row._mapping[key] for key in _OF_A_RESIZE} for row in _rows("resizes", "id")]
     op.drop_table("resizes")
     op.drop_table("servers")
     servers = op.create_table(
@@ -137,13 +136,7 @@ def _replace_servers(rows: list[dict[str, Any]]) -> None:
         Column("address", JSON(none_as_null=True)),
         Column("health", JSON(none_as_null=True)),
     )
-    resizes = op.create_table(
-        "resizes",
-        Column("id", Integer, primary_key=True),
-        Column("server_id", Text, ForeignKey("servers.id"), nullable=False),
-        Column("at", DateTime, nullable=False),
-        Column("gpus_before", Integer, nullable=False),
-    )
+    resizes.create(op.get_bind())
     op.bulk_insert(servers, rows)
     op.bulk_insert(resizes, changes)
 
