@@ -11,7 +11,7 @@ from corral.checkpoints.layout import ATTENTION, FEED_FORWARD, Layout, find_layo
 from corral.checkpoints.recipes import QuantizationScope, quantization_scope, with_recipes
 from corral.checkpoints.remote_code import needs_remote_code
 from corral.checkpoints.shape import read_shape
-from corral.checkpoints.structure import Model, require_sound
+from corral.checkpoints.structure import StoredModel, require_sound
 from corral.engines.support import Support
 from corral.engines.transformers.support import class_defaults
 from corral.spec.plan import Checkpoint
@@ -35,7 +35,7 @@ def inspect_model(
     if not any(counts[name] for name in loaded):
         raise source.broken(choice.shards[0].name, "holds no weights")
     is_known = architecture in engine.architectures or bool(class_defaults(text.model_type))
-    require_sound(source.repo, Model(config, text, tensors, layout), is_known=is_known)
+    require_sound(source.repo, StoredModel(config, text, tensors, layout), is_known=is_known)
     found = quantization_scope(tensors, config.get("model_type"))
     checkpoint = Checkpoint(
         architecture=architecture,

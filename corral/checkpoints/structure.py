@@ -54,14 +54,14 @@ class Fault(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model:
+class StoredModel:
     config: dict[str, Any]
     text: TextConfig
     tensors: Tensors
     layout: Layout
 
 
-def require_sound(repo: str, model: Model, *, is_known: bool) -> None:
+def require_sound(repo: str, model: StoredModel, *, is_known: bool) -> None:
     """An unknown architecture may be built in ways of its own, so there a doubt only warns."""
     for check in (_wrappers, _ungathered, _prefix, _ends, _layers, _blocks, _widths):
         for fault in check(model):
@@ -71,7 +71,7 @@ def require_sound(repo: str, model: Model, *, is_known: bool) -> None:
             break
 
 
-def _wrappers(model: Model) -> Iterator[Fault]:
+def _wrappers(model: StoredModel) -> Iterator[Fault]:
     names = "\n".join(model.tensors)
     for mark, wrapper in _WRAPPERS.items():
         if mark in names:
@@ -89,7 +89,7 @@ def _wrappers(model: Model) -> Iterator[Fault]:
         )
 
 
-def _ungathered(model: Model) -> Iterator[Fault]:
+def _ungathered(model: StoredModel) -> Iterator[Fault]:
     empty, flat = [], []
     for name, tensor in model.tensors.items():
         if 0 in tensor.shape:
@@ -108,7 +108,7 @@ def _ungathered(model: Model) -> Iterator[Fault]:
             )
 
 
-def _prefix(model: Model) -> Iterator[Fault]:
+def _prefix(model: StoredModel) -> Iterator[Fault]:
     if not (embedding := model.layout.embedding):
         return
     path = embedding.split(".")[:-2]
@@ -133,7 +133,7 @@ def _prefix(model: Model) -> Iterator[Fault]:
             )
 
 
-def _ends(model: Model) -> Iterator[Fault]:
+def _ends(model: StoredModel) -> Iterator[Fault]:
     layout, text = model.layout, model.text
     if not layout.embedding:
         yield Fault("has no input embedding (embed_tokens)")
@@ -161,7 +161,7 @@ def _ends(model: Model) -> Iterator[Fault]:
         yield Fault("has no final norm (such as model.norm) after its layers")
 
 
-def _layers(model: Model) -> Iterator[Fault]:
+def _layers(model: StoredModel) -> Iterator[Fault]:
     layers, stored, stack = model.text.layers, model.layout.layers, model.layout.stack
     for twin in model.layout.twins:
         if twin.endswith(stack) or stack.endswith(twin):
@@ -178,7 +178,7 @@ def _layers(model: Model) -> Iterator[Fault]:
         yield Fault(f"stores {len(stored)} layers, but config.json has {layers} layers")
 
 
-def _blocks(model: Model) -> Iterator[Fault]:
+def _blocks(model: StoredModel) -> Iterator[Fault]:
     """A layer must not be a part of what as many others are, if the config builds them alike."""
     stored, settings = model.layout.layers, layer_settings(model.config, model.text)
     alike: defaultdict[str, dict[int, frozenset[str]]] = defaultdict(dict)
@@ -197,7 +197,7 @@ def _blocks(model: Model) -> Iterator[Fault]:
     yield from _halves(model)
 
 
-def _halves(model: Model) -> Iterator[Fault]:
+def _halves(model: StoredModel) -> Iterator[Fault]:
     """For a block that most layers have lost: attention goes with feed-forward."""
     if "block_configs" in text_config(model.config) or overrides_by_layer(model.config):
         return  # Such a config leaves blocks out on purpose.
@@ -210,7 +210,7 @@ def _halves(model: Model) -> Iterator[Fault]:
                     yield Fault(f"has no {lost} tensors in layer {layer}")
 
 
-def _widths(model: Model) -> Iterator[Fault]:
+def _widths(model: StoredModel) -> Iterator[Fault]:
     """Only for the usual names, in a class of transformers whose layers are all alike."""
     text, settings = model.text, layer_settings(model.config, model.text)
     if not class_defaults(text.model_type) or len(set(settings)) > 1:

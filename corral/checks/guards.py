@@ -27,7 +27,7 @@ class ServedGuard:
 
 class GuardJudge(RemoteJudge):
     def __init__(self, settings: JudgeSettings, served: ServedGuard | None = None) -> None:
-        super().__init__(settings, served and served.http)
+        super().__init__(settings, served.http if served else None)
         self.version = served.digest if served else None
         self._model = served.model if served else settings.model
         self._protocol = protocol_for(settings.protocol, settings.model)
