@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Collection
-from typing import NamedTuple
 
 from corral.checkpoints.config import read_architecture, read_text_config, ties_embeddings
 from corral.checkpoints.contents import ModelContents
@@ -12,7 +11,7 @@ from corral.checkpoints.layout import ATTENTION, FEED_FORWARD, Layout, find_layo
 from corral.checkpoints.recipes import QuantizationScope, quantization_scope, with_recipes
 from corral.checkpoints.remote_code import needs_remote_code
 from corral.checkpoints.shape import read_shape
-from corral.checkpoints.structure import Model, require_sound
+from corral.checkpoints.structure import StoredModel, require_sound
 from corral.engines.support import Support
 from corral.engines.transformers.support import class_defaults
 from corral.spec.plan import Checkpoint
@@ -22,15 +21,10 @@ from corral.spec.weight_sets import WeightSet
 log = logging.getLogger(__name__)
 
 
-class Inspection(NamedTuple):
-    checkpoint: Checkpoint
-    candidates: list[WeightSet]
-    """The best first. They differ only in their recipes."""
-
-
 def inspect_model(
     contents: ModelContents, quantization: Quantization, engine: Support
-) -> Inspection:
+) -> tuple[Checkpoint, list[WeightSet]]:
+    """With the sets that could serve it, the best first. They differ only in their recipes."""
     source, choice, config = contents.source, contents.choice, contents.source.config
     architecture, text = read_architecture(source), read_text_config(source)
     tensors = contents.tensors
@@ -41,7 +35,7 @@ def inspect_model(
     if not any(counts[name] for name in loaded):
         raise source.broken(choice.shards[0].name, "holds no weights")
     is_known = architecture in engine.architectures or bool(class_defaults(text.model_type))
-    require_sound(source.repo, Model(config, text, tensors, layout), is_known=is_known)
+    require_sound(source.repo, StoredModel(config, text, tensors, layout), is_known=is_known)
     found = quantization_scope(tensors, config.get("model_type"))
     checkpoint = Checkpoint(
         architecture=architecture,
@@ -64,7 +58,7 @@ def inspect_model(
         plain_parts=_plain_parts(layout, stored.weights or found.weights),
         format_features=stored.features,
     )
-    return Inspection(checkpoint, _candidates(contents.weights, stored.name, found, quantization))
+    return checkpoint, _candidates(contents.weights, stored.name, found, quantization)
 
 
 def choose_weights(
