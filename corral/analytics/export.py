@@ -19,6 +19,7 @@ def export(registry: Registry, folder: Path, form: Literal["csv", "parquet"]) ->
         folder / f"stress.{form}": history.stress_table(records),
         folder / f"gpu_use.{form}": history.gpu_use_table(registry),
         folder / f"replies.{form}": history.replies_table(registry),
+        folder / f"usage.{form}": history.usage_table(registry),
     }
     with ExitStack() as drafts:  # An earlier export stays whole until this one is.
         for path, table in tables.items():

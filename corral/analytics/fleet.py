@@ -5,11 +5,16 @@ from datetime import timedelta
 import pandas as pd
 
 from corral.analytics.history import gpu_use_table, stages_table, submissions_table
+from corral.analytics.outages import Outage, read_outages
+from corral.analytics.usage import Grouping, UsageLine, last_days, lines_by, read_uses
 from corral.basics.text_tables import Row, Section, bar_chart
+from corral.checks.presentation import in_seconds
+from corral.registry.presentation import in_utc
 from corral.registry.registry import Registry
 from corral.registry.schema import now
 
 MOST_ROWS = 20
+_UNNAMED = {"route": "(by a model's id)", "token": "(CORRAL_API_TOKEN)"}
 
 
 def fleet_report(registry: Registry, days: int) -> list[Section]:
@@ -17,11 +22,16 @@ def fleet_report(registry: Registry, days: int) -> list[Section]:
     submitted = submissions_table(registry.records())
     submitted = submitted.query("timestamp >= @since and submission_type != 'judge'")
     stages = stages_table(registry).query("started_at >= @since")
+    uses = list(read_uses(registry, last_days(days)[0]))
+    gpu_use = gpu_use_table(registry, since)
     sections = [
         _outcomes(submitted, days),
         _failure_causes(submitted),
         _stage_times(stages),
-        _gpu_hours(gpu_use_table(registry, since)),
+        _gpu_hours(gpu_use, "developer_uid", "developer"),
+        _gpu_hours(gpu_use, "submission_id", "model"),
+        _outages(read_outages(registry.database, since)),
+        *(_usage(lines_by(uses, by), by) for by in ("model", "route", "token")),
     ]
     return [section for section in sections if section.rows]
 
@@ -70,9 +80,42 @@ def _stage_times(stages: pd.DataFrame) -> Section:
     return Section("Median stage time by week", ("Stage", "Runs", *columns), rows)
 
 
-def _gpu_hours(use: pd.DataFrame) -> Section:
-    hours = use["gpu_hours"].groupby(use["developer_uid"]).sum()
-    top = {str(name): total for name, total in hours.nlargest(MOST_ROWS).items() if total > 0}
-    rows: list[Row] = [(name, f"{total:,.2f}") for name, total in top.items()]
-    chart = bar_chart({name[:24]: total for name, total in top.items()}, "h")
-    return Section("GPU-hours by developer", ("Developer", "GPU-hours"), rows, chart=chart)
+def _gpu_hours(use: pd.DataFrame, column: str, by: str) -> Section:
+    sums = use.groupby(column)[["gpu_hours", "saved_gpu_hours"]].sum()
+    top = sums[sums.any(axis=1)].nlargest(MOST_ROWS, "gpu_hours")
+    lines = [*top.itertuples(name=None), ("All together", *sums.sum())] if len(top) else []
+    rows: list[Row] = [(name, f"{used:,.2f}", f"{saved:,.2f}") for name, used, saved in lines]
+    chart = bar_chart({name[-24:]: used for name, used, _ in lines[:-1]}, "h")
+    headers = (by.capitalize(), "GPU-hours", "Saved by sleep")
+    return Section(f"GPU-hours by {by}", headers, rows, chart=chart)
+
+
+def _outages(outages: list[Outage]) -> Section:
+    rows: list[Row] = [
+        (
+            in_utc(each.began_at),
+            f"{each.seconds:,.0f} s{'' if each.is_over else ' so far'}",
+            ", ".join(each.submission_ids),
+            each.cause,
+        )
+        for each in sorted(outages, key=lambda each: -each.seconds)[:MOST_ROWS]
+    ]
+    title = f"Outages: {len(outages):,}, longest first"
+    return Section(title, ("Began (UTC)", "Lasted", "Models", "Cause"), rows)
+
+
+def _usage(lines: list[UsageLine], by: Grouping) -> Section:
+    rows: list[Row] = [
+        (
+            line.name or _UNNAMED[by],
+            *(f"{count:,}" for count in (line.requests, line.errors)),
+            *(f"{count:,}" for count in (line.input_tokens, line.output_tokens)),
+            in_seconds(line.p95_seconds),
+            f"{line.gpu_hours:,.2f}",
+            "-" if line.cost is None else f"{line.cost:,.2f}",
+        )
+        for line in lines[:MOST_ROWS]
+        if line.requests
+    ]
+    headers = ("Requests", "Errors", "Tokens in", "Tokens out", "p95", "GPU-hours", "Cost")
+    return Section(f"Usage by {by}", (by.capitalize(), *headers), rows)

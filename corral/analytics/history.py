@@ -1,6 +1,5 @@
 """The registry's history as data frames."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, get_args
@@ -8,7 +7,8 @@ from typing import Any, get_args
 import pandas as pd
 import sqlalchemy as sa
 
-from corral.analytics.gpu_hours import gpus_until, split_hours
+from corral.analytics.gpu_hours import gpus_until, read_server_use
+from corral.analytics.usage import UsageLine, line_of, read_uses
 from corral.basics.values import Value
 from corral.checks.gates import PERCENTILES
 from corral.checks.reports import Sample, StressReport
@@ -17,11 +17,7 @@ from corral.registry.registry import Registry
 from corral.registry.schema import (
     attempts,
     judged_replies,
-    now,
-    resizes,
-    servers,
     stages,
-    submissions,
 )
 from corral.spec.settings.replies import SAMPLING, GenerationParams
 
@@ -32,19 +28,6 @@ _NESTED |= {"capabilities", "routes", "history", "stages", "evaluations"}
 _PLAIN = [name for name in Record.model_fields if name not in _NESTED]
 _SAMPLING = list(SAMPLING)
 _STRESS = ["requests", "failures", "mean", "tail_ratio", "best_of", "max_concurrency"]
-
-_GPU_USERS = (
-    sa.select(
-        attempts.c.submission_id,
-        submissions.c.spec["developer_uid"].as_string(),
-        *servers.c["cluster", "claimed_gpus", "admitted_at"],
-        *attempts.c["server_id", "joined_at", "released_at"],
-    )
-    .join_from(attempts, submissions)
-    .join(servers, servers.c.id == attempts.c.server_id)
-    .where(servers.c.admitted_at <= sa.func.coalesce(attempts.c.released_at, servers.c.admitted_at))
-    .order_by(attempts.c.created_at)
-)
 
 
 def submissions_table(records: list[Record]) -> pd.DataFrame:
@@ -105,25 +88,29 @@ def gpu_use_table(registry: Registry, since: datetime | None = None) -> pd.DataF
 
     `gpus` are its server's, and `gpu_hours` its share of them, from `since` on.
     """
-    users, changes, rows = defaultdict(list), defaultdict(list), []
-    with registry.database.reading() as connection:
-        for user in connection.execute(_GPU_USERS):
-            users[user.server_id].append(user)
-        for change in connection.execute(resizes.select().order_by(resizes.c.id)):
-            changes[change.server_id].append((change.at, change.gpus_before))
-    present = now()
-    for server_id, found in users.items():
-        sizes = changes[server_id], found[0].claimed_gpus
-        starts = [max(user.admitted_at, user.joined_at) for user in found]
-        ends = [user.released_at or present for user in found]
-        claims = list(zip((max(start, since or start) for start in starts), ends, strict=True))
-        shares = split_hours(claims, *sizes)
-        for user, start, end, hours in zip(found, starts, ends, shares, strict=True):
-            gpus = gpus_until(end, *sizes)
-            rows.append([*user[:3], gpus, start, user.released_at, hours, server_id])
+    rows = []
+    for use in read_server_use(registry.database, since):
+        for user, (start, end), hours, saved in zip(
+            use.users, use.claims, use.hours(), use.saved_hours(), strict=True
+        ):
+            gpus = gpus_until(end, use.resizes, use.latest_gpus)
+            rows.append([*user[:3], gpus, start, user.released_at, hours, user.server_id, saved])
     whose = {"submission_id": str, "developer_uid": str, "cluster": str, "gpus": int}
     span = {"admitted_at": datetime, "released_at": datetime, "gpu_hours": float, "server_id": str}
-    return _frame(rows, whose | span)
+    return _frame(rows, whose | span | {"saved_gpu_hours": float})
+
+
+def usage_table(registry: Registry) -> pd.DataFrame:
+    """A row for each day, model, route and token; and one for a model's day with no request."""
+    measures = [name for name in UsageLine.model_fields if name != "name"]
+    rows = [
+        [use.day.isoformat(), use.model, use.route, use.token]
+        + [getattr(line, name) for name in measures]
+        for use in sorted(read_uses(registry), key=lambda use: (use.day, use.model))
+        for line in [line_of(None, [use])]
+    ]
+    whose = dict.fromkeys(("day", "submission_id", "route", "token"), str)
+    return _frame(rows, whose | _types(UsageLine, measures))
 
 
 def _types(model: type[Value], names: list[str]) -> dict[str, Any]:

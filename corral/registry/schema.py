@@ -58,6 +58,7 @@ tokens = Table(
     Column("created_by", Text, nullable=False),
     Column("revoked_at", Instant),
     Column("revoked_by", Text),
+    Column("last_used_at", Instant),
     Column("routes", Json),
     Column("expires_at", Instant),
 )
@@ -271,6 +272,21 @@ gateways = Table(
     Column("in_flight", Json, nullable=False),  # Rows of a Target and its count.
     Column("asked", sa.Integer, nullable=False),  # The latest roll call, and the latest answered.
     Column("answered", sa.Integer, nullable=False),
+)
+
+# What all gateways have served. usage.py says what the columns mean, and relies on their order.
+usage = Table(
+    "usage",
+    metadata,
+    Column("day", sa.Date, primary_key=True),
+    Column("submission_id", Text, primary_key=True),
+    Column("route", Text, primary_key=True),
+    Column("token", Text, primary_key=True),
+    Column("requests", sa.BigInteger, nullable=False),
+    Column("errors", sa.BigInteger, nullable=False),
+    Column("input_tokens", sa.BigInteger, nullable=False),
+    Column("output_tokens", sa.BigInteger, nullable=False),
+    Column("latencies", Json, nullable=False),  # Pairs of a bucket and its count.
 )
 
 open_battles = Table(

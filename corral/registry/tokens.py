@@ -46,6 +46,8 @@ class Token(TokenRequest):
     created_by: str
     revoked_at: datetime | None = None
     revoked_by: str | None = None
+    last_used_at: datetime | None = None
+    """At any API or gateway, as of a few seconds ago."""
 
 
 class NewToken(Token):

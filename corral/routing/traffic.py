@@ -1,7 +1,6 @@
 """What the gateways have seen, summed in the registry. It holds counts, and no text."""
 
 import hashlib
-import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
+from corral.basics.latency_buckets import bucket_of, percentile_of, top_of
 from corral.registry.registry import Registry
 from corral.registry.routes import Route
 from corral.registry.schema import now, routes, submissions
@@ -20,7 +20,6 @@ one. A request is `abandoned` by its client."""
 
 MAX_USERS = 10_000
 """A step follows its first users. Later ones count only in the totals."""
-_BUCKET_RATIO = 1.1
 
 
 @dataclass
@@ -44,7 +43,7 @@ class Requests:
         return self.begun - self.outcomes.total()
 
     def slower_than(self, seconds: float) -> int:
-        return sum(n for bucket, n in self.latencies.items() if _BUCKET_RATIO**bucket > seconds)
+        return sum(n for bucket, n in self.latencies.items() if top_of(bucket) > seconds)
 
 
 @dataclass
@@ -61,7 +60,7 @@ class Traffic(Requests):
         for each in self, self.by_user.setdefault(user, Requests()):
             each.outcomes[outcome] += 1
             if outcome != "error":
-                each.latencies[_bucket(seconds)] += 1
+                each.latencies[bucket_of(seconds)] += 1
 
     @property
     def users(self) -> list[Requests]:
@@ -73,11 +72,7 @@ class Traffic(Requests):
         for user in self.users:
             for bucket, count in user.latencies.items():
                 weights[bucket] += count / user.begun
-        left = rank / 100 * sum(weights.values())
-        for bucket, weight in sorted(weights.items()):
-            if (left := left - weight) < 1e-9:
-                return _BUCKET_RATIO**bucket
-        return 0
+        return percentile_of(weights, rank) or 0
 
 
 ByModel = dict[str, Traffic]
@@ -126,7 +121,3 @@ def _with(stored: dict[str, Any], more: Traffic, has_room: bool) -> dict[str, An
 
 def _read(connection: sa.Connection, step: str) -> dict[str, Any]:
     return connection.scalar(sa.select(routes.c.traffic).filter_by(canary_step=step)) or {}
-
-
-def _bucket(seconds: float) -> int:
-    return math.ceil(math.log(max(seconds, 0.001), _BUCKET_RATIO))

@@ -19,6 +19,7 @@ from corral_app.api import (
     servers,
     submissions,
     tokens,
+    usage,
     webhooks,
 )
 from corral_app.api.gate import Credentials
@@ -37,7 +38,8 @@ def create_app(registry: Registry, credentials: Credentials, requests_per_second
     app.state.quota_check = QuotaCheck(registry)
     app.state.fleet_metrics = metrics.FleetMetrics(registry)
     app.state.recent_failures = RecentFailures()
-    for part in (submissions, records, models, servers, routes, arena, tokens, backups, metrics):
+    of_models = submissions, records, models, servers, routes, arena
+    for part in (*of_models, tokens, backups, metrics, usage):
         app.include_router(part.router, dependencies=[BEARER])
     pages.serve_pages(app)
     app.include_router(webhooks.router)

@@ -22,8 +22,8 @@ from corral_app.api.bodies import TooLargeError, read_body, replaying, require_q
 from corral_app.api.callers import Caller
 from corral_app.api.errors import respond
 from corral_app.api.turns import Queue
+from corral_app.gateway.gateway import Gateway
 from corral_app.gateway.responses import PREFIX
-from corral_app.gateway.route_cache import RouteCache
 
 _FREE_BYTES = 512
 _FREE_GATEWAY_BYTES = 4096  # It stops at a request's first problem, where the rest list them all.
@@ -67,9 +67,10 @@ class Bucket:
 
 class Gate:
     def __init__(
-        self, app: ASGIApp, credentials: Credentials, cache: RouteCache, requests_per_second: float
+        self, app: ASGIApp, credentials: Credentials, gateway: Gateway, requests_per_second: float
     ) -> None:
-        self._app, self._credentials, self._cache = app, credentials, cache
+        self._app, self._credentials = app, credentials
+        self._cache, self._usage = gateway.cache, gateway.meter.usage
         self._requests_per_second = requests_per_second
         # Each token has its own, and so do strangers, so nobody can use up another's allowance.
         self._buckets: dict[Hashable, Bucket] = {}
@@ -118,6 +119,7 @@ class Gate:
         # The gateway's own limit is on requests in flight.
         usual_rate = 0 if path.startswith(PREFIX) else self._requests_per_second
         if is_ours:
+            self._usage.note_caller("", None)
             return self._too_fast(path, "", usual_rate) or Caller("operator")
         if (digest := digest_of(token)) not in self._cache.snapshot.grants:
             if refusal := self._too_fast(path, None, self._requests_per_second):
@@ -127,6 +129,7 @@ class Gate:
         problem = "The credential is missing or wrong."
         if found := self._cache.snapshot.grants.get(digest):
             if not found.expires_at or now() < found.expires_at:
+                self._usage.note_caller(found.name, digest)
                 caller = Caller(found.role, found.name, found.routes)
                 rate = found.requests_per_second or usual_rate
                 return self._too_fast(path, found.name, rate) or caller

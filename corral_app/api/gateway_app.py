@@ -27,7 +27,7 @@ def app_around(gateway: Gateway, credentials: Credentials, requests_per_second: 
         dependencies=[Depends(authorize)],
     )
     app.state.gateway = gateway
-    app.add_middleware(Gate, credentials, gateway.cache, requests_per_second)
+    app.add_middleware(Gate, credentials, gateway, requests_per_second)
     app.add_middleware(GatewayCors, gateway.cache)
     handle_errors(app)
     app.include_router(openai.answers, dependencies=[BEARER])

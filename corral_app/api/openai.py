@@ -12,6 +12,7 @@ from corral.basics.json_bytes import parse_json
 from corral.basics.values import Value
 from corral.chat.requests import ApiRequest, ChatRequest, CompletionRequest
 from corral.registry.attempt import Attempt
+from corral.registry.server import State
 from corral.routing.snapshot import RoutingSnapshot
 from corral.spec.plan import Capabilities
 from corral_app.api.callers import FOR_ALL, Caller, Calling
@@ -56,6 +57,8 @@ class Model(Value):
     max_model_len: int
     """vLLM's name for `context_length`."""
     capabilities: Capabilities
+    state: State
+    """Its server's. Unless that is `ready`, a request is held while it wakes."""
 
 
 class Models(Value):
@@ -79,8 +82,8 @@ async def complete_text(body: CompletionRequest, gateway: OpenGateway, caller: C
 async def list_models(gateway: OpenGateway, caller: Calling) -> Models:
     """The routes that have a model, and then the deployed submissions."""
     await gateway.cache.look_again()
-    open_to_caller = _open_to(caller, gateway.cache.snapshot)
-    return Models(data=[_describe(name, attempt) for name, attempt in open_to_caller.items()])
+    snapshot = gateway.cache.snapshot
+    return Models(data=[_describe(*each, snapshot) for each in _open_to(caller, snapshot).items()])
 
 
 @router.get("/models/{model}", openapi_extra=FOR_ALL)
@@ -99,8 +102,8 @@ async def _answer(body: ApiRequest, gateway: Gateway, caller: Caller) -> Respons
     return AnswerResponse(gateway, body)
 
 
-def _describe(name: str, attempt: Attempt) -> Model:
-    assert attempt.plan
+def _describe(name: str, attempt: Attempt, snapshot: RoutingSnapshot) -> Model:
+    assert attempt.plan and attempt.server_id
     return Model(
         id=name,
         created=int(attempt.created_at.timestamp()),
@@ -108,6 +111,7 @@ def _describe(name: str, attempt: Attempt) -> Model:
         context_length=attempt.plan.fit.max_model_len,
         max_model_len=attempt.plan.fit.max_model_len,
         capabilities=attempt.capabilities or Capabilities(),
+        state=snapshot.servers[attempt.server_id].state,
     )
 
 

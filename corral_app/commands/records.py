@@ -107,7 +107,7 @@ def export(
     json: Json = False,
     registry: Registry,
 ) -> None:
-    """Write submissions, stage timings, stress results, judged replies and GPU use as tables.
+    """Write submissions, stage timings, stress results, judged replies, GPU use and usage.
 
     Args:
         folder: Where to write them. An earlier export there is replaced.

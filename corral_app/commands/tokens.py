@@ -50,12 +50,15 @@ def list_(*, json: Json = False, registry: Registry) -> None:
             each.name,
             f"{each.role} on {', '.join(each.routes)}" if each.routes else each.role,
             f"{in_utc(each.created_at)} by {each.created_by}",
+            in_utc(each.last_used_at) if each.last_used_at else "",
             in_utc(each.expires_at) if each.expires_at else "",
             f"{in_utc(each.revoked_at)} by {each.revoked_by}" if each.revoked_at else "",
         )
         for each in found
     ]
-    section = Section("Tokens", ("Name", "Role", "Made (UTC)", "Expires", "Revoked"), rows)
+    section = Section(
+        "Tokens", ("Name", "Role", "Made (UTC)", "Last used", "Expires", "Revoked"), rows
+    )
     none = "There is no token yet. Make one: corral tokens create NAME --role developer"
     print_result(json, found, section if found else none)
 

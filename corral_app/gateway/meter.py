@@ -1,9 +1,9 @@
-"""Counting requests: for Prometheus, for canaries and for retirement."""
+"""Counting requests: for Prometheus, for canaries, for retirement and as usage."""
 
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -17,8 +17,10 @@ from corral.chat.replies import ReplySummary
 from corral.registry.registry import Registry
 from corral.routing.traffic import ByModel, Outcome, Traffic, report, user_key
 from corral.spec.plan import AttemptRef
+from corral_app.gateway.usage import UsageCounter
 
 REPORT_SECONDS = 0.5
+USAGE_SECONDS = 5
 _PREFIX = "corral_gateway"
 _LABELS = "submission", "route"
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600)
@@ -62,6 +64,7 @@ class Reading:
 class Meter:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
+        self.usage = UsageCounter(registry.database)
         self._used: set[str] = set()
         self._by_step: defaultdict[str, ByModel] = defaultdict(lambda: defaultdict(Traffic))
         self._metrics = CollectorRegistry()
@@ -123,11 +126,15 @@ class Meter:
         traffic.end(user, "error", 0)
 
     async def keep_reporting(self) -> None:
-        while True:
-            await asyncio.sleep(REPORT_SECONDS)
-            await self.report()
+        await asyncio.gather(
+            _repeat(self._report_traffic, REPORT_SECONDS), _repeat(self.usage.save, USAGE_SECONDS)
+        )
 
     async def report(self) -> None:
+        """All that is not yet in the registry."""
+        await asyncio.gather(self._report_traffic(), self.usage.save())
+
+    async def _report_traffic(self) -> None:
         used, by_step = set(self._used), dict(self._by_step)
         self._used.clear()
         self._by_step.clear()
@@ -154,6 +161,7 @@ class Meter:
         seconds: float,
         summary: ReplySummary | None,
     ) -> None:
+        self.usage.note_request(*labels, seconds, summary, has_failed=outcome == "error")
         series = self._series.get(labels) or self._add_series(labels)
         series.counters["requests"].inc()
         if name := _COUNTED_AS.get(outcome):
@@ -176,3 +184,9 @@ class Meter:
             self._first_token.labels(*labels),
         )
         return self._series[labels]
+
+
+async def _repeat(work: Callable[[], Awaitable[None]], pause_seconds: float) -> None:
+    while True:
+        await asyncio.sleep(pause_seconds)
+        await work()

@@ -6,9 +6,12 @@ import pytest
 
 from corral.analytics.export import export
 from corral.analytics.fleet import fleet_report
+from corral.analytics.usage import read_uses
 from corral.basics.errors import Failure, RefusedError
 from corral.checks.reports import StressReport
-from corral.registry.schema import attempts, now, servers
+from corral.registry.budget import release
+from corral.registry.schema import attempts, now, resizes, servers
+from corral.registry.server_history import note
 
 FORMULA = '=HYPERLINK("x")'
 
@@ -37,13 +40,19 @@ def registry(database_url, rig):
     return registry
 
 
+def hours_ago(hours):
+    return now() - timedelta(hours=hours)
+
+
 def read(path):
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 
 def test_csv_is_safe_in_a_spreadsheet_and_leaves_the_unmeasured_empty(registry, tmp_path):
-    assert list(export(registry, tmp_path / "out", "csv").values()) == [3, 3, 1, 1, 0]
+    assert list(export(registry, tmp_path / "out", "csv").values()) == [3, 3, 1, 1, 0, 4]
+    by_day = [float(each["gpu_hours"]) for each in read(tmp_path / "out/usage.csv")]
+    assert by_day[1:3] == pytest.approx([96, 96]) and sum(by_day) == pytest.approx(288, abs=1)
     good, bad, _ = read(tmp_path / "out/submissions.csv")
     assert (good["developer_uid"], bad["developer_uid"]) == (f"'{FORMULA}", "Zoë")
     assert (bad["error_stage"], bad["family_friendly_score"]) == ("VLLMDeployer", "")
@@ -63,11 +72,44 @@ def test_parquet_keeps_text_and_types_as_they_are(registry, tmp_path):
 
 
 def test_the_fleet_report_counts_only_its_window(registry):
-    outcomes, causes, times, hours = fleet_report(registry, days=1)
+    outcomes, causes, times, hours, *_ = fleet_report(registry, days=1)
     assert dict(outcomes.rows)["Success rate"] == "33.3% of 3"
     assert [row[:2] for row in causes.rows] == [("2", "VLLMDeployer")]
     assert times.rows == [("VLLMUploader", "3", "20.0 s")]
-    assert float(dict(hours.rows)[FORMULA]) == pytest.approx(96, abs=1)
+    assert hours.rows == [(FORMULA, "96.00", "0.00"), ("All together", "96.00", "0.00")]
+
+
+def test_a_shared_card_counts_its_share_and_sleep_counts_as_saved(database_url, rig):
+    database, name = rig.registry.database, rig.submit()
+    server = rig.join_on_paper(name)
+    rig.mark_deployed(name)
+    rig.registry.replicas.sleep(server.server_id, "idle")
+    release(database, server.server_id, rig.registry.servers.get(server.server_id).slots)
+    plan = server.plan.replace(fit=server.plan.fit.replace(card_share=0.25)).model_dump(mode="json")
+    database.write(servers.update().values(plan=plan, admitted_at=hours_ago(48)))
+    database.write(attempts.update().values(joined_at=hours_ago(48)))
+    database.write(resizes.update().values(at=hours_ago(16)))
+
+    report = {each.title: each.rows for each in fleet_report(rig.registry, days=1)}
+    assert report["GPU-hours by model"][0] == (name, "2.00", "4.00")
+    assert sum(use.gpu_hours for use in read_uses(rig.registry)) == pytest.approx(8, abs=0.1)
+
+
+def test_an_outage_lasts_until_its_server_answers_again(database_url, rig):
+    name = rig.submit()
+    server_id = rig.join_on_paper(name).server_id
+    rig.registry.database.write(attempts.update().values(joined_at=hours_ago(99)))
+    with rig.registry.database.writing() as connection:
+        for hours, kind, reason in (
+            *((50, "down", "Long ago."), (49, "ready", "")),
+            *((25, "down", "A reboot."), (24.5, "failed", "Again."), (22, "ready", "")),
+            *((9, "starting", "Replaced."), (8, "ready", ""), (1, "down", "It died.")),
+        ):
+            note(connection, server_id, kind, reason, hours_ago(hours))
+
+    (outages,) = (each for each in fleet_report(rig.registry, 1) if "Outages: 2" in each.title)
+    assert outages.rows[0][1:] == ("10,800 s", name, "A reboot.")
+    assert outages.rows[1][1].endswith("s so far") and outages.rows[1][3] == "It died."
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet"])

@@ -18,7 +18,7 @@ ROUTES = {
     """,
     "developer": """
         POST /models/submit  GET /models  GET /models/{submission_id}
-        GET /models/{submission_id}/logs  GET /models/{submission_id}/replies
+        GET /models/{submission_id}/logs  GET /models/{submission_id}/replies  GET /usage
         POST /models/{submission_id}/redeploy  POST /models/{submission_id}/resubmit
         POST /models/{submission_id}/evaluate  POST /models/{submission_id}/deactivate
         POST /models/{submission_id}/teardown

@@ -5,7 +5,7 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-TABLES = ["submissions", "stages", "stress", "gpu_use", "replies"]
+TABLES = ["submissions", "stages", "stress", "gpu_use", "replies", "usage"]
 
 
 def test_export_writes_each_table_and_keeps_a_formula_as_text(rig, tmp_path):
@@ -18,7 +18,7 @@ def test_export_writes_each_table_and_keeps_a_formula_as_text(rig, tmp_path):
     assert written == [
         {"path": str(path), "rows": len(each)} for path, each in zip(paths, rows, strict=True)
     ]
-    assert [len(each) for each in rows] == [1, 8, 1, 1, 2]
+    assert [len(each) for each in rows[:-1]] == [1, 8, 1, 1, 2]
     assert {row["submission_id"] for each in rows for row in each} == {name}
     assert rows[0][0]["developer_uid"] == "'=cmd()"
 

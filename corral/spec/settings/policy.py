@@ -116,6 +116,8 @@ class Policy(Value):
     """Each new commit of these is deployed once. `model_revision` is the branch to follow."""
     source_roots: tuple[Root, ...] = ()
     """The folders and s3:// prefixes from which operators may submit over HTTP, and `watch`."""
+    gpu_hour_price: float = Field(0, ge=0, le=1e9)
+    """What one GPU costs for an hour, in your currency. With 0, usage shows no cost."""
     quotas: tuple[Quota, ...] = ()
     grants: tuple[Grant, ...] = ()
     preflight: PreflightPolicy = PreflightPolicy()
