@@ -35,7 +35,7 @@ Resizes = Sequence[tuple[datetime, int]]
 
 
 class ServerUse(NamedTuple):
-    users: list[sa.Row[Any]]
+    users: list[sa.Row[*tuple[Any, ...]]]
     claims: list[Claim]
     """One for each user: from admission until its cleanup was confirmed."""
     resizes: Resizes

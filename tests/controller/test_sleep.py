@@ -63,6 +63,8 @@ def test_an_idle_server_sleeps_and_a_crowd_wakes_it_once(rig, fleet, app, route_
         crowd = threads.submit(asyncio.run, ask_at_once(app, idle, 100))
         wait_until(lambda: held(rig) == 100)
         assert app.metric("held_requests") == 100
+        states = {each.id: each.state for each in app.client.models.list()}
+        assert states == {idle: "asleep", routed: "ready", "story": "ready"}
         with fleet.controlled():
             assert crowd.result() == [200] * 100
             assert fleet.history(routed) == ["starting", "ready"]

@@ -108,6 +108,7 @@ def test_the_second_release_s_servers_keep_their_gpus_and_hours_also_in_a_backup
         assert states == ["ready", "starting", "wanted", "wanted"]
         table = gpu_use_table(registry).sort_values("submission_id").astype(str).fillna("")
         assert len(use) == 4
+        assert set(table.pop("saved_gpu_hours")) == {"0.0"}
         assert settled(table.to_dict("records")) == settled(use)
         with registry.database.reading() as connection:
             assert gpus_taken(connection) == {"test": 7}
