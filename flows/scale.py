@@ -42,5 +42,5 @@ def scale(
                 run.registry, server, with_secrets, run.deadline.within(SECONDS, "")
             )
         except DeadlineError:
-            log.info("Its replicas are still changing. `corral servers` shows how far they are.")
+            log.info("Its replicas are still changing, and the controller carries on with them.")
             return run.read_server()

@@ -127,7 +127,7 @@ def test_what_the_engine_would_ignore_is_a_400_that_names_the_field_and_vllm(app
     for param, value in {"echo": True, "logprobs": 0, "suffix": "end", "prompt": [1, 2]}.items():
         with pytest.raises(openai.BadRequestError, match=f"{param}: .*vLLM"):
             app.client.completions.create(**{"model": name, "prompt": "Hi", param: value})
-    for content in (b"", b"{", b"[]", b"\xff", b"[" * 100_000):
+    for content in (b"", b"{", b"[]", b"\xff", b"[" * 49_000):  # More would be a 413.
         refused = app.http.post("/v1/chat/completions", content=content)
         assert refused.status_code == 400
         assert refused.json()["error"]["type"] == "invalid_request_error"
