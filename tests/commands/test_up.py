@@ -250,11 +250,13 @@ def test_the_hub_s_webhook_leads_to_a_deployed_model(up, rig, hub):
     assert reply.json() == {"submission_ids": [record.submission_id]}
     assert record.status == "deployed"
 
-    def announced():
-        about = {"resource": {"id": [f"corral.submission.{record.submission_id}"]}}
-        return {each["event"] for each in up.post("/events/filter", {"filter": about})["events"]}
+    def announced(noun, name):
+        about = {"resource": {"id": [f"corral.{noun}.{name}"]}}
+        events = up.post("/events/filter", {"filter": about})["events"]
+        return {each["event"].removeprefix(f"corral.{noun}.") for each in events}
 
-    wait_until(lambda: announced() == {"corral.submission.pending", "corral.submission.deployed"})
+    wait_until(lambda: announced("submission", record.submission_id) == {"pending", "deployed"})
+    wait_until(lambda: announced("server", record.server_id) >= {"starting", "ready"})
 
 
 def test_a_schedule_fires(up, rig):

@@ -104,8 +104,10 @@ def test_the_second_release_s_servers_keep_their_gpus_and_hours_also_in_a_backup
         return [row if row["released_at"] else row | {"gpu_hours": ""} for row in rows]
 
     def assert_whole():
-        states = [each.state for each in registry.servers.in_use()]
-        assert states == ["ready", "starting", "wanted", "wanted"]
+        in_use = registry.servers.in_use()
+        assert [each.state for each in in_use] == ["ready", "starting", "wanted", "wanted"]
+        sizes = [(len(it.slots), it.min_replicas, it.max_replicas) for it in in_use]
+        assert sizes == [(3, 3, 3), (1, None, 1), (0, None, 1), (0, None, 1)]
         table = gpu_use_table(registry).sort_values("submission_id").astype(str).fillna("")
         assert len(use) == 4
         assert set(table.pop("saved_gpu_hours")) == {"0.0"}

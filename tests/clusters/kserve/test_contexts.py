@@ -58,6 +58,7 @@ def forget_clusters(rig):
             [document] = connection.scalars(table.select().with_only_columns(table.c.settings))
             del document["settings"]["kserve"]["namespace_uid"]
             connection.execute(table.update(), {"settings": document})
+        connection.execute(servers.update(), {"machine": None})
 
 
 def reconcile():
