@@ -22,19 +22,20 @@ class Selection:
     """Part of the name, the repository or the id, in any case."""
     cluster: str | None = None
     after: Record | None = None
+    is_newest_first: bool = False
 
 
 def select_records(
     registry: Registry, selection: Selection, limit: int | None = None
 ) -> Iterator[Record]:
-    """The records that match, oldest first."""
-    query = sa.select(submissions.c.id).where(*_conditions(selection)).order_by(*_ORDER)
+    order = map(sa.desc if selection.is_newest_first else sa.asc, _ORDER)
+    query = sa.select(submissions.c.id).where(*_conditions(selection)).order_by(*order)
     chosen = registry.database.scalars(query.limit(limit))
     for start in range(0, len(chosen), _BATCH):
         batch = submissions.c.id.in_(chosen[start : start + _BATCH])
         with registry.database.reading() as connection:
             records = read_records(connection, batch)
-        yield from records
+        yield from reversed(records) if selection.is_newest_first else records
 
 
 def _conditions(selection: Selection) -> Iterator[sa.ColumnElement[bool]]:
@@ -51,4 +52,5 @@ def _conditions(selection: Selection) -> Iterator[sa.ColumnElement[bool]]:
         names = submissions.c.id, given("model_name"), given("model_repo")
         yield sa.or_(*(each.icontains(selection.name, autoescape=True) for each in names))
     if last := selection.after:
-        yield sa.tuple_(*_ORDER) > (last.timestamp, last.submission_id)
+        place, its = sa.tuple_(*_ORDER), (last.timestamp, last.submission_id)
+        yield place < its if selection.is_newest_first else place > its

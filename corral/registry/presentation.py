@@ -23,13 +23,11 @@ CLEANUP_PENDING = "cleanup pending"
 
 def overview(record: Record) -> list[Section]:
     """The cause of a failure comes first."""
-    return [*_failure(record), _facts(record), *_stages(record), _history(record)]
+    return [*_failure(record), facts_section(record), *_stages(record), _history(record)]
 
 
 def full_report(record: Record, attempt: Attempt) -> list[Section]:
     sections = overview(record)
-    if attempt.plan and attempt.plan.fit.arithmetic:
-        sections.append(Section("Fit", (), [], "\n".join(attempt.plan.fit.arithmetic)))
     if record.stress:
         percentiles = {f"p{rank}": value for rank, value in record.stress.percentiles.items()}
         sections += [
@@ -38,9 +36,13 @@ def full_report(record: Record, attempt: Attempt) -> list[Section]:
         ]
     if record.family_friendly:
         sections += safety_sections(record.family_friendly)
-    if attempt.specification:
-        sections.append(Section("Manifest", (), [], attempt.specification))
-    return sections
+    return [*sections, *setup_sections(attempt)]
+
+
+def setup_sections(attempt: Attempt) -> list[Section]:
+    fit = "\n".join(attempt.plan.fit.arithmetic if attempt.plan else ())
+    listings = {"Fit": fit, "Manifest": attempt.specification}
+    return [Section(title, (), [], text) for title, text in listings.items() if text]
 
 
 def list_section(records: Iterable[Record]) -> Section:
@@ -110,7 +112,7 @@ def _failure(record: Record) -> list[Section]:
     return [Section(title, (), [row for row in rows if row[1]], "\n".join(error.details))]
 
 
-def _facts(record: Record) -> Section:
+def facts_section(record: Record) -> Section:
     safety, parameters = record.family_friendly, record.model_num_parameters
     rating = record.celo_rating is not None and f", rated {record.celo_rating:.0f}"
     facts = {

@@ -11,6 +11,7 @@ from corral.registry.registry import Registry
 from corral_app.api import (
     arena,
     backups,
+    console,
     metrics,
     models,
     pages,
@@ -39,7 +40,7 @@ def create_app(registry: Registry, credentials: Credentials, requests_per_second
     app.state.fleet_metrics = metrics.FleetMetrics(registry)
     app.state.recent_failures = RecentFailures()
     of_models = submissions, records, models, servers, routes, arena
-    for part in (*of_models, tokens, backups, metrics, usage):
+    for part in (*of_models, tokens, backups, metrics, usage, console):
         app.include_router(part.router, dependencies=[BEARER])
     pages.serve_pages(app)
     app.include_router(webhooks.router)

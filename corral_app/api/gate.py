@@ -31,6 +31,7 @@ _MOST_QUERY_BYTES = 8192
 _REST_AFTER_PARSING = 50
 BURST_SECONDS = 4
 HEALTH_PATHS = "/healthz", "/health"
+CONSOLE_PATH = "/"
 ARENA_PATH = "/arena"
 ASSETS_PATH = "/assets"
 """The pages and their scripts hold no data, and ask for a token."""
@@ -157,7 +158,7 @@ class Gate:
 
 
 def is_open(path: str) -> bool:
-    return path in (*HEALTH_PATHS, ARENA_PATH) or path.startswith(f"{ASSETS_PATH}/")
+    return path in (*HEALTH_PATHS, CONSOLE_PATH, ARENA_PATH) or path.startswith(f"{ASSETS_PATH}/")
 
 
 def _with_warnings(send: Send, caller: Caller) -> Send:

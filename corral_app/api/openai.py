@@ -88,6 +88,7 @@ async def list_models(gateway: OpenGateway, caller: Calling) -> Models:
 
 @router.get("/models/{model}", openapi_extra=FOR_ALL)
 async def show_model(model: str, gateway: OpenGateway, caller: Calling) -> Model:
+    """One route or deployed submission."""
     for each in (await list_models(gateway, caller)).data:
         if each.id == model:
             return each

@@ -8,7 +8,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
 from corral_app.api.callers import FOR_ALL
-from corral_app.api.gate import ARENA_PATH, ASSETS_PATH
+from corral_app.api.gate import ARENA_PATH, ASSETS_PATH, CONSOLE_PATH
 
 _FOLDER = Path(__file__).parents[1] / "pages"
 _HEADERS = {
@@ -34,6 +34,12 @@ class _Assets(StaticFiles):
 def serve_pages(app: FastAPI) -> None:
     app.include_router(router)
     app.mount(ASSETS_PATH, _Assets(directory=_FOLDER))
+
+
+@router.get(CONSOLE_PATH, openapi_extra=FOR_ALL)
+def console() -> FileResponse:
+    """The console. It needs no token until it calls the API."""
+    return FileResponse(_FOLDER / "console" / "index.html", headers=_HEADERS)
 
 
 @router.get(ARENA_PATH, openapi_extra=FOR_ALL)

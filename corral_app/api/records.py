@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
@@ -32,8 +32,9 @@ def list_models(
     cluster: Text = None,
     limit: Annotated[int | None, Query(ge=1, le=1000)] = None,
     after: SubmissionId | None = None,
+    order: Literal["oldest", "newest"] = "oldest",
 ) -> Response:
-    """The records, oldest first. `name` is part of a name, a repository or an id.
+    """The records, in `order`. `name` is part of a name, a repository or an id.
 
     With a `limit`, the `Link` header leads to the next page, which begins `after` an id.
     """
@@ -42,7 +43,8 @@ def list_models(
     if after:
         require_within_reach(registry, caller, after)
     last = registry.record(after) if after else None
-    selection = listing.Selection(status or (), developer or caller.developer, name, cluster, last)
+    whose = developer or caller.developer
+    selection = listing.Selection(status or (), whose, name, cluster, last, order == "newest")
     if not limit:
         return _as_array(listing.select_records(registry, selection))
     records = list(listing.select_records(registry, selection, limit + 1))

@@ -12,7 +12,8 @@ _COMMANDS = {
     "retire:teardown retire:pin retire:unpin",
     "Servers": "servers:servers servers:scale servers:sleep servers:wake servers:restart "
     "servers:history",
-    "Look and talk": "records:list_ records:show records:logs chat:chat records:export chat:prompt",
+    "Look and talk": "status:status records:list_ records:show records:logs chat:chat "
+    "records:export chat:prompt",
     "Put into service": "routes:promote routes:rollback routes:routes routes:unroute "
     "visibility:publish visibility:unpublish up:gateway",
     "Weights and checks": "calibrate:calibrate check:check fetch:fetch check:render stage:stage "

@@ -104,7 +104,7 @@ def _run(flow: Callable[[], object], registry: Registry, server: Server, json: b
 def _sections(found: list[Server]) -> list[Section]:
     rows: list[Row] = [
         (
-            *(each.server_id, each.cluster, each.engine, each.state, _replicas(each)),
+            *(each.server_id, each.cluster, each.engine, each.state, replicas_of(each)),
             *(str(each.gpus), _health(each), ", ".join(each.users)),
         )
         for each in found
@@ -114,7 +114,7 @@ def _sections(found: list[Server]) -> list[Section]:
     return [Section("Servers", headers, rows, "\n".join(notes))]
 
 
-def _replicas(server: Server) -> str:
+def replicas_of(server: Server) -> str:
     is_fixed = server.max_replicas == (server.min_replicas or 1)
     bounds = "" if is_fixed else f" ({server.min_replicas or 0} to {server.max_replicas})"
     return f"{server.replicas}{bounds}"

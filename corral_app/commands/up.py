@@ -36,14 +36,14 @@ Rate = Annotated[
 def up(
     *, port: int = 4200, api_port: int = 8080, requests_per_second: Rate = 50, registry: Registry
 ) -> None:
-    """Run the Prefect server and UI, a worker and the HTTP API on this machine, until Ctrl-C.
+    """Run the console, the HTTP API, Prefect and a worker on this machine, until Ctrl-C.
 
     It also restarts, wakes and scales model servers. With PREFECT_API_URL set, it uses that server
     instead of starting one.
 
     Args:
         port: The port of Prefect's UI and API.
-        api_port: The port of Corral's API.
+        api_port: The port of Corral's console and API.
     """
     require_no_other_up()
     api_listener = at_end.enter_context(listen(api_port, "--api-port"))
@@ -81,13 +81,13 @@ def up(
     addresses: list[Row] = [
         ("Prefect UI", f"{ui}/v2/deployments?limit=25"),  # All on one page, which it remembers.
         *sign_in,
-        ("Corral API", f"http://127.0.0.1:{api_listener.getsockname()[1]}"),
-        ("Arena", "/arena on the API"),
-        ("API token", f"in {token_at}"),
         ("Webhook secret", f"in {secret_at}"),
     ]
-    print_parts(Section("Corral is up", (), addresses))
-    err.print("\nTo deploy, in the UI: deploy > Run > Custom run. Ctrl-C stops.")
+    print_parts(
+        Section("Corral is up", (), addresses),
+        f"\nOpen http://127.0.0.1:{api_listener.getsockname()[1]} with the token in {token_at}",
+    )
+    err.print("That is the console and the API, and it leads to all the rest. Ctrl-C stops.")
     parts |= {"worker": lambda: worker.poll() is None, "API": api.is_alive}
     supervise(parts, f"See the logs in {log_path.parent}.")
 
@@ -124,7 +124,7 @@ def worker(*, registry: Registry) -> None:
 def api(
     *, host: str = "127.0.0.1", port: int = 8080, requests_per_second: Rate = 50, registry: Registry
 ) -> None:
-    """Serve the HTTP API alone. It needs PREFECT_API_URL and CORRAL_API_TOKEN.
+    """Serve the HTTP API and the console alone. It needs PREFECT_API_URL and CORRAL_API_TOKEN.
 
     Args:
         host: The address to listen on.
@@ -139,7 +139,7 @@ def api(
     from corral_app.hosting.services import start_api, supervise
 
     thread = start_api(listener, create_app(registry, Credentials(*secrets), requests_per_second))
-    err.print(f"Corral's API is at http://{host}:{listener.getsockname()[1]}")
+    err.print(f"Corral's console and API are at http://{host}:{listener.getsockname()[1]}")
     supervise({"API": thread.is_alive}, "See its last lines, above.")
 
 

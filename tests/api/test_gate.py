@@ -12,7 +12,7 @@ def test_every_route_but_health_and_the_page_needs_its_own_credential():
     with serving_api() as api, httpx.Client(base_url=api.base_url) as stranger:
         paths = api.get("/openapi.json").json()["paths"]
         assert {"/models/submit", "/battles", "/leaderboard", "/metrics"} < set(paths)
-        for path in ("/health", "/healthz", "/arena"):
+        for path in ("/health", "/healthz", "/", "/arena"):
             assert paths.pop(path) and stranger.get(path).is_success
         swapped = {"Authorization": f"Bearer {WEBHOOK_SECRET}", "X-Webhook-Secret": TOKEN}
         for path, methods in paths.items():

@@ -23,6 +23,7 @@ def test_pages_add_up_to_the_whole_and_keep_their_filters(api, rig):
         pages.append(ids(reply := api.get(path)))
         path = reply.links.get("next", {}).get("url")
     assert pages == [names[1::2][start : start + 17] for start in (0, 17, 34)]
+    assert ids(api.get(f"/models?order=newest&after={names[3]}")) == names[2::-1]
 
 
 def test_a_name_is_matched_as_text_in_any_case(api, rig):

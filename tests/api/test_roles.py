@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 # Every route, by the least role that may call it. A new route fails until it is listed.
 ROUTES = {
     "app": """
-        GET /healthz  GET /health  GET /arena  GET /battles  GET /leaderboard
+        GET /healthz  GET /health  GET /  GET /arena  GET /me  GET /battles  GET /leaderboard
         POST /battles  POST /battles/{battle_id}/vote  POST /models/{submission_id}/chat
         POST /v1/chat/completions  POST /v1/completions  GET /v1/models  GET /v1/models/{model}
     """,
@@ -21,14 +21,14 @@ ROUTES = {
         GET /models/{submission_id}/logs  GET /models/{submission_id}/replies  GET /usage
         POST /models/{submission_id}/redeploy  POST /models/{submission_id}/resubmit
         POST /models/{submission_id}/evaluate  POST /models/{submission_id}/deactivate
-        POST /models/{submission_id}/teardown
+        POST /models/{submission_id}/teardown  GET /models/{submission_id}/report
         POST /models/{submission_id}/publish  POST /models/{submission_id}/unpublish
     """,
     "operator": """
         POST /models/{submission_id}/pin  POST /models/{submission_id}/unpin
         POST /models/{submission_id}/scale  GET /servers  GET /metrics  GET /battles/export
         POST /models/{submission_id}/sleep  POST /models/{submission_id}/wake
-        POST /models/{submission_id}/restart
+        POST /models/{submission_id}/restart  GET /status  GET /prefect
         GET /routes  GET /routes/{route}  DELETE /routes/{route}
         POST /routes/{route}/promote  POST /routes/{route}/rollback
         GET /tokens  POST /tokens  DELETE /tokens/{name}  GET /backup  POST /restore
@@ -36,7 +36,7 @@ ROUTES = {
     "the Hub": "POST /webhooks/huggingface",
 }
 LEAST_ROLE = {
-    route: role for role, text in ROUTES.items() for route in re.findall(r"(\w+) (/\S+)", text)
+    route: role for role, text in ROUTES.items() for route in re.findall(r"(\w+) (/\S*)", text)
 }
 
 

@@ -31,15 +31,17 @@ export function update(parent, ...children) {
 }
 
 function updateElement(old, wanted) {
+  const { value } = wanted;
   for (const name of old.getAttributeNames()) {
     if (!wanted.hasAttribute(name) && name !== "open") old.removeAttribute(name);
   }
-  for (const { name, value } of wanted.attributes) {
-    if (old.getAttribute(name) !== value) setAttribute(old, name, value);
+  for (const each of wanted.attributes) {
+    if (old.getAttribute(each.name) !== each.value) setAttribute(old, each.name, each.value);
   }
   for (const name in old.handlers) old[name] = null;
   Object.assign(old, wanted.handlers, { handlers: wanted.handlers });
   update(old, ...wanted.childNodes);
+  if (old.matches("input, select, textarea") && old !== document.activeElement) old.value = value;
 }
 
 function setAttribute(element, name, value) {

@@ -11,8 +11,8 @@ const FLAGS = {
   disconnected: "Not comparable: it has not met the others.",
 };
 
-// `linkTo` gives the address of a model's own view, if it has one.
-export function leaderboard(standings, linkTo = () => null) {
+// `shown` may be a page of the standings. `linkTo` gives the address of a model's view, if it has one.
+export function leaderboard(standings, shown = standings, linkTo = () => null) {
   if (!standings.length) return empty("No model is deployed yet, so there is nothing to rank.");
   const rated = standings.filter((each) => each.celo_rating !== null);
   const scale = [Math.min(...rated.map((each) => each.rating_lower)), Math.max(...rated.map((each) => each.rating_upper))];
@@ -22,7 +22,7 @@ export function leaderboard(standings, linkTo = () => null) {
     ["Won–lost–tied", recordCell],
     ["Safety", safetyCell],
   ];
-  return [table("Leaderboard", columns, standings), legend(standings)];
+  return [table("Leaderboard", columns, shown), legend(standings)];
 }
 
 function modelCell(each, href) {
