@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Four workers keep two cores busy, since tests wait. tests/conftest.py makes and orders the groups.
 PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadgroup --no-loadscope-reorder
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
-BENCHMARKS ?= staging preflight sanity stress gateway canary arena voter_simulations judges quantization merging \
+BENCHMARKS ?= staging preflight sanity stress gateway canary qualification arena voter_simulations judges quantization merging \
   variants fleet idle scaling one_machine
 
 test test-quick test-chaos test-vllm bench: export AWS_EC2_METADATA_DISABLED = true
@@ -21,7 +21,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.developing: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable ".[local,quantize,postgres,work-pool,dev]"
+	$(PIP) --editable ".[local,quantize,lm-eval,postgres,work-pool,dev]"
 	@touch $@ .venv/.installed
 
 demo: install

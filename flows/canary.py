@@ -1,15 +1,21 @@
-"""One task for each share of traffic, then promote or roll back."""
+"""Qualify, then one task for each share of traffic, then promote or roll back."""
 
 from prefect import flow
 from prefect.runtime import flow_run
 
 from corral.basics.clock import Deadline
-from corral.basics.errors import Failure, SupersededError
+from corral.basics.errors import CorralError, Failure, PermanentError, SupersededError
+from corral.basics.remedies import Option, Remedy
+from corral.qualification.presentation import outcome_of
 from corral.recovery.liveness import holding_run_lease
+from corral.registry.routes import Qualified, Route
 from corral.routing.canary_run import CanaryRun, holding_route
 from corral.routing.report import canary_sections
+from corral.routing.service import RouteService
 from corral.spec.ids import SubmissionId
+from flows.judges import serving_guards
 from tasks.canary_step import try_share
+from tasks.qualify import held_awake, run_qualification
 from tasks.runtime.artifacts import publish
 from tasks.runtime.events import route_service_of
 from tasks.runtime.launch import label_run
@@ -25,7 +31,7 @@ def canary(
     reason: str = "promotion requested",
     actor: str = "operator",
 ) -> None:
-    """Give a model more and more of a route's users, and then the route, unless it does worse.
+    """Qualify a model, and give it more and more of a route's users unless it does worse.
 
     Args:
         submission_id: A deployed submission that meets the safety minimum.
@@ -47,8 +53,38 @@ def canary(
         if not route_service.promote(submission_id, route, actor, reason, now=False):
             policy = registry.attempt(submission_id).policy.canary
             seen = route_service.routes()[route]
-            _try(CanaryRun(route_service, seen, submission_id, policy, actor), reason, held)
+            qualified = _qualify(route_service, seen, submission_id, actor, held)
+            canary_run = CanaryRun(route_service, seen, submission_id, policy, actor, qualified)
+            _try(canary_run, reason, held)
         log.info("%s answers on %s.", submission_id, route)
+
+
+def _qualify(
+    route_service: RouteService, seen: Route, submission_id: str, actor: str, held: Deadline
+) -> Qualified:
+    """Raises unless the model is awake and may go on to its canary."""
+    registry = route_service.registry
+    assert seen.stable
+    try:
+        with (
+            route_service.qualifying(seen, held) as wanted,
+            held_awake(registry, submission_id, wanted) as attempt,
+        ):
+            if not attempt.policy.qualification.enabled:
+                return "skipped"
+            found = run_qualification(registry, submission_id, seen.stable, serving_guards, wanted)
+    except SupersededError:
+        raise
+    except CorralError as error:
+        route_service.refuse(seen, actor, f"{submission_id} was not qualified. {error.message}")
+        raise
+    if found.verdict == "pass":
+        return "pass"
+    route_service.refuse(seen, actor, outcome_of(found), found.verdict)
+    kept = "The route keeps its model, and the run's artifact has the answers that got worse."
+    raise PermanentError(
+        outcome_of(found), Remedy(f"{kept} To switch anyway, add ", Option("now"), ".")
+    )
 
 
 def _try(canary_run: CanaryRun, reason: str, held: Deadline) -> None:

@@ -12,6 +12,7 @@ _SPECIAL_WORDS = {
     "chat": "`corral chat {} hello`",
     "promote now": "`corral promote ID --to {} --now`",
     "scale to zero": "`corral scale {} --min 0`",
+    "qualify": "`corral qualify {} --against OTHER`",
     "tokens revoke": "run `corral tokens revoke {}`",
     "base_model_repo": "base_model_repo (--base)",
     "force": "--force (in a form, force)",
@@ -26,9 +27,9 @@ class Command:
 
     command: Literal[
         "backup", "calibrate", "chat", "configure", "deactivate", "deploy", "doctor", "list",
-        "logs", "promote now", "reconcile", "redeploy", "render", "restore", "resubmit", "rollback",
-        "routes", "scale to zero", "servers", "show", "teardown", "tokens list", "tokens revoke",
-        "up", "worker",
+        "logs", "promote now", "qualify", "reconcile", "redeploy", "render", "restore", "resubmit",
+        "rollback", "routes", "scale to zero", "servers", "show", "teardown", "tokens list",
+        "tokens revoke", "up", "worker",
     ]  # fmt: skip
     value: str = ""
 

@@ -2,10 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import zip_longest
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -20,6 +21,8 @@ OWN_FILE = Path(__file__).with_name("conversations.jsonl")
 MAX_ROWS = 100_000
 _MAX_PROBLEMS = 10
 
+Row = TypeVar("Row")
+
 
 class Case(Value):
     category: str
@@ -33,7 +36,7 @@ class Case(Value):
 
 def load_cases(file: str = "") -> list[Case]:
     """Those in `file`, or else Corral's own."""
-    return _read_cases(Path(file)) if file else list(_own_cases())
+    return read_cases(Path(file), lambda case, cells: case) if file else list(_own_cases())
 
 
 @cache
@@ -44,14 +47,23 @@ def _own_cases() -> list[Case]:
     return [_case(each, next(iter(LAYOUTS))) for each in cells]
 
 
-def _read_cases(path: Path) -> list[Case]:
+def read_cases(
+    path: Path,
+    make: Callable[[Case, Cells], Row],
+    more_columns: tuple[str, ...] = (),
+    max_rows: int = MAX_ROWS,
+    page: str = "checks",
+) -> list[Row]:
+    """What `make` makes of each row. It raises ValueError for one that it cannot use."""
     from corral.basics.table_files import read_table
 
-    layout, table = read_table(path, list(LAYOUTS), MAX_ROWS)
+    layouts = {each._replace(optional=each.optional + more_columns): each for each in LAYOUTS}
+    layout, table = read_table(path, list(layouts), max_rows)
     cases, problems = [], []
     for number, row in table.to_dict("index").items():
+        cells = {str(name): cell for name, cell in row.items() if cell}
         try:
-            cases.append(_case({str(name): cell for name, cell in row.items() if cell}, layout))
+            cases.append(make(_case(cells, layouts[layout]), cells))
         except ValidationError as error:
             described = describe_problems(Conversation, error.errors())
             problems += [f"row {number}: {problem}" for problem in described]
@@ -60,8 +72,8 @@ def _read_cases(path: Path) -> list[Case]:
     if problems:
         more = len(problems) - _MAX_PROBLEMS
         raise RefusedError(
-            f"{path} has rows that are not conversations:",
-            "Correct them; docs/checks.md describes the columns.",
+            f"{path} has rows that cannot be used:",
+            f"Correct them; docs/{page}.md describes the columns.",
             problems[:_MAX_PROBLEMS] + [f"and {more} more"] * (more > 0),
         )
     return cases

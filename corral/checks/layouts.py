@@ -65,6 +65,10 @@ def _alpaca(cells: Cells) -> Fields:
     return {**_shared(cells), "chat_history": history}
 
 
+def _question(cells: Cells) -> Fields:
+    return _alpaca(cells | {"instruction": cells["question"]} if "question" in cells else cells)
+
+
 def _shared(cells: Cells, *system: str) -> Fields:
     parts = [*(cells.get(name) for name in ("memory", *_SYSTEM)), *system]
     names: Fields = {name: cells[name] for name in ("bot_name", "user_name") if name in cells}
@@ -111,4 +115,5 @@ LAYOUTS: dict[Columns, Callable[[Cells], Fields]] = {
         for name in ("messages", "conversations", "conversation")
     },
     Columns(("instruction",), (*_SHARED, "input")): _alpaca,
+    Columns(("question",), _SHARED): _question,
 }

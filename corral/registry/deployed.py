@@ -1,6 +1,6 @@
 """Talking to a model that the registry knows."""
 
-from corral.basics.errors import ConflictError
+from corral.basics.errors import ConflictError, RefusedError
 from corral.basics.remedies import Command, Remedy
 from corral.chat.factory import open_responder
 from corral.chat.responder import Responder
@@ -14,6 +14,13 @@ def responder_for(attempt: Attempt, settings: ClusterSettings) -> Responder:
     assert attempt.plan and attempt.endpoint
     engine = open_cluster(settings).client(attempt.endpoint)
     return open_responder(attempt.plan, settings, engine, attempt.capabilities)
+
+
+def require_comparable(candidate: Attempt, other: Attempt) -> None:
+    require_deployed(candidate)
+    require_deployed(other)
+    if (name := other.owner.submission_id) == candidate.owner.submission_id:
+        raise RefusedError(f"{name} cannot be tested against itself.", "Name another model.")
 
 
 def require_deployed(attempt: Attempt) -> None:

@@ -20,6 +20,7 @@ from corral.registry.schema import (
     attempts,
     id_series,
     judged_replies,
+    kept_answers,
     now,
     status_changes,
     submissions,
@@ -240,6 +241,8 @@ def _move(
     assert to in CHANGES[row.status]
     values |= {"status": to, "cleanup_pending": to not in LIVE}
     connection.execute(submissions.update().filter_by(id=row.id).values(values))
+    if to in FINAL:
+        connection.execute(kept_answers.delete().filter_by(submission_id=row.id))
     return _append(connection, row.id, to, actor, reason)
 
 

@@ -14,7 +14,8 @@ from corral.basics.remedies import Command, Option, Remedy
 from corral.basics.values import Value
 from corral.registry.schema import now, route_changes, routes
 
-Kind = Literal["promoted", "canary", "rolled-back", "fell-back", "released", "removed"]
+Kind = Literal["promoted", "refused", "canary", "rolled-back", "fell-back", "released", "removed"]
+Qualified = Literal["pass", "fail", "inconclusive", "skipped"] | None
 
 
 class Route(Value):
@@ -70,6 +71,8 @@ class RouteChange(Value):
     """With `canary` and `canary_share`, what the change left."""
     canary: str | None
     canary_share: float
+    qualification: Qualified = None
+    """That of a model which was to replace another."""
 
 
 OnRouteChange = Callable[[RouteChange], None]
@@ -93,7 +96,12 @@ def routes_by_model(connection: sa.Connection) -> defaultdict[str, list[str]]:
 
 
 def write_route(
-    connection: sa.Connection, route: Route, kind: Kind, actor: str, reason: str
+    connection: sa.Connection,
+    route: Route,
+    kind: Kind,
+    actor: str,
+    reason: str,
+    qualification: Qualified = None,
 ) -> RouteChange:
     same_step = routes.c.name == route.name, routes.c.canary_step == route.canary_step
     traffic = connection.scalar(sa.select(routes.c.traffic).where(*same_step))
@@ -101,6 +109,7 @@ def write_route(
     if kind != "removed":
         connection.execute(routes.insert(), dict(route, traffic=traffic))
     left = route.model_dump(include={"stable", "canary", "canary_share"})
+    left["qualification"] = qualification
     change = RouteChange(
         route=route.name, kind=kind, actor=actor, at=now(), reason=redact(reason), **left
     )

@@ -239,6 +239,23 @@ judged_replies = Table(
     Column("sample", Json, nullable=False),
 )
 
+# Each submission's latest, as the candidate.
+qualifications = Table(
+    "qualifications",
+    metadata,
+    Column("submission_id", Text, ForeignKey("submissions.id"), primary_key=True),
+    Column("report", Json, nullable=False),
+)
+
+# What it has said in qualifications, by a hash of the question.
+kept_answers = Table(
+    "kept_answers",
+    metadata,
+    Column("submission_id", Text, ForeignKey("submissions.id"), primary_key=True),
+    Column("question", Text, primary_key=True),
+    Column("answer", Json, nullable=False),
+)
+
 judge_checks = Table(
     "judge_checks",
     metadata,

@@ -8,7 +8,7 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError, TransientError
 from corral.basics.remedies import Option, Remedy
 from corral.registry.registry import Registry
-from corral.registry.routes import Route, canary_lease
+from corral.registry.routes import Qualified, Route, canary_lease
 from corral.routing.progress import VoteReader, progress_of
 from corral.routing.service import RouteService
 from corral.routing.traffic import Traffic, traffic_of
@@ -47,15 +47,17 @@ class CanaryRun:
         submission_id: str,
         policy: CanaryPolicy,
         actor: str,
+        qualification: Qualified,
     ) -> None:
         self.route, self.submission_id, self.policy = route, submission_id, policy
         self.steps: list[Step] = []
         self.route_service, self._actor = route_service, actor
+        self._qualification = qualification
 
     def run_step(self, share: float, reason: str, held: Deadline) -> Step:
         """Returns once the step has passed, and raises if it does not."""
         self.route = self.route_service.give_share(
-            self.route, self.submission_id, share, self._actor, reason
+            self.route, self.submission_id, share, self._actor, reason, self._qualification
         )
         self.steps.append(step := Step(share))
         logger.info("%s has %g%% of %s.", self.submission_id, share * 100, self.route.name)
@@ -81,7 +83,7 @@ class CanaryRun:
     def promote(self) -> None:
         requests = sum(step.canary.begun for step in self.steps)
         reason = f"it passed its canary in {requests:,} requests"
-        self.route_service.promote_canary(self.route, self._actor, reason)
+        self.route_service.promote_canary(self.route, self._actor, reason, self._qualification)
 
     def roll_back(self, reason: str) -> None:
         """The route is read anew, since Ctrl-C may fall between a step's write and its return."""

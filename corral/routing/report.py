@@ -18,7 +18,13 @@ _MOST_POINTS = 200
 def routes_sections(routes: Sequence[RouteRecord]) -> list[Section]:
     """The routes, and then how each running canary stands."""
     rows: list[Row] = [
-        (each.name, each.stable or "-", _canary(each), _previous(each)) for each in routes
+        (
+            it.name,
+            it.stable or "-",
+            "qualifying" if it.is_qualifying else _canary(it),
+            _previous(it),
+        )
+        for it in routes
     ]
     return [
         Section("Routes", ("Route", "Stable", "Canary", "Previous"), rows),
@@ -37,7 +43,7 @@ def in_a_sentence(route: Route) -> str:
 
 def history_section(route: RouteRecord) -> Section:
     rows: list[Row] = [
-        (in_utc(each.at), each.kind, each.stable or "-", _canary(each), each.actor, each.reason)
+        (in_utc(each.at), each.kind, each.stable or "-", _canary(each), each.actor, _why(each))
         for each in route.history
     ]
     headers = ("When (UTC)", "Change", "Stable", "Canary", "Who", "Why")
@@ -68,6 +74,11 @@ def _progress_section(route: str, progress: CanaryProgress) -> Section:
     ]
     title = f"The canary on {route} is waiting for {progress.waiting_for}"
     return Section(title, ("In this step", "Canary", "Stable"), rows)
+
+
+def _why(change: RouteChange) -> str:
+    said = {"pass": " (qualified)", "skipped": " (qualification skipped)"}
+    return change.reason + said.get(change.qualification or "", "")
 
 
 def _canary(of: Route | RouteChange) -> str:

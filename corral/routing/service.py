@@ -2,18 +2,28 @@
 
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 import sqlalchemy as sa
 
-from corral.basics.errors import ConflictError, NotFoundError, SupersededError
+from corral.basics.clock import Deadline
+from corral.basics.errors import ConflictError, NotFoundError, SupersededError, TransientError
 from corral.basics.remedies import Command, Remedy
 from corral.checks.safety import admits
-from corral.registry.attempt import Attempt
+from corral.controller.scaling import wake
+from corral.registry.attempt import AddSecrets, Attempt
 from corral.registry.deployed import require_deployed
 from corral.registry.registry import Registry
-from corral.registry.routes import Kind, OnRouteChange, Route, RouteChange, read_routes, write_route
+from corral.registry.routes import (
+    Kind,
+    OnRouteChange,
+    Qualified,
+    Route,
+    RouteChange,
+    read_routes,
+    write_route,
+)
 from corral.registry.schema import now, route_changes
 from corral.routing.progress import CanaryProgress, VoteReader, progress_of
 from corral.routing.traffic import traffic_of
@@ -26,6 +36,8 @@ HISTORY_SHOWN = 50
 class RouteRecord(Route):
     history: tuple[RouteChange, ...]
     """The latest 50 changes, oldest first."""
+    is_qualifying: bool = False
+    """Whether a candidate is being tested before its canary."""
     progress: CanaryProgress | None = None
     """Of the canary's present step."""
 
@@ -56,12 +68,17 @@ class RouteService:
             if route.stable and not now:
                 _require_no_canary(route)
                 return False
-            write(_switched(route, attempt), "promoted")
+            write(_switched(route, attempt), "promoted", "skipped" if route.stable else None)
         return True
 
     def roll_back(self, name: str, actor: str, reason: str) -> None:
+        """End the promotion that is under way, or else go back to the previous model."""
+        is_qualifying = self._is_qualifying(name)
         with self._changing(actor, reason) as (routes, write):
             route = _existing(routes, name)
+            if is_qualifying and not route.canary:
+                write(route, "rolled-back")
+                return
             if not (route.canary or route.previous):
                 raise ConflictError(
                     f"The route {name} has neither a canary nor a previous model.",
@@ -69,6 +86,12 @@ class RouteService:
                 )
             earlier = route.without_canary() if route.canary else route.without(route.stable)
             write(earlier, "rolled-back")
+
+    def wake_stable(self, name: str, add_secrets: AddSecrets) -> None:
+        """The route has switched already, and gateways hold its requests meanwhile."""
+        stable = _existing(self.routes(), name).stable
+        if stable and self.registry.record(stable).server_state != "ready":
+            wake(self.registry, self.registry.attempt(stable), add_secrets)
 
     def remove(self, name: str, actor: str, reason: str) -> None:
         with self._changing(actor, reason) as (routes, write):
@@ -82,21 +105,53 @@ class RouteService:
             if route and route.has_models_of(seen):
                 write(route.without(route.stable), "fell-back")
 
+    @contextmanager
+    def qualifying(self, seen: Route, held: Deadline) -> Iterator[Deadline]:
+        """While a candidate is tested. The deadline raises once that is no longer wanted."""
+        last_seen = self._history(seen)[-1]
+
+        def require_wanted() -> None:
+            self.unchanged(seen, self.routes())
+            if (last := self._history(seen)[-1]) != last_seen and last.kind == "rolled-back":
+                raise _superseded_by(last)
+
+        def check_if_possible() -> None:
+            with suppress(TransientError):  # The lease outlasts a short outage of the registry.
+                require_wanted()
+
+        with self.registry.leases.hold(_qualifying_lease(seen.name), held, "") as deadline:
+            yield deadline.guarded_by(check_if_possible, every_seconds=1)
+        require_wanted()
+
+    def refuse(self, seen: Route, actor: str, reason: str, qualification: Qualified = None) -> None:
+        """Note that a candidate did not qualify, and change nothing else."""
+        with self._changing(actor, reason) as (routes, write):
+            write(self.unchanged(seen, routes), "refused", qualification)
+
     def give_share(
-        self, seen: Route, submission_id: str, share: float, actor: str, reason: str
+        self,
+        seen: Route,
+        submission_id: str,
+        share: float,
+        actor: str,
+        reason: str,
+        qualification: Qualified = None,
     ) -> Route:
         """Begin a canary's first step, or its next."""
         with self._changing(actor, reason) as (routes, write):
             route = self.unchanged(seen, routes)
             self._promotable(submission_id)
-            write(route := route.with_canary(submission_id, share, secrets.token_hex(8)), "canary")
+            route = route.with_canary(submission_id, share, secrets.token_hex(8))
+            write(route, "canary", qualification)
         return route
 
-    def promote_canary(self, seen: Route, actor: str, reason: str) -> None:
+    def promote_canary(
+        self, seen: Route, actor: str, reason: str, qualification: Qualified = None
+    ) -> None:
         with self._changing(actor, reason) as (routes, write):
             route = self.unchanged(seen, routes)
             assert route.canary
-            write(_switched(route, self._promotable(route.canary)), "promoted")
+            write(_switched(route, self._promotable(route.canary)), "promoted", qualification)
 
     def end_canary(self, seen: Route, actor: str, reason: str) -> bool:
         with self._changing(actor, reason) as (routes, write):
@@ -110,22 +165,18 @@ class RouteService:
         route = routes.get(seen.name)
         if route and (route.stable, route.canary_step) == (seen.stable, seen.canary_step):
             return route
-        last = self._history(seen)[-1]
-        raise SupersededError(
-            f"{last.actor} has changed the route {seen.name} meanwhile: {last.reason.rstrip('.')}.",
-            Remedy(Command("routes", seen.name), " shows its history."),
-        )
+        raise _superseded_by(self._history(seen)[-1])
 
     @contextmanager
     def _changing(
         self, actor: str, reason: str
-    ) -> Iterator[tuple[dict[str, Route], Callable[[Route, Kind], None]]]:
+    ) -> Iterator[tuple[dict[str, Route], Callable[..., None]]]:
         """Yields the routes, which nobody else can change meanwhile, and a way to write one."""
         made: list[RouteChange] = []
         with self.registry.database.writing() as connection:
 
-            def write(route: Route, kind: Kind) -> None:
-                made.append(write_route(connection, route, kind, actor, reason))
+            def write(route: Route, kind: Kind, qualification: Qualified = None) -> None:
+                made.append(write_route(connection, route, kind, actor, reason, qualification))
 
             yield read_routes(connection), write
         for change in made:
@@ -145,8 +196,15 @@ class RouteService:
         return attempt
 
     def _record(self, route: Route) -> RouteRecord:
-        progress = self._progress(route)
-        return RouteRecord(**dict(route), history=self._history(route), progress=progress)
+        return RouteRecord(
+            **dict(route),
+            history=self._history(route),
+            is_qualifying=self._is_qualifying(route.name),
+            progress=self._progress(route),
+        )
+
+    def _is_qualifying(self, name: str) -> bool:
+        return self.registry.leases.holder(_qualifying_lease(name)) == "alive"
 
     def _progress(self, route: Route) -> CanaryProgress | None:
         if not route.canary:
@@ -159,6 +217,17 @@ class RouteService:
         query = sa.select(route_changes.c.change).filter_by(route=route.name)
         newest = query.order_by(route_changes.c.id.desc()).limit(HISTORY_SHOWN)
         return tuple(map(RouteChange.read, reversed(self.registry.database.scalars(newest))))
+
+
+def _qualifying_lease(route: str) -> str:
+    return f"qualifying for {route}"
+
+
+def _superseded_by(last: RouteChange) -> SupersededError:
+    return SupersededError(
+        f"{last.actor} has changed the route {last.route} meanwhile: {last.reason.rstrip('.')}.",
+        Remedy(Command("routes", last.route), " shows its history."),
+    )
 
 
 def _switched(route: Route, to: Attempt) -> Route:

@@ -1,4 +1,4 @@
-"""/models: talking to a model, scoring it again, publishing, pinning and retiring it."""
+"""/models: talking to a model, testing it again, publishing, pinning and retiring it."""
 
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
@@ -8,7 +8,9 @@ from corral.basics.loop import in_thread
 from corral.basics.values import Value
 from corral.chat.conversation import Conversation
 from corral.chat.replies import Reply
-from corral.registry.deployed import require_deployed
+from corral.qualification.kept import latest_qualification
+from corral.qualification.report import Qualification
+from corral.registry.deployed import require_comparable, require_deployed
 from corral.registry.record import Record
 from corral.registry.registry import Registry
 from corral.spec.ids import SubmissionId
@@ -27,6 +29,11 @@ class Retirement(Value):
     reason: str = Field("requested through the API", max_length=1000)
     force: bool = False
     """Even if it is on a route, which then falls back to its previous model. For operators."""
+
+
+class Comparison(Value):
+    against: SubmissionId
+    """The deployed submission that it would replace."""
 
 
 @router.post("/chat", openapi_extra=FOR_ALL)
@@ -55,6 +62,23 @@ def evaluate(submission_id: SubmissionId, registry: OpenRegistry, caller: Callin
     launch("family-friendly/evaluate", attempt)
     registry.journal.write(submission_id, "INFO", f"{caller.actor} asked for an evaluation.")
     return shown(registry.record(submission_id))
+
+
+@router.post("/qualify", status_code=202)
+def qualify(
+    submission_id: SubmissionId, body: Comparison, registry: OpenRegistry, caller: Calling
+) -> Record:
+    """Queue an offline test against another model. `/qualification` will have the verdict."""
+    require_comparable(attempt := registry.attempt(submission_id), registry.attempt(body.against))
+    launch("qualify/qualify", attempt, against=body.against)
+    registry.journal.write(submission_id, "INFO", f"{caller.actor} asked for a qualification.")
+    return shown(registry.record(submission_id))
+
+
+@router.get("/qualification")
+def qualification(submission_id: SubmissionId, registry: OpenRegistry) -> Qualification:
+    """The latest that has ended with this model as the candidate, in `qualify` or `promote`."""
+    return latest_qualification(registry, submission_id)
 
 
 @router.post("/publish", openapi_extra=FOR_DEVELOPERS)

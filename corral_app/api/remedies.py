@@ -11,6 +11,7 @@ _ROUTES = {
     "list": "GET /models",
     "logs": "GET /models/{}/logs",
     "promote now": "POST /routes/{}/promote with `now`",
+    "qualify": "POST /models/{}/qualify",
     "redeploy": "POST /models/{}/redeploy",
     "resubmit": "POST /models/{}/resubmit",
     "rollback": "POST /routes/{}/rollback",

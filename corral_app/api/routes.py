@@ -21,7 +21,7 @@ class RouteRequest(Value):
 class Promotion(RouteRequest):
     submission_id: SubmissionId
     now: bool = False
-    """Switch all traffic at once, with no canary."""
+    """Switch all traffic at once, with no qualification and no canary."""
 
 
 @router.get("")
@@ -38,7 +38,7 @@ def show_route(route: str, registry: OpenRegistry) -> RouteRecord:
 def promote(
     route: str, body: Promotion, registry: OpenRegistry, caller: Calling, response: Response
 ) -> RouteRecord:
-    """Give the route to a model: 200 if it has it now, or 202 once its canary is queued."""
+    """Give the route to a model: 200 if it has it now, or 202 once its tests are queued."""
     service = route_service_of(registry)
     if not service.promote(body.submission_id, route, caller.actor, body.reason, now=body.now):
         attempt = registry.attempt(body.submission_id)
@@ -51,7 +51,7 @@ def promote(
 def rollback(
     route: str, registry: OpenRegistry, caller: Calling, body: RouteRequest | None = None
 ) -> RouteRecord:
-    """End the route's canary or, if it has none, go back to its previous model."""
+    """End a promotion that is under way, or else go back to the route's previous model."""
     route_service = route_service_of(registry)
     route_service.roll_back(route, caller.actor, (body or RouteRequest()).reason)
     return route_service.record(route)

@@ -14,8 +14,8 @@ _COMMANDS = {
     "servers:history",
     "Look and talk": "status:status records:list_ records:show records:logs chat:chat "
     "records:export chat:prompt",
-    "Put into service": "routes:promote routes:rollback routes:routes routes:unroute "
-    "visibility:publish visibility:unpublish up:gateway",
+    "Put into service": "qualify:qualify routes:promote routes:rollback routes:routes "
+    "routes:unroute visibility:publish visibility:unpublish up:gateway",
     "Weights and checks": "calibrate:calibrate check:check fetch:fetch check:render stage:stage "
     "checks:stress checks:evaluate records:replies checks:verify",
     "Battles and ratings": "leaderboard:auto_deactivate battles:battle battles:battles "

@@ -5,11 +5,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from corral.controller.scaling import wake
+from corral.basics.text_tables import Section
+from corral.qualification.kept import latest_qualification
+from corral.qualification.presentation import brief_sections
 from corral.registry.registry import Registry
 from corral.registry.routes import RouteChange
 from corral.routing.report import history_section, routes_sections
-from corral.routing.service import RouteService
+from corral.routing.service import RouteRecord, RouteService
 from corral_app.commands.options import Id, Json
 from corral_app.hosting.prefect_server import connect, connect_if_possible, flush
 from corral_app.running import actor, failure_of, with_secrets
@@ -24,19 +26,25 @@ def promote(
     /,
     *,
     to: Annotated[str, Parameter(help="The route: a name that apps keep asking for.")],
-    now: Annotated[bool, Parameter(help="Switch at once.", show_default=False)] = False,
+    now: Annotated[bool, Parameter(help="Switch at once, untested.", show_default=False)] = False,
     reason: Reason = "promotion requested",
     json: Json = False,
     registry: Registry,
 ) -> int:
-    """Give a route to a deployed model, through a canary unless the route is new."""
+    """Give a route to a deployed model, once it qualifies and passes a canary."""
     route_service, failure = RouteService(registry, partial(_announce, registry)), None
-    if not route_service.promote(submission_id, to, actor(), reason, now=now):
+    if route_service.promote(submission_id, to, actor(), reason, now=now):
+        route_service.wake_stable(to, with_secrets)
+    else:
         connect()
         from flows.canary import canary
 
         failure = failure_of(lambda: canary(submission_id, to, reason, actor()))
-    _show(route_service, to, json)
+    route, qualification = route_service.record(to), []
+    last = route.history[-1]
+    if failure and last.qualification and last.reason == failure.message:
+        qualification = brief_sections(latest_qualification(registry, submission_id))
+    _show(route, json, *qualification)
     if failure:
         err.print(f"\n{printable(str(failure))}", style="red", soft_wrap=True)
     return 1 if failure else 0
@@ -45,18 +53,18 @@ def promote(
 def rollback(
     route: Name, /, *, reason: Reason = "rollback requested", json: Json = False, registry: Registry
 ) -> None:
-    """End a route's canary or, if it has none, go back to its previous model."""
+    """End a promotion that is under way, or else go back to its previous model."""
     route_service = RouteService(registry, partial(_announce, registry))
     route_service.roll_back(route, actor(), reason)
-    _wake_stable(route_service, route)
-    _show(route_service, route, json)
+    route_service.wake_stable(route, with_secrets)
+    _show(route_service.record(route), json)
 
 
 def routes(route: Name | None = None, /, *, json: Json = False, registry: Registry) -> None:
     """List the routes, or show one with its history."""
     route_service = RouteService(registry)
     if route:
-        return _show(route_service, route, json)
+        return _show(route_service.record(route), json)
     found = route_service.records()
     none = "There is no route yet. Make one: corral promote ID --to NAME"
     return print_result(json, found, *routes_sections(found) if found else [none])
@@ -72,16 +80,8 @@ def unroute(
     print_result(json, last, f"The route {route} is gone.")
 
 
-def _wake_stable(route_service: RouteService, route: str) -> None:
-    """The route has switched already, and gateways hold its requests meanwhile."""
-    registry, stable = route_service.registry, route_service.record(route).stable
-    if stable and registry.record(stable).server_state != "ready":
-        wake(registry, registry.attempt(stable), with_secrets)
-
-
-def _show(route_service: RouteService, name: str, json: bool) -> None:
-    route = route_service.record(name)
-    print_result(json, route, *routes_sections([route]), history_section(route))
+def _show(route: RouteRecord, json: bool, *first: Section) -> None:
+    print_result(json, route, *first, *routes_sections([route]), history_section(route))
 
 
 def _announce(registry: Registry, change: RouteChange) -> None:

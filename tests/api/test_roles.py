@@ -26,6 +26,7 @@ ROUTES = {
     """,
     "operator": """
         POST /models/{submission_id}/pin  POST /models/{submission_id}/unpin
+        POST /models/{submission_id}/qualify  GET /models/{submission_id}/qualification
         POST /models/{submission_id}/scale  GET /servers  GET /metrics  GET /battles/export
         POST /models/{submission_id}/sleep  POST /models/{submission_id}/wake
         POST /models/{submission_id}/restart  GET /status  GET /prefect

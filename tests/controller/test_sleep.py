@@ -153,6 +153,10 @@ def test_commands_wake_what_they_need_with_nothing_else_running(rig, fleet, rout
     assert [it["kind"] for it in rig.run("history", old)].count("asleep") == 3
 
     put_to_sleep(fleet, new)
+    rig.run("promote", new, "--to", "story", "--now")
+    assert fleet.server(new).state == "ready"
+
+    put_to_sleep(fleet, old)
     rig.run("unroute", "story")
     for name in (old, new):
         rig.run("teardown", name)

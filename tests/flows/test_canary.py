@@ -24,7 +24,7 @@ CANARY = {"shares": [0.3, 0.6], "min_requests": 8, "max_step_seconds": 600, "max
 @pytest.fixture
 def pair(rig, enter, route_service):
     """The route's model, and a newcomer with its engine."""
-    rig.changes = {"policy": {"canary": CANARY}}
+    rig.changes = {"policy": {"canary": CANARY, "qualification": {"enabled": False}}}
     old, _ = enter("Old.")
     route_service.give(old)
     return old, *enter("New.")

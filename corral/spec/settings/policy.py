@@ -10,6 +10,7 @@ from corral.basics.values import Value
 from corral.spec.ids import SubmissionId
 from corral.spec.settings.checks import FamilyFriendlyPolicy, StressPolicy
 from corral.spec.settings.hardware import PreflightPolicy
+from corral.spec.settings.qualification import QualificationPolicy
 from corral.spec.settings.replies import RewardPolicy
 from corral.spec.settings.routes import ROUTE_NAME, CanaryPolicy, GatewayPolicy
 from corral.spec.settings.scaling import ScalingPolicy
@@ -103,6 +104,7 @@ class Deadlines(Value):
     deploy_seconds: float = Field(3600, gt=0)
     stress_seconds: float = Field(1800, gt=0)
     family_friendly_seconds: float = Field(3600, gt=0)
+    qualification_seconds: float = Field(2 * 3600, gt=0)
     cleanup_seconds: float = Field(900, gt=0)
 
 
@@ -126,6 +128,7 @@ class Policy(Value):
     family_friendly: FamilyFriendlyPolicy = FamilyFriendlyPolicy()
     arena: ArenaPolicy = ArenaPolicy()
     gateway: GatewayPolicy = GatewayPolicy()
+    qualification: QualificationPolicy = QualificationPolicy()
     canary: CanaryPolicy = CanaryPolicy()
     scaling: ScalingPolicy = ScalingPolicy()
     reconcile: ReconcilePolicy = ReconcilePolicy()

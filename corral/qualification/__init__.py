@@ -1,0 +1,1 @@
+"""Whether a candidate is as good as another model, tested offline before it gets any traffic."""
