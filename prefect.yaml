@@ -18,6 +18,7 @@ deployments:
   - {name: redeploy, entrypoint: flows.redeploy.redeploy, work_pool: *deploys}
   - {name: evaluate, entrypoint: flows.family_friendly.family_friendly, work_pool: *evaluations}
   - {name: qualify, entrypoint: flows.qualify.qualify, work_pool: *evaluations}
+  - {name: train-reward, entrypoint: flows.train_reward.train_reward, work_pool: *evaluations}
   - {name: deactivate, entrypoint: flows.deactivate.deactivate, work_pool: *cleanup}
   - {name: teardown, entrypoint: flows.teardown.teardown, work_pool: *cleanup}
   - {name: cleanup, entrypoint: flows.cleanup.cleanup, work_pool: *cleanup}

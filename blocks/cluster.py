@@ -10,19 +10,21 @@ from pydantic import ConfigDict, Field
 
 from corral.basics.documents import merged
 from corral.spec.settings.cluster import Compute
-from corral.spec.settings.migration import changes_for_format_2
+from corral.spec.settings.migration import changes_for_format_2, changes_for_format_3
 from corral.spec.settings.policy import Policy
 from corral.spec.settings.storage import HubSettings, StoreSettings
 
 # Prefect keeps bookkeeping of its own on a block, and so needs it open and mutable.
 _OPEN = ConfigDict(frozen=False, extra="allow")
 
-FORMAT = 2
+FORMAT = 3
 
 
 def migration_of(data: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of one block that the present format changes, each with its whole new value."""
-    changes = changes_for_format_2(data) | {"version": 2} if data.get("version") == 1 else {}
+    changes = changes_for_format_2(data) if data.get("version") == 1 else {}
+    if data.get("version") in (1, 2):
+        changes |= changes_for_format_3(data) | {"version": 3}
     migrated = merged(data, changes)
     return {key: migrated[key] for key in changes}  # Prefect's update replaces a field whole.
 

@@ -1,7 +1,7 @@
 """Battles as a file: for `battles import`, or for training a reward model."""
 
 from pathlib import Path
-from typing import Literal, cast, get_args
+from typing import Any, Literal, cast, get_args
 
 import pandas as pd
 import sqlalchemy as sa
@@ -41,28 +41,32 @@ def export_battles(registry: Registry, path: Path, layout: Layout) -> Exported:
         raise RefusedError(
             f"{path.name} has no known ending.", "End it in .csv, .jsonl or .parquet."
         )
-    forget_old_texts(registry)
-    with registry.database.reading() as connection:
-        table = _preferences(connection) if layout == "preferences" else _battles(connection)
+    table = read_preferences(registry) if layout == "preferences" else _battles(registry)
     with replacing(path) as draft:
         write_table(table, draft, cast(Format, form))
     return Exported(exported=len(table))
 
 
-def _battles(connection: sa.Connection) -> pd.DataFrame:
-    table = read_frame(connection, _BATTLES)
+def _read(registry: Registry, query: sa.Select[Any]) -> pd.DataFrame:
+    forget_old_texts(registry)
+    with registry.database.reading() as connection:
+        return read_frame(connection, query)
+
+
+def _battles(registry: Registry) -> pd.DataFrame:
+    table = _read(registry, _BATTLES)
     table["winner"] = table["winner"].replace({"a": "model_a", "b": "model_b"})
     has_texts = table["conversation"].notna().any()
     return table if has_texts else table.drop(columns=["conversation", "reply_a", "reply_b"])
 
 
-def _preferences(connection: sa.Connection) -> pd.DataFrame:
+def read_preferences(registry: Registry) -> pd.DataFrame:
     """A tie prefers nothing, and nor does a choice between the same words."""
     is_choice = battles.c.winner != "tie", battle_texts.c.reply_a != battle_texts.c.reply_b
-    if (table := read_frame(connection, _BATTLES.where(*is_choice))).empty:
+    if (table := _read(registry, _BATTLES.where(*is_choice))).empty:
         raise ConflictError(
             "No battle with a winner has its conversation on record.",
-            "Set policy.arena.keep_conversations_days, and export after the next votes.",
+            "Set policy.arena.keep_conversations_days, and try again after the next votes.",
         )
     conversations = list(map(Conversation.read, table["conversation"]))
     a_won = table["winner"] == "a"

@@ -29,7 +29,7 @@ class Command:
         "backup", "calibrate", "chat", "configure", "deactivate", "deploy", "doctor", "list",
         "logs", "promote now", "qualify", "reconcile", "redeploy", "render", "restore", "resubmit",
         "rollback", "routes", "scale to zero", "servers", "show", "teardown", "tokens list",
-        "tokens revoke", "up", "worker",
+        "tokens revoke", "train-reward", "up", "worker",
     ]  # fmt: skip
     value: str = ""
 

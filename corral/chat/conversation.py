@@ -10,6 +10,7 @@ from corral.basics.errors import RefusedError
 from corral.basics.values import Value
 
 MAX_CHARACTERS = 200_000
+_QUERY_CHARACTERS = 600  # With a reply, it stays within a classifier's usual 512 tokens.
 
 
 class Message(Value):
@@ -69,3 +70,9 @@ def read_conversation(file: Path | None, message: str | None) -> Conversation:
         raise RefusedError("The message is empty.", "Give the model something to answer.")
     history = (*earlier.chat_history, {"sender": "user", "message": message})
     return validate(Conversation, {**dict(earlier), "chat_history": history}, "The conversation")
+
+
+def query_of(conversation: Conversation) -> str:
+    """The last user turn. Pair models learn from one question, and more history drowns it."""
+    said = [turn.message for turn in conversation.chat_history if turn.is_user and turn.message]
+    return (said[-1] if said else conversation.prompt or conversation.bot_name)[-_QUERY_CHARACTERS:]

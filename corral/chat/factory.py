@@ -42,7 +42,7 @@ def open_responder(
         return Responder(model, prompter, engine, timeout_seconds)
     reward = None
     if params.choices > 1:
-        reward = open_reward(submission.reward_model, policy.reward, settings.hub)
+        reward = open_reward(submission.reward_model, settings)
     return FormattedResponder(model, prompter, engine, timeout_seconds, reward)
 
 

@@ -11,13 +11,14 @@ from corral.basics.errors import CorralError, RefusedError
 from corral.chat.chat_template import Arrangement, ChatTemplate
 from corral.chat.classifier import Classifier, load_classifier
 from corral.chat.classify import ChatClassifier, NoChats
-from corral.chat.conversation import Conversation, Message
+from corral.chat.conversation import Conversation, Message, query_of
 from corral.engines.json_requests import JsonClient
-from corral.spec.address import parse_address
-from corral.spec.settings.replies import RewardPolicy
-from corral.spec.settings.storage import HubSettings
-
-_QUERY_CHARACTERS = 600  # With a reply, it stays within the usual 512 tokens.
+from corral.sources.bounds import Bounds, real
+from corral.spec.address import parse_model, parse_place
+from corral.spec.settings.cluster import ClusterSettings
+from corral.spec.settings.replies import RERANKER, RewardPolicy
+from corral.spec.settings.storage import StoreSettings
+from corral.spec.submission import Submission
 
 
 class Reward(Protocol):
@@ -28,28 +29,55 @@ class Reward(Protocol):
 
 
 def reward_model_for(requested: str, policy: RewardPolicy) -> str:
-    """The model that a submission's `reward_model` means, if policy allows it."""
-    if requested in ("default", policy.default):
-        return policy.default
+    """The model that a submission's `reward_model` means, if policy allows it. "" is Corral's."""
+    default = policy.default or (RERANKER if policy.url else "")
+    if requested in ("default", default):
+        return default
     try:
-        repo = parse_address(requested).repo
+        model = parse_model(requested).repo
     except ValueError as error:
         raise RefusedError(f"reward_model {error}.", "Correct it, or say `default`.") from error
-    allowed = (policy.default, *policy.allowed)
-    if not any(fnmatchcase(repo.lower(), pattern.lower()) for pattern in allowed):
+    if not (parse_place(model) or _is_listed(model, policy)):
         raise RefusedError(
-            f"This cluster does not allow the reward model {repo}.",
+            f"This cluster does not allow the reward model {model}.",
             f"Use {' or '.join(('default', *policy.allowed))}, "
             "or ask the operator to add it to policy.reward.allowed.",
         )
-    return repo
+    return model
 
 
-def open_reward(requested: str, policy: RewardPolicy, hub: HubSettings) -> Reward:
+def require_allowed(submission: Submission, settings: ClusterSettings) -> None:
+    """A confined submission may name a folder that policy lists, or one where its models may be."""
+    policy = settings.policy.reward
+    model = reward_model_for(submission.reward_model, policy)
+    is_clusters = _is_listed(model, policy) or model.startswith(
+        f"{rewards_folder(settings.store)}/"
+    )
+    if submission.confined and not is_clusters and parse_place(model):
+        Bounds.confining_to(settings).require(real(model), named=model)
+
+
+def open_reward(requested: str, settings: ClusterSettings) -> Reward:
+    policy = settings.policy.reward
     model = reward_model_for(requested, policy)
-    if policy.url:
+    place = parse_place(model)
+    if policy.url and (model == policy.default or not place):  # vLLM may name a model by its path.
         return RemoteReward(model, policy)
-    return InProcessReward(load_classifier(model, hub, instead="policy.reward.url"))
+    if model and not place:
+        return InProcessReward(load_classifier(model, settings.hub, instead="policy.reward.url"))
+    from corral.chat.trained_reward import TrainedReward  # It imports NumPy.
+
+    return TrainedReward(place, settings)
+
+
+def rewards_folder(store: StoreSettings) -> str:
+    """Where a cluster's own reward models are kept. Any of its submissions may name one."""
+    return f"{store.folder or store.url.rstrip('/')}/rewards"
+
+
+def _is_listed(model: str, policy: RewardPolicy) -> bool:
+    patterns = (policy.default or RERANKER, *policy.allowed)
+    return any(fnmatchcase(model.lower(), pattern.lower()) for pattern in patterns)
 
 
 class InProcessReward(Reward):
@@ -75,7 +103,7 @@ class InProcessReward(Reward):
             chat = self._template.format(conversation.replace(chat_history=history))
             logits = self._classifier.logits(chat, add_special_tokens=False)
         else:
-            logits = self._classifier.logits(_query(conversation), reply)
+            logits = self._classifier.logits(query_of(conversation), reply)
         return logits[0] if len(logits) == 1 else logits[-1] - logits[0]
 
 
@@ -119,11 +147,5 @@ class RemoteReward(Reward):
                 raise ValueError(scores)
             return scores
 
-        body = {"model": self._model, "query": _query(conversation), "documents": list(replies)}
+        body = {"model": self._model, "query": query_of(conversation), "documents": list(replies)}
         return await self._http.ask("/v1/rerank", body, self._timeout_seconds, scores_in)
-
-
-def _query(conversation: Conversation) -> str:
-    """The last user turn. Pair models learn from one question, and more history drowns it."""
-    said = [turn.message for turn in conversation.chat_history if turn.is_user and turn.message]
-    return (said[-1] if said else conversation.prompt or conversation.bot_name)[-_QUERY_CHARACTERS:]

@@ -32,7 +32,7 @@ def _turns(column: str) -> Callable[[Cells], Fields]:
     """OpenAI's, LMSYS's, ShareGPT's and PIPPA's. The closing reply is the model's to give."""
 
     def read(cells: Cells) -> Fields:
-        turns = list(map(_turn, _json_list(cells, column, '{"role": "user", "content": "Hi"}')))
+        turns = list(map(read_turn, _json_list(cells, column, '{"role": "user", "content": "Hi"}')))
         history = [turn for turn in turns if turn["sender"] != "system"]
         while history and history[-1]["sender"] == "bot":
             history.pop()
@@ -85,7 +85,9 @@ def _json_list(cells: Cells, column: str, example: str) -> list[Any]:
     return turns
 
 
-def _turn(given: object) -> dict[str, str]:
+def read_turn(given: object) -> dict[str, str]:
+    """Its `sender`, which is user, bot or system, and its `message`."""
+
     def first_of(*keys: str) -> Any:
         return next((fields[key] for key in keys if fields.get(key) is not None), None)
 

@@ -7,12 +7,12 @@ from corral.basics.loop import blocking
 from corral.chat.conversation import Conversation, Message
 from corral.chat.factory import stored_vocabulary
 from corral.chat.prompter import Prompter
-from corral.chat.reward import Reward, open_reward, reward_model_for
+from corral.chat.reward import Reward, open_reward, require_allowed, reward_model_for
 from corral.chat.vocabulary import Vocabulary, read_vocabulary
 from corral.sources.factory import Sources
 from corral.spec.plan import Plan
 from corral.spec.settings.cluster import ClusterSettings
-from corral.spec.settings.replies import RewardPolicy, is_greedy
+from corral.spec.settings.replies import RERANKER, is_greedy
 from corral.spec.submission import Submission
 from corral.weights.stored import StoredSet
 
@@ -23,8 +23,8 @@ _GREETING = Conversation(chat_history=(Message(sender="user", message="Hello."),
 
 def check_chat(plan: Plan, settings: ClusterSettings, vocabulary: Vocabulary) -> None:
     """Refuse what could never give a reply, and warn of what will not act as written."""
-    submission, policy = plan.submission, settings.policy.reward
-    reward_model_for(submission.reward_model, policy)
+    submission = plan.submission
+    require_allowed(submission, settings)
     Prompter(submission, vocabulary, plan.fit.max_model_len).build(_GREETING)
     for warning in (
         *format_warnings(submission, vocabulary),
@@ -32,7 +32,7 @@ def check_chat(plan: Plan, settings: ClusterSettings, vocabulary: Vocabulary) ->
     ):
         logger.warning("%s", warning)
     if submission.generation_params.choices > 1:
-        blocking(_try_out(open_reward(submission.reward_model, policy, settings.hub)))
+        blocking(_try_out(open_reward(submission.reward_model, settings)))
 
 
 def plan_vocabulary(plan: Plan, settings: ClusterSettings) -> Vocabulary:
@@ -65,7 +65,7 @@ def sampling_warnings(submission: Submission, settings: ClusterSettings) -> list
     if params.best_of == 1 and submission.reward_model != "default":
         warnings.append("reward_model has no effect while best_of is 1.")
     reward_model = reward_model_for(submission.reward_model, settings.policy.reward)
-    if params.choices > 1 and reward_model == RewardPolicy().default:
+    if params.choices > 1 and reward_model == RERANKER:
         warnings.append(f"The reward model, {reward_model}, ranks relevance, not preference.")
     return warnings
 

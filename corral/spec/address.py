@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -55,6 +56,13 @@ def parse_place(text: str) -> str | None:
             "space or a quote"
         )
     return place
+
+
+def anchored(name: str) -> str:
+    """A folder as its absolute path. Any other name stays, for whoever uses it to check."""
+    with suppress(ValueError):
+        return parse_place(name) or name
+    return name
 
 
 def parse_address(text: str, or_else: str = "") -> ModelRef:

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from corral.basics.documents import merged, names_a_file, read_document, validate
 from corral.basics.values import ANY_CASE, Value
-from corral.spec.address import parse_model, parse_place
+from corral.spec.address import anchored, parse_model, parse_place
 from corral.spec.settings.replies import Formatter, GenerationParams
 
 Quantization = Literal["none", "fp8", "w4a16"]
@@ -44,8 +44,11 @@ class Submission(Value):
     """GPUs for each replica. The default is the fewest that fit."""
     dedicated: bool = False
     """Give it a server of its own, which no other submission shares."""
-    reward_model: str = Field("default", min_length=1, max_length=200)
-    """What picks the best of `best_of` replies: `default`, or a repository that policy allows."""
+    reward_model: Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(anchored)] = (
+        "default"
+    )
+    """What picks the best of `best_of` replies: `default`, a folder or s3:// URL that
+    `train-reward` wrote, or a repository that policy allows."""
     generation_params: GenerationParams = GenerationParams()
     formatter: Formatter | None = None
     """How a conversation becomes a prompt. The default is the model's own chat template."""

@@ -19,7 +19,7 @@ _COMMANDS = {
     "Weights and checks": "calibrate:calibrate check:check fetch:fetch check:render stage:stage "
     "checks:stress checks:evaluate records:replies checks:verify",
     "Battles and ratings": "leaderboard:auto_deactivate battles:battle battles:battles "
-    "leaderboard:compare leaderboard:leaderboard",
+    "leaderboard:compare leaderboard:leaderboard train_reward:train_reward",
     "Operate": "up:up up:worker up:api configure:configure configure:doctor reconcile:reconcile "
     "tokens:tokens backups:backup backups:restore completion:completion",
 }

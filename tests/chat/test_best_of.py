@@ -8,12 +8,15 @@ from corral.chat.replies import defect_in
 from corral.chat.reward import RemoteReward, open_reward, reward_model_for
 from corral.checks.conversations import load_cases
 from corral.preflight.replies import sampling_warnings
-from corral.spec.settings.cluster import LOCAL
-from corral.spec.settings.replies import RewardPolicy
-from corral.spec.settings.storage import HubSettings
+from corral.spec.settings.cluster import LOCAL, ClusterSettings
+from corral.spec.settings.replies import RERANKER, RewardPolicy
 from corral.spec.submission import Submission
 from tests.fixtures.chat import chat, reply_of
 from tests.standins.models import tiny_classifier, tiny_model
+
+
+def rewarding(**policy):
+    return ClusterSettings(name="c", policy={"reward": policy})
 
 
 def scores_of(reward, conversation, replies):
@@ -65,8 +68,9 @@ def test_the_key_is_sent_and_never_shown(scorer, monkeypatch):
 def test_policy_decides_which_reward_models_may_run():
     policy = RewardPolicy(default="ours/reward", allowed=("Trusted/*",))
     assert reward_model_for("default", policy) == "ours/reward"
+    assert reward_model_for("default", RewardPolicy(url="http://127.0.0.1:1")) == RERANKER
     assert reward_model_for("https://huggingface.co/trusted/rm", policy) == "trusted/rm"
-    for name in ("trusted-not/rm", "trusted/../x", "/etc"):
+    for name in ("trusted-not/rm", "trusted/../x", "s3://x"):
         with pytest.raises(RefusedError, match=r"reward.model"):
             reward_model_for(name, policy)
 
@@ -77,8 +81,9 @@ def test_policy_decides_which_reward_models_may_run():
         ("local", {}, []),
         ("kserve", {"generation_params": {"presence_penalty": 1, "frequency_penalty": 1}}, []),
         ("kserve", {"generation_params": {"temperature": 0, "best_of": 4}}, ["best_of"]),
-        ("kserve", {"generation_params": {"best_of": 4}}, ["relevance, not preference"]),
-        ("kserve", {"reward_model": RewardPolicy().default}, ["reward_model has no effect"]),
+        ("kserve", {"generation_params": {"best_of": 4}}, []),
+        ("kserve", {"generation_params": {"best_of": 4}, "reward_model": RERANKER}, ["relevance"]),
+        ("kserve", {"reward_model": RERANKER}, ["reward_model has no effect"]),
     ],
 )
 def test_a_setting_that_will_not_act_as_written_is_named(kind, fields, warned_of):
@@ -111,8 +116,8 @@ def test_ordinary_prose_of_any_length_is_sound():
 
 @pytest.mark.slow
 @pytest.mark.torch
-def test_the_default_reward_model_prefers_the_relevant_reply():
-    reward = open_reward("default", RewardPolicy(), HubSettings())
+def test_a_reranker_prefers_the_relevant_reply():
+    reward = open_reward(RERANKER, LOCAL)
     conversation = chat("Hello. " * 2000, "What is the capital of France?")
     scores = scores_of(reward, conversation, ["I like trains.", "Paris is the capital of France."])
     assert scores[1] > scores[0]
@@ -126,13 +131,11 @@ def test_the_default_reward_model_prefers_the_relevant_reply():
 @pytest.mark.torch
 def test_a_hub_classifier_scores_in_process_and_is_downloaded_once(hub, tmp_path, labels, template):
     hub.publish("acme/rm", tiny_classifier(tmp_path / "rm", labels, chat_template=template))
-    policy = RewardPolicy(allowed=("acme/rm",))
-    dull, keen = scores_of(
-        open_reward("acme/rm", policy, HubSettings()), chat("Hi"), ["Hi.", "Hi!"]
-    )
+    settings = rewarding(allowed=["acme/rm"])
+    dull, keen = scores_of(open_reward("acme/rm", settings), chat("Hi"), ["Hi.", "Hi!"])
     assert keen > dull
     hub.remove("acme/rm")
-    assert scores_of(open_reward("acme/rm", policy, HubSettings()), chat("Hi"), ["Hi!"]) == [keen]
+    assert scores_of(open_reward("acme/rm", settings), chat("Hi"), ["Hi!"]) == [keen]
 
 
 def test_a_model_that_is_no_classifier_is_refused_before_its_download(hub, tmp_path, home):
@@ -140,5 +143,5 @@ def test_a_model_that_is_no_classifier_is_refused_before_its_download(hub, tmp_p
     hub.publish("acme/pickle", {"config.json": b"{}", "pytorch_model.bin": b"x"})
     for repo, says in (("acme/lm", "not a sequence-class"), ("acme/pickle", "no safetensors")):
         with pytest.raises(RefusedError, match=says):
-            open_reward("default", RewardPolicy(default=repo), HubSettings())
+            open_reward("default", rewarding(default=repo))
     assert not (home / "classifiers").exists()

@@ -127,10 +127,11 @@ def test_starting_gives_old_blocks_the_new_form_and_changes_only_old_defaults(se
     after = blocks(server)
     assert len(before_start) == 5
     formats = {hardware: ["default"] for hardware in ("nvidia", "amd", "local")}
-    parts = {kind: {"version": 2} for kind in ("hub", "store", "policy")}
+    parts = {kind: {"version": 3} for kind in ("hub", "store", "policy")}
     parts["policy"]["preflight"] = {"formats": formats}
+    parts["policy"]["reward"] = {"default": ""}
     kserve = {"image": "", "weights_loading": "fetch"}
-    migrated = parts | {"cluster": {"version": 2, "kserve": kserve, **parts}}
+    migrated = parts | {"cluster": {"version": 3, "kserve": kserve, **parts}}
     for (kind, name), old in before_start.items():
         new = after[kind, name]
         assert new["data"] == merged(old["data"], migrated[kind] if name == "old" else {})

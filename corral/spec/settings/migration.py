@@ -1,7 +1,9 @@
-"""Migrating stored settings from format 1 to format 2, in blocks and in the registry alike."""
+"""Migrating stored settings to the present format, in blocks and in the registry alike."""
 
 from collections.abc import Mapping
 from typing import Any
+
+from corral.spec.settings.replies import RERANKER
 
 # Format 1 wrote these defaults into every block and snapshot, though nobody had chosen them.
 _DEFAULT_FORMATS = {
@@ -26,3 +28,9 @@ def changes_for_format_2(fields: Mapping[str, Any]) -> dict[str, Any]:
     }:
         changes["preflight"] = {"formats": unchosen}
     return changes
+
+
+def changes_for_format_3(policy: Mapping[str, Any]) -> dict[str, Any]:
+    """What to lay over a policy. Formats 1 and 2 wrote the default reward model into each."""
+    is_unchosen = (policy.get("reward") or {}).get("default") == RERANKER
+    return {"reward": {"default": ""}} if is_unchosen else {}

@@ -1,11 +1,12 @@
 """The part of a submission, and of policy, that shapes a reply."""
 
 import string
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field, SecretStr, ValidationInfo, field_validator
+from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from corral.basics.values import Value
+from corral.spec.address import anchored
 
 PLACEHOLDERS = {
     "memory_template": ("bot_name", "memory"),
@@ -18,6 +19,7 @@ SAMPLING = (
     *("temperature", "top_p", "min_p", "top_k"),
     *("presence_penalty", "frequency_penalty", "repetition_penalty"),
 )
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 MAX_STOPPING_WORDS = 64
 FEWEST_INPUT_TOKENS = 256
 _USUAL_INPUT_TOKENS = 1024
@@ -128,14 +130,23 @@ class Formatter(Value):
 class RewardPolicy(Value):
     """What picks the best of `best_of` replies."""
 
-    default: str = Field("cross-encoder/ms-marco-MiniLM-L6-v2", min_length=1)
-    """The Hub model that `reward_model: default` means. This one ranks relevance, not
-    preference."""
+    default: str = ""
+    """What `reward_model: default` means: a folder or s3:// URL from `train-reward`, a Hub model,
+    or with `url` that server's model. Empty means Corral's own, and with `url` ms-marco's."""
     allowed: tuple[str, ...] = ()
-    """Other Hub models that a submission may name. `owner/*` allows all of an owner's."""
+    """Other Hub models and folders that any submission may name. `owner/*` allows all of those."""
     url: ServiceUrl = ""
     """A server such as vLLM, with `/classify` for a model that has a chat template, or else
     `/v1/rerank`. Empty means: run the model in process."""
     api_key: SecretStr = SecretStr("")
     """Empty means CORRAL_REWARD_API_KEY."""
     timeout_seconds: float = Field(30, gt=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _anchor_a_folder(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and isinstance(fields.get("default"), str):
+            return (
+                fields if fields.get("url") else fields | {"default": anchored(fields["default"])}
+            )
+        return fields
