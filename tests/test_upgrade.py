@@ -101,6 +101,7 @@ def test_a_home_of_a_release_is_whole_after_an_upgrade(
     configured["kserve"] |= {"image": "", "weights_loading": "fetch"}
     formats = configured["policy"]["preflight"]["formats"]
     formats |= {hardware: ["default"] for hardware in formats}
+    configured["policy"]["reward"]["default"] = ""
     assert cut_to(configured, saved.model_dump(mode="json")) == configured
 
     report = new("reconcile")

@@ -17,7 +17,7 @@ from corral.arena.pairs import Pair
 from corral.arena.reward_fit import fit_best
 from corral.basics.errors import RefusedError
 from corral.basics.loop import blocking
-from corral.basics.text_tables import Section
+from corral.basics.text_tables import Row, Section
 from corral.basics.values import Value
 from corral.chat.conversation import query_of
 from corral.chat.encoder import Encoder, Floats, load_encoder
@@ -61,7 +61,7 @@ class Training(Value):
     @property
     def section(self) -> Section:
         lower, upper = self.accuracy_interval
-        rows = [
+        rows: list[Row] = [
             ("Pairs", f"{self.pairs:,}, scored on unseen {self.unseen}"),
             ("This model", f"{self.accuracy:.1%} right (95% interval {lower:.1%} to {upper:.1%})"),
             ("The present one", f"{self.present_accuracy:.1%} ({self.present_model})"),
@@ -180,7 +180,8 @@ async def _margins_of(reward: Reward, pairs: Sequence[Pair], differences: Floats
 
 
 def _hits(margins: Floats) -> Floats:
-    return (np.sign(margins).astype(np.float32) + 1) / 2
+    hits: Floats = (np.sign(margins) + 1) / 2
+    return hits
 
 
 def _numbered(keys: Sequence[object]) -> Numbers:

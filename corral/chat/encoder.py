@@ -9,7 +9,7 @@ import hashlib
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -54,31 +54,27 @@ class Encoder:
         self._threads = ThreadpoolController()
         self._lock = threading.Lock()
 
-    def read(self, texts: Sequence[str]) -> Iterator[tuple[int, Floats]]:
-        """Each window of each text, in no order: the text's index, and its tokens' states.
+    def embed(self, texts: Sequence[str]) -> Floats:
+        """For each text, its tokens' mean state at every layer, from before the first.
 
-        Their shape is (tokens, `LAYERS` + 1, `WIDTH`), from before the first layer.
+        The shape is (texts, `LAYERS` + 1, `WIDTH`). A long text is read whole, window by window.
         """
         by_length: dict[int, list[tuple[int, list[int]]]] = defaultdict(list)
         for row, text in enumerate(texts):
             for window in self._windows(text):
                 by_length[len(window)].append((row, window))
+        sums = np.zeros((len(texts), LAYERS + 1, WIDTH), np.float32)
+        counts = np.zeros((len(texts), 1, 1), np.float32)
         for length, alike in by_length.items():  # Equal lengths need no padding and no mask.
             for start in range(0, len(alike), size := _BATCH_TOKENS // length):
                 rows, windows = zip(*alike[start : start + size], strict=True)
                 # On such thin products, more threads only wait for each other.
                 with self._lock, self._threads.limit(limits=1, user_api="blas"):
                     states = self._states(np.array(windows))
-                yield from zip(rows, states, strict=True)
-
-    def embed(self, texts: Sequence[str]) -> Floats:
-        """For each text, its tokens' mean state at every layer."""
-        sums = np.zeros((len(texts), LAYERS + 1, WIDTH), np.float32)
-        counts = np.zeros((len(texts), 1, 1), np.float32)
-        for row, states in self.read(texts):
-            sums[row] += states.sum(0)
-            counts[row] += len(states)
-        return sums / counts
+                np.add.at(sums, list(rows), states.sum(1))
+                np.add.at(counts, list(rows), length)
+        sums /= counts
+        return sums
 
     def _windows(self, text: str) -> list[list[int]]:
         whole = text.encode(errors="replace").decode()  # JSON can spell half a surrogate pair.

@@ -20,10 +20,8 @@ class TrainedReward:
         self._thread = ThreadPoolExecutor(1, "reward")
 
     async def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
-        run, asked = (
-            asyncio.get_running_loop().run_in_executor,
-            [(conversation, r) for r in replies],
-        )
+        run = asyncio.get_running_loop().run_in_executor
+        asked = [(conversation, reply) for reply in replies]
         rows = await run(self._thread, features, self._encoder, asked)
         return [float(row @ self.weights) for row in rows]
 

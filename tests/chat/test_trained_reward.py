@@ -76,11 +76,11 @@ def test_saying_it_again_adds_no_substance(said):
     assert substance("\n".join(said * 2)) == substance("\n".join(said))
 
 
-@pytest.mark.parametrize("in_bucket", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_a_model_in_the_store_can_be_named_or_made_the_default(request, in_bucket):
+@pytest.mark.parametrize("on_s3", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_model_in_the_store_can_be_named_or_made_the_default(request, on_s3):
     store = {}
-    if in_bucket:
-        bucket = request.getfixturevalue("bucket")
+    if on_s3:
+        bucket = request.getfixturevalue("minio")
         store = {"url": bucket.url, "endpoint": bucket.endpoint}
     plain = ClusterSettings(name="c", store=store)
     place = f"{rewards_folder(plain.store)}/curt"
