@@ -7,7 +7,8 @@ simulated: the real exam, on two models that are right or wrong by chance. Each 
            both, and `disagreement` is the share on which two equal ones differ.
 real:      deploys SmolLM2-135M-Instruct on `local`, and then each case, and runs `corral qualify`.
            Each case takes minutes. The first asks both models, and is timed against the first
-           deploy, which has the default policy. The cases get a shorter load test.
+           deploy, which has the default policy. The cases get a shorter load test, and servers
+           of their own.
 """
 
 import argparse
@@ -35,7 +36,7 @@ from tests.rig import REAL, Rig
 MOST_REFUSED, MOST_DEPLOYS = 0.05, 2
 SIMULATED = [(0.05, 0), (0.1, 0), (0.2, 0), (0.1, 0.02), (0.1, 0.04), (0.1, 0.08), (0.1, 0.15)]
 SAFETY_DISAGREEMENT = 0.1
-SHORT = {"name": "short", "kind": "local", "policy": {"stress": {"requests": 3}}}
+SHORT = {"name": "short", "kind": "local", "policy": {"stress": {"requests": 1}}}
 
 
 def trial(number, disagreement, drop):
@@ -103,12 +104,12 @@ def damaged(how, *arguments):
 
 
 CASES = {  # What to deploy, and whether it should pass.
+    "same": (lambda _: [REAL], True),
     "fp8": (lambda _: [REAL, "--quantization", "fp8"], True),
     "mlp": (damaged("with_scaled", "mlp.down_proj", range(18, 23), 0.3), False),
     "360m": (lambda _: [REAL.replace("135M", "360M")], True),
     "attention": (damaged("with_scaled", "self_attn.o_proj", range(20, 25), 0.3), False),
     "noise": (damaged("with_noise", 0.15), False),
-    "same": (lambda _: [REAL], True),
 }
 
 

@@ -144,9 +144,19 @@ class Pair:
         return self.side_by_side(lambda each: each.replies(cases))
 
     def side_by_side(self, ask: Callable[[Examinee], list[Answer]]) -> list[tuple[Answer, Answer]]:
+        if _are_twins(self.candidate.attempt, self.stable.attempt):
+            return [(each, each) for each in ask(self.stable)]
         both = self.candidate, self.stable
         ours, theirs = in_parallel(ask, both, 2, self.candidate.deadline, "the models to answer")
         return list(zip(ours, theirs, strict=True))
+
+
+def _are_twins(one: Attempt, other: Attempt) -> bool:
+    """Whether only a name differs, so that their one server would get each request twice."""
+    if not (one.plan and other.plan and one.server_id == other.server_id):
+        return False
+    renamed = one.plan.submission.replace(model_name=other.plan.submission.model_name)
+    return one.plan.replace(owner=other.owner, submission=renamed, fit=other.plan.fit) == other.plan
 
 
 def _reply(responder: Responder, chat: Chat) -> Answer:

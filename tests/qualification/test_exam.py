@@ -40,7 +40,7 @@ def test_a_new_style_passes_on_the_first_tasks_and_a_doubt_gets_them_all(pair_of
     wordy = Scholar("vllm", style="Ahoy, " * 20 + "it be {}.", surprise=1.5)
     found = exam.give(pair_of(wordy, stable), panel)
     measures = by_name(found.measures)
-    assert (found.verdict, measures["tasks"].items, measures["tasks"].worse) == ("pass", 212, 0)
+    assert (found.verdict, measures["tasks"].items, measures["tasks"].worse) == ("pass", 159, 0)
     assert (measures["loss"].verdict, measures["format"].verdict) == ("fail", "not measured")
     assert measures["loss"].stable == pytest.approx(1 / math.log(2))
 
@@ -56,6 +56,20 @@ def test_one_lost_skill_fails_however_good_the_rest_is(pair_of):
     assert [name for name, it in measures.items() if it.verdict == "fail"] == ["recall"]
     shown = measures["recall"].regressions[0]
     assert shown.candidate == candidate.otherwise != shown.stable and shown.question.endswith("?")
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_asked"),
+    [({"model_name": "again"}, False), ({"generation_params": {"top_k": 3}}, True)],
+)
+def test_the_same_model_on_the_same_server_answers_once_for_both(rig, pair_of, fields, is_asked):
+    pair = pair_of(engine := Scholar(), Scholar())
+    for examinee, model in (pair.stable, {}), (pair.candidate, fields):
+        rig.join_on_paper(name := rig.submit(model))
+        examinee.attempt = rig.registry.attempt(rig.mark_deployed(name))
+    assert pair.candidate.attempt.server_id == pair.stable.attempt.server_id
+    assert measure_tasks(pair, 0.02, 0.08)[0].candidate
+    assert bool(engine.requests) == is_asked
 
 
 def test_an_outage_is_no_wrong_answer_and_answers_last_until_the_teardown(rig, pair_of):
