@@ -22,7 +22,7 @@ from corral.qualification.task import Task
 from corral.registry.schema import now
 from corral.spec.settings.policy import Policy
 
-FIRST_SHARE = 0.3
+FIRST_SHARE = 0.4
 """Of the built-in tasks. The rest are asked only if these leave a doubt."""
 FEWEST_CONVERSATIONS, MORE_CONVERSATIONS = 14, 126
 

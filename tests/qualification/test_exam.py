@@ -40,7 +40,7 @@ def test_a_new_style_passes_on_the_first_tasks_and_a_doubt_gets_them_all(pair_of
     wordy = Scholar("vllm", style="Ahoy, " * 20 + "it be {}.", surprise=1.5)
     found = exam.give(pair_of(wordy, stable), panel)
     measures = by_name(found.measures)
-    assert (found.verdict, measures["tasks"].items, measures["tasks"].worse) == ("pass", 159, 0)
+    assert (found.verdict, measures["tasks"].items, measures["tasks"].worse) == ("pass", 212, 0)
     assert (measures["loss"].verdict, measures["format"].verdict) == ("fail", "not measured")
     assert measures["loss"].stable == pytest.approx(1 / math.log(2))
 
