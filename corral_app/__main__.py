@@ -5,12 +5,10 @@ import gc
 import logging
 import os
 import sys
-from contextlib import suppress
 
 from cyclopts import CycloptsError
 
 from corral.basics.errors import Failure
-from corral.basics.home import make_home
 from corral.basics.tracebacks import redact_tracebacks
 from corral.basics.version import check_version
 from corral_app.commands import app_for
@@ -39,8 +37,6 @@ def _run(arguments: list[str]) -> int:
             if "registry" in wanted:  # `stage` must not pay for importing it.
                 from corral.registry.registry import open_registry
 
-                with suppress(OSError):  # With its registry elsewhere, it may need none.
-                    make_home()
                 bound.arguments["registry"] = open_registry()
             return int(command(*bound.args, **bound.kwargs) or 0)
     except BrokenPipeError:  # As in `corral list | head`.

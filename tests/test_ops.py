@@ -87,7 +87,8 @@ def test_corrals_account_can_do_nothing_more(control_plane):
     assert rights("corral", "default") - anyones == {"nodes [] [] [list]"}
     own = rights("corral", "models") - anyones
     assert not any("*" in line or "update" in line for line in own)
-    assert [line.split(".")[0] for line in own if "patch" in line] == ["inferenceservices"]
+    patched = {line.split()[0].split(".")[0] for line in own if "patch" in line}
+    assert patched == {"inferenceservices", "pods"}
     assert {line for line in own if line.startswith("secrets")} == {
         "secrets [] [] [create]",  # For a developer's Hub token, which it cannot read back.
         *(f"secrets [] [corral-{name}] [get]" for name in ("store", "store-reader", "hub")),

@@ -157,6 +157,14 @@ class OnOneMachine(Protocol):
 
 
 @runtime_checkable
+class HasScheduler(Protocol):
+    """A cluster that may be full although Corral's budget is not."""
+
+    def lacks_room(self, owner: AttemptRef, deadline: Deadline) -> bool:
+        """Whether a replica of that service waits for a node or a quota that others have filled."""
+
+
+@runtime_checkable
 class Pinnable(Protocol):
     """A cluster whose settings may lead to another place tomorrow, until they hold its identity."""
 

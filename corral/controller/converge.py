@@ -22,7 +22,7 @@ from corral.basics.errors import (
     UnreachableError,
 )
 from corral.basics.loop import blocking
-from corral.clusters.cluster import Cluster, Replica
+from corral.clusters.cluster import Cluster, HasScheduler, Replica
 from corral.clusters.factory import cards_in, open_cluster
 from corral.controller.losses import note_losses
 from corral.engines.engine import Endpoint, ping_once
@@ -55,6 +55,7 @@ class _Converger:
         self._cluster: Cluster = open_cluster(self._server.snapshot.settings)
         self._settings = registry.clusters.in_use()[self._server.cluster]
         self._began_at = now()
+        self._may_have_spare = True
         self._cards_lock, self._locked = ExitStack(), tuple[Slot, ...]()
 
     def run(self, starting: Deadline) -> None:
@@ -79,6 +80,8 @@ class _Converger:
         elif old and not is_new_one_awaited:
             if not (old[0] in _names(server.serving) and self._claim_spare()):
                 self._remove(found, 1)
+        elif old and len(server.slots) > server.replicas and self._lacks_room():
+            self._give_up_spare()
         else:
             return self._start(found)
         return True
@@ -194,13 +197,24 @@ class _Converger:
             self._lock_cards()
 
     def _claim_spare(self) -> bool:
-        if len(self._server.slots) > self._server.replicas:
+        if len(self._server.slots) > self._server.replicas or not self._may_have_spare:
             return False
         cards = cards_in(self._cluster, self._server.owner.installation)
         with suppress(ConflictError):
             budget.claim_spare(self._registry.database, self._id, self._settings, cards)
             return True
         return False
+
+    def _lacks_room(self) -> bool:
+        cluster, owner = self._cluster, self._server.owner
+        return isinstance(cluster, HasScheduler) and cluster.lacks_room(owner, self._deadline)
+
+    def _give_up_spare(self) -> None:
+        """The old replica must then go first. Kubernetes drops the pod that has no node."""
+        self._may_have_spare = False
+        *kept, spare = self._server.slots
+        self._resize(kept, ())
+        budget.release(self._registry.database, self._id, [spare])
 
     def _lock_cards(self) -> None:
         if (slots := self._server.slots) != self._locked:

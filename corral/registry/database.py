@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
 from corral.basics.errors import PermanentError, RefusedError, TransientError, how_to_install
-from corral.basics.home import home
+from corral.basics.home import home, make_home
 from corral.registry.schema import installation, metadata
 from corral.registry.sqlite_file import SqliteFile, forget_if_lost
 
@@ -50,6 +50,8 @@ class Database:
     @cached_property
     def engine(self) -> sa.Engine:
         engine = _create_engine(self._url)
+        with suppress(OSError):  # With the registry elsewhere, there may be no need of one.
+            make_home()
         if self._path:
             self._file = SqliteFile(self._path)
         with self._connecting(engine) as connection:

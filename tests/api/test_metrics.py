@@ -31,7 +31,7 @@ def test_metrics_keep_the_traffic_while_the_registry_is_down_or_hangs(rig, enter
         monkeypatch.setattr("corral_app.api.metrics.PATIENCE_SECONDS", 0.05)
         monkeypatch.setattr(
             "corral.registry.servers.Servers.in_use",
-            lambda _: readings.append(1) or (released.wait() and []),
+            lambda *_: readings.append(1) or (released.wait() and []),
         )
         assert [scrape(), scrape()] == [(False, True, False)] * 2
         released.set()

@@ -23,7 +23,7 @@ def test_a_bad_payload_gets_every_problem_before_any_run_exists(api, rig, deploy
         b"[]",
         b"",
         b"\xff",
-        b"[" * 9000,
+        b"[" * 990,  # More would be a 413.
         b'{"model_repo": "a/b", "gpus": NaN}',
     ):
         refused = api.post("/models/submit", content=content, headers=json_type)

@@ -8,6 +8,7 @@ from corral.controller import scaling
 from tests.controller.test_replicas import bound, no_errors, restart
 from tests.controller.test_sleep import put_to_sleep
 from tests.deadlines import patiently
+from tests.fleet import Fleet
 from tests.programs import wait_until
 
 pytestmark = pytest.mark.slow
@@ -53,6 +54,21 @@ def test_a_service_sleeps_wakes_scales_and_is_replaced_with_no_failed_request(
     wait_until(lambda: replica.replica not in pods(kube))
     rig.cluster.wait_until_ready(fleet.server(name).plan, patiently())
     assert app.text(name)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "quota"), [(1, 1), pytest.param(8, 16, marks=pytest.mark.chaos, id="a full node")]
+)
+def test_a_server_is_replaced_with_no_spare_gpu_and_no_failed_request(kube, rig, app, gpus, quota):
+    kube.set_quota(**{"requests_nvidia_com/gpu": quota})
+    plan = rig.staged_plan()
+    fleet = Fleet(rig, plan.replace(fit=plan.fit.replace(gpus=gpus)))
+    name, before = fleet.launch(), pods(kube)
+    with fleet.controlled(), app.chatting(name) as results:
+        restart(fleet, name)
+        seen = len(results)
+        wait_until(lambda: len(results) > seen)
+    assert no_errors(results) and len(pods(kube)) == len(pods(kube) - before) == 1
 
 
 @pytest.mark.chaos

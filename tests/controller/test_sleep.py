@@ -79,6 +79,7 @@ def test_held_requests_are_bounded_and_one_whose_client_has_left_is_dropped(rig,
     limits = {"max_held_requests": 1, "wake_timeout_seconds": 2}
     name, engine = enter("Awake.", policy={"scaling": limits})
     rig.registry.replicas.sleep(rig.registry.record(name).server_id, "tester asked")
+    wait_until(lambda: app.http.get(f"/v1/models/{name}").json().get("state") == "asleep")
 
     with pytest.raises(openai.APITimeoutError):
         app.text(name, timeout=0.7)

@@ -8,6 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from corral.basics.clock import Deadline
+from corral.clusters.local.machine import this_machine
 from corral.registry.gateways import Target, read_roll_calls
 from corral.registry.schema import gateways, now
 from tests.fixtures.gateway import text_of
@@ -73,9 +74,11 @@ def tear_down(rig):
     from flows.cleanup import clean
     from tasks.runtime.run import Run
 
-    return lambda name: clean(
-        Run(rig.registry, rig.lifecycle.retire(name, "torndown", "tester", "done").owner)
-    )
+    def tear_down(name):
+        rig.registry.servers.save_machine(rig.registry.attempt(name).server_id, this_machine())
+        clean(Run(rig.registry, rig.lifecycle.retire(name, "torndown", "tester", "done").owner))
+
+    return tear_down
 
 
 @pytest.mark.slow

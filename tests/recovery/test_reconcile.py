@@ -17,7 +17,6 @@ from tests.programs import wait_until
 pytestmark = pytest.mark.slow
 
 NO_GRACE = {"policy": {"reconcile": {"grace_seconds": 0}}}
-LOCAL_AND_KSERVE = ["local", pytest.param("kserve", marks=pytest.mark.chaos)]
 
 
 def leave_weights(rig, digit, installation=None):
@@ -27,14 +26,22 @@ def leave_weights(rig, digit, installation=None):
     return lambda: bool(stored.store.entries(stored.prefix))
 
 
-@pytest.mark.parametrize("rig", LOCAL_AND_KSERVE, indirect=True)
-def test_a_model_whose_service_is_gone_becomes_inactive_and_keeps_its_weights(rig):
+def test_a_dead_server_of_this_machine_is_restarted_though_no_controller_runs(rig, fleet):
+    name = fleet.launch()
+    rig.evaluate_on_paper(name, "scored", 1.0)
+    rig.kill_processes()
+    wait_until(lambda: not rig.running())
+
+    assert ("restart", "done") in rig.reconcile()
+    assert rig.answers(name)
+
+
+@pytest.mark.chaos
+def test_a_model_whose_service_is_gone_becomes_inactive_and_keeps_its_weights(kube, rig):
     name = rig.deploy()
     weights = rig.stored()
     assert rig.reconcile() == []
-    if rig.kube:
-        rig.kube.admin.delete("inferenceservices")
-    rig.kill_processes()
+    kube.admin.delete("inferenceservices")
     wait_until(lambda: not rig.running())
 
     assert rig.reconcile("--dry-run") == [("deactivate", "planned")]

@@ -9,6 +9,7 @@ import math
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -57,16 +58,26 @@ SECRET = Kind("Secret", "secrets")
 EVENT = Kind("Event", "events")
 
 
+def _sdk() -> Any:
+    """Slow to import. Only its top is named: threads that import its parts can deadlock."""
+    import kubernetes
+
+    return kubernetes
+
+
+def parse_quantity(quantity: str | int) -> Decimal:
+    return Decimal(_sdk().utils.parse_quantity(quantity))
+
+
 def runs_in_cluster(settings: KServeSettings) -> bool:
     return "KUBERNETES_SERVICE_HOST" in os.environ and not _kubeconfig(settings)
 
 
 def other_contexts(settings: KServeSettings) -> list[str]:
     """The names of the kubeconfig's contexts, but for the one that `settings` lead to."""
-    from kubernetes.config.kube_config import KubeConfigMerger
-
+    merger = _sdk().config.kube_config.KubeConfigMerger
     with suppress(Exception):  # Using it says what is wrong with it, without quoting a token.
-        kubeconfig = KubeConfigMerger(_kubeconfig(settings)).config.value
+        kubeconfig = merger(_kubeconfig(settings)).config.value
         usual = settings.context or kubeconfig.get("current-context")
         return [each["name"] for each in kubeconfig["contexts"] if each["name"] != usual]
     return []
@@ -129,9 +140,8 @@ class Api:
 
     @cached_property
     def configuration(self) -> Any:
-        from kubernetes import client, config
-
-        configuration = client.Configuration(retries=False)
+        config = _sdk().config
+        configuration = _sdk().client.Configuration(retries=False)
         source = _kubeconfig(self.settings)
         remedy = "Set KUBECONFIG, or kserve.kubeconfig and kserve.context in the cluster file."
         if not source and not runs_in_cluster(self.settings):
@@ -152,9 +162,7 @@ class Api:
 
     @cached_property
     def _client(self) -> Any:
-        from kubernetes.client import ApiClient
-
-        return ApiClient(self.configuration)
+        return _sdk().client.ApiClient(self.configuration)
 
     def _send(
         self,
@@ -180,8 +188,6 @@ class Api:
     def _exchange(
         self, method: str, path: str, body: Object | None, query: dict[str, str], clock: Clock
     ) -> Any:
-        from kubernetes.client import ApiException
-
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         request = self._client.param_serialize(
             method,
@@ -196,7 +202,7 @@ class Api:
         try:
             response = self._client.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
             response.read()
-        except (ApiException, urllib3.exceptions.HTTPError) as error:
+        except (_sdk().client.ApiException, urllib3.exceptions.HTTPError) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise PermanentError(
                     f"{place} has a certificate that the kubeconfig does not trust.",

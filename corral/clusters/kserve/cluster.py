@@ -137,6 +137,9 @@ class KServeCluster(Cluster, Pinnable, StartsEarly):
     def require_startable(self, plan: Plan, deadline: Deadline) -> None:
         deployer.require_startable(self._api, plan.owner, deadline)
 
+    def lacks_room(self, owner: AttemptRef, deadline: Deadline) -> bool:
+        return deployer.lacks_room(self._api, owner, deadline)
+
     def wait_until_ready(self, plan: Plan, deadline: Deadline) -> Endpoint:
         return deployer.wait_until_ready(self._api, plan.owner, self.client, deadline)
 

@@ -46,6 +46,13 @@ def require_startable(api: Api, owner: AttemptRef, deadline: Deadline) -> None:
             raise _error_for(api, problem)
 
 
+def lacks_room(api: Api, owner: AttemptRef, deadline: Deadline) -> bool:
+    pods = objects.pods_of(api, owner, "service", deadline)
+    unscheduled = (diagnosis.condition(pod, "PodScheduled").get("message", "") for pod in pods)
+    service = api.get(SERVICE, owner.name, deadline) or {}
+    return "exceeded quota" in _cause(service) or any("Insufficient" in it for it in unscheduled)
+
+
 def wait_until_ready(
     api: Api, owner: AttemptRef, client_for: Callable[[Endpoint], EngineClient], deadline: Deadline
 ) -> Endpoint:

@@ -3,7 +3,7 @@
 from corral.basics.clock import Deadline
 from corral.basics.errors import PermanentError
 from corral.clusters.kserve import manifests
-from corral.clusters.kserve.api import Api, Object
+from corral.clusters.kserve.api import Api, Object, parse_quantity
 from corral.clusters.kserve.diagnosis import is_ready
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.kserve import KServeSettings, as_mapping
@@ -50,8 +50,6 @@ def usable(api: Api, settings: ClusterSettings, deadline: Deadline) -> list[Obje
 
 
 def gpus_of(node: Object, settings: ClusterSettings) -> int:
-    from kubernetes.utils import parse_quantity  # Slow to import.
-
     offered = node["status"].get("allocatable", {})
     return int(parse_quantity(offered.get(manifests.gpu_resource(settings), 0)))
 

@@ -10,7 +10,7 @@ from corral.basics.clock import Deadline
 from corral.basics.documents import merged
 from corral.basics.errors import RefusedError, TransientError
 from corral.basics.remedies import FP8, Remedy
-from corral.clusters.kserve.api import POD, RENDER, Api, ForbiddenError, Object
+from corral.clusters.kserve.api import POD, RENDER, Api, ForbiddenError, Object, parse_quantity
 from corral.clusters.kserve.diagnosis import SERVER, SETTLING_SECONDS, Problem
 
 _PASSING = re.compile(
@@ -78,8 +78,6 @@ def try_pod(api: Api, spec: Object, subject: str, replicas: int, deadline: Deadl
 
 def _can_never_fit(requested: str, limited: str, replicas: int) -> bool:
     """Or else it fits once others have ended."""
-    from kubernetes.utils import parse_quantity  # Slow to import.
-
     wanted, limits = (
         dict(re.findall(r"([^=,]+)=([\w.]*\w)", each)) for each in (requested, limited)
     )

@@ -66,7 +66,6 @@ class LocalCluster(Cluster, OnOneMachine):
         return files.log_of(owner).exists()
 
     def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
-        self.engine.require_installed()
         memory = self.cards(stored.installation)[-1]
         needs = replace(
             needs,
@@ -75,6 +74,7 @@ class LocalCluster(Cluster, OnOneMachine):
         )
         if needs.mode != "none" and not needs.is_stored:
             require_quantizer(TOOL_VERSION)
+        self.engine.require_installed()
         return fit_disk(self.engine.fit(needs, gpus), needs, free_disk_bytes(stored.local_path))
 
     def budget_share(self, gpus: int) -> int:

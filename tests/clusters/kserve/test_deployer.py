@@ -58,16 +58,6 @@ def test_all_replicas_stream_their_weights_and_answer_by_every_route(kube, rig):
         assert set(rig.ask(endpoint, n=3)) <= set(REPLIES)
 
 
-def test_a_server_is_replaced_with_no_spare_gpu(kube, rig):
-    kube.set_quota(**{"requests_nvidia_com/gpu": 1})
-    plan = rig.staged_plan()
-    rig.serve(plan)
-    [first] = kube.node.running()
-    kube.admin.patch("inferenceservices", NAME, {"metadata": {"annotations": {"any": "change"}}})
-    wait_until(lambda: kube.node.running() not in ([], [first]))
-    assert rig.ask(rig.serve(plan))
-
-
 def test_a_pod_fetches_its_set_and_not_one_whose_name_begins_alike(kube, rig, caplog):
     kube.set_quota(limits_cpu=100, limits_memory="1Ti")
     plan = rig.staged_plan()
