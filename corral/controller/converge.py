@@ -96,7 +96,8 @@ class _Converger:
         if note_losses(self._registry, server, self._cluster, list(found.values())):
             server = self._read()
         if server.state in ("starting", "ready"):
-            known = _names(server.serving) | set(server.retiring)
+            is_unlisted = server.state == "ready" and not server.serving  # As a deploy leaves it.
+            known = _names(server.serving) | set(() if is_unlisted else server.retiring)
             new = (it for it in found.values() if it.is_ready and it.name not in known)
             if answering := list(filter(None, map(self._way_to, new))):
                 self._registry.replicas.note_serving(self._id, [*server.serving, *answering])
@@ -147,7 +148,7 @@ class _Converger:
         unstarted = max(0, len(server.slots) - len(found))
         ranked = sorted(found.values(), key=is_dispensable, reverse=True)
         leaving = [each.name for each in ranked[: max(0, count - unstarted)]]
-        if serving.intersection(leaving):
+        if serving.intersection(leaving) or (leaving and not serving):
             staying = [each for each in server.serving if each.replica not in leaving]
             self._registry.replicas.note_serving(self._id, staying, "its replica is being replaced")
         if leaving:

@@ -30,7 +30,8 @@ def restart(fleet, name):
 
 
 def no_errors(results):
-    return results and all(isinstance(each, str) for each in results)
+    assert [repr(each) for each in results if not isinstance(each, str)] == []
+    return bool(results)
 
 
 def test_replicas_follow_the_load_and_the_one_that_goes_is_drained(rig, fleet, start_gateway):
