@@ -243,6 +243,6 @@ def _unavailable(connection: sa.Connection, me: sa.Row[Any], cluster: ClusterSet
 
 def _waiting_beside(connection: sa.Connection, me: sa.Row[Any]) -> Sequence[datetime]:
     """When each other server in the queue joined it."""
-    same_machine = servers.c.machine == me.machine
+    same_machine = sa.func.coalesce(servers.c.machine, me.machine) == me.machine
     query = sa.select(servers.c.queued_at).where(_beside(me), same_machine, is_queued())
     return connection.scalars(query).all()
