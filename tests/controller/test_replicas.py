@@ -117,8 +117,9 @@ def test_a_dead_server_is_reported_truly_and_comes_back_with_its_route(
     assert [each.name for each in rig.registry.record(name).stages] == []
 
 
-def test_one_that_keeps_dying_is_deactivated_with_its_last_lines(rig, fleet):
+def test_one_that_keeps_dying_is_deactivated_with_its_last_lines(rig, fleet, route_service):
     name = fleet.launch(policy={"retry_delay_seconds": 0.01})
+    route_service.give(name)
     dying = '{"command": ["sh", "-c", "echo The card fell off the bus; exit 9"]}'
     settings = fleet.server(name).snapshot.model_dump(mode="json")
     settings["settings"]["local"]["template"] = dying
@@ -133,6 +134,7 @@ def test_one_that_keeps_dying_is_deactivated_with_its_last_lines(rig, fleet):
     assert (record.status, rig.running()) == ("inactive", [])
     assert "times in a row. The model server exited with status 9" in record.error.message
     assert "The card fell off the bus" in record.error.details
+    assert route_service.record("story").history[-1].kind == "released"
 
 
 def test_another_machine_leaves_this_one_s_servers_alone(rig, fleet):

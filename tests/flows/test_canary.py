@@ -149,15 +149,9 @@ def test_a_canary_ends_with_a_rollback_with_ctrl_c_or_when_reconcile_finds_its_r
 
     begin().kill()
     assert route_service.record("story").canary == new
-    # These models have no process, so `reconcile` goes on to deactivate them, routed or not.
     assert rig.reconcile()[0] == ("roll_back", "done")
-    rolled_back, released = route_service.record("story").history[-2:]
-    assert (rolled_back.kind, rolled_back.actor, rolled_back.stable) == (
-        "rolled-back",
-        "reconcile",
-        old,
-    )
-    assert (released.kind, rig.registry.record(old).status) == ("released", "inactive")
+    last = route_service.record("story").history[-1]
+    assert (last.kind, last.actor, last.stable) == ("rolled-back", "reconcile", old)
 
 
 @pytest.mark.usefixtures("prefect_history")
@@ -249,8 +243,7 @@ def test_under_corral_up_the_form_starts_a_canary_on_the_worker(rig, pair, route
     (rig.home / "api-token").write_text(TOKEN)
     up.start()
     try:
-        # These models have no process, for which `reconcile` would deactivate them.
-        up.post(f"/deployments/{up.deployment('reconcile')['id']}/pause_deployment")
+        up.post(f"/deployments/{up.deployment('reconcile')['id']}/pause_deployment")  # For the CPU.
         with App(str(up.api.base_url).rstrip("/")).chatting("story") as replies:
             form = up.run("promote", submission_id=new, route="story", actor="ann")
             assert up.finish(form)["type"] == "COMPLETED"

@@ -90,8 +90,11 @@ class TransformersClient(BaseClient):
         if chunks:
             await on_documents([joined(chunks, is_chat=path == CHAT_PATH)])
 
-    async def tokens_generated(self, timeout_seconds: float) -> float:
-        return self._work.count  # The server keeps no count of its own.
+    async def tokens_generated(self, timeout_seconds: float) -> None:
+        """The server keeps no count."""
+
+    async def _work_seen(self, timeout_seconds: float) -> float:
+        return self._work.count
 
     async def _post(
         self, path: str, body: Json, timeout: SilenceTimeout, on_documents: OnDocuments
@@ -110,7 +113,7 @@ class TransformersClient(BaseClient):
 
     def _timeout(self, body: Json, seconds: float) -> SilenceTimeout:
         """It answers one request at a time, and is not silent while it answers another."""
-        return SilenceTimeout(seconds, self.tokens_generated)
+        return SilenceTimeout(seconds, self._work_seen)
 
     def _hides_stop(self, choice: Json) -> bool:
         return False
