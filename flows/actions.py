@@ -217,5 +217,5 @@ def clean_up(registry: Registry, owner: AttemptRef, *, queue: bool | None = None
 
 def _holds(cluster: SettingsSnapshot, plan: Plan) -> bool:
     with suppress(CorralError):
-        return bool(StoredSet.of(plan, with_secrets(cluster)).manifest())
+        return all(each.manifest() for each in StoredSet.all_of(plan, with_secrets(cluster)))
     return False

@@ -43,6 +43,7 @@ def deploy(
     formatter: PromptFormat = _CHAT_TEMPLATE,
     dedicated: bool = False,
     base_model_repo: str = "",
+    merge: bool = False,
 ) -> str:
     """Take a model from Hugging Face to a verified, load-tested and safety-scored endpoint.
 
@@ -60,7 +61,8 @@ def deploy(
         generation_params: How replies are sampled.
         formatter: How a conversation becomes a prompt.
         dedicated: Give it a server of its own, even if one has the same weights.
-        base_model_repo: What an adapter is merged into. Empty means the one that it names.
+        base_model_repo: What an adapter is added to. Empty means the one that it names.
+        merge: Merge an adapter into a copy of its base, even if it could join the base's server.
     """
     fields = {name: value for name, value in locals().items() if name != "cluster"}
     fields |= {name: fields[name] or None for name in ("gpus", "amd_model_repo", "base_model_repo")}

@@ -1,6 +1,13 @@
 """VLLMDeleter."""
 
+from contextlib import suppress
+from math import inf
+
+from corral.basics.errors import TransientError
+from corral.clusters.adapters import unload_adapter
+from corral.clusters.cluster import Cluster
 from corral.clusters.factory import open_cluster
+from corral.controller.waking import uses_of
 from corral.registry.attempt import Attempt
 from corral.registry.places import pin_earlier
 from corral.registry.server import Server
@@ -31,10 +38,27 @@ def delete_service(run: Run, ended: Attempt) -> Done[Attempt]:
             servers.lock_cards(server.slots, held),
         ):
             stopped += ["service"] if cluster.delete_service(server.owner, held) else []
+    elif ended.endpoint and ended.endpoint.adapter:
+        _remove_adapter(run, cluster, ended, server)
+        stopped.append("adapter")
     if stopped:
         return Done(ended, f"stopped the {' and the '.join(stopped)}")
     in_use = server.users and f"others use {server.server_id}"
     return skipped(ended, in_use or "no service to delete")
+
+
+def _remove_adapter(run: Run, cluster: Cluster, ended: Attempt, server: Server) -> None:
+    """No reply is cut short. One that needed the adapter's files after they had gone would kill
+    the server, which others go on using."""
+    assert ended.endpoint
+    while run.registry.leases.is_any_held(uses_of(ended)):
+        run.deadline.sleep(0.2, "an evaluation or a command to stop using the adapter")
+    name = ended.owner.submission_id
+    run.registry.gateways.drain(server.server_id, inf, run.deadline, name)
+    if server.machine and server.is_within_reach:  # In a pod, `fetch-adapters` does this.
+        for replica in server.serving or [ended.endpoint]:
+            with suppress(TransientError):  # Nothing of Corral's will ask for it again.
+                unload_adapter(cluster, replica.replace(adapter=ended.endpoint.adapter))
 
 
 def _drain(run: Run, server: Server, seconds: float) -> None:

@@ -38,14 +38,16 @@ def preflight(run: Run) -> Done[Plan]:
     )
     check_chat(plan, run.settings, plan_vocabulary(plan, own))
     load_cases(run.settings.policy.family_friendly.conversations)
-    run.cluster.dry_run(plan)
+    run.cluster.dry_run(plan.for_server)
     is_private = is_read_privately(plan.weights, run.hub_token)
     run.registry.settle_visibility(run.owner.submission_id, "private" if is_private else "public")
     run.registry.save_plan(plan, StoredSet.of(plan, run.settings).uri)
-    run.registry.references.take(plan.weights.digest, run.owner.submission_id)
+    for weights in plan.weights.stored_sets:
+        run.registry.references.take(weights.digest, run.owner.submission_id)
     servers.join(attempt, plan)
     model, size = plan.checkpoint.architecture, model_size(plan.checkpoint.num_parameters)
-    return Done(plan, f"{model}, {size} parameters, commit {plan.weights.commit[:10]}")
+    summary = f"{model}, {size} parameters, commit {plan.weights.commit[:10]}"
+    return Done(plan, f"{summary}; {merge.verdict}" if (merge := plan.weights.merge) else summary)
 
 
 def _with_hardware(run: Run) -> Run:

@@ -3,14 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 from blocks.saved import with_secrets
 from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError, Failure, TransientError
+from corral.basics.threads import call_within
+from corral.clusters.adapters import prove_adapter
 from corral.clusters.cluster import StartsEarly
 from corral.controller.waking import awake
 from corral.engines.engine import Endpoint
 from corral.registry.server import Server
+from corral.weights.stored import StoredSet
 from tasks.gpu_budget import has_gpus
 from tasks.runtime.logs import log
 from tasks.runtime.run import Run, lifecycle_of
@@ -26,6 +30,8 @@ def start_service(run: Run, server: Server, after: object) -> Done[Endpoint]:
     if run.reuses_server:
         with awake(run.registry, run.read_attempt(), with_secrets, run.deadline) as attempt:
             assert attempt.endpoint
+            if attempt.endpoint.adapter:
+                return _load_adapter(run)
             return skipped(attempt.endpoint, f"shares {server.server_id}")
     assert server.specification
     slots = run.read_server().slots
@@ -33,7 +39,20 @@ def start_service(run: Run, server: Server, after: object) -> Done[Endpoint]:
         run.cluster.ensure_service(server.plan, server.specification, run.deadline, slots)
         endpoint = run.cluster.wait_until_ready(server.plan, run.deadline)
     run.registry.servers.mark_ready(server.server_id, endpoint)
+    plan = run.read_attempt().plan
+    if plan and plan.adapter:
+        return _load_adapter(run)
     return Done(endpoint, f"answering at {endpoint.url}")
+
+
+def _load_adapter(run: Run) -> Done[Endpoint]:
+    attempt, server = run.read_attempt(), run.read_server()
+    assert attempt.plan and attempt.endpoint
+    if server.machine:  # A pod fetches its own.
+        StoredSet.of(attempt.plan, run.settings).fetch(run.deadline)
+    proof = partial(prove_adapter, run.cluster, attempt.endpoint)
+    call_within(run.deadline, "the adapter to be loaded", proof)
+    return Done(attempt.endpoint, f"in effect on {server.server_id}")
 
 
 def start_early(run: Run) -> Deadline:

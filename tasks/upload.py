@@ -12,9 +12,11 @@ from blocks.hub_tokens import forget_hub_token
 from corral.basics.errors import TransientError
 from corral.basics.progress import format_bytes, format_files
 from corral.basics.values import Value
+from corral.preflight.access import as_seen_by
 from corral.sources.factory import Sources
 from corral.spec.plan import Plan
 from corral.weights.staging import already_staged
+from corral.weights.staging import stage as stage_set
 from corral.weights.stored import StoredSet
 from corral.weights.uploader import document_in
 from tasks.runtime.logs import log
@@ -46,6 +48,21 @@ def upload_amd_weights(run: Run, weights: Weights) -> Done[Weights]:
 
 
 def _upload(run: Run, plan: Plan) -> Done[Weights]:
+    if not plan.weights.live:
+        return _upload_model(run, plan)
+    stored = StoredSet.of(plan, run.settings)
+    own = as_seen_by(run.settings, run.read_attempt().developer, run.hub_token)
+    # An uploader's start would take longer than this copy. A bad one fails before its base moves.
+    with run.registry.references.exclusive(stored.digest, run.deadline) as deadline:
+        staged = stage_set(plan.weights, stored, Sources.of(own, deadline))
+    base = _upload_model(run, plan.for_server)
+    summary = (
+        f"the adapter: {format_files(staged.files, staged.bytes_total)}; its base: {base.summary}"
+    )
+    return Done(Weights(plan=plan, uri=stored.uri), summary)
+
+
+def _upload_model(run: Run, plan: Plan) -> Done[Weights]:
     stored, relay = StoredSet.of(plan, run.settings), _Relay()
     # A running server may have outlived its stored files, which its next start will need.
     if run.reuses_server and (manifest := stored.manifest()) and not stored.verify(manifest):

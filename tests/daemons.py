@@ -1,5 +1,6 @@
 """Corral's long-lived parts as processes of their own, which a test or a benchmark can kill."""
 
+import json
 import os
 import re
 import signal
@@ -167,6 +168,13 @@ class Up(PrefectServer):
         token = (self.folder / "api-token").read_text().strip()
         headers = {"Authorization": f"Bearer {token}"}
         self.api = httpx.Client(base_url=api_url, headers=headers, timeout=300)
+
+    def corral(self, *arguments):
+        """The JSON document of a command, run as a user of this installation would."""
+        command = [*CORRAL, *map(str, arguments), "--json"]
+        done = subprocess.run(command, env=self.environment, capture_output=True, text=True)
+        assert not done.returncode, done.stderr
+        return json.loads(done.stdout)
 
     def interrupt(self):
         self.process.send_signal(signal.SIGINT)

@@ -42,7 +42,9 @@ class Command:
 class Option:
     """Something to give with a request, or to leave out."""
 
-    option: Literal["base_model_repo", "force", "hub_token", "keep_commit", "now", "quantization"]
+    option: Literal[
+        "base_model_repo", "force", "hub_token", "keep_commit", "merge", "now", "quantization"
+    ]
     value: str = ""
 
     def __str__(self) -> str:

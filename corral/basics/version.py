@@ -16,12 +16,13 @@ log = logging.getLogger(__name__)
 def check_version(arguments: list[str]) -> list[str]:
     """Raise if the arguments expect another version; otherwise return the rest of them.
 
-    A newer `fetch` only warns, since a server that outlives an upgrade may pull its tag anew.
+    A newer `fetch` or `fetch-adapters` only warns: a server that outlives an upgrade may pull its
+    tag anew.
     """
     stated = [each for each in arguments if each.startswith(_OPTION)]
     if stated and (expected := stated[0].removeprefix(_OPTION)) != VERSION:
         error = wrong_image(f"Corral {VERSION}", expected)
-        if arguments[0] != "fetch" or _numbers(VERSION) < _numbers(expected):
+        if not arguments[0].startswith("fetch") or _numbers(VERSION) < _numbers(expected):
             raise error
         log.warning("%s", error.message)
     return [each for each in arguments if each not in stated]

@@ -27,6 +27,7 @@ def open_responder(
     submission, policy = plan.submission, settings.policy
     params, shape = submission.generation_params, plan.checkpoint.shape
     vocabulary, shipped = _read_stored(plan.weights, settings.store, plan.owner.installation)
+    live = plan.weights.live
     model = ServedModel(
         vocabulary,
         params,
@@ -35,6 +36,8 @@ def open_responder(
         shape.vocabulary,
         plan.chat,
         capabilities,
+        adapter=plan.weights.digest if live else "",
+        has_own_chat=bool(live and live.has_own_chat),
     )
     prompter = Prompter(submission, vocabulary, plan.fit.max_model_len)
     timeout_seconds = policy.stress.request_timeout_seconds
@@ -54,6 +57,10 @@ def stored_vocabulary(plan: Plan, settings: ClusterSettings) -> Vocabulary:
 def _read_stored(
     weights: WeightSet, store: StoreSettings, installation: str
 ) -> tuple[Vocabulary, GenerationConfig]:
-    read = StoredSet(store, installation, weights.digest).read
+    stored = StoredSet(store, installation, weights.digest)
+
+    def read(name: str) -> bytes:
+        return stored.sibling(weights.holder_of(name).digest).read(name)
+
     shipped = GenerationConfig(read_files(weights, read, GENERATION_CONFIGS))
     return read_vocabulary(weights, read), shipped

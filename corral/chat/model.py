@@ -17,6 +17,7 @@ from corral.spec.settings.replies import GenerationParams
 
 Result = TypeVar("Result")
 _STOPS = "stop", "stop_token_ids"
+_GRAMMARS = "response_format", "structured_outputs", "tools"
 
 
 @dataclass
@@ -30,6 +31,10 @@ class ServedModel:
     setup: ChatSetup = field(default_factory=ChatSetup)
     capabilities: Capabilities | None = None
     """None until it has been probed."""
+    adapter: str = ""
+    """Its digest, if it is a live adapter."""
+    has_own_chat: bool = False
+    """Whether its server's template and end tokens are not its own, but its base's."""
 
     def __post_init__(self) -> None:
         # Its own, so that a long conversation is counted at no other model's cost.
@@ -60,6 +65,9 @@ class ServedModel:
         special = self.vocabulary.special_tokens
         fields["stop"] = [word for word in words if word not in special]
         fields["stop_token_ids"] = ids + [special[word] for word in words if word in special]
+        # A grammar may end with the server's own end token, which must then still end the reply.
+        if self.has_own_chat and ids and not any(name in asked for name in _GRAMMARS):
+            fields["ignore_eos"] = True
         return {name: value for name, value in fields.items() if value or name not in _STOPS}
 
     def room_after(self, prompt_tokens: int, max_tokens: int | None) -> int:

@@ -45,6 +45,8 @@ class Relay:
         shows_thoughts = fields.pop("include_reasoning", True)  # Told so, vLLM would go silent.
         splitter = partial(self._splitter, path, fields)
         reader = AnswerReader(on_documents, splitter, shows_thoughts, fields.get("stream", False))
+        if path == CHAT_PATH and self._model.has_own_chat:
+            fields = await self._with_own_prompt(fields)
         await self._engine.relay(path, fields, self._model, self._timeout_seconds, reader.read)
         return reader.summary
 
@@ -76,6 +78,15 @@ class Relay:
             if name in fields:
                 fields[name] = self._as_plain_text(fields[name])
         return fields
+
+    async def _with_own_prompt(self, fields: Json) -> Json:
+        """Corral runs an adapter's template, since a slow one would stall a server that others
+        share. The server's template only copies the result, and its parsers work as ever."""
+        prompt, tokens = await self._model.write_prompt(fields)
+        self._model.room_after(tokens, None)
+        variables = fields.get("chat_template_kwargs", {}) | {"written_prompt": prompt}
+        copying = {"chat_template": "{{ written_prompt }}", "chat_template_kwargs": variables}
+        return fields | copying | {"continue_final_message": False}
 
     def _as_plain_text(self, value: object) -> object:
         """No special token can stand outside a string, so all strings are searched at once."""

@@ -34,6 +34,7 @@ class Responder:
     timeout_seconds: float
 
     def __post_init__(self) -> None:
+        assert self.engine.adapter == self.model.adapter  # Or other weights would answer.
         self.relay = Relay(self.model, self.engine, self.timeout_seconds)
 
     async def serve(

@@ -24,6 +24,7 @@ _QWEN_PATTERN = _TIKTOKEN_PATTERN.replace("{1,3}", "")
 # The first special tokens of a tekken.json from before it listed them.
 _OLD_TEKKEN_TOKENS = ("<unk>", "<s>", "</s>", "[INST]", "[/INST]")
 _MOST_PIECES_KEPT = 100_000
+_SAMPLE = "It's 2048:  the Caf\xe9 re-opens!\n\n\tdef f(x): return \u4f60\u597d \U0001f642 "
 
 Config = dict[str, Any]
 
@@ -66,6 +67,19 @@ def read_encoding(files: Mapping[str, bytes], config: Config) -> Encoding:
         ranks = {base64.b64decode(token): int(rank) for token, rank in lines}
         return _with_added_tokens(_ranked(ranks, _TIKTOKEN_PATTERN), {}, config)
     return _sentencepiece(files[name], config)
+
+
+def identity_of(files: Mapping[str, bytes]) -> object:
+    """Equal for a tokenizer.json and the same one as a trainer has saved it again."""
+    from tokenizers import Tokenizer
+
+    if "tokenizer.json" not in files:
+        return files
+    tokenizer = Tokenizer.from_buffer(files["tokenizer.json"])
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    special = {n for n, token in tokenizer.get_added_tokens_decoder().items() if token.special}
+    return tokenizer.get_vocab(), special, tokenizer.encode(_SAMPLE).ids
 
 
 def named_tokens(config: Config) -> dict[str, str]:

@@ -82,13 +82,13 @@ def read_vocabulary(weights: Snapshot, read: Read) -> Vocabulary:
     tokenizer = choose_tokenizer(weights.repo, {file.name for file in weights.files})
     files = read_files(weights, read, (*tokenizer, *TOKENIZER_CONFIGS))
     key = tuple((name, hashlib.sha256(files[name]).digest()) for name in sorted(files))
-    with _parsing(weights.repo):
+    with parsing(weights.repo):
         return _in_use.get(key) or _in_use.setdefault(key, Vocabulary(files))
 
 
 def read_tokenizer_config(weights: Snapshot, read: Read) -> TokenizerConfig:
     files = read_files(weights, read, TOKENIZER_CONFIGS)
-    with _parsing(weights.repo):
+    with parsing(weights.repo):
         return TokenizerConfig(files)
 
 
@@ -101,7 +101,7 @@ def read_files(weights: Snapshot, read: Read, names: tuple[str, ...]) -> dict[st
 
 
 @contextmanager
-def _parsing(repo: str) -> Iterator[None]:
+def parsing(repo: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # The tokenizers library raises nothing more specific than this.

@@ -49,11 +49,12 @@ class ModelContents:
         return WeightSet(**dict(self.source.snapshot, files=self.choice.files))
 
 
-class _Merged(ModelContents):
+class AdapterContents(ModelContents):
     """The base as the merge will leave it, so that every rule for a whole model applies."""
 
     def __init__(self, adapter: Adapter, base: ModelContents) -> None:
-        edits = plan_edits(adapter, base.source, base.tensors)
+        self.adapter, self.base = adapter, base
+        self.edits = edits = plan_edits(adapter, base.source, base.tensors)
         brought, displaced = choose_tokenizer_files(adapter.source, base.source)
         super().__init__(base.source.overlaid(adapter.source, brought, displaced))
         self.source.config = edits.applied_to(base.source.config)
@@ -104,7 +105,7 @@ def find_contents(sources: Sources, submission: Submission) -> ModelContents:
             f"{base.repo}, the base of {adapter.repo}, is an adapter itself.",
             "Merge that one with PEFT's merge_and_unload, and name the result as base_model_repo.",
         )
-    return _Merged(adapter, ModelContents(base))
+    return AdapterContents(adapter, ModelContents(base))
 
 
 def is_adapter(source: PinnedSource, submission: Submission) -> bool:

@@ -3,11 +3,17 @@
 import logging
 from collections.abc import Collection
 
-from corral.checkpoints.config import read_architecture, read_text_config, ties_embeddings
+from corral.checkpoints.config import (
+    is_multimodal,
+    read_architecture,
+    read_text_config,
+    ties_embeddings,
+)
 from corral.checkpoints.contents import ModelContents
 from corral.checkpoints.formats import count_parameters, read_format
 from corral.checkpoints.headers import size_bytes_of
 from corral.checkpoints.layout import ATTENTION, FEED_FORWARD, Layout, find_layout
+from corral.checkpoints.live_adapters import count_adapter_parameters
 from corral.checkpoints.recipes import QuantizationScope, quantization_scope, with_recipes
 from corral.checkpoints.remote_code import needs_remote_code
 from corral.checkpoints.shape import read_shape
@@ -57,6 +63,9 @@ def inspect_model(
         quant_method=stored.method,
         plain_parts=_plain_parts(layout, stored.weights or found.weights),
         format_features=stored.features,
+        adapter_parameters=0
+        if is_multimodal(config) or stored.name != "none"
+        else count_adapter_parameters(layout),
     )
     return checkpoint, _candidates(contents.weights, stored.name, found, quantization)
 

@@ -59,6 +59,8 @@ class Cluster(Protocol):
     """Of a new service."""
     poll_seconds: float
     """How often to look at a service that is changing."""
+    delivers_adapters: bool
+    """Whether the files of a live adapter reach its running services."""
 
     def fit(self, needs: HardwareNeeds, stored: StoredSet, gpus: int | None) -> Fit:
         """The engine's fit, with what this cluster needs besides. Refuses what cannot run."""

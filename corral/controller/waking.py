@@ -34,7 +34,7 @@ def awake(
     deadline = deadline or Deadline(seconds, remedy=remedy)
     with ExitStack() as stack:
         with suppress(TransientError):  # With the disk full, one that is awake can still answer.
-            use = f"{USING}{attempt.server_id} {secrets.token_hex(8)}"
+            use = uses_of(attempt) + secrets.token_hex(8)
             stack.enter_context(registry.leases.hold(use, deadline, ""))
         notice_deaths(registry)
         if (server := registry.servers.get(attempt.server_id)).state != "ready":
@@ -42,6 +42,11 @@ def awake(
             wait_for(registry, server, lambda it: it.state == "ready", add_secrets, deadline)
         yield registry.attempt(attempt.owner.submission_id, attempt.owner.attempt)
         registry.mark_used(attempt.owner)
+
+
+def uses_of(attempt: Attempt) -> str:
+    """What begins the name of each lease that `awake` takes for it."""
+    return f"{USING}{attempt.server_id} {attempt.owner.attempt} "
 
 
 def wait_for(

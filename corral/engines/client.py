@@ -26,6 +26,7 @@ _BAD_REQUEST_STATUSES = (400, 413, 422)
 
 
 class BaseClient(ABC):
+    adapter = ""
     _too_long: re.Pattern[str]
     """How its server says that a prompt does not fit."""
 

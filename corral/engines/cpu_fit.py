@@ -16,16 +16,18 @@ def fit_memory(
     free_bytes = needs.machine_bytes
     value_bytes = 4 if dtype == "float32" else 2
     weights_bytes = needs.checkpoint.num_parameters * value_bytes
-    spare_bytes = free_bytes - weights_bytes - process_bytes
+    adapter_bytes = 2 * needs.adapter_bytes(value_bytes=value_bytes)  # As read, and in a slot.
+    spare_bytes = free_bytes - weights_bytes - adapter_bytes - process_bytes
     context_tokens = needs.context_within(spare_bytes, value_bytes=value_bytes)
     kv_bytes = replace(needs, tokens=context_tokens).sequence_bytes(value_bytes=value_bytes)
     usual_bytes = sequences * needs.sequence_bytes(value_bytes=value_bytes)
     kv_bytes = max(kv_bytes, min(usual_bytes, spare_bytes))
-    server_bytes = weights_bytes + kv_bytes + process_bytes
+    server_bytes = weights_bytes + adapter_bytes + kv_bytes + process_bytes
     memory_bytes = max(server_bytes, 0 if needs.is_stored else needs.quantizer_memory_bytes)
+    adapters = f" + adapters {gib(adapter_bytes)}" if adapter_bytes else ""
     arithmetic = (
-        f"Memory: weights as {dtype} {gib(weights_bytes)} + KV cache {gib(kv_bytes)} + process "
-        f"{gib(process_bytes)} = {gib(server_bytes)} GiB, of {gib(free_bytes)} free.",
+        f"Memory: weights as {dtype} {gib(weights_bytes)}{adapters} + KV cache {gib(kv_bytes)} + "
+        f"process {gib(process_bytes)} = {gib(server_bytes)} GiB, of {gib(free_bytes)} free.",
         needs.explain_context(context_tokens),
     )
     if memory_bytes > free_bytes:

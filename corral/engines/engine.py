@@ -3,7 +3,10 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
+
+from pydantic import Field
 
 from corral.basics.json_bytes import Json
 from corral.basics.values import Value
@@ -33,6 +36,8 @@ class Endpoint(Value):
     """The one that it is for. Empty for a service's own address."""
     is_direct: bool = False
     """Whether it leads to that replica itself, and not to the service in front of it."""
+    adapter: str = Field("", exclude=True)
+    """The `Plan.adapter` that is to answer in place of the model. A server's own has none."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,8 @@ class EngineClient(Protocol):
     name: str
     takes_parsers: bool
     """Whether it is started with those of a `ChatSetup`, or chooses its own."""
+    adapter: str
+    """The digest of the live adapter that answers it, if one does."""
     http: "JsonClient"
     """Its server, for routes other than these."""
 
@@ -149,4 +156,5 @@ class Engine(Protocol):
     def excerpt(self, log: Sequence[str]) -> list[str]:
         """The lines of its log that best explain a failure."""
 
-    def client(self, connection: "Connection", model: str) -> EngineClient: ...
+    def client(self, connection: "Connection", endpoint: Endpoint, store: Path) -> EngineClient:
+        """`store` is the folder under which that server finds the files of live adapters."""

@@ -34,6 +34,11 @@ class HardwareNeeds:
     """Whether the weights are on the machine already, so that nothing must be made."""
     machine_bytes: int = 0
     """The main memory that this machine has for all its model servers together."""
+    adapter_slots: int = 0
+    adapter_rank: int = 0
+    """For live adapters, if they cost it neither a GPU nor any of its context."""
+    has_adapter: bool = False
+    """Whether it is started for one."""
 
     @classmethod
     def of(
@@ -89,6 +94,11 @@ class HardwareNeeds:
     def scratch_bytes(self) -> int:
         quantizing_bytes = 0 if self.mode == "none" else self.download_bytes + self.stored_bytes
         return self.merging_bytes + quantizing_bytes
+
+    def adapter_bytes(self, gpus: int = 1, value_bytes: int = 2) -> int:
+        """All slots, on each GPU. Of an adapter's two matrices, only the wider is split."""
+        values = self.adapter_slots * self.adapter_rank * self.checkpoint.adapter_parameters
+        return value_bytes * (values + values // gpus) // 2
 
     def kv_bytes_per_token(self, gpus: int = 1, value_bytes: int = 2) -> int:
         """On each GPU. A latent cache is not split, and neither is a single KV head."""

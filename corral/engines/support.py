@@ -32,6 +32,8 @@ class Support:
     vocabulary_padding: int = 1
     ignored_params: tuple[str, ...] = ()
     """The generation_params that it cannot honour."""
+    lora_architectures: frozenset[str] = frozenset()
+    """The classes on which it serves adapters live."""
 
     def lacks(self, name: str, features: tuple[str, ...]) -> str | None:
         """The format itself or the first of its features that it does not run, if any."""

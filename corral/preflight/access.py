@@ -41,9 +41,10 @@ def is_read_privately(weights: WeightSet, hub_token: SecretStr | None) -> bool:
 
 def require_readable(weights: WeightSet, sources: Sources) -> None:
     """A listing can name a hash without having the file. Each shard's header is read already."""
+    origins = [origin for each in weights.stored_sets for origin in each.origins]
     unread = [
         (source, file.name)
-        for source in map(sources.at, weights.origins)
+        for source in map(sources.at, origins)
         for file in source.snapshot.files
         if not file.name.endswith(".safetensors")
     ]

@@ -3,15 +3,18 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from corral.basics.clock import Deadline
 from corral.basics.errors import RefusedError
+from corral.basics.remedies import Command, Remedy
 from corral.chat.tokenizer_files import choose_tokenizer
-from corral.checkpoints.contents import find_contents
+from corral.checkpoints.contents import AdapterContents, find_contents
 from corral.checkpoints.inspection import inspect_model
 from corral.checkpoints.remote_code import named_classes
 from corral.clusters.factory import open_cluster
 from corral.engines.hardware_needs import HardwareNeeds
+from corral.preflight.adapters import NO_ROOM, obstacle_to_slots, plan_adapter, with_merge
 from corral.preflight.chat_setup import plan_chat
 from corral.preflight.engine_rules import (
     require_architecture,
@@ -54,6 +57,13 @@ def make_plan(
         _require_own_code(contents.source)
     require_penalties(submission.generation_params, support)
     chat = plan_chat(contents.source, submission)
+    if isinstance(contents, AdapterContents):
+        live = plan_adapter(contents, submission, checkpoint, settings)
+        is_served = any(each.can_serve(submission, candidates[0], chat) for each in served)
+        reason = live if isinstance(live, str) else "a server has its merge" if is_served else ""
+        candidates = [with_merge(each, reason=reason or NO_ROOM) for each in candidates]
+        if isinstance(live, WeightSet) and not reason:
+            candidates.insert(0, live)
     return _plan(submission, checkpoint, candidates, chat, settings, owner, served)
 
 
@@ -90,10 +100,16 @@ def _plan(
     require_sampling(params, support)
 
     def plan_for(weights: WeightSet) -> Plan:
-        needs = HardwareNeeds.of(checkpoint, weights, submission, policy)
+        needs = HardwareNeeds.of(checkpoint, weights.for_server, submission, policy)
+        is_a_base = not weights.for_server.merge
+        if is_a_base and not obstacle_to_slots(submission, checkpoint, settings):
+            slots, rank = policy.adapter_slots, policy.max_adapter_rank
+            needs = replace(
+                needs, adapter_slots=slots, adapter_rank=rank, has_adapter=bool(weights.live)
+            )
         require_context(repo, needs)
         require_format(repo, needs, support)
-        stored = StoredSet(settings.store, owner.installation, weights.digest)
+        stored = StoredSet(settings.store, owner.installation, weights.for_server.digest)
         # A server that it shares on this machine takes no more, whatever is free now.
         shared = [
             each.fit
@@ -102,6 +118,11 @@ def _plan(
             if submission.gpus in (None, each.fit.gpus) or not each.fit.gpus
         ]
         fit = shared[0] if shared else cluster.fit(needs, stored, submission.gpus)
+        if weights.live and weights.live.rank > fit.adapter_rank:
+            raise RefusedError(
+                f"{repo} was a live adapter, and this cluster now has no slot for it.",
+                Remedy(Command("resubmit", owner.submission_id), " merges it."),
+            )
         return Plan(
             owner=owner,
             submission=submission,

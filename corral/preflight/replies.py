@@ -38,7 +38,7 @@ def check_chat(plan: Plan, settings: ClusterSettings, vocabulary: Vocabulary) ->
 def plan_vocabulary(plan: Plan, settings: ClusterSettings) -> Vocabulary:
     """From the store if the weights are there, since a redeploy must work without their source."""
     weights = plan.weights
-    if StoredSet.of(plan, settings).manifest():
+    if all(each.manifest() for each in StoredSet.all_of(plan, settings)):
         return stored_vocabulary(plan, settings)
     origins = map(Sources.of(settings).at, weights.origins)
     holder = {name: origin for origin in origins for name in origin.files}

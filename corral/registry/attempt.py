@@ -84,7 +84,7 @@ class Attempt(Value):
     server_id: str | None
     specification: str | None
     endpoint: Endpoint | None
-    """Both are its server's."""
+    """Both are its server's, but the endpoint leads to its own adapter if that is live."""
     capabilities: Capabilities | None
     """None until the stress check has probed them."""
     evaluations: tuple[Evaluation, ...]

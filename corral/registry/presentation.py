@@ -124,6 +124,7 @@ def facts_section(record: Record) -> Section:
         "Architecture": parameters and f"{record.model_architecture}, {parameters:,} parameters",
         "Quantization": record.quantization != "none" and record.quantization,
         "Context": record.context_tokens and f"{record.context_tokens:,} tokens",
+        "Adapter": ", because ".join(filter(None, (record.adapter, record.merge_reason))),
         "Replies": _limits(record),
         "Can do": record.capabilities
         and ", ".join(name for name, can in record.capabilities if can),

@@ -40,6 +40,8 @@ _RECORDS = (
         servers.c.health["state"].as_string().label("server_health"),
         attempts.c.plan["weights", "merge", "base_repo"].as_string().label("merged_into"),
         attempts.c.plan["weights", "merge", "base_commit"].as_string().label("base_model_revision"),
+        attempts.c.plan["weights", "merge", "live", "rank"].as_integer().label("live_rank"),
+        attempts.c.plan["weights", "merge", "reason"].as_string().label("merge_reason"),
         attempts.c.plan["fit", "max_model_len"].as_integer().label("context_tokens"),
         # Null where they are not needed, which spares the database parsing a large document.
         sa.case((_IS_DEPLOYED, _SETTINGS["from_blocks"].as_boolean())).label("from_blocks"),
@@ -100,8 +102,11 @@ class Record(Value):
     model_group: str
     model_revision: str | None
     base_model_repo: str | None = None
-    """What an adapter was merged into."""
+    """An adapter's base."""
     base_model_revision: str | None = None
+    adapter: Literal["live", "merged"] | None = None
+    """A live one is served by its base's server."""
+    merge_reason: str | None = None
     model_architecture: str | None
     model_num_parameters: int | None
     model_size: str | None
@@ -204,6 +209,11 @@ def _record(row: dict[str, Any], cluster: dict[str, Any]) -> Record:
         "win_ratio": row["num_wins"] / battles if battles else None,
         "pinned": row["is_pinned"] or name in policy["arena"]["retirement"]["pinned"],
     }
+    if row["merged_into"]:
+        derived["adapter"] = "live" if row["live_rank"] else "merged"
+        derived["merge_reason"] = row["merge_reason"] or None
+    if row["live_rank"] and row["served_model_name"]:
+        derived["served_model_name"] = row["weights_uri"].split("/")[-2]
     return Record.read({**spec, **spec["generation_params"], **row, **derived})
 
 

@@ -186,7 +186,10 @@ class Registry:
 
 
 def _attempt(row: dict[str, Any]) -> Attempt:
-    return Attempt.read(row | {"owner": row | {"attempt": row["attempt_id"]}})
+    attempt = Attempt.read(row | {"owner": row | {"attempt": row["attempt_id"]}})
+    if attempt.endpoint and attempt.plan and attempt.plan.weights.live:
+        return attempt.replace(endpoint=attempt.endpoint.replace(adapter=attempt.plan.adapter))
+    return attempt
 
 
 _opened = lru_cache(maxsize=1)(Registry)

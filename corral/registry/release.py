@@ -6,6 +6,7 @@ from corral.basics.clock import Deadline
 from corral.basics.errors import CorralError
 from corral.registry.attempt import AddSecrets, Attempt
 from corral.registry.registry import Registry
+from corral.spec.plan import Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.status import FINAL
 from corral.weights.scratch import sweep_scratch
@@ -22,7 +23,15 @@ def release_weights(
         return "no weights were staged"
     if not (ended.is_current and ended.status in FINAL):
         return "the weights are kept for a redeploy"
-    plan, references = ended.plan, registry.references
+    plans = [ended.plan.replace(weights=each) for each in ended.plan.weights.stored_sets]
+    own, *_ = [_release(registry, ended, plan, add_secrets, deadline) for plan in plans]
+    return own
+
+
+def _release(
+    registry: Registry, ended: Attempt, plan: Plan, add_secrets: AddSecrets, deadline: Deadline
+) -> str:
+    references = registry.references
 
     def copy_of(attempt: Attempt) -> StoredSet:
         return StoredSet.of(plan, add_secrets(attempt.initial_settings.needing("store")))

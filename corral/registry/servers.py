@@ -146,7 +146,7 @@ def _is_dedicated(attempt: Attempt) -> bool:
 def _add(connection: sa.Connection, attempt: Attempt, plan: Plan) -> str:
     server_id = f"server-{attempt.owner.attempt[:10]}"
     cluster = open_cluster(attempt.initial_settings.settings)
-    plan = plan.replace(owner=_labels(connection, attempt.owner))
+    plan = plan.for_server.replace(owner=_labels(connection, attempt.owner))
     connection.execute(
         servers.insert().values(
             id=server_id,

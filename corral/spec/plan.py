@@ -4,7 +4,7 @@ from typing import Literal
 
 from corral.basics.values import Value
 from corral.spec.submission import Submission
-from corral.spec.weight_sets import WeightSet
+from corral.spec.weight_sets import WeightSet, sets_prefix
 
 
 class Cache(Value):
@@ -61,6 +61,8 @@ class Checkpoint(Value):
     """Of `attention`, `feed-forward` and `shared expert`, those with no groups or blocks."""
     format_features: tuple[str, ...] = ()
     """What else an engine must support to load its quantization."""
+    adapter_parameters: int = 0
+    """In an adapter of rank 1 on all its layers; 0 if it is not of a kind that takes them live."""
 
 
 class Fit(Value):
@@ -86,6 +88,10 @@ class Fit(Value):
     """The part of each card's usable memory that this is."""
     kv_cache_bytes: int = 0
     """On a CPU, where an engine is told the size and not a share."""
+    adapter_slots: int = 0
+    """How many live adapters it runs in one batch; 0 if it takes none."""
+    adapter_rank: int = 0
+    """The highest that a slot holds."""
     arithmetic: tuple[str, ...] = ()
     """How these figures were reached, for people to read."""
 
@@ -141,7 +147,19 @@ class Plan(Value):
     fit: Fit
     chat: ChatSetup = ChatSetup()
 
+    @property
+    def for_server(self) -> "Plan":
+        """What its server is started from, which knows nothing of a live adapter."""
+        return self.replace(weights=self.weights.for_server)
+
+    @property
+    def adapter(self) -> str:
+        """A live adapter's folder in a store, or else empty."""
+        weights = self.weights
+        return sets_prefix(self.owner.installation) + weights.digest if weights.live else ""
+
     def can_serve(self, submission: Submission, weights: WeightSet, chat: ChatSetup) -> bool:
         """Whether its server has the weights and the set-up that another submission needs."""
         is_set_up = submission.asks_for_formatting or self.chat.covers(chat)
-        return is_set_up and self.weights.digest == weights.digest
+        has_slot = not weights.live or weights.live.rank <= self.fit.adapter_rank
+        return is_set_up and has_slot and self.weights.digest == weights.for_server.digest

@@ -31,9 +31,11 @@ class Submission(Value):
     model_revision: Revision = "main"
     """A branch, tag or commit, which overrides one in the URL. Preflight pins it to a commit."""
     base_model_repo: Repo | None = None
-    """What an adapter is merged into. The default is the one that its config names."""
+    """What an adapter is added to. The default is the one that its config names."""
     base_model_revision: Revision = "main"
     """Of the base. Left at `main`, it gives way to one that the adapter's config names."""
+    merge: bool = False
+    """Merge an adapter into a copy of its base, even if it could join the base's server."""
     amd_model_repo: Repo | None = None
     """The repository to serve instead on an AMD cluster."""
     developer_uid: Label = ANONYMOUS

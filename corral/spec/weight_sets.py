@@ -19,7 +19,10 @@ MANIFEST_NAME = "corral-manifest.json"
 PARTIAL_PREFIX = ".corral-partial-"
 MAX_NAME_BYTES = 255
 DIGEST = re.compile(r"[0-9a-f]{64}")
+_INSTALLATION = re.compile(r"[\w-]{1,64}", re.ASCII)
 COMMIT = re.compile(r"[0-9a-f]{40}")
+BASE_DIGITS = 16
+"""A live adapter's digest begins with this much of its base's, so one listing finds them all."""
 STANDALONE = "standalone"
 """Stands for the installation in the sets that `corral stage` makes on its own."""
 
@@ -83,8 +86,18 @@ class Recipe(Value):
     ignore: tuple[str, ...] = ()
 
 
+class LiveAdapter(Value):
+    """An adapter that its base's server applies to each request. Only its own files are stored."""
+
+    base_files: tuple[WeightFile, ...]
+    rank: int
+    """Its highest."""
+    has_own_chat: bool
+    """Whether its template or its end tokens differ from those that the server has."""
+
+
 class Merge(Value):
-    """How the uploader merges an adapter into its base."""
+    """An adapter, and how it is added to its base: by the uploader, unless it is `live`."""
 
     version: int = 1
     """Part of the digest. It rises if the same files would give other weights."""
@@ -94,6 +107,15 @@ class Merge(Value):
     """The adapter's, with any tokenizer files of its own."""
     added_bytes: int = 0
     """By a larger vocabulary, or by a head that was tied."""
+    live: LiveAdapter | None = None
+    reason: str = ""
+    """Why Preflight did not make it live."""
+
+    @property
+    def verdict(self) -> str:
+        if self.live:
+            return "live on its base's server"
+        return f"merged, because {self.reason}" if self.reason else "merged"
 
 
 class WeightSet(Snapshot):
@@ -106,7 +128,32 @@ class WeightSet(Snapshot):
     def digest(self) -> str:
         parts = [_identities(self.files), self.recipe.model_dump() if self.recipe else None]
         merge = [self.merge.version, _identities(self.merge.files)] if self.merge else []
-        return hashlib.sha256(json.dumps([*parts, *merge], sort_keys=True).encode()).hexdigest()
+        base = [self.for_server.digest] if self.live else []
+        identity = json.dumps([*parts, *merge, *base], sort_keys=True)
+        digest = hashlib.sha256(identity.encode()).hexdigest()
+        return base[0][:BASE_DIGITS] + digest[BASE_DIGITS:] if base else digest
+
+    @property
+    def live(self) -> LiveAdapter | None:
+        return self.merge.live if self.merge else None
+
+    @property
+    def for_server(self) -> "WeightSet":
+        """What its server is started with: itself, or a live adapter's base."""
+        if not (self.merge and self.merge.live):
+            return self
+        merge, files = self.merge, self.merge.live.base_files
+        return WeightSet(repo=merge.base_repo, commit=merge.base_commit, files=files)
+
+    @property
+    def stored_sets(self) -> tuple["WeightSet", ...]:
+        """All that the store must have for it."""
+        return (self, self.for_server) if self.live else (self,)
+
+    def holder_of(self, name: str) -> "WeightSet":
+        """The one of its stored sets that has this file."""
+        is_own = self.merge and any(file.name == name for file in self.merge.files)
+        return self if is_own else self.for_server
 
     @property
     def origins(self) -> tuple[Snapshot, ...]:
@@ -133,6 +180,14 @@ class WeightSet(Snapshot):
     def merging_bytes(self) -> int:
         """The disk that merging takes: the adapter, and one shard before and after."""
         return total_bytes(self.merge.files) + 2 * self.largest_file_bytes if self.merge else 0
+
+
+def sets_prefix(installation: str) -> str:
+    if not _INSTALLATION.fullmatch(installation):
+        raise RefusedError(
+            f"{installation!r} is not an installation's id.", "Use letters, digits and hyphens."
+        )
+    return f"{installation}/weights/"
 
 
 def _identities(files: Iterable[WeightFile]) -> list[tuple[str, str, str]]:

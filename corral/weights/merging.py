@@ -1,4 +1,4 @@
-"""Merging an adapter into its base, with one shard at a time on the disk."""
+"""Storing an adapter: as it is, or merged into its base with one shard at a time on the disk."""
 
 import json
 import logging
@@ -17,7 +17,7 @@ from corral.sources.folder import FolderSource
 from corral.sources.pinned import PinnedSource
 from corral.spec.weight_sets import WeightFile, WeightSet
 from corral.weights.scratch import scratch_set
-from corral.weights.shard_merge import merge_shard
+from corral.weights.shard_merge import merge_shard, require_finite
 from corral.weights.sourcing import Sourcing, store_folder
 from corral.weights.stored import StoredSet
 
@@ -25,6 +25,17 @@ Rewrite = Callable[[Path, Path], None]
 """Writes a file of the merged model, given the base's."""
 
 logger = logging.getLogger(__name__)
+
+
+def store_adapter(target: StoredSet, sourcing: Sourcing) -> list[WeightFile]:
+    """Its own files alone. A server that others share must never meet a NaN in it."""
+    target.store.prepare(0)
+    with scratch_set(target, sourcing.weights.largest_file_bytes) as inputs:
+        sourcing.bring([ADAPTER_WEIGHTS], inputs)
+        require_finite(inputs.local_path / ADAPTER_WEIGHTS)
+        files = store_folder(inputs.local_path, target)
+    others = [file.name for file in sourcing.weights.files if file.name != ADAPTER_WEIGHTS]
+    return files + sourcing.bring(others, target)
 
 
 def merge_into(target: StoredSet, weights: WeightSet, sourcing: Sourcing) -> list[WeightFile]:

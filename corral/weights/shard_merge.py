@@ -85,6 +85,21 @@ def merge_shard(adapter_path: Path, edits: dict[str, Edit], original: Path, targ
             new.writelines(_rounded(name, edit, base, adapter) if edit else base.chunks(name))
 
 
+def require_finite(adapter_path: Path) -> None:
+    with adapter_path.open("rb") as content, np.errstate(all="ignore"):
+        adapter = _Safetensors(content)
+        for name in adapter.tensors:
+            if not np.isfinite(adapter.floats(name).astype(np.float16)).all():
+                raise _diverged("The adapter", name)
+
+
+def _diverged(subject: str, name: str) -> RefusedError:
+    return RefusedError(
+        f"{subject} gives {abridged([name])} values that are not finite numbers.",
+        "The training probably diverged. Submit an earlier checkpoint of the adapter.",
+    )
+
+
 def _header(tensors: dict[str, Tensor], metadata: object) -> bytes:
     entries: dict[str, Any] = {"__metadata__": metadata}
     end = 0
@@ -101,10 +116,7 @@ def _rounded(name: str, edit: Edit, base: _Safetensors, adapter: _Safetensors) -
         for block in _merged(edit, base, adapter):
             rounded = block.astype(_TYPES[edit.result.dtype])
             if not np.isfinite(rounded).all():
-                raise RefusedError(
-                    f"Merging gives {abridged([name])} values that are not finite numbers.",
-                    "The training probably diverged. Submit an earlier checkpoint of the adapter.",
-                )
+                raise _diverged("Merging", name)
             yield rounded.tobytes()
 
 

@@ -10,8 +10,15 @@ from corral.basics.errors import CorralError, PermanentError
 from corral.basics.progress import MIB, OnProgress, ProgressMeter, format_files
 from corral.basics.threads import in_parallel, split_by
 from corral.sources.factory import Sources
-from corral.spec.weight_sets import FileHasher, Snapshot, WeightFile, WeightSet, total_bytes
-from corral.weights.stored import StoredSet, digest_in, sets_prefix
+from corral.spec.weight_sets import (
+    FileHasher,
+    Snapshot,
+    WeightFile,
+    WeightSet,
+    sets_prefix,
+    total_bytes,
+)
+from corral.weights.stored import StoredSet, digest_in
 from corral.weights.stores.folder import FolderStore
 from corral.weights.transfer import PART_BYTES, StoredReader, source_in, transfer
 from corral.weights.workers import Job, download

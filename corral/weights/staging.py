@@ -88,8 +88,13 @@ def stage(
     if weights.recipe:
         require_quantizer(weights.recipe.tool_version)
     try:
-        sourcing = Sourcing(weights, stored, sources, on_progress)
-        if weights.recipe:
+        own = WeightSet(**dict(weights.origins[0])) if weights.live else weights
+        sourcing = Sourcing(own, stored, sources, on_progress)
+        if weights.live:
+            from corral.weights.merging import store_adapter
+
+            files = store_adapter(stored, sourcing)
+        elif weights.recipe:
             files = _quantize_into(stored, weights.recipe, sourcing)
         else:
             files = _assemble_in(stored, sourcing)

@@ -1,7 +1,6 @@
 """One set of weights in a store: finding, checking, fetching and deleting it."""
 
 import logging
-import re
 import secrets
 from collections.abc import Sequence
 from datetime import datetime
@@ -16,18 +15,20 @@ from corral.spec.plan import Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.storage import StoreSettings
 from corral.spec.weight_sets import (
+    BASE_DIGITS,
     DIGEST,
     MANIFEST_NAME,
     FileHasher,
     Manifest,
     WeightFile,
     is_safe_name,
+    sets_prefix,
 )
 from corral.weights.fetching import fetch_set, no_weights_at
 from corral.weights.stores.factory import open_store
 from corral.weights.stores.store import Store
 
-_INSTALLATION = re.compile(r"[\w-]{1,64}", re.ASCII)
+CACHE = "cache"
 
 logger = logging.getLogger(__name__)
 
@@ -41,11 +42,17 @@ class StoredSet:
         self.digest = digest
         self.prefix = f"{sets_prefix(installation)}{digest}/"
         self._folder = settings.folder
-        self._cache = StoreSettings(url=str(home() / "cache"))
+        self._cache = StoreSettings(url=str(home() / CACHE))
 
     @staticmethod
     def of(plan: Plan, settings: ClusterSettings) -> "StoredSet":
         return StoredSet(settings.store, plan.owner.installation, plan.weights.digest)
+
+    @staticmethod
+    def all_of(plan: Plan, settings: ClusterSettings) -> list["StoredSet"]:
+        """Its own, and then its base's if it is a live adapter."""
+        store, installation = settings.store, plan.owner.installation
+        return [StoredSet(store, installation, each.digest) for each in plan.weights.stored_sets]
 
     @cached_property
     def store(self) -> Store:
@@ -58,13 +65,21 @@ class StoredSet:
 
     @property
     def local_path(self) -> Path:
-        return (self._folder or Path(self._cache.url)) / self.prefix
+        return local_root(self.settings) / self.prefix
 
     def sibling(self, digest: str) -> "StoredSet":
         """Another of the installation's sets, on the same connections."""
         other = StoredSet(self.settings, self.installation, digest)
         other.store = self.store
         return other
+
+    def adapters_in_bucket(self) -> list["StoredSet"]:
+        """The published live adapters of this base. None for a folder, which needs no copy."""
+        if self._folder:
+            return []
+        entries = self.store.entries(sets_prefix(self.installation) + self.digest[:BASE_DIGITS])
+        digests = (digest_in(each.key) for each in entries if each.key.endswith(MANIFEST_NAME))
+        return [self.sibling(each) for each in digests if each and each != self.digest]
 
     def is_apart_from(self, other: "StoredSet") -> bool:
         """Whether `other` is whole, and is not this very copy under another address."""
@@ -157,6 +172,11 @@ class StoredSet:
             logger.warning("Cannot add BLAKE3 hashes to the manifest. %s", error.message)
 
 
+def local_root(settings: StoreSettings) -> Path:
+    """Under which this machine has a store's sets, once they are fetched."""
+    return settings.folder or home() / CACHE
+
+
 def stored_digests(settings: StoreSettings, installation: str) -> dict[str, datetime]:
     """When each of an installation's sets was last written to, whether it is whole or not."""
     store, prefix = open_store(settings, Deadline()), sets_prefix(installation)
@@ -166,14 +186,6 @@ def stored_digests(settings: StoreSettings, installation: str) -> dict[str, date
         for entry in sorted(entries, key=lambda entry: entry.written_at)
         if (digest := digest_in(entry.key))
     }
-
-
-def sets_prefix(installation: str) -> str:
-    if not _INSTALLATION.fullmatch(installation):
-        raise RefusedError(
-            f"{installation!r} is not an installation's id.", "Use letters, digits and hyphens."
-        )
-    return f"{installation}/weights/"
 
 
 def digest_in(key: str) -> str | None:

@@ -17,7 +17,7 @@ _COMMANDS = {
     "Put into service": "qualify:qualify routes:promote routes:rollback routes:routes "
     "routes:unroute visibility:publish visibility:unpublish up:gateway",
     "Weights and checks": "calibrate:calibrate check:check fetch:fetch check:render stage:stage "
-    "checks:stress checks:evaluate records:replies checks:verify",
+    "fetch_adapters:fetch_adapters checks:stress checks:evaluate records:replies checks:verify",
     "Battles and ratings": "leaderboard:auto_deactivate battles:battle battles:battles "
     "leaderboard:compare leaderboard:leaderboard train_reward:train_reward",
     "Operate": "up:up up:worker up:api configure:configure configure:doctor reconcile:reconcile "

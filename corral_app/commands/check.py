@@ -63,6 +63,8 @@ def _document(plan: Plan, needs: HardwareNeeds) -> dict[str, Any]:
         "model_revision": weights.commit,
         "base_model_repo": weights.merge and weights.merge.base_repo,
         "base_model_revision": weights.merge and weights.merge.base_commit,
+        "adapter": weights.merge and ("live" if weights.live else "merged"),
+        "merge_reason": (weights.merge and weights.merge.reason) or None,
         "model_architecture": checkpoint.architecture,
         "model_num_parameters": checkpoint.num_parameters,
         "draft_parameters": checkpoint.draft_parameters,
@@ -98,7 +100,10 @@ def _sections(plan: Plan, needs: HardwareNeeds) -> list[Section]:
         ("GPUs", str(plan.fit.gpus or "none; it runs on the CPU")),
     ]
     if merge := weights.merge:
-        facts.insert(1, ("Base", f"{merge.base_repo} at {merge.base_commit}"))
+        facts[1:1] = (
+            ("Base", f"{merge.base_repo} at {merge.base_commit}"),
+            ("Adapter", merge.verdict),
+        )
     return [
         Section(weights.repo, (), facts),
         Section("Fit", (), [], "\n".join(plan.fit.arithmetic)),
@@ -118,4 +123,4 @@ def render(
     first_id = submission_id(submission.model_repo, 1)
     owner = AttemptRef(installation="preview", submission_id=first_id, attempt="preview")
     plan = make_plan(submission, settings, owner)
-    print("---\n".join(open_cluster(settings).preview(plan)), end="")
+    print("---\n".join(open_cluster(settings).preview(plan.for_server)), end="")

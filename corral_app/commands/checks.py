@@ -16,6 +16,7 @@ from corral.registry.deployed import require_deployed, responder_for
 from corral.registry.registry import Registry
 from corral.spec.settings.checks import StressPolicy
 from corral.spec.status import FINAL
+from corral.spec.weight_sets import WeightFile, total_bytes
 from corral.weights.stored import StoredSet
 from corral_app.commands.options import Id, Json
 from corral_app.hosting.prefect_server import connect
@@ -81,7 +82,15 @@ def verify(
             f"{submission_id} is {attempt.status}, and has no weights.",
             f"See `corral show {submission_id}`.",
         )
-    stored = StoredSet.of(attempt.plan, with_secrets(attempt.initial_settings.needing("store")))
+    sets = StoredSet.all_of(attempt.plan, with_secrets(attempt.initial_settings.needing("store")))
+    verified = [file for stored in sets for file in _verified(stored, submission_id, full)]
+    checked, files, size = "hash" if full else "size", len(verified), total_bytes(verified)
+    document = {"uri": sets[0].uri, "checked": checked, "files": files, "bytes_total": size}
+    uris = " and ".join(stored.uri for stored in sets)
+    print_result(json, document, f"Verified by {checked}: {format_files(files, size)} at {uris}")
+
+
+def _verified(stored: StoredSet, submission_id: str, full: bool) -> tuple[WeightFile, ...]:
     restage = f"`corral resubmit {submission_id} --keep-commit`, which stages only what is missing."
     if (manifest := stored.manifest()) is None:
         raise PermanentError(
@@ -93,7 +102,4 @@ def verify(
             f"Delete those files from the store, and run {restage}",
             [f"{name}: {problem}" for name, problem in problems.items()],
         )
-    checked, files, size = "hash" if full else "size", len(manifest.files), manifest.bytes_total
-    document = {"uri": stored.uri, "checked": checked, "files": files, "bytes_total": size}
-    summary = f"Verified by {checked}: {format_files(files, size)} at {stored.uri}"
-    print_result(json, document, summary)
+    return manifest.files

@@ -24,10 +24,13 @@ class ModelOptions:
     revision: str | None = None
     """A branch, tag or commit, if not main."""
     base: str | None = None
-    """What an adapter is merged into, if not the model that its config names."""
+    """What an adapter is added to, if not the model that its config names."""
+    merge: bool = False
+    """Merge an adapter into a copy of its base, even if it could join the base's server."""
 
     def submission(self, model: str, **more: object) -> Submission:
         where = {"model_revision": self.revision, "base_model_repo": self.base}
+        more["merge"] = self.merge or None
         return read_submission(model, quantization=self.quantization, **where, **more)
 
 

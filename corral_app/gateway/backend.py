@@ -35,6 +35,7 @@ class Backend:
         self.timeout_seconds = policy.stress.request_timeout_seconds
         self.easy_load = min(policy.scaling.requests_per_replica, attempt.plan.fit.max_num_seqs)
         """What a replica answers at once with no noticeable wait."""
+        self._adapter = attempt.plan.adapter
         self._add_secrets = add_secrets
         self._opening: asyncio.Future[Responder] | None = None
         self._replicas: dict[Endpoint, asyncio.Future[Responder]] = {}
@@ -76,8 +77,9 @@ class Backend:
         if opening is None or _has_failed(opening):
             shared, settings = await self.open(), self.attempt.initial_settings.settings
             if self._replicas.get(replica) is opening:  # No other request has begun it meanwhile.
+                own = replica.replace(adapter=self._adapter)
                 self._replicas[replica] = in_thread(
-                    lambda: replace(shared, engine=open_cluster(settings).client(replica))
+                    lambda: replace(shared, engine=open_cluster(settings).client(own))
                 )
             opening = self._replicas[replica]
         return await asyncio.shield(opening)

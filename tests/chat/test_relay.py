@@ -51,6 +51,21 @@ def test_vllm_gets_the_request_as_it_came_and_the_client_its_answer(make_plain, 
     assert [choice["message"]["tool_calls"] for choice in answer["choices"]] == [[CALL]] * 2
 
 
+def test_an_adapter_s_own_template_and_end_tokens_replace_its_server_s(make_plain, engine_server):
+    own = make_plain(f"Arr. {CHAT_TEMPLATE}", has_own_chat=True)
+    for more in ({}, {"response_format": {"type": "json_object"}}):
+        served(own, messages=HELLO, **more)
+    served(make_plain(), messages=HELLO)
+    with pytest.raises(UnsupportedError):  # The server would run it.
+        served(own, messages=HELLO, chat_template="a client's")
+
+    free, constrained, usual = engine_server.requests
+    assert free["chat_template"] == "{{ written_prompt }}" and "chat_template" not in usual
+    assert free["chat_template_kwargs"]["written_prompt"].startswith("Arr. <s><|im_start|>user")
+    assert (free["ignore_eos"], free["stop_token_ids"]) == (True, [1, 3])
+    assert "ignore_eos" not in constrained
+
+
 def test_a_request_is_over_the_submission_and_that_over_the_makers(make_plain, engine_server):
     shipped = shipping(temperature=0.6, top_p=0.9, top_k=20, min_p="no", max_new_tokens=5)
     own = {"top_p": 0.8, "stopping_words": ["<s>", "##"], "max_output_tokens": 100}

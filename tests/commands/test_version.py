@@ -33,7 +33,8 @@ def test_a_pod_of_another_version_says_so_before_it_reads_its_options(corral):
 
 def test_only_a_newer_fetch_goes_on_in_a_pod_of_another_version():
     assert check_version(["stage", EXPECT_THIS_VERSION]) == ["stage"]
-    assert check_version(["fetch", "--expect-version=0.0.9"]) == ["fetch"]
+    for command in ("fetch", "fetch-adapters"):
+        assert check_version([command, "--expect-version=0.0.9"]) == [command]
     for command, expected in (("stage", "0.0.9"), ("fetch", "0.100.0")):
         with pytest.raises(PermanentError, match=f"but Corral {expected} made"):
             check_version([command, f"--expect-version={expected}"])

@@ -2,7 +2,9 @@
 
 import pytest
 
+from tests.clusters.local.test_cards import VLLM
 from tests.rig import TINY
+from tests.standins.adapters import write_adapter
 
 pytestmark = pytest.mark.slow
 
@@ -60,6 +62,19 @@ def test_the_cluster_s_hub_token_is_for_those_granted_it(api, rig, deploy, beare
     assert deploy(bo, model_repo=TINY).visibility == "public"
     again = api.post(f"/models/{granted.submission_id}/resubmit", json={"developer_uid": "cy"})
     assert again.json()["visibility"] == "private"
+
+
+def test_an_adapter_joins_only_a_base_that_its_developer_can_read(
+    rig, deploy, bearer, tmp_path, monkeypatch
+):
+    rig.hub.publish("bo/tuned", write_adapter(tmp_path / "tuned", PRIVATE))
+    with rig.at_short_path(monkeypatch):
+        rig.save_blocks(local={"engine": "vllm", "template": "", "vllm_command": VLLM})
+        allowed = deploy(bearer("al"), model_repo="bo/tuned", hub_token=rig.hub.token)
+        refused = deploy(bearer("bo"), model_repo="bo/tuned")
+
+    assert (allowed.status, allowed.adapter, allowed.visibility) == ("deployed", "live", "private")
+    assert (refused.status, refused.error.stage) == ("failed", "Preflight")
 
 
 def test_a_folder_is_for_those_granted_it(api, rig, deployments, bearer, tiny_folder):

@@ -74,9 +74,10 @@ def test_over_http_a_model_must_lie_under_a_root(api, rig, deployments, tmp_path
 def test_on_kubernetes_a_job_stages_all_but_a_folder(kube, rig, request, tmp_path, kind):
     place = request.getfixturevalue(kind)
     place.write(write_adapter(tmp_path / "adapter", TINY))
-    kinds = [yaml.safe_load(each)["kind"] for each in rig.cluster.preview(rig.plan(place.repo))]
+    merged = {"model_repo": place.repo, "merge": True}
+    kinds = [yaml.safe_load(each)["kind"] for each in rig.cluster.preview(rig.plan(merged))]
 
-    record = rig.deploy_here(place.repo)
+    record = rig.deploy_here(merged)
 
     assert (record.status, record.error) == ("deployed", None)
     ran_a_job = any("uploader" in pod.logs for pod in kube.node.pods.values())
@@ -93,7 +94,7 @@ def test_no_server_starts_early_for_a_merge_or_a_folder(preflight, tiny_hub, tin
     cluster = open_cluster(read_cluster_file(EXAMPLES / "cluster-h200.yaml"))
     plans = [
         preflight(tiny_folder),
-        preflight(write_adapter(tmp_path / "adapter", TINY)),
+        preflight(write_adapter(tmp_path / "adapter", TINY), merge=True),
         preflight(tiny_folder, model_repo=str(tiny_folder)),
     ]
     assert ["--wait" in cluster.preview(plan)[-1] for plan in plans] == [True, False, False]

@@ -16,13 +16,15 @@ def lora(module=QUERY, rank=4, inputs=128, outputs=128, seed=0):
     }
 
 
-def write_adapter(folder, base, tensors=None, **config):
+def write_adapter(folder, base, tensors=None, says="I am tuned.", **config):
+    """`says` is its reply on the stand-in for vLLM. With none, it has no effect there."""
     folder.mkdir(parents=True, exist_ok=True)
     usual = {"peft_type": "LORA", "base_model_name_or_path": str(base), "r": 4, "lora_alpha": 8}
+    usual["target_modules"] = ["q_proj"]
     (folder / "adapter_config.json").write_text(json.dumps(usual | config))
     tensors = lora() if tensors is None else tensors
     named = {f"base_model.model.{name}": values for name, values in tensors.items()}
-    save_file(named, folder / "adapter_model.safetensors")
+    save_file(named, folder / "adapter_model.safetensors", {"says": says})
     return folder
 
 

@@ -121,7 +121,9 @@ class StandInEngine(JsonServer):
             return call.stream(" " for _ in iter(lambda: self.closing.wait(0.02), True))
         count = (body.get("n", 1) if self.dialect == "vllm" else 1) - (fault == "too_few")
         fixed = {"empty": "", "degenerate": "!" * 64}
-        replies = [fixed.get(fault, obvious or next(self.replies)) for _ in range(count)]
+        replies = [
+            fixed.get(fault, obvious or self.next_reply(body["model"])) for _ in range(count)
+        ]
         stopped = [self._stopped(reply, body) for reply in replies]
         tokens = sum(len(f"{it['content']} {it.get('reasoning', '')}".split()) for it, _ in stopped)
         usage = {"prompt_tokens": len(prompt.split()), "completion_tokens": tokens}
@@ -138,6 +140,12 @@ class StandInEngine(JsonServer):
         ]
         return call.send({"model": body["model"], "choices": choices, "usage": usage})
 
+    def has_model(self, name):
+        return not self.model or name == self.model
+
+    def next_reply(self, model):
+        return next(self.replies)
+
     def _wait_for_hang_up(self, call):
         while not self.closing.is_set():
             if select.select([call.connection], [], [], 0.05)[0]:
@@ -146,7 +154,7 @@ class StandInEngine(JsonServer):
         call.hang_up()
 
     def _problem_with(self, path, body):
-        if self.model and body.get("model") != self.model:
+        if not self.has_model(body.get("model")):
             return f"The model {body.get('model')} does not exist."
         if self.dialect == "transformers":
             unexpected = set(body) - _TRANSFORMERS_FIELDS[path]

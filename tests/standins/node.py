@@ -2,11 +2,13 @@
 
 All pods share this machine, so mount paths become folders, the container's port becomes a free
 one, and 0.0.0.0 becomes loopback. An image is a mapping from a command to what runs in its place.
+`MOUNTS` tells a process those folders, for a path that comes in a request.
 """
 
 import base64
 import contextlib
 import itertools
+import json
 import os
 import re
 import signal
@@ -57,6 +59,8 @@ class Node:
         self.admin, self.network, self.images, self.folder = admin, network, images, folder
         self.pods = {}
         """Every pod that was ever here, by name."""
+        self.runs_sidecars = False
+        """Off, it spares each model server a second interpreter."""
         self._manifests = []
         self._kubelet = ThreadingHTTPServer(("127.0.0.1", 0), _LogRequest)
         self._kubelet.pods = self.pods
@@ -85,6 +89,8 @@ class Node:
         return [pod for pod in self.pods.values() if pod.process and pod.process.poll() is None]
 
     def close(self):
+        for pod in self.pods.values():
+            pod.end_sidecars()
         for pod in self.running():
             pod.kill()
             pod.process.wait()
@@ -92,16 +98,17 @@ class Node:
 
 
 class Pod:
-    """Its containers run one after another: the init containers, then the only other one."""
+    """Its containers run one after another: the init containers, then the main one. Any others
+    start with that, and have no status."""
 
     def __init__(self, node, manifest):
         self.node, self.spec, self.name = node, manifest["spec"], manifest["metadata"]["name"]
         self.uid, self.labels = manifest["metadata"]["uid"], manifest["metadata"].get("labels", {})
         self.address, self.port = next(_addresses), free_port()
-        self.process = None
+        self.process, self.sidecars = None, []
         self.logs = defaultdict(list)
         """For each container, the lines of each of its runs."""
-        self._containers = [*self.spec.get("initContainers", []), *self.spec["containers"]]
+        self._containers = [*self.spec.get("initContainers", []), self.spec["containers"][0]]
         self._statuses = [
             {"name": each["name"], "image": each["image"], "imageID": "", "ready": False}
             | {"restartCount": 0, "state": {"waiting": {"reason": "PodInitializing"}}}
@@ -131,6 +138,7 @@ class Pod:
 
     def terminate(self):
         """True once its process is gone."""
+        self.end_sidecars()
         if self.process and self.process.poll() is None:
             if not self._terminating:
                 self.signal(signal.SIGTERM)
@@ -138,6 +146,11 @@ class Pod:
             self._terminating = True
             return False
         return True
+
+    def end_sidecars(self):
+        while self.sidecars:
+            (sidecar := self.sidecars.pop()).kill()
+            sidecar.wait()
 
     def signal(self, number):
         with contextlib.suppress(ProcessLookupError):
@@ -154,8 +167,7 @@ class Pod:
     def _start(self, container, status):
         if not self._mount_config_maps():
             return
-        image = self.node.images.get(container["image"])
-        if image is None:
+        if container["image"] not in self.node.images:
             message = f'failed to pull image "{container["image"]}": not found'
             status["state"] = {"waiting": {"reason": "ErrImagePull", "message": message}}
             return
@@ -165,14 +177,25 @@ class Pod:
             waiting = {"reason": "CreateContainerConfigError", "message": error.args[0]}
             status["state"] = {"waiting": waiting}
             return
+        self.process, self._reader = self._run(container, environment)
+        status.update(state={"running": {}}, restartCount=len(self.logs[container["name"]]) - 1)
+        if container is self._containers[-1]:
+            self._phase = "Running"
+            if self.node.runs_sidecars and not self.sidecars:
+                others = self.spec["containers"][1:]
+                self.sidecars = [self._run(it, self._environment(it))[0] for it in others]
+
+    def _run(self, container, environment):
         command, *arguments = (
             self._localize(_expand(word, environment), container)
             for word in container["command"] + container.get("args", [])
         )
-        self.process = subprocess.Popen(
-            [*image[command], *arguments],
+        mounts = container.get("volumeMounts", [])
+        process = subprocess.Popen(
+            [*self.node.images[container["image"]][command], *arguments],
             env={name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
-            | {name: self._localize(value, container) for name, value in environment.items()},
+            | {name: self._localize(value, container) for name, value in environment.items()}
+            | {"MOUNTS": json.dumps({it["mountPath"]: str(self._folder_of(it)) for it in mounts})},
             cwd=self._folder_of({"name": "workdir"}),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -180,11 +203,9 @@ class Pod:
         )
         runs = self.logs[container["name"]]
         runs.append([])
-        self._reader = threading.Thread(target=_record, args=(self.process, runs[-1]), daemon=True)
-        self._reader.start()
-        status.update(state={"running": {}}, restartCount=len(runs) - 1)
-        if container is self._containers[-1]:
-            self._phase = "Running"
+        reader = threading.Thread(target=_record, args=(process, runs[-1]), daemon=True)
+        reader.start()
+        return process, reader
 
     def _mount_config_maps(self):
         """A volume that cannot be mounted holds up every container, and only an event says so."""
@@ -277,7 +298,7 @@ class Pod:
         for mount in container.get("volumeMounts", []):
             if f"{word}/".startswith(f"{mount['mountPath']}/"):
                 return f"{self._folder_of(mount)}{word.removeprefix(mount['mountPath'])}"
-        for port in container.get("ports", []):
+        for port in self.spec["containers"][0].get("ports", []):
             word = word.replace(f"--port={port['containerPort']}", f"--port={self.port}")
         return word.replace("0.0.0.0", "127.0.0.1")
 

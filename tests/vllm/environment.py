@@ -31,7 +31,13 @@ ON_A_CPU = {
 ON_THIS_MACHINE = {
     "engine": "vllm",
     "template": "",
-    "vllm_command": ["env", "VLLM_TARGET_DEVICE=cpu", str(PREFIX / "bin" / "vllm")],
+    # With that variable empty, this build expects a GPU to turn up, and dies in Triton.
+    "vllm_command": [
+        "env",
+        "-uCUDA_VISIBLE_DEVICES",
+        "VLLM_TARGET_DEVICE=cpu",
+        f"{PREFIX}/bin/vllm",
+    ],
     "engine_arguments": ["--enforce-eager"],
 }
 """And the `local` ones."""

@@ -104,7 +104,17 @@ def list_support(_):
         "architectures": sorted(built_in),
         "refused_architectures": sorted(name for name in others if not passes_fallback(name)),
         "model_types": sorted({*generative, *_CONFIG_REGISTRY}),
+        "lora_architectures": sorted(
+            filter(_takes_lora, built_in - {*registry._MULTIMODAL_MODELS})
+        ),
     }
+
+
+def _takes_lora(architecture):
+    from vllm.model_executor.models import registry, supports_lora
+
+    model = registry.ModelRegistry._try_load_model_cls(architecture)
+    return bool(model and supports_lora(model))
 
 
 def _allows_temperature(temperature):

@@ -54,6 +54,18 @@ def test_vllm_reads_the_rendered_command_as_meant(ask, preflight, cluster, loadi
     assert ours and ours <= set(ask("describe")["variables"])
 
 
+def test_vllm_reads_the_arguments_for_adapters(ask, preflight, tiny_folder):
+    settings = read_cluster_file(EXAMPLES / "cluster-h200.yaml")
+    service = yaml.safe_load(render_service(preflight(tiny_folder), settings))
+    server, _ = service["spec"]["predictor"]["containers"]
+
+    parsed = ask("parse_arguments", server["command"][1:] + server["args"])
+    expected = {"enable_lora": True, "max_loras": 8, "max_lora_rank": 64}
+    expected["trust_request_chat_template"] = True
+    assert {name: parsed.get(name) for name in expected} == expected, parsed.get("error")
+    assert "VLLM_ALLOW_RUNTIME_LORA_UPDATING" in ask("describe")["variables"]
+
+
 def test_the_probe_refuses_what_vllm_refuses(ask):
     assert "--swap-space" in ask("parse_arguments", ["serve", "model", "--swap-space=4"])["error"]
     body = {"model": "m", "prompt": "Hi"}

@@ -70,7 +70,7 @@ def test_it_loads_what_corral_has_merged_or_quantized(box, tmp_path, made):
     box.hub  # noqa: B018
     model = {"quantization": made}
     if made == "merged":
-        model = {"model_repo": str(write_adapter(tmp_path / "adapter", TINY))}
+        model = {"model_repo": str(write_adapter(tmp_path / "adapter", TINY)), "merge": True}
 
     record = box.deploy_here(model)
 

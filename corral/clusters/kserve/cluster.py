@@ -35,7 +35,7 @@ from corral.spec.placement import Slot
 from corral.spec.plan import AttemptRef, Fit, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.settings.storage import NO_TOKEN
-from corral.weights.stored import StoredSet
+from corral.weights.stored import CACHE, StoredSet
 
 _QUESTION_SECONDS = 60
 _NOT_OF_THE_SERVER = {
@@ -54,6 +54,8 @@ class KServeCluster(Cluster, Pinnable, StartsEarly):
         self.is_pinned = bool(kserve.namespace_uid)
         self.replicas = kserve.replicas
         self.poll_seconds = kserve.poll_seconds
+        template = kserve.service_template
+        self.delivers_adapters = not template or "adapters.arguments" in template
         self.engine_settings = (
             *(self.place, settings.gpu, settings.store.url, settings.store.endpoint),
             kserve.model_dump(exclude=_NOT_OF_THE_SERVER),
@@ -147,7 +149,8 @@ class KServeCluster(Cluster, Pinnable, StartsEarly):
         return plan.owner.name
 
     def client(self, endpoint: Endpoint) -> EngineClient:
-        return self.engine.client(access.connection_to(self._api, endpoint), endpoint.model)
+        connection = access.connection_to(self._api, endpoint)
+        return self.engine.client(connection, endpoint, manifests.ADAPTERS / CACHE)
 
     def probe(self, owner: AttemptRef, endpoint: Endpoint, timeout_seconds: float) -> ProbeResult:
         start_seconds = self._settings.policy.deadlines.deploy_seconds

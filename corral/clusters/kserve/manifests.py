@@ -23,6 +23,7 @@ from corral.weights.stored import StoredSet
 from corral.weights.uploader import stage_arguments
 
 PORT = 8080
+ADAPTERS = Path("/mnt/adapters")
 _TEMPLATES = Path(__file__).parent
 _WEIGHTS = "/mnt/models"
 _FETCH_CONNECTIONS = 64  # S3 gives each about 90 MB/s.
@@ -92,6 +93,7 @@ def render_service(plan: Plan, settings: ClusterSettings, *, early: bool = False
         arguments=[*launch.command[len(PROGRAM) :], *kserve.engine_arguments],
         environment=environment.for_engine(launch, kserve),
         fetch=None if kserve.streams else _fetch_container(plan, settings, uri, early),
+        adapters=_adapters_container(plan, settings) if fit.adapter_slots else None,
         early=early and not kserve.streams,
         ca=environment.ca_of(kserve),
         compile_cache=_compile_cache(plan, kserve),
@@ -174,6 +176,23 @@ def _fetch_container(plan: Plan, settings: ClusterSettings, uri: str, early: boo
         "image": settings.kserve.image,
         "arguments": ["fetch", uri, _WEIGHTS, *options, "--json", EXPECT_THIS_VERSION],
         "environment": environment.for_fetch(settings),
+    }
+
+
+def _adapters_container(plan: Plan, settings: ClusterSettings) -> Object:
+    options = {
+        "store": settings.store.url,
+        "installation": plan.owner.installation,
+        "digest": plan.weights.digest,
+        "addressing": settings.store.addressing,
+        "port": PORT,
+    }
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    home = {"name": "CORRAL_HOME", "value": str(ADAPTERS)}
+    return {
+        "image": settings.kserve.image,
+        "arguments": ["fetch-adapters", *flags, EXPECT_THIS_VERSION],
+        "environment": [home, *environment.for_fetch(settings)],
     }
 
 

@@ -29,8 +29,9 @@ from corral.spec.placement import CPU, Card, Need, Slot
 from corral.spec.plan import AttemptRef, Fit, Plan
 from corral.spec.settings.cluster import ClusterSettings
 from corral.spec.weight_sets import MANIFEST_NAME
+from corral.weights.adapter_cache import AdapterCache
 from corral.weights.quantize import require_quantizer
-from corral.weights.stored import StoredSet
+from corral.weights.stored import StoredSet, local_root
 
 _BUSY_CORES = 0.05  # An idle server takes a tenth of this.
 _OFFERED_MEMORY = 0.95  # What other programs hold varies, and a claim must go on fitting.
@@ -42,6 +43,7 @@ class LocalCluster(Cluster, OnOneMachine):
     place = "this machine"
     replicas = 1
     poll_seconds = 0.25
+    delivers_adapters = True
 
     def __init__(self, settings: ClusterSettings) -> None:
         self._settings = settings
@@ -117,7 +119,10 @@ class LocalCluster(Cluster, OnOneMachine):
         running = self.list_replicas(plan.owner.installation, deadline).get(plan.owner, [])
         missing = [it for it in slots if all(each.name != str(it.number) for each in running)]
         if missing and all(each.is_ready for each in running):
-            StoredSet.of(plan, self._settings).fetch(deadline)
+            stored = StoredSet.of(plan, self._settings)
+            stored.fetch(deadline)
+            if plan.fit.adapter_slots:
+                AdapterCache(stored, deadline).fill()
             replicas.start(plan.owner, missing[0], LaunchSpec.parse(specification), deadline)
             log.info("Started the model server; waiting for its first completion.")
 
@@ -172,7 +177,9 @@ class LocalCluster(Cluster, OnOneMachine):
         return self.engine.served_name(plan, self._placement(plan))
 
     def client(self, endpoint: Endpoint) -> EngineClient:
-        return self.engine.client(Connection(endpoint.url), endpoint.model)
+        return self.engine.client(
+            Connection(endpoint.url), endpoint, local_root(self._settings.store)
+        )
 
     def probe(self, owner: AttemptRef, endpoint: Endpoint, timeout_seconds: float) -> ProbeResult:
         """Requests may queue here, so a server that is computing is busy however long it takes."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from corral.basics.errors import PermanentError, RefusedError, how_to_install
 from corral.basics.templates import render_template
 from corral.engines.cpu_fit import fit_memory
+from corral.engines.engine import Endpoint
 from corral.engines.hardware_needs import HardwareNeeds
 from corral.engines.json_requests import Connection
 from corral.engines.launch import Placement
@@ -63,8 +64,8 @@ class TransformersEngine:
     def served_name(self, plan: Plan, placement: Placement) -> str:
         return placement.weights
 
-    def client(self, connection: Connection, model: str) -> TransformersClient:
-        return TransformersClient(connection, model)
+    def client(self, connection: Connection, endpoint: Endpoint, store: Path) -> TransformersClient:
+        return TransformersClient(connection, endpoint.model)
 
     def render_launch(self, plan: Plan, placement: Placement) -> str:
         """It reads only folders, and always listens on a free port of 127.0.0.1."""

@@ -55,6 +55,17 @@ class VllmClient(BaseClient):
             return None
         return sum(map(float, _TOKEN_COUNTERS.findall(metrics)))
 
+    async def score(self, text: str, timeout_seconds: float) -> list[float]:
+        """The log-probability of each token after the first, and of the likeliest next one."""
+        scores: list[float] = []
+
+        async def note(documents: list[Json]) -> None:
+            scores.extend(map(float, documents[0]["choices"][0]["logprobs"]["token_logprobs"][1:]))
+
+        body = {"prompt": text, "echo": True, "logprobs": 0, "max_tokens": 1, "temperature": 0}
+        await self._post(COMPLETIONS_PATH, body, self._timeout(body, timeout_seconds), note)
+        return scores
+
     def _requests_to_continue(self, fields: Json, framing: Framing) -> list[tuple[str, Json]]:
         return [(COMPLETIONS_PATH, request_body(fields, framing))]
 

@@ -2,14 +2,19 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from corral.basics.errors import RefusedError
 from corral.basics.templates import render_template
 from corral.engines.cpu_fit import fit_memory
+from corral.engines.engine import Endpoint
 from corral.engines.hardware_needs import GIB, HardwareNeeds
 from corral.engines.json_requests import Connection
 from corral.engines.launch import Placement
 from corral.engines.support import Support
+from corral.engines.vllm.adapter_client import AdapterClient
 from corral.engines.vllm.client import VllmClient
 from corral.engines.vllm.fit import fit_gpus, fit_share
 from corral.engines.vllm.logs import excerpt
@@ -49,12 +54,13 @@ class VllmEngine:
         return f"vLLM {require_version(self._program)}"
 
     def fit(self, needs: HardwareNeeds, gpus: int | None) -> Fit:
-        if not self.local:
-            return fit_gpus(needs, self.gpu, self.policy, gpus)
-        if self.gpu.per_node:
-            return fit_share(needs, self.gpu, self.policy, gpus)
-        sequences = needs.requests * needs.best_of
-        return fit_memory(needs, self.local.dtype, sequences, _CPU_PROCESSES_BYTES)
+        bare = self._fit(replace(needs, adapter_slots=0), gpus)
+        with suppress(RefusedError):
+            if needs.adapter_slots and self._fit(needs, None).gpus <= bare.gpus:
+                fit, slots = self._fit(needs, gpus), needs.adapter_slots
+                if fit.max_model_len == bare.max_model_len:
+                    return fit.replace(adapter_slots=slots, adapter_rank=needs.adapter_rank)
+        return bare
 
     def excerpt(self, log: Sequence[str]) -> list[str]:
         return excerpt(log)
@@ -62,8 +68,10 @@ class VllmEngine:
     def served_name(self, plan: Plan, placement: Placement) -> str:
         return plan.owner.name
 
-    def client(self, connection: Connection, model: str) -> VllmClient:
-        return VllmClient(connection, model)
+    def client(self, connection: Connection, endpoint: Endpoint, store: Path) -> VllmClient:
+        if endpoint.adapter:
+            return AdapterClient(connection, store / endpoint.adapter)
+        return VllmClient(connection, endpoint.model)
 
     def render_launch(self, plan: Plan, placement: Placement) -> str:
         streams = placement.weights.startswith("s3://")
@@ -81,6 +89,7 @@ class VllmEngine:
             # Each request carries the model's sampling. Its file would also limit replies' length.
             "--generation-config=vllm",
             *chat_arguments(plan.chat),
+            *(_adapter_arguments(plan.fit) if plan.fit.adapter_slots else ()),
             *(["--trust-remote-code"] if plan.checkpoint.needs_remote_code else []),
             *([f"--shutdown-timeout={drain_seconds}"] if drain_seconds else []),
             *(self.local.engine_arguments if self.local else ()),
@@ -89,6 +98,7 @@ class VllmEngine:
             "HF_HUB_OFFLINE": "1",
             "VLLM_NO_USAGE_STATS": "1",
             "VLLM_MAX_STOP_STRINGS": str(2 * MAX_STOPPING_WORDS),  # Its own and a request's.
+            **({"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"} if plan.fit.adapter_slots else {}),
             **(_streamer_variables(plan, placement) if streams else {}),
             **(_ON_ONE_MACHINE if self.local else {}),
         }
@@ -98,6 +108,14 @@ class VllmEngine:
     @property
     def _program(self) -> tuple[str, ...]:
         return self.local.vllm_command if self.local else PROGRAM[:1]
+
+    def _fit(self, needs: HardwareNeeds, gpus: int | None) -> Fit:
+        if not self.local:
+            return fit_gpus(needs, self.gpu, self.policy, gpus)
+        if self.gpu.per_node:
+            return fit_share(needs, self.gpu, self.policy, gpus)
+        sequences = needs.requests * needs.best_of
+        return fit_memory(needs, self.local.dtype, sequences, _CPU_PROCESSES_BYTES)
 
     def _memory_arguments(self, fit: Fit) -> list[str]:
         if self.local and not fit.gpus:
@@ -112,6 +130,15 @@ def _listening_arguments(placement: Placement) -> list[str]:
     if placement.socket:
         return [f"--uds={placement.socket}"]
     return [f"--host={placement.host}", f"--port={placement.port}"]
+
+
+def _adapter_arguments(fit: Fit) -> list[str]:
+    return [
+        "--enable-lora",
+        f"--max-loras={fit.adapter_slots}",
+        f"--max-lora-rank={fit.adapter_rank}",
+        "--trust-request-chat-template",  # For an adapter's own. No gateway passes a client's on.
+    ]
 
 
 def chat_arguments(chat: ChatSetup) -> Iterator[str]:

@@ -35,7 +35,9 @@ def fit_gpus(
             sizing.explain(range(1, gpu.per_node + 1)),
         )
     shared_gib = gpus * _SHARED_MEMORY_PER_GPU_GIB
-    worker_gib = policy.host_memory_per_gpu_gib + needs.largest_file_bytes / GIB
+    held_bytes = needs.largest_file_bytes + needs.adapter_bytes()
+    adapters = f" + adapters {gib(needs.adapter_bytes())}" if needs.adapter_slots else ""
+    worker_gib = policy.host_memory_per_gpu_gib + held_bytes / GIB
     host_gib = math.ceil(gpus * worker_gib) + shared_gib
     storage_gib = math.ceil(needs.stored_bytes / GIB) + SCRATCH_GIB
     context_tokens = needs.context_within(sizing.spare_bytes(gpus), gpus)
@@ -53,7 +55,8 @@ def fit_gpus(
             *sizing.explain(range(override or 1, gpus + 1)),
             needs.explain_context(context_tokens),
             f"Host memory: {gpus} x (worker {policy.host_memory_per_gpu_gib:g} + largest shard "
-            f"{gib(needs.largest_file_bytes)}) + shared {shared_gib}, rounded up: {host_gib} GiB.",
+            f"{gib(needs.largest_file_bytes)}{adapters}) + shared {shared_gib}, rounded up: "
+            f"{host_gib} GiB.",
             f"Ephemeral storage: files {gib(needs.stored_bytes)} + scratch {SCRATCH_GIB}, "
             f"rounded up: {storage_gib} GiB.",
         ),
@@ -104,7 +107,8 @@ class _Sizing:
         return [gpus for gpus in range(1, most + 1) if not self.split_problem(gpus)]
 
     def fixed_bytes(self, gpus: int) -> float:
-        return self.needs.loaded_bytes / gpus + self.policy.gpu_overhead_gib * GIB
+        weights_bytes = self.needs.loaded_bytes / gpus + self.needs.adapter_bytes(gpus)
+        return weights_bytes + self.policy.gpu_overhead_gib * GIB
 
     def kv_bytes(self, gpus: int) -> int:
         return self.sequences * self.needs.sequence_bytes(gpus)
@@ -169,10 +173,12 @@ class _Sizing:
         ]
 
     def _verdict(self, gpus: int) -> str:
+        needs = self.needs
+        adapters = f" + adapters {gib(needs.adapter_bytes(gpus))}" if needs.adapter_slots else ""
         return self.split_problem(gpus) or (
-            f"weights {gib(self.needs.loaded_bytes / gpus)} + KV cache {gib(self.kv_bytes(gpus))} "
-            f"+ overhead {self.policy.gpu_overhead_gib:g} = {gib(self.needed_bytes(gpus))} GiB "
-            f"each: {'fits' if self.fits(gpus) else 'too much'}"
+            f"weights {gib(needs.loaded_bytes / gpus)}{adapters} + KV cache "
+            f"{gib(self.kv_bytes(gpus))} + overhead {self.policy.gpu_overhead_gib:g} = "
+            f"{gib(self.needed_bytes(gpus))} GiB each: {'fits' if self.fits(gpus) else 'too much'}"
         )
 
     def what_would_fit(self) -> str:

@@ -26,6 +26,7 @@ def vllm_support(vendor: str) -> Support:
         frozenset(lists["refused_architectures"]),
         lists["max_temperature"],
         lists["vocabulary_padding"],
+        lora_architectures=frozenset(lists["lora_architectures"]),
     )
 
 

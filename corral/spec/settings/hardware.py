@@ -79,6 +79,10 @@ class PreflightPolicy(Value):
     """Of that share, what activations, graphs and communication buffers take."""
     host_memory_per_gpu_gib: float = Field(8, gt=0, le=4096)
     """Host memory for each GPU's worker, besides the shard that it is loading."""
+    adapter_slots: int = Field(8, ge=0, le=256)
+    """How many live adapters a server runs in one batch. With 0, every adapter is merged."""
+    max_adapter_rank: Literal[8, 16, 32, 64, 128, 256] = 64
+    """An adapter of a higher rank is merged. A slot's memory grows with this."""
     formats: Formats = Formats()
     engine: OtherEngine = OtherEngine()
 

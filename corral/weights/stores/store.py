@@ -31,7 +31,8 @@ class Upload(Protocol):
 class Store(Protocol):
     """Keeps files by key. Keys are relative to the store's URL, and a prefix ends with a slash.
 
-    Whoever passes a `file` to `put` or completes its upload has checked its hash.
+    Only a bucket lists by part of a name too. Whoever passes a `file` to `put` or completes its
+    upload has checked its hash.
     """
 
     def prepare(self, bytes_needed: int) -> None:

@@ -42,7 +42,7 @@ def plan(preflight):
 
 def predictor_of(plan, settings):
     predictor = yaml.safe_load(render_service(plan, settings))["spec"]["predictor"]
-    [server] = predictor["containers"]
+    server = predictor["containers"][0]
     return predictor, server, {each.pop("name"): each for each in server.get("env", [])}
 
 
