@@ -7,13 +7,31 @@ from pathlib import Path
 
 import pytest
 
-from tests.daemons import CORRAL
+from tests.daemons import CORRAL, TOKEN
+from tests.deadlines import PATIENCE_SECONDS
+from tests.fixtures.browser import OFFLINE, chromium
+from tests.fixtures.up import serving_api
 from tests.programs import free_port, wait_until
 from tests.rig import NEVER_READY, REAL, TINY
 
 pytestmark = pytest.mark.slow
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def in_the_playground(question):
+    """The reply, and the remarks below it."""
+    from playwright.sync_api import sync_playwright
+
+    with serving_api() as api, sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium(), args=OFFLINE).new_page()
+        page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        page.goto(f"{api.base_url}/#/playground")
+        for label, text in (("Your token", TOKEN), ("Your message", question)):
+            page.get_by_label(label).fill(text)
+            page.keyboard.press("Enter")
+        reply = page.locator("article[aria-busy=false]")
+        return reply.locator(".said").inner_text(), reply.locator("small").last.inner_text()
 
 
 def test_the_real_model_is_deployed_answers_and_is_torn_down(corral, rig, prefect, tmp_path):
@@ -35,6 +53,8 @@ def test_the_real_model_is_deployed_answers_and_is_torn_down(corral, rig, prefec
     reply = json.loads(corral("chat", name, "What is a corral?", "--json").stdout)
     assert "What is a corral?" in reply["model_input"]
     assert reply["model_output"]
+    said, remarks = in_the_playground("What is the capital of France?")
+    assert said and remarks.startswith("First token in")
     assert name in corral("list").stdout
     assert "134,515,008 parameters" in corral("show", name).stdout
     assert "StressChecker completed in" in corral("logs", name).stdout

@@ -164,9 +164,18 @@ def test_an_operator_deploys_a_model_from_the_form(up, rig, page):
         (found,) = up.find("block_documents", block_types=kind, block_documents=name)
         return found
 
-    page.goto(re.search(rf"{up.ui}\S+", up.log.read_text())[0])
+    # From the one address, to a form that is filled in even across Prefect's sign-in.
+    page.goto(re.search(r"Open (\S+)", up.log.read_text())[1] + f"/#/models/{up.earlier}")
+    page.get_by_label("Your token").fill((up.folder / "api-token").read_text())
+    page.keyboard.press("Enter")
+    to_form, to_all = (
+        page.get_by_role("link", name=name).get_attribute("href") for name in ("Tear", "Prefect")
+    )
+    page.goto(to_form)
     page.get_by_placeholder("admin:pass").fill(up.password)
     page.keyboard.press("Enter")
+    assert page.get_by_role("textbox", name="submission_id").input_value() == up.earlier
+    page.goto(to_all)
     page.get_by_role("link", name="teardown", exact=True).first.wait_for()
 
     policy = block("corral-policy")

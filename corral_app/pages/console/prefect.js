@@ -10,15 +10,18 @@ export async function loadPrefectLinks() {
   links = await call("prefect").catch(() => links);
 }
 
-const outward = (selector, href, label) => h(selector, { href, target: "_blank", rel: "noopener" }, label);
+// After signing in, Prefect adds text to the end of the address. `from` is there to take it.
+function outward(selector, url, query, label) {
+  return h(selector, { href: withQuery(url, { ...query, from: "corral" }), target: "_blank", rel: "noopener" }, label);
+}
 
 export function prefectLink(label, path, query) {
-  return links.url && outward("a.outward", withQuery(`${links.url}/${path}`, query), label);
+  return links.url && outward("a.outward", `${links.url}/${path}`, query, label);
 }
 
 // A deployment's form, with these parameters filled in.
 export function form(label, deployment, parameters, kind = "") {
   const url = links.forms[deployment];
-  const href = url && withQuery(url, { parameters: parameters && JSON.stringify(parameters) });
-  return href && outward(`a.button.outward${kind && `.${kind}`}`, href, label);
+  const query = { parameters: parameters && JSON.stringify(parameters) };
+  return url && outward(`a.button.outward${kind && `.${kind}`}`, url, query, label);
 }
