@@ -16,6 +16,11 @@ from corral.routing.service import RouteRecord
 
 _NEWS = timedelta(days=1)
 _LONGEST_CLEANUP = timedelta(minutes=15)
+_SETBACKS = {
+    "fell-back": "It fell back",
+    "rolled-back": "It was rolled back",
+    "refused": "A candidate was refused",
+}
 _ENDED = (
     sa.select(
         *submissions.c["id", "status", "error", "cleanup_pending"],
@@ -88,12 +93,12 @@ def _of_route(route: RouteRecord) -> Concern | None:
             remedy="Promote a model to it, or remove it.",
             form="promote",
         )
-    if last and last.kind == "fell-back" and now() - last.at < _NEWS:
+    if last and last.kind in _SETBACKS and now() - last.at < _NEWS:
         return Concern(
             kind="route",
             subject=route.name,
-            message=f"It fell back to {route.stable}: {last.reason.rstrip('.')}.",
-            remedy="It has no model in reserve until you promote another.",
+            message=f"{_SETBACKS[last.kind]}: {last.reason.rstrip('.')}.",
+            remedy=f"{route.stable} answers until you promote another model.",
             form="promote",
         )
     return None

@@ -6,6 +6,7 @@ from corral.basics.errors import PermanentError
 from corral.engines.engine import Endpoint
 from corral.registry.attempt import SettingsSnapshot
 from corral.registry.budget import ask_for_gpus
+from corral.registry.schema import now
 from corral.spec.placement import CPU, Card
 from corral.spec.plan import Fit, Plan
 from corral.spec.submission import Submission
@@ -62,6 +63,16 @@ class OnPaper:
             evidence.save(owner, report)
             if outcome == "failed":
                 raise PermanentError("The judge is down.")
+
+    def qualify_on_paper(self, submission_id, against):
+        from corral.qualification.kept import keep_qualification
+        from corral.qualification.report import Measure, Qualification
+
+        scores = {"candidate": 0.5, "stable": 0.7, "change": -0.2, "interval": (-0.3, -0.1)}
+        tasks = Measure(name="tasks", verdict="fail", margin=0.05, smallest_drop=0.1, **scores)
+        verdict = {"verdict": "fail", "reason": "it does worse on tasks", "measures": [tasks]}
+        found = Qualification(candidate=submission_id, against=against, at=now(), **verdict)
+        keep_qualification(self.registry, found)
 
     def deploy_on_paper(self, model=TINY, **changes):
         return self.mark_deployed(self.submit(model, **changes))

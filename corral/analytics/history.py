@@ -107,7 +107,7 @@ def usage_table(registry: Registry) -> pd.DataFrame:
         [use.day.isoformat(), use.model, use.route, use.token]
         + [getattr(line, name) for name in measures]
         for use in sorted(read_uses(registry), key=lambda use: (use.day, use.model))
-        for line in [line_of(None, [use])]
+        for line in [line_of(None, use)]
     ]
     whose = dict.fromkeys(("day", "submission_id", "route", "token"), str)
     return _frame(rows, whose | _types(UsageLine, measures))

@@ -1,7 +1,7 @@
 """Usage with its GPU-hours and their cost: by day, and by model, route or token."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Literal, NamedTuple
 
@@ -25,6 +25,12 @@ class Use(NamedTuple):
     route: str | None
     token: str | None
     """Both are None for a day on which the model had GPUs and no request."""
+    totals: Totals
+    gpu_hours: float
+    cost: float | None
+
+
+class _Sum(NamedTuple):
     totals: Totals
     gpu_hours: float
     cost: float | None
@@ -86,24 +92,22 @@ def read_uses(
 
 def usage_report(uses: Sequence[Use], days: Sequence[date], by: Grouping) -> UsageReport:
     by_day = _grouped(uses, lambda use: use.day.isoformat())
+    sums = {name: _sum(by_day[name]) for name in map(date.isoformat, days)}
     return UsageReport(
-        total=line_of(None, uses),
-        days=[line_of(name, by_day[name]) for name in map(date.isoformat, days)],
+        total=line_of(None, _sum(sums.values())),
+        days=[line_of(*day) for day in sums.items()],
         groups=lines_by(uses, by),
     )
 
 
 def lines_by(uses: Iterable[Use], by: Grouping) -> list[UsageLine]:
-    lines = (line_of(*group) for group in _grouped(uses, lambda use: getattr(use, by)).items())
+    groups = _grouped(uses, lambda use: getattr(use, by))
+    lines = (line_of(name, _sum(group)) for name, group in groups.items())
     return sorted(lines, key=lambda line: (-line.requests, -line.gpu_hours, line.name or ""))
 
 
-def line_of(name: str | None, uses: Sequence[Use]) -> UsageLine:
-    sums = Totals()
-    for use in uses:
-        if use.totals.requests:
-            sums.add(use.totals)
-    costs = [use.cost for use in uses if use.cost is not None]
+def line_of(name: str | None, use: Use | _Sum) -> UsageLine:
+    sums = use.totals
     return UsageLine(
         name=name,
         requests=sums.requests,
@@ -112,9 +116,16 @@ def line_of(name: str | None, uses: Sequence[Use]) -> UsageLine:
         output_tokens=sums.output_tokens,
         p50_seconds=percentile_of(sums.latencies, 50),
         p95_seconds=percentile_of(sums.latencies, 95),
-        gpu_hours=sum(use.gpu_hours for use in uses),
-        cost=sum(costs) if costs else None,
+        gpu_hours=use.gpu_hours,
+        cost=use.cost,
     )
+
+
+def _sum(uses: Collection[Use | _Sum]) -> _Sum:
+    totals, costs = Totals(), [use.cost for use in uses if use.cost is not None]
+    for use in uses:
+        totals.add(use.totals)
+    return _Sum(totals, sum(use.gpu_hours for use in uses), sum(costs) if costs else None)
 
 
 def _grouped(

@@ -1,6 +1,5 @@
 """Totals of requests for each day, model, route and token. They hold no text, and name no user."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -29,22 +28,21 @@ class Totals:
     """Those that the model failed or had no room for."""
     input_tokens: int = 0
     output_tokens: int = 0
-    latencies: Counter[int] = field(default_factory=Counter)
+    latencies: dict[int, int] = field(default_factory=dict)
     """Of the replies that ended, by `latency_buckets`."""
 
     @classmethod
     def read(cls, row: sa.Row[Any]) -> Self:
-        *counts, latencies = row[len(UsageKey._fields) :]
-        totals = cls(*counts)
-        totals.latencies.update(dict(latencies))
-        return totals
+        return cls(*row[len(UsageKey._fields) : -1], latencies=dict(row[-1]))  # type: ignore[misc]
 
     def add(self, other: "Totals") -> None:
         self.requests += other.requests
         self.errors += other.errors
         self.input_tokens += other.input_tokens
         self.output_tokens += other.output_tokens
-        self.latencies.update(other.latencies)
+        latencies = self.latencies
+        for bucket, count in other.latencies.items():
+            latencies[bucket] = latencies.get(bucket, 0) + count
 
 
 def add_usage(

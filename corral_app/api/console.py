@@ -1,13 +1,20 @@
 """What the console reads, beyond records, routes and usage."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 from fastapi import APIRouter
 from prefect.client.schemas.filters import WorkPoolFilter
 from prefect.settings import get_current_settings
 
 from blocks.server import client_settings, prefect_client
+from corral.basics.errors import NotFoundError
 from corral.basics.text_tables import Section
 from corral.basics.values import Value
 from corral.checks.presentation import safety_sections, stress_sections
+from corral.qualification.kept import latest_qualification
+from corral.qualification.presentation import qualification_sections
+from corral.qualification.report import Measure
 from corral.registry.presentation import facts_section, setup_sections
 from corral.registry.tokens import Role
 from corral.spec.ids import SubmissionId
@@ -38,6 +45,10 @@ class Report(Value):
     """Its fit and, for an operator, its manifest."""
     stress: list[Section]
     safety: list[Section]
+    qualification: Sequence[Section] = ()
+    """Its latest as a candidate. For operators, since it quotes another model."""
+    measures: tuple[Measure, ...] = ()
+    """Of that qualification."""
 
 
 @router.get("/me", openapi_extra=FOR_ALL)
@@ -69,9 +80,15 @@ def prefect() -> PrefectLinks:
 def report(submission_id: SubmissionId, registry: OpenRegistry, caller: Calling) -> Report:
     """Its facts and evidence as tables of text, as `corral show --full` has them."""
     record, attempt = registry.record(submission_id), registry.attempt(submission_id)
-    return Report(
+    found = Report(
         facts=facts_section(record),
         setup=setup_sections(attempt.replace(specification=None) if caller.developer else attempt),
         stress=stress_sections(record.stress) if record.stress else [],
         safety=safety_sections(record.family_friendly) if record.family_friendly else [],
     )
+    with suppress(NotFoundError):
+        if not caller.developer:
+            latest = latest_qualification(registry, submission_id)
+            sections = qualification_sections(latest)
+            return found.replace(qualification=sections, measures=latest.measures)
+    return found

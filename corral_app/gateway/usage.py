@@ -42,7 +42,8 @@ class UsageCounter:
         if summary:
             totals.input_tokens += summary.input_tokens
             totals.output_tokens += summary.output_tokens
-            totals.latencies[bucket_of(seconds)] += 1
+            bucket = bucket_of(seconds)
+            totals.latencies[bucket] = totals.latencies.get(bucket, 0) + 1
 
     async def save(self) -> None:
         """While the registry is down, the sums wait here."""

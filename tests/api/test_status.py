@@ -34,6 +34,17 @@ def test_a_failure_needs_a_person_for_a_day_and_a_stuck_cleanup_until_it_ends(da
     assert concerns(rig) == {}
 
 
+def test_a_route_needs_a_person_after_a_setback_and_when_it_has_no_model(rig, route_service):
+    first, second = rig.deploy_on_paper(), rig.deploy_on_paper()
+    route_service.give(first)
+    route_service.give(second)
+    assert concerns(rig) == {}
+    rig.lifecycle.retire(second, "inactive", "tester", "it broke", force=True)
+    assert concerns(rig)["story"].message == f"It fell back: {second} was retired: it broke."
+    rig.lifecycle.retire(first, "inactive", "tester", "it broke", force=True)
+    assert concerns(rig)["story"].severity == "error"
+
+
 @pytest.mark.slow
 def test_the_command_and_the_api_show_the_same_fleet(rig, enter, route_service, bearer):
     assert "corral deploy" in rig.shows("status").stdout
@@ -65,10 +76,11 @@ def test_the_command_and_the_api_show_the_same_fleet(rig, enter, route_service, 
 
 
 @pytest.mark.slow
-def test_only_an_operator_is_shown_a_manifest(rig, enter, bearer):
+def test_only_an_operator_is_shown_a_manifest_and_a_qualification(rig, enter, bearer):
     name, _ = enter("Hi.", 1, {"developer_uid": "al"})
     rig.registry.servers.save_specification(rig.registry.attempt(name).server_id, "the launch")
+    rig.qualify_on_paper(name, "rival")
     with serving_api() as api:
-        assert "the launch" in api.get(f"/models/{name}/report").text
-        own = api.get(f"/models/{name}/report", headers=bearer("al")).raise_for_status()
-        assert "the launch" not in own.text
+        for headers in ({}, bearer("al")):
+            text = api.get(f"/models/{name}/report", headers=headers).raise_for_status().text
+            assert ("the launch" in text, "rival" in text) == (not headers, not headers)

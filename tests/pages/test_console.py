@@ -72,6 +72,7 @@ def test_an_operator_follows_the_fleet_and_its_models(rig, enter, route_service,
     stress = {"requests": 2, "failures": 0, "latencies_seconds": (1, 2), "mean": 1.5}
     report = StressReport(percentiles={"50": 1.5, "95": 1.95}, input_tokens=(9, 9), **stress)
     rig.registry.save_stress(rig.owner(stable), report)
+    rig.qualify_on_paper(canary, stable)
     visitor.use_phone()
     page.emulate_media(color_scheme="dark")
     for address, words in {
@@ -80,6 +81,7 @@ def test_an_operator_follows_the_fleet_and_its_models(rig, enter, route_service,
         "models": "Newest first",
         f"models/{stable}": "History",
         f"models/{stable}/evidence": "Latency by percentile",
+        f"models/{canary}/evidence": "tasks-20.0%",
         f"models/{stable}/traffic": "By day",
         "usage?by=token": "Days with no request",
         "leaderboard": "Not rated yet",

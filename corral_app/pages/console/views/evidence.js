@@ -6,11 +6,13 @@ import { empty, intervalPlot } from "../../shared/widgets.js";
 import { barChart, columnChart, rowChart } from "../charts.js";
 import { card, sectionBody } from "../parts.js";
 
+const RANKS = [10, 50, 90, 95, 99];
+
 export function evidence(record, report) {
   const groups = [
     ["Stress check", report.stress, record.stress && stressPlots(record.stress)],
     ["Safety", report.safety, record.family_friendly && safetyPlots(record.family_friendly)],
-    ["Qualification", report.qualification ?? [], report.measures && qualificationPlot(report.measures)],
+    ["Qualification", report.qualification, qualificationPlot(report.measures)],
   ];
   const cards = groups.filter(([, sections]) => sections.length).map(([title, [first, ...rest], plots]) =>
     card(title, h("div.stack",
@@ -25,7 +27,7 @@ function stressPlots({ latencies_seconds: latencies, percentiles, sweep }) {
   const atOnce = (key) => sweep.map((level) => [`${level.concurrency} at once`, level[key]]);
   return [
     inOrder.length > 0 && columnChart("Each request's latency", inOrder, duration),
-    barChart("Latency by percentile", Object.entries(percentiles).map(([rank, value]) => [`p${rank}`, value]), duration),
+    barChart("Latency by percentile", RANKS.filter((rank) => rank in percentiles).map((rank) => [`p${rank}`, percentiles[rank]]), duration),
     barChart("Tokens a second, under load", atOnce("tokens_per_second"), number),
     barChart("p95 latency, under load", atOnce("p95_seconds"), duration),
   ];
