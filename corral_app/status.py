@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import datetime
+from typing import Literal
 
 import sqlalchemy as sa
 
@@ -32,8 +33,7 @@ class ModelStatus(Value):
     submitted_at: datetime
     stage: str | None
     """The one that is running."""
-    base_model_repo: str | None
-    """If it is an adapter."""
+    adapter: Literal["live", "merged"] | None
 
 
 class ServerStatus(Server):
@@ -108,5 +108,5 @@ def _model(record: Record) -> ModelStatus:
         developer_uid=record.developer_uid,
         submitted_at=record.timestamp,
         stage=next((it.name for it in record.stages if it.state == "Running"), None),
-        base_model_repo=record.base_model_repo,
+        adapter=record.adapter,
     )

@@ -5,7 +5,7 @@ from corral.registry.registry import Registry
 from corral.routing.report import routes_sections
 from corral_app.commands.options import Json
 from corral_app.commands.servers import replicas_of
-from corral_app.status import FleetStatus, ServerStatus, read_status
+from corral_app.status import FleetStatus, read_status
 from corral_app.terminal import print_result
 
 
@@ -14,7 +14,7 @@ def status(*, json: Json = False, registry: Registry) -> None:
     found = read_status(registry)
     sections = [
         *routes_sections(found.routes),
-        _servers(found.servers),
+        _servers(found),
         _deploying(found),
         _totals(found),
         _attention(found),  # Last, where it stays in view.
@@ -25,7 +25,8 @@ def status(*, json: Json = False, registry: Registry) -> None:
     print_result(json, found, *shown)
 
 
-def _servers(servers: list[ServerStatus]) -> Section:
+def _servers(found: FleetStatus) -> Section:
+    adapters = {name for name, each in found.models.items() if each.adapter == "live"}
     rows: list[Row] = [
         (
             each.server_id,
@@ -33,9 +34,9 @@ def _servers(servers: list[ServerStatus]) -> Section:
             replicas_of(each),
             f"{each.gpus * each.card_share:.3g}",
             f"{each.in_flight}, {each.held} held" if each.held else str(each.in_flight),
-            ", ".join(each.users),
+            ", ".join(f"{it} (adapter)" if it in adapters else it for it in each.users),
         )
-        for each in servers
+        for each in found.servers
     ]
     return Section("Servers", ("Server", "State", "Replicas", "GPUs", "Requests", "Models"), rows)
 

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from corral.basics.errors import Failure
 from corral.checks.reports import StressReport
 from corral.registry.schema import servers
+from corral.spec.weight_sets import LiveAdapter, Merge
 from tests.daemons import TOKEN
 from tests.fixtures.up import serving_api
 
@@ -45,6 +46,12 @@ def test_an_operator_follows_the_fleet_and_its_models(rig, enter, route_service,
     stage = rig.registry.journal.begin_stage(rig.owner(pending), "VLLMUploader")
     expect(region(page, "Deploying")).to_contain_text("newcomer VLLMUploader")
     expect(region(page, "Routes")).to_contain_text(f"{MARKUP} 75%")
+    plan = rig.registry.attempt(canary).plan
+    live = LiveAdapter(base_files=(), rank=8, has_own_chat=False)
+    merge = Merge(base_repo="acme/base", base_commit="0" * 40, files=(), live=live)
+    uri = rig.registry.record(canary).weights_uri
+    rig.registry.save_plan(plan.replace(weights=plan.weights.replace(merge=merge)), uri)
+    expect(region(page, "Servers")).to_contain_text("tiny v2 live adapter")
     follow(page, "newcomer")
     expect(region(page, "Stages")).to_contain_text("VLLMUploader Running")
     rig.registry.journal.end_stage(stage, "Failed", 2, "")

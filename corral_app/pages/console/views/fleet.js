@@ -80,7 +80,7 @@ function routes(status) {
 
 function servers({ servers, models }) {
   if (!servers.length) return empty("No server is running.");
-  const modelItem = (id) => h("li", modelLink(id, models[id]?.name), " ", models[id]?.base_model_repo && badge("adapter"));
+  const modelItem = (id) => h("li", modelLink(id, models[id]?.name), " ", models[id]?.adapter === "live" && badge("live adapter"));
   const columns = [
     ["Models", (each) => [firstFew(each.submission_ids.map(modelItem), "ul.plain"), note(each.server_id)]],
     ["State", serverState],

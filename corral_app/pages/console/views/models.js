@@ -48,7 +48,7 @@ export function badges(record) {
     record.server_state && record.server_state !== "ready" && state(record.server_state),
     record.cleanup_pending && badge("cleanup pending", "warning"),
     record.visibility === "private" && badge("private"),
-    record.base_model_repo && badge("adapter"),
+    record.adapter && badge(`${record.adapter} adapter`),
     record.submission_type === "judge" && badge("judge"),
     record.routes.map((name) => badge(`on ${name}`)));
 }
