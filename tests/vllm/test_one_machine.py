@@ -42,7 +42,8 @@ def fruit_from(up):
 
 def test_a_real_model_is_deployed_routed_restarted_and_torn_down(box):
     (up := Up(box.home)).start()
-    box.environment = up.environment
+    signed_in = {"PREFECT_API_URL": up.url, "PREFECT_API_AUTH_STRING": up.password}
+    box.environment = up.environment | signed_in  # Its commands have imported Prefect.
     try:
         record = box.run("deploy", REAL, "--cluster", box.cluster_file(), "--route=story")
         name = record["submission_id"]
