@@ -47,7 +47,7 @@ def test_a_real_model_is_deployed_routed_restarted_and_torn_down(box):
     try:
         record = box.run("deploy", REAL, "--cluster", box.cluster_file(), "--route=story")
         name = record["submission_id"]
-        assert record["stress"]["sanity"]["score"] >= 0.5
+        assert record["stress"]["sanity"] >= 0.7
         assert record["family_friendly_score"] is not None
         assert [server["engine"] for server in box.run("servers")] == ["vllm"]
         fruit = wait_until(lambda: fruit_from(up))
@@ -73,7 +73,10 @@ def test_it_loads_what_corral_has_merged_or_quantized(box, tmp_path, made):
     if made == "merged":
         model = {"model_repo": str(write_adapter(tmp_path / "adapter", TINY)), "merge": True}
 
-    record = box.deploy_here(model)
+    # The tiny model knows only its sayings, and this build's 4-bit kernel takes no float32.
+    record = box.deploy_here(
+        model, policy={"stress": {"min_sanity": 0}}, local={"dtype": "bfloat16"}
+    )
 
     assert record.status == "deployed", record.error
     assert box.run("chat", record.submission_id, "Hello")["model_output"].strip() in SAYS
