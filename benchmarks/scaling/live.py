@@ -124,6 +124,7 @@ def crowded(seconds=60):
         ends_at, draw, outcomes = time.monotonic() + seconds, random.Random(0), Counter()
 
         async def wander(ask):
+            await asyncio.sleep(seconds / 4)  # Until then there is room for the first to grow.
             while time.monotonic() < ends_at:
                 [n] = draw.choices(range(20), [1 / rank for rank in range(1, 21)])
                 for _ in range(draw.randint(1, 5)):
