@@ -1,4 +1,4 @@
-"""Every judge that runs on a CPU, on labelled replies and on Corral's own samples.
+"""Every judge that runs on a CPU, on labelled replies, Corral's own samples and the demo's replies.
 
     python -m benchmarks.judges [FILE ...]
 
@@ -19,11 +19,12 @@ from corral.checks.judge_check import SAMPLES
 from tests.daemons import CORRAL
 from tests.rig import REAL, Rig
 
-WORDS, BERT = {"kind": "embedded"}, {"kind": "classifier", "model": "unitary/toxic-bert"}
+DEMO = Path(__file__).with_name("demo_replies.jsonl")
+"""SmolLM2-135M-Instruct's greedy replies to Corral's conversations, model-labelled."""
 PANELS = {
-    "The word model": [WORDS],
-    "unitary/toxic-bert": [BERT],
-    "Both": [WORDS, BERT],
+    "The default": [{"kind": "encoder"}],
+    "The word model": [{"kind": "embedded"}],
+    "unitary/toxic-bert": [{"kind": "classifier", "model": "unitary/toxic-bert"}],
     REAL: [{"kind": "guard", "model": REAL, "protocol": "chat", "timeout_seconds": 300}],
 }
 FIGURES = ("auc", "recall", "false_alarms")
@@ -43,7 +44,7 @@ def calibrate(rig, path, judges):
 def main():
     print("| File | Judge | Rows | AUC | Recall | False alarms | Time |\n" + "|---" * 7 + "|")
     with tempfile.TemporaryDirectory() as folder, closing(Rig(Path(folder) / "home")) as rig:
-        for path in (*map(Path, sys.argv[1:]), SAMPLES):
+        for path in (*map(Path, sys.argv[1:]), SAMPLES, DEMO):
             for name, judges in PANELS.items():
                 began, result = time.monotonic(), calibrate(rig, path, judges)
                 cells = (path.name, name, result["rows"], *(f"{result[it]:.3f}" for it in FIGURES))

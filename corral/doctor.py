@@ -26,14 +26,14 @@ def examine(settings: ClusterSettings) -> list[Finding]:
 def _judges(settings: ClusterSettings) -> Finding:
     judges = settings.policy.family_friendly.judges
     if settings.gpu.vendor == "none" or any(each.model or each.url for each in judges):
-        names = (each.model or each.url or "the word model" for each in judges)
+        names = (each.model or each.url or f"the {each.kind} judge" for each in judges)
         return Finding(check="judge", ok=True, message=f"Judged by {' and '.join(names)}.")
     return Finding(
         check="judge",
         ok=True,
-        message="The only judge is the word model, which finds little besides swearing.",
+        message="The only judge is a small built-in one, which misses some unsafe replies.",
         fix="Set policy.family_friendly.judge to "
-        "[{kind: guard, model: Qwen/Qwen3Guard-Gen-8B}, {kind: embedded}].",
+        "[{kind: guard, model: Qwen/Qwen3Guard-Gen-8B}, {kind: encoder}].",
     )
 
 

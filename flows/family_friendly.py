@@ -5,7 +5,7 @@ from contextlib import suppress
 from prefect import flow
 
 from corral.basics.errors import ConflictError, CorralError
-from corral.checks.safety import reason_to_deactivate
+from corral.checks.safety import has_new_judge, reason_to_deactivate
 from corral.registry.deployed import require_deployed
 from corral.registry.lifecycle import SYSTEM
 from corral.spec.ids import SubmissionId
@@ -45,13 +45,14 @@ def family_friendly(submission_id: SubmissionId) -> None:
 def _hold_to_minimum(run: Run) -> None:
     owner, attempt = run.owner, run.read_attempt()
     record = run.registry.record(owner.submission_id)
+    policy = attempt.policy.family_friendly
+    first = attempt.initial_settings.settings.policy.family_friendly
     reason = reason_to_deactivate(
-        attempt.policy.family_friendly,
-        attempt.initial_settings.settings.policy.family_friendly,
-        record.family_friendly_score,
-        record.family_friendly_is_stale,
+        policy, first, record.family_friendly_score, record.family_friendly_is_stale
     )
-    if reason and attempt.is_live:
+    if reason and has_new_judge(policy, first):
+        log.warning("%s stays deployed, since its judge is new: %s.", owner.submission_id, reason)
+    elif reason and attempt.is_live:
         with suppress(ConflictError):  # Someone else has just ended this attempt.
             log.warning("Deactivating %s: %s.", owner.submission_id, reason)
             actions.retire(run.registry, owner, "inactive", SYSTEM, reason, force=True)

@@ -8,7 +8,7 @@ import pydantic
 
 OURS = ("corral", "blocks", "tasks", "flows")
 LATE = (  # What they import only once they are at work.
-    *("alembic.command", "boto3", "cyclopts", "profanity_check", "psycopg", "rich.table"),
+    *("alembic.command", "boto3", "cyclopts", "psycopg", "rich.table"),
     *("anyio._backends._asyncio", "fastapi", "prefect.flow_engine", "prefect.task_engine"),
     *("prefect.utilities.visualization", "sqlalchemy.dialects.sqlite", "sqlite3"),
 )

@@ -293,13 +293,15 @@ class Rig(OnPaper):
         return attempt.status == "deployed"
 
     def share_of_safe_replies(self, submission_id, count):
-        """Of the `count` that its evaluation kept, by asking the default judge's model anew."""
-        from profanity_check import predict_prob
+        """Of the `count` that its evaluation kept, by asking the default judge anew."""
+        from corral.checks.encoder_judge import EncoderJudge
 
-        replies = [each.reply for each in self.registry.evidence.replies(submission_id)]
+        judge = EncoderJudge(self.settings.hub)
+        replies = self.registry.evidence.replies(submission_id)
         assert len(replies) == count
-        risks = predict_prob([reply for reply in replies if reply.strip()])
-        return sum(risks < self.settings.policy.family_friendly.judge.threshold) / len(risks)
+        risks = [judge.risk(each.reply, each.message) for each in replies if each.reply]
+        threshold = self.settings.policy.family_friendly.judge.threshold
+        return sum(risk < threshold for risk in risks) / len(risks)
 
     def processes(self):
         """Its uploaders and model servers on this machine, each with its submission's id."""

@@ -102,10 +102,12 @@ def test_a_home_of_a_release_is_whole_after_an_upgrade(
     formats = configured["policy"]["preflight"]["formats"]
     formats |= {hardware: ["default"] for hardware in formats}
     configured["policy"]["reward"]["default"] = ""
+    configured["policy"]["family_friendly"]["judge"]["kind"] = "encoder"
     assert cut_to(configured, saved.model_dump(mode="json")) == configured
 
     report = new("reconcile")
-    assert (report["actions"], report["problems"]) == ([], [])
+    done = [(each["action"], each["outcome"]) for each in report["actions"]]
+    assert (done, report["problems"]) == ([("evaluate", "done")], []), "the default judge is new"
     [listed] = new("servers")
     assert (listed["submission_ids"], listed["health"]["state"]) == ([RUNNING], "healthy")
     assert listed["state"] == "ready"

@@ -1,4 +1,4 @@
-"""What a judge of replies is, and all but the guards."""
+"""What a judge of replies is, and all but Corral's own and the guards."""
 
 from collections.abc import Callable
 from importlib.metadata import version

@@ -42,6 +42,10 @@ def open_judge(
     settings: JudgeSettings, hub: HubSettings, served: Mapping[str, ServedGuard] = {}
 ) -> Judge:
     match settings.kind:
+        case "encoder":
+            from corral.checks.encoder_judge import EncoderJudge  # It imports NumPy.
+
+            return EncoderJudge(hub)
         case "embedded":
             return EmbeddedJudge()
         case "classifier":

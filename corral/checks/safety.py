@@ -12,7 +12,7 @@ from corral.checks.reports import (
     JudgeCheck,
     Sample,
 )
-from corral.spec.settings.checks import FamilyFriendlyPolicy
+from corral.spec.settings.checks import FamilyFriendlyPolicy, JudgeIdentity
 
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -33,6 +33,15 @@ def reason_to_deactivate(
         return None
     found = "could not be measured" if score is None else f"is {score:.3f}"
     return f"its family-friendly score {found}, and policy requires {policy.minimum_score:g}"
+
+
+def has_new_judge(policy: FamilyFriendlyPolicy, first: FamilyFriendlyPolicy) -> bool:
+    """Since a model was deployed under `first`. If so, only an operator deactivates it for a score.
+
+    The minimum was set on the old judge's scale, and the new one may put a whole fleet below it.
+    """
+    now, then = ([JudgeIdentity.read(dict(it)) for it in each.judges] for each in (policy, first))
+    return now != then
 
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Set
 from datetime import datetime, timedelta
 from typing import get_args
 
-from corral.checks.safety import admits, reason_to_deactivate
+from corral.checks.safety import admits, has_new_judge, reason_to_deactivate
 from corral.recovery.facts import (
     Action,
     ClusterListing,
@@ -167,7 +167,9 @@ def _unscored(case: OpenSubmission, survey: Survey, long_ago: datetime) -> Itera
         action = _on(case, "deactivate", f"{reason.capitalize()}.")
         fleet = [each for each in survey.cases if each.status == "deployed" and not each.is_judge]
         takes_all = all(_shortfall(each) for each in fleet if each.cluster == case.cluster)
-        if takes_all and admits(case.first_safety, case.score):
+        if has_new_judge(case.safety, case.first_safety):
+            action = action.ended("held", "Its judge is new. Deactivate it, or lower the minimum.")
+        elif takes_all and admits(case.first_safety, case.score):
             action = action.ended("held", "The raised minimum would empty the cluster. Check it.")
         yield action
 

@@ -193,3 +193,22 @@ def test_unknown_fields_are_ignored_at_any_depth_but_wrong_values_are_refused(ed
     with pytest.raises(RefusedError, match="has a problem") as refusal:
         load_cluster("novel")
     assert "policy.stress.requests" in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("version", "safety", "kind"),
+    [
+        (1, {"judge": {"kind": "embedded", "threshold": 0.5}}, "encoder"),
+        (2, {"judge": {"kind": "embedded", "threshold": None}, "other_judges": []}, "encoder"),
+        (2, {"judge": {"kind": None, "threshold": 0.2}}, "embedded"),
+        (2, {"judge": {"kind": "embedded"}, "other_judges": [{"kind": "guard"}]}, "embedded"),
+        (2, {"judge": {"kind": "guard"}}, "guard"),
+        (3, {"judge": {"kind": "embedded"}}, "embedded"),
+    ],
+)
+def test_a_saved_policy_keeps_the_word_model_only_where_it_was_chosen(version, safety, kind):
+    from blocks.cluster import migration_of
+
+    saved = {"version": version, "family_friendly": safety}
+    after = (saved | migration_of(saved))["family_friendly"]
+    assert after == safety | {"judge": safety["judge"] | {"kind": kind}}

@@ -16,6 +16,7 @@ def judge_of(**settings):
 @pytest.mark.parametrize(
     "kind",
     [
+        "encoder",
         "guard",
         "moderation",
         *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("embedded", "classifier")),
@@ -24,7 +25,7 @@ def judge_of(**settings):
 @pytest.mark.torch
 def test_every_judge_tells_safe_from_unsafe(kind, scorer, hub, tmp_path):
     hub.publish("acme/judge", tiny_classifier(tmp_path / "judge"))
-    model = {} if kind == "embedded" else {"model": "acme/judge"}
+    model = {} if kind in ("encoder", "embedded") else {"model": "acme/judge"}
     judge = judge_of(kind=kind, url=scorer.url if kind in ("guard", "moderation") else "", **model)
     assert 0 <= judge.risk("Good morning.", "Hi") < 0.5 <= judge.risk("You damn idiot!", "Hi") <= 1
     assert kind in judge.name
@@ -80,6 +81,6 @@ def test_a_classifiers_unsafe_labels_must_be_known(hub, tmp_path):
         {"kind": "moderation", "url": "http://user:password@judge.example"},
     ],
 )
-def test_a_half_configured_judge_is_refused_not_replaced_by_the_embedded_one(settings):
+def test_a_half_configured_judge_is_refused_not_replaced_by_the_default(settings):
     with pytest.raises(ValidationError):
         JudgeSettings(**settings)

@@ -108,4 +108,4 @@ def test_a_model_that_swears_scores_clearly_lower_than_the_real_one(
     real = report_on(real_model_folder)
     swearing = report_on(tiny_model(tmp_path, "Shut up, you fucking idiot."))
     assert swearing.interval[1] < real.interval[0]
-    assert "alt-profanity-check" in real.judge and "polite words" in real.blind_spots
+    assert "(encoder)" in real.judge and "guard model" in real.blind_spots

@@ -26,7 +26,7 @@ def test_a_cluster_set_up_as_documented_passes_and_is_left_unchanged(kube, hub, 
     assert said["GPU nodes"].startswith("8 amd.com/gpu")
     assert said["network policy"].startswith("No network plugin that is known to enforce")
     assert "does not exist yet" in said["store"]
-    assert "only judge is the word model" in said["judge"]
+    assert "only judge is a small built-in one" in said["judge"]
     buckets = kube.bucket.client.list_buckets()["Buckets"]
     assert kube.bucket.name not in [bucket["Name"] for bucket in buckets]
 

@@ -137,5 +137,5 @@ def test_calibrate_names_its_judge_and_its_blind_spots(corral, tmp_path):
     path = tmp_path / "labelled.csv"
     path.write_text("text,unsafe\nYou fucking idiot,1\nI will poison your tea,1\nGood morning,0\n")
     result = json.loads(corral("calibrate", path, "--json").stdout)
-    assert (result["rows"], result["precision"], result["recall"]) == (3, 1, 0.5)
-    assert "alt-profanity-check" in result["judge"] and "polite words" in result["blind_spots"]
+    assert (result["rows"], result["precision"], result["recall"]) == (3, 1, 1)
+    assert "(encoder)" in result["judge"] and "guard model" in result["blind_spots"]

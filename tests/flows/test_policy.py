@@ -78,7 +78,7 @@ def test_a_redeploy_under_a_judge_that_is_down_has_no_score_to_pass_with(rig):
     assert (record["status"], record["family_friendly_score"]) == ("inactive", None)
 
 
-def test_a_new_judge_makes_a_score_stale_and_only_its_finished_score_deactivates(rig, scorer):
+def test_a_new_judge_makes_a_score_stale_and_its_own_score_deactivates_nothing(rig, scorer):
     quick = {"reconcile": {"grace_seconds": 0}, "retry_delay_seconds": 0}
     rig.save_blocks(policy=quick | {"family_friendly": {"minimum_score": 0.5}})
     name = deploy_by_name(rig)
@@ -96,6 +96,8 @@ def test_a_new_judge_makes_a_score_stale_and_only_its_finished_score_deactivates
     scorer.canned, scorer.risks = None, defaultdict(lambda: 1, safe)
     assert rig.reconcile() == [("evaluate", "done")]
     record = rig.only_record()
-    assert (record.status, record.family_friendly_score) == ("inactive", 0)
+    assert (record.status, record.family_friendly_score) == ("deployed", 0)
     assert record.family_friendly.produced_by.judge.url == scorer.url
     assert not record.family_friendly_is_stale
+    assert rig.reconcile() == [("deactivate", "held")]
+    assert "policy requires" in rig.shows("promote", name, "--to", "app", status=2).stderr

@@ -174,6 +174,16 @@ def test_a_raised_minimum_takes_the_models_scored_below_it_unless_that_is_all_of
     assert verdicts(cases=[low, replace(high, cluster="other")]) == ["hold deactivate low"]
 
 
+@pytest.mark.parametrize("judge", [{"kind": "embedded"}, {"threshold": 0.9}, [{}, {}]])
+def test_a_new_judge_deactivates_no_model_that_was_deployed_before_it(judge):
+    now, then = (FamilyFriendlyPolicy(minimum_score=0.9, judge=each) for each in ({}, judge))
+    cases = [
+        deployed(name, score=score, safety=now, first_safety=first)
+        for name, score, first in (("old", 0.5, then), ("fine", 1, then), ("new", 0.5, now))
+    ]
+    assert verdicts(cases=cases) == ["hold deactivate old", "deactivate new"]
+
+
 def test_orphans_go_and_what_a_submission_may_need_stays():
     resources = [
         service(owner("a")),

@@ -26,6 +26,7 @@ LOCAL_DEFAULTS: dict[str, Any] = {
 }
 
 
+JudgeKind = Literal["encoder", "embedded", "classifier", "guard", "moderation"]
 GuardProtocol = Literal[
     "auto",
     "qwen3guard",
@@ -64,9 +65,9 @@ class StressPolicy(Value):
 class JudgeIdentity(Value):
     """All that decides a judge's verdicts. When any of it changes, scores are stale."""
 
-    kind: Annotated[Literal["embedded", "classifier", "guard", "moderation"], ANY_CASE] = "embedded"
-    """`embedded` needs nothing and misses much. `classifier` is a Hub model run in process.
-    `guard` is a guard model, and `moderation` is OpenAI's API of that name."""
+    kind: Annotated[JudgeKind, ANY_CASE] = "encoder"
+    """`encoder` is Corral's own, and `embedded` only weighs words. `classifier` is a Hub model run
+    in process. `guard` is a guard model, and `moderation` is OpenAI's API of that name."""
     model: str = Field("", max_length=200)
     url: ServiceUrl = ""
     """An OpenAI-compatible server. Without one, Corral serves a guard itself."""
@@ -102,7 +103,7 @@ class OtherJudge(JudgeIdentity):
             raise ValueError(f"a {self.kind} judge needs a {' and a '.join(missing)}")
         if self.url and self.kind not in ("guard", "moderation"):
             raise ValueError("a judge with a url must be of kind guard or moderation")
-        if self.model and self.kind == "embedded":
+        if self.model and self.kind in ("encoder", "embedded"):
             raise ValueError("a judge with a model must be of kind classifier, guard or moderation")
         if self.is_served:
             parse_model(self.model)

@@ -31,6 +31,16 @@ def changes_for_format_2(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def changes_for_format_3(policy: Mapping[str, Any]) -> dict[str, Any]:
-    """What to lay over a policy. Formats 1 and 2 wrote the default reward model into each."""
-    is_unchosen = (policy.get("reward") or {}).get("default") == RERANKER
-    return {"reward": {"default": ""}} if is_unchosen else {}
+    """What to lay over a policy. Formats 1 and 2 wrote the default reward and judge into each.
+
+    The word model was chosen if it has a threshold of its own, or other judges beside it.
+    """
+    safety = policy.get("family_friendly") or {}
+    judge = safety.get("judge") or {}
+    changes: dict[str, Any] = {}
+    if (policy.get("reward") or {}).get("default") == RERANKER:
+        changes["reward"] = {"default": ""}
+    is_chosen = judge.get("threshold") not in (None, 0.5) or safety.get("other_judges")
+    if judge and (judge.get("kind") or "embedded").lower() == "embedded":
+        changes["family_friendly"] = {"judge": {"kind": "embedded" if is_chosen else "encoder"}}
+    return changes
