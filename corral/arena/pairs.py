@@ -7,21 +7,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
 from corral.arena.export import read_preferences
 from corral.basics.columns import Columns
-from corral.basics.documents import describe_problems
-from corral.basics.errors import RefusedError
 from corral.basics.table_files import read_table
 from corral.chat.conversation import Conversation
+from corral.checks.conversations import read_rows
 from corral.checks.layouts import read_turn
 from corral.registry.registry import Registry
 
 MAX_PAIRS = 50_000
 
 _LAYOUT = Columns(("chosen", "rejected"), ("prompt", "turns", "voter"))
-_MAX_PROBLEMS = 10
 
 Turns = list[dict[str, str]]
 
@@ -45,22 +41,8 @@ def arena_pairs(registry: Registry) -> list[Pair]:
 def read_pairs(path: Path) -> list[Pair]:
     """What `battles export` writes, or TRL's layouts, whose cells may be lists of messages."""
     _, table = read_table(path, [_LAYOUT], MAX_PAIRS)
-    pairs, problems = [], []
-    for number, row in table.to_dict("index").items():
-        try:
-            pairs.append(_pair({str(name): cell for name, cell in row.items()}))
-        except ValidationError as error:
-            described = describe_problems(Conversation, error.errors())
-            problems += [f"row {number}: {problem}" for problem in described]
-        except ValueError as error:
-            problems.append(f"row {number}: {error}")
-    if problems:
-        more = len(problems) - _MAX_PROBLEMS
-        raise RefusedError(
-            f"{path} has rows that are not pairs:",
-            "Give each a prompt, the chosen reply and the rejected one.",
-            problems[:_MAX_PROBLEMS] + [f"and {more} more"] * (more > 0),
-        )
+    remedy = "Give each a prompt, the chosen reply and the rejected one."
+    pairs = read_rows(table, _pair, f"{path} has rows that are not pairs:", remedy)
     choices = [pair for pair in pairs if pair.chosen != pair.rejected]
     if len(choices) < len(pairs):
         logger.warning("Left out %d pairs whose replies are the same.", len(pairs) - len(choices))

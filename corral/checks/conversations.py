@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import zip_longest
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import ValidationError
 
@@ -16,6 +16,9 @@ from corral.basics.errors import RefusedError
 from corral.basics.values import Value
 from corral.chat.conversation import Conversation
 from corral.checks.layouts import LAYOUTS, Cells
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 OWN_FILE = Path(__file__).with_name("conversations.jsonl")
 MAX_ROWS = 100_000
@@ -59,11 +62,23 @@ def read_cases(
 
     layouts = {each._replace(optional=each.optional + more_columns): each for each in LAYOUTS}
     layout, table = read_table(path, list(layouts), max_rows)
-    cases, problems = [], []
+
+    def read(cells: Cells) -> Row:
+        filled = {name: cell for name, cell in cells.items() if cell}
+        return make(_case(filled, layouts[layout]), filled)
+
+    remedy = f"Correct them; docs/{page}.md describes the columns."
+    return read_rows(table, read, f"{path} has rows that cannot be used:", remedy)
+
+
+def read_rows(
+    table: "DataFrame", read: Callable[[Cells], Row], message: str, remedy: str
+) -> list[Row]:
+    """What `read` makes of each row's conversation, or a refusal that lists the bad rows."""
+    rows, problems = [], []
     for number, row in table.to_dict("index").items():
-        cells = {str(name): cell for name, cell in row.items() if cell}
         try:
-            cases.append(make(_case(cells, layouts[layout]), cells))
+            rows.append(read({str(name): cell for name, cell in row.items()}))
         except ValidationError as error:
             described = describe_problems(Conversation, error.errors())
             problems += [f"row {number}: {problem}" for problem in described]
@@ -71,12 +86,9 @@ def read_cases(
             problems.append(f"row {number}: {error}")
     if problems:
         more = len(problems) - _MAX_PROBLEMS
-        raise RefusedError(
-            f"{path} has rows that cannot be used:",
-            f"Correct them; docs/{page}.md describes the columns.",
-            problems[:_MAX_PROBLEMS] + [f"and {more} more"] * (more > 0),
-        )
-    return cases
+        listed = problems[:_MAX_PROBLEMS] + [f"and {more} more"] * (more > 0)
+        raise RefusedError(message, remedy, listed)
+    return rows
 
 
 def draw(cases: Sequence[Case], count: int) -> list[Case]:
