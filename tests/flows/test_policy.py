@@ -84,12 +84,13 @@ def test_a_new_judge_makes_a_score_stale_and_its_own_score_deactivates_nothing(r
     name = deploy_by_name(rig)
     record = rig.only_record()
     assert record.weights_uri.endswith(f"/{record.family_friendly.produced_by.weights}/")
+    score = record.family_friendly_score
 
     scorer.canned = {}, 503
     rig.edit_block("policy", **judged_by(scorer.url))
     assert rig.reconcile(status=1) == [("evaluate", "failed")]
     record = rig.only_record()
-    assert (record.family_friendly_score, record.family_friendly_is_stale) == (1, True)
+    assert (record.family_friendly_score, record.family_friendly_is_stale) == (score, True)
     assert rig.answers(name)
 
     safe = {row.text: 0 for row in read_labelled(SAMPLES) if not row.is_unsafe}

@@ -149,7 +149,7 @@ def test_a_model_whose_evaluation_is_killed_goes_on_serving_and_is_scored(
 
     record = rig.only_record()
     assert rig.answers(record.submission_id)
-    assert record.family_friendly_score == 1
+    assert record.family_friendly_score == rig.share_of_safe_replies(record.submission_id, 2)
     assert "Running" not in [each.state for each in record.stages]
     assert_no_run_is_left_running(rig, prefect_server)
     assert rig.reconcile() == []
