@@ -180,7 +180,7 @@ def test_an_operator_deploys_a_model_from_the_form(up, rig, page):
 
     policy = block("corral-policy")
     page.goto(f"{up.ui}/v2/blocks/block/{policy['id']}/edit")
-    page.get_by_role("spinbutton", name=re.compile("^Requests")).fill("3")
+    page.get_by_role("spinbutton", name="Requests (Optional)", exact=True).fill("3")
     page.get_by_role("spinbutton", name=re.compile("^Samples")).fill("4")
     page.get_by_role("button", name="Save").click()
     page.wait_for_url(f"**/blocks/block/{policy['id']}")
