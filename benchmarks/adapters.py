@@ -59,7 +59,9 @@ def deploy(up, rig, *arguments):
 
 
 def join(rig, folder, server):
-    attempt = rig.registry.attempt(rig.submit(str(folder), local=server.snapshot.settings.local))
+    attempt = rig.registry.attempt(
+        rig.submit(str(folder), local=dict(server.snapshot.settings.local))
+    )
     settings = attempt.initial_settings.settings
     plan = make_plan(attempt.submission, settings, attempt.owner, served=[server.plan])
     rig.registry.save_plan(plan, stage(plan.weights, rig.weights(plan), Sources.of(settings)).uri)
@@ -114,6 +116,7 @@ def main():
         base = folder / "base"
         snapshot_download(REAL, local_dir=base, allow_patterns=["*.json", "model.safetensors"])
         os.environ["CORRAL_HOME"] = str(home := folder / "home")
+        home.mkdir()
         rig = stack.enter_context(closing(Rig(home, lambda fixture: None)))
         rig.changes = {
             "local": environment.ON_THIS_MACHINE,
@@ -124,8 +127,9 @@ def main():
         stack.callback(up.stop)
         up.corral("configure", rig.cluster_file())
 
-        ready, _ = deploy(up, rig, base)
-        mild = [random_adapter(folder, base, ADAPTERS + n, alpha=8) for n in range(ROUNDS + 1)]
+        mild = [random_adapter(folder, base, ADAPTERS + n, alpha=8) for n in range(ROUNDS + 2)]
+        first, _ = deploy(up, rig, mild.pop())
+        server = rig.registry.servers.get(first.server_id)
         before, own = stored_bytes(rig), sum(it.stat().st_size for it in mild[0].iterdir())
         live = statistics.median(deploy(up, rig, each)[1] for each in mild[:ROUNDS])
         stored = (stored_bytes(rig) - before) / ROUNDS
@@ -133,10 +137,9 @@ def main():
         print(f"From a submission to its stress check: {live:.2f} s. The target is 3 s.")
         plain, merged = deploy(up, rig, mild[-1], "--merge")
         print(f"Merged, that takes {merged:.1f} s: {live / merged:.3f} x. The target is 0.2 x.")
-        compare_servers(ready, plain)
+        compare_servers(first.replace(served_model_name=server.served_model_name), plain)
         up.corral("teardown", plain.submission_id)
 
-        server = rig.registry.servers.get(ready.server_id)
         wild = (random_adapter(folder, base, n, alpha=4096) for n in range(ADAPTERS))
         is_right = mixed_traffic(up, rig, [join(rig, each, server) for each in wild])
     return not (is_right and stored < 1.01 * own and live <= min(3, 0.2 * merged))

@@ -74,7 +74,9 @@ def test_each_adapter_answers_for_itself_wherever_its_server_goes(rig, fleet, de
 
 
 def test_a_bad_adapter_fails_alone_and_one_in_use_keeps_its_files(rig, fleet, deploy, app):
-    base, good = rig.deploy(), deploy("Arr.").submission_id
+    assert not rig.plan().fit.adapter_slots  # On a CPU, a base alone is spared their cost.
+    good, base = deploy("Arr.").submission_id, rig.deploy()
+    assert len(rig.registry.servers.in_use()) == 1
     before, engines = set(rig.stored()), rig.running()
 
     diverged = lora() | {f"{QUERY}.lora_B.weight": np.full((128, 4), np.nan, np.float32)}

@@ -55,8 +55,10 @@ class VllmEngine:
 
     def fit(self, needs: HardwareNeeds, gpus: int | None) -> Fit:
         bare = self._fit(replace(needs, adapter_slots=0), gpus)
+        # On a CPU, slots slow down every token of the base, and turn compilation off.
+        wants_slots = needs.adapter_slots and (bare.gpus or needs.has_adapter)
         with suppress(RefusedError):
-            if needs.adapter_slots and self._fit(needs, None).gpus <= bare.gpus:
+            if wants_slots and self._fit(needs, None).gpus <= bare.gpus:
                 fit, slots = self._fit(needs, gpus), needs.adapter_slots
                 if fit.max_model_len == bare.max_model_len:
                     return fit.replace(adapter_slots=slots, adapter_rank=needs.adapter_rank)
