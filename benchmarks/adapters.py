@@ -32,6 +32,8 @@ from tests.vllm import environment
 
 ADAPTERS, CLIENTS, REQUESTS_EACH, ROUNDS = 100, 16, 12, 3
 LAYERS, WIDTH = 30, 576
+# On a CPU, one long prompt for an adapter can outlast a probe, and nobody joins a failing server.
+POLICY = {"stress": {"min_sanity": 0, "requests": 1}, "reconcile": {"probe_seconds": 240}}
 
 
 def random_adapter(folder, base, seed, alpha):
@@ -118,10 +120,7 @@ def main():
         os.environ["CORRAL_HOME"] = str(home := folder / "home")
         home.mkdir()
         rig = stack.enter_context(closing(Rig(home, lambda fixture: None)))
-        rig.changes = {
-            "local": environment.ON_THIS_MACHINE,
-            "policy": {"stress": {"min_sanity": 0}},
-        }
+        rig.changes = {"local": environment.ON_THIS_MACHINE, "policy": POLICY}
         (home / "api-token").write_text(TOKEN)
         (up := Up(home)).start()
         stack.callback(up.stop)
