@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadgroup --no-loadscope-reorder
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 BENCHMARKS ?= staging preflight sanity stress gateway canary qualification arena voter_simulations judges quantization merging \
-  reward variants fleet console idle scaling one_machine adapters
+  reward variants fleet console lone_deploy refusals idle scaling one_machine adapters
 
 test test-quick test-chaos test-vllm bench: export AWS_EC2_METADATA_DISABLED = true
 

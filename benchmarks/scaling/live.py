@@ -197,7 +197,7 @@ def idle_loop(count=1000, awake=8, seconds=30):
     with installation() as fleet:
         rig = fleet.rig
         for n in range(count - awake):
-            rig.join_on_paper(rig.deploy_on_paper(), str(n))
+            rig.join_on_paper(rig.deploy_on_paper(share_servers=False), str(n))
         asleep = {"state": "asleep", "replicas": 0, "address": {"url": "", "model": ""}}
         rig.registry.database.write(servers.update().values(asleep))
         names = [fleet.launch() for _ in range(awake)]
