@@ -22,6 +22,7 @@ from corral.clusters.cluster import Cluster
 from corral.clusters.factory import cards_in, open_cluster
 from corral.clusters.local.files import rotate_logs
 from corral.clusters.local.machine import this_machine
+from corral.clusters.local.replicas import forget_ended
 from corral.controller.converge import converge
 from corral.controller.decide import Change, Demand, ServerView, decide
 from corral.controller.fleet import Fleet, read_fleet
@@ -113,6 +114,8 @@ class Controller:
     def _control(self, leased: Deadline) -> None:
         held = Deadline(guard=partial(self._require_lease, leased))
         self._loads.clear()
+        if self._machine:
+            forget_ended()
         adopt = adopt_local_servers if self._machine else pin_earlier_servers
         self._begin("adoption", partial(adopt, self._registry), 0)
         news, due_at = None, 0.0

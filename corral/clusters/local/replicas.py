@@ -67,6 +67,12 @@ def ending(owner: AttemptRef, slot: int) -> str | None:
     return processes.ending(child.returncode)
 
 
+def forget_ended() -> None:
+    """Another process may have stopped them on purpose, which is no crash."""
+    for mark in list(_children):
+        ending(mark.owner, mark.slot)
+
+
 def started_here(owner: AttemptRef) -> list[int]:
     return [mark.slot for mark in list(_children) if mark.owner == owner]
 
