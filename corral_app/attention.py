@@ -90,7 +90,7 @@ def _of_route(route: RouteRecord) -> Concern | None:
             kind="route",
             subject=route.name,
             message="It has no model, so its requests fail.",
-            remedy="Promote a model to it, or remove it.",
+            remedy="Promote a model to it, or remove it with `corral unroute`.",
             form="promote",
         )
     if last and last.kind in _SETBACKS and now() - last.at < _NEWS:

@@ -36,7 +36,7 @@ def scale(
         follow_saved(run.registry, [run.read_attempt().cluster_name])
         server = scaling.claim_bounds(run.registry, run.read_attempt(), *bounds, actor)
         least, most = server.min_replicas or 0, server.max_replicas
-        log.info("%s set the replicas of %s to %d to %d.", actor, server.server_id, least, most)
+        log.info("%s gave %s between %d and %d replicas.", actor, server.server_id, least, most)
         try:
             return scaling.settle(
                 run.registry, server, with_secrets, run.deadline.within(SECONDS, "")

@@ -128,7 +128,7 @@ def release_share(connection: sa.Connection, attempt: Attempt) -> None:
     )
     others = sa.select(attempts.c.attempt_id).filter_by(server_id=server_id).where(unreleased)
     if server_id and not connection.scalar(others):
-        move(connection, server_id, "stopped", "its last user has left")
+        move(connection, server_id, "stopped", "its last submission has ended")
 
 
 def _open_to(connection: sa.Connection, attempt: Attempt) -> list[Server]:

@@ -115,7 +115,7 @@ def _sections(found: list[Server]) -> list[Section]:
 
 
 def replicas_of(server: Server) -> str:
-    is_fixed = server.max_replicas == (server.min_replicas or 1)
+    is_fixed = server.max_replicas == (1 if server.min_replicas is None else server.min_replicas)
     bounds = "" if is_fixed else f" ({server.min_replicas or 0} to {server.max_replicas})"
     return f"{server.replicas}{bounds}"
 

@@ -8,6 +8,7 @@ from corral.basics.text_tables import Row, Section
 from corral.registry.presentation import in_utc
 from corral.registry.registry import Registry
 from corral.registry.tokens import Role
+from corral.routing.service import RouteService
 from corral_app.commands.options import Json
 from corral_app.running import actor
 from corral_app.terminal import err, print_result
@@ -34,11 +35,14 @@ def create(
         role: An operator may do everything. A developer handles their own submissions. An app
             chats, battles, votes and reads the leaderboard.
         route: Limit an app to calling this route through /v1. Repeat it for more.
-        expires: When it stops working, as YYYY-MM-DD or YYYY-MM-DDTHH:MM, in UTC.
+        expires: When it stops working, as YYYY-MM-DD or YYYY-MM-DDTHH:MM, in UTC unless it
+            names a zone.
     """
     made = registry.tokens.create(name, role, actor(), routes=route, expires_at=expires)
     print_result(json, made, made.token)
     err.print("Keep it now. Only its hash is stored, so it cannot be shown again.")
+    for missing in sorted({*made.routes} - RouteService(registry).routes().keys()):
+        err.print(f"There is no route {missing} yet, so the token cannot call it until there is.")
 
 
 @tokens.command(name="list")

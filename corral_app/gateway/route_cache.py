@@ -14,7 +14,7 @@ from corral.routing.snapshot import RoutingSnapshot, read_snapshot
 from corral_app.gateway.backend import Backend, identity
 
 REFRESH_SECONDS = 0.5
-_PATIENCE_SECONDS = 1
+_PATIENCE_SECONDS = 1.5
 _REST_AFTER_READING = 4
 _LONGEST_REST_SECONDS = 0.1
 
@@ -32,21 +32,23 @@ class RouteCache:
         self._unopened: asyncio.Queue[Backend] = asyncio.Queue()
         self._closing: set[asyncio.Task[None]] = set()
         self._is_wanted, self._next_read = asyncio.Event(), asyncio.Event()
-        self._asked_at = time.monotonic()
+        self._is_slow = False
 
     async def look_again(self) -> None:
         """Wait for a reading that begins after now, unless the registry is slow to give one."""
         self._is_wanted.set()
-        patience = self._asked_at + REFRESH_SECONDS + _PATIENCE_SECONDS - time.monotonic()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._next_read.wait(), patience)
+        if not self._is_slow:
+            try:
+                await asyncio.wait_for(self._next_read.wait(), _PATIENCE_SECONDS)
+            except TimeoutError:
+                self._is_slow = True
 
     async def follow(self) -> None:
         is_failing = False
         while True:
             this_read, self._next_read = self._next_read, asyncio.Event()
             self._is_wanted.clear()
-            self._asked_at = time.monotonic()
+            began_at = time.monotonic()
             try:
                 self._adopt(await in_thread(read_snapshot, self._registry, self.snapshot))
                 is_failing = False
@@ -55,11 +57,9 @@ class RouteCache:
                     log.warning("%s Answering from the last routes.", Failure.of(error).message)
                 is_failing = True
             this_read.set()
+            self._is_slow = False
             # Or requests for unknown models would have it read without a pause.
-            rest = min(
-                _REST_AFTER_READING * (time.monotonic() - self._asked_at), _LONGEST_REST_SECONDS
-            )
-            self._asked_at = time.monotonic()  # A slow reading that has ended uses up no patience.
+            rest = min(_REST_AFTER_READING * (time.monotonic() - began_at), _LONGEST_REST_SECONDS)
             await asyncio.sleep(rest)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._is_wanted.wait(), REFRESH_SECONDS - rest)

@@ -129,7 +129,6 @@ def test_starting_gives_old_blocks_the_new_form_and_changes_only_old_defaults(se
     formats = {hardware: ["default"] for hardware in ("nvidia", "amd", "local")}
     parts = {kind: {"version": 3} for kind in ("hub", "store", "policy")}
     parts["policy"]["preflight"] = {"formats": formats}
-    parts["policy"]["reward"] = {"default": ""}
     parts["policy"]["family_friendly"] = {"judge": {"kind": "encoder"}}
     kserve = {"image": "", "weights_loading": "fetch"}
     migrated = parts | {"cluster": {"version": 3, "kserve": kserve, **parts}}

@@ -131,7 +131,9 @@ class LocalCluster(Cluster, OnOneMachine):
     ) -> None:
         kept = {slot.number for slot in slots if str(slot.number) not in leaving}
         trees = replicas.all_trees()[plan.owner]
-        replicas.stop(plan.owner, trees.keys() - (kept & replicas.running(trees).keys()), deadline)
+        unwanted = {*replicas.started_here(plan.owner)} - kept
+        unwanted |= trees.keys() - (kept & replicas.running(trees).keys())
+        replicas.stop(plan.owner, unwanted, deadline)
         if slots:  # Rendered anew, since Corral or its folder may have moved since the last start.
             self.ensure_service(plan, self.render(plan), deadline, slots)
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 import psutil
@@ -21,6 +22,7 @@ from corral.spec.plan import AttemptRef
 Trees = dict[int, list[psutil.Process]]
 """The processes of each slot of one server."""
 
+_REAPING_SECONDS = 5  # A process counts as gone a moment before its last thread is.
 # The replicas that this process started. Only a parent can learn its child's exit status.
 _children: dict[Mark, subprocess.Popen[bytes]] = {}
 
@@ -55,7 +57,9 @@ def start(owner: AttemptRef, slot: Slot, launch: LaunchSpec, deadline: Deadline)
 def stop(owner: AttemptRef, slots: Collection[int], deadline: Deadline) -> None:
     for slot in slots:
         processes.stop(mark_of(owner, slot), deadline)
-        ending(owner, slot)
+        if child := _children.pop(mark_of(owner, slot), None):  # Or it would pass for a crash.
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(_REAPING_SECONDS)
 
 
 def ending(owner: AttemptRef, slot: int) -> str | None:

@@ -85,7 +85,7 @@ function servers({ servers, models }) {
     ["Models", (each) => [firstFew(each.submission_ids.map(modelItem), "ul.plain"), note(each.server_id)]],
     ["State", serverState],
     ["Engine", (each) => [each.engine, note(each.cluster)]],
-    ["Replicas", (each) => [each.replicas, each.max_replicas > 1 && note(`${each.min_replicas ?? 0} to ${each.max_replicas}`)], "number"],
+    ["Replicas", (each) => [each.replicas, (each.max_replicas > 1 || each.min_replicas === 0) && note(`${each.min_replicas ?? 0} to ${each.max_replicas}`)], "number"],
     ["GPUs", (each) => gpusOf([each]), "number"],
     ["Load", (each) => [count(each.in_flight, "request"), each.held > 0 && note(`${number(each.held)} held`)], "number"],
   ];
