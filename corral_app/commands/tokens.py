@@ -41,7 +41,7 @@ def create(
     made = registry.tokens.create(name, role, actor(), routes=route, expires_at=expires)
     print_result(json, made, made.token)
     err.print("Keep it now. Only its hash is stored, so it cannot be shown again.")
-    for missing in sorted({*made.routes} - RouteService(registry).routes().keys()):
+    for missing in sorted({*(made.routes or ())} - RouteService(registry).routes().keys()):
         err.print(f"There is no route {missing} yet, so the token cannot call it until there is.")
 
 
