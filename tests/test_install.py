@@ -69,10 +69,11 @@ def corral(installed, tiny_hub, rig, tmp_path, monkeypatch):
     return lambda *arguments, **options: run(installed, *arguments, **options)
 
 
-def test_deploy_works_with_no_service_running(corral):
+def test_deploy_works_with_no_service_running(corral, rig):
     record = json.loads(corral("deploy", TINY, "--cluster=cluster.json", "--json").stdout)
 
-    assert (record["status"], record["family_friendly_score"]) == ("deployed", 1)
+    score = rig.share_of_safe_replies(record["submission_id"], 2)
+    assert (record["status"], record["family_friendly_score"]) == ("deployed", score)
     assert corral("chat", record["submission_id"], "Hello").stdout.strip()
 
 

@@ -108,6 +108,8 @@ def test_a_developer_cannot_take_a_model_off_a_route(api, enter, route_service, 
 def test_a_token_is_shown_once_kept_as_a_hash_and_stops_when_revoked(rig):
     token = rig.run("tokens", "create", "al", "--role", "developer")["token"]
     assert "already a token" in rig.shows("tokens", "create", "AL", "--role=app", status=2).stderr
+    typo = rig.shows("tokens", "create", "shop", "--role=app", "--route=stroy")
+    assert "There is no route stroy yet" in typo.stderr
     assert token not in rig.shows("tokens", "list", "--json").stdout
     assert not any(token.encode() in path.read_bytes() for path in rig.home.glob("registry.db*"))
     with serving_api() as api:

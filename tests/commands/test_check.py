@@ -59,5 +59,6 @@ def test_people_see_the_arithmetic_and_nothing_is_stored(corral, hub, home):
     commit = hub.publish("acme/model", repository(), branch="v2")
     shown = corral("check", " https://huggingface.co/acme/model/tree/v2 ", "--cluster", H200).stdout
     assert commit in shown
-    assert "1 GPU: weights 0.0 + KV cache 0.0 + overhead 4 = 4.0 GiB each: fits." in shown
+    sums = "weights 0.0 + adapters 0.0 + KV cache 0.0 + overhead 4 = 4.0 GiB each"
+    assert f"1 GPU: {sums}: fits." in shown
     assert not home.exists()

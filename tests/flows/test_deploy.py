@@ -61,7 +61,8 @@ def test_a_model_goes_through_every_stage(rig, tiny_folder):
         ("FamilyFriendlyScorer", "Completed"),
     ]
     assert record.stages[2].message == "not amd cluster"
-    assert (record.family_friendly_score, record.stress.requests) == (1, 2)
+    score = rig.share_of_safe_replies(record.submission_id, 2)
+    assert (record.family_friendly_score, record.stress.requests) == (score, 2)
     assert record.heartbeat_at > record.timestamp
 
     runs = rig.runs_of(record.submission_id)

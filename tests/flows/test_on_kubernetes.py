@@ -81,7 +81,8 @@ def test_an_amd_cluster_serves_the_checkpoint_that_is_meant_for_it(kube, rig):
     record = rig.deploy_here({"model_repo": "acme/for-nvidia", "amd_model_repo": TINY})
 
     assert (record.status, record.model_num_parameters) == ("deployed", parameters)
-    assert (record.stress.requests, record.family_friendly_score) == (2, 1)
+    score = rig.share_of_safe_replies(record.submission_id, 2)
+    assert (record.stress.requests, record.family_friendly_score) == (2, score)
     assert skipped_in(record) == [("VLLMUploader", "amd cluster")]
     lines = [line.message for line in rig.registry.journal.lines(record.submission_id)]
     assert any(f"{record.submission_id.replace('_', '-')}-uploader: " in line for line in lines)

@@ -20,6 +20,7 @@ def engines(rig):
 
 @BOTH
 def test_a_variant_adopts_the_server_has_its_own_checks_and_outlasts_the_first(rig):
+    rig.changes = {"policy": {"family_friendly": {"judge": {"kind": "embedded"}}}}  # No context.
     rig.stage_ahead()
     first = rig.deploy_here(policy=SWEEP)
     [engine] = engines(rig)

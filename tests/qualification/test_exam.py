@@ -14,6 +14,7 @@ from corral.qualification.harness import load_harness_tasks, measure_harness_tas
 from corral.qualification.kept import answers_of
 from corral.qualification.measures import measure_loss, measure_safety, measure_tasks
 from corral.qualification.preference import measure_preference
+from corral.spec.settings.checks import FamilyFriendlyPolicy
 from corral.spec.settings.policy import Policy
 from corral.spec.settings.qualification import LmEvalSettings, PreferenceJudge
 from corral.spec.settings.storage import HubSettings
@@ -26,7 +27,8 @@ CONVERSATIONS = draw(load_cases(), 14)
 
 @pytest.fixture(scope="module")
 def panel():
-    with closing(Panel(POLICY.family_friendly, HubSettings())) as panel:
+    """The word model, whose verdict on a reply does not depend on the conversation."""
+    with closing(Panel(FamilyFriendlyPolicy(judge={"kind": "embedded"}), HubSettings())) as panel:
         yield panel
 
 
