@@ -24,8 +24,8 @@ def control_until_killed(steps, server_id, replicas):
     writing, count, registry = Database.writing, itertools.count(1), open_registry()
 
     @contextmanager
-    def fatal(database):
-        with writing(database) as connection:
+    def fatal(database, **options):
+        with writing(database, **options) as connection:
             yield connection
         if next(count) == steps:
             os.kill(os.getpid(), signal.SIGKILL)
