@@ -141,7 +141,7 @@ def test_a_route_whose_model_stops_answering_falls_back_even_with_the_registry_d
 ):
     (old, _), (new, engine) = enter("Old."), enter("New.")
     route_service.give(old), route_service.give(new)
-    assert app.text("story") == "New."
+    wait_until(lambda: app.text("story") == "New.")  # It may have read the route in between.
 
     with registry_down(rig):
         wait_until(lambda: "Answering from the last routes" in caplog.text)
