@@ -32,8 +32,7 @@ from tests.vllm import environment
 
 ADAPTERS, CLIENTS, REQUESTS_EACH, ROUNDS = 100, 16, 12, 3
 LAYERS, WIDTH = 30, 576
-# On a CPU, one long prompt for an adapter can outlast a probe, and nobody joins a failing server.
-POLICY = {"stress": {"min_sanity": 0, "requests": 1}, "reconcile": {"probe_seconds": 240}}
+POLICY = {"stress": {"min_sanity": 0, "requests": 1}}
 
 
 def random_adapter(folder, base, seed, alpha):

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from corral.clusters.cluster import ProbeResult
+from corral.clusters.factory import open_cluster
 from corral.clusters.local.processes import Mark, listening_port, start
 from corral.engines.engine import Endpoint
 from corral.recovery.health import assessed
@@ -101,6 +102,30 @@ def test_a_local_server_that_computes_is_busy(rig):
     assert rig.cluster.probe(plan.owner, endpoint, 1).state == "busy"
     child.send_signal(signal.SIGSTOP)
     assert rig.cluster.probe(plan.owner, endpoint, 1).state == "failing"
+
+
+@pytest.mark.slow
+def test_a_long_prompt_keeps_vllm_busy_on_a_cpu_though_no_counter_rises(rig):
+    plan = rig.plan()
+    spinning = [sys.executable, "-c", "while True: pass"]
+    child = start(Mark(kind="service", owner=plan.owner), spinning, {}, DEVNULL)
+    rig.changes = {"local": {"engine": "vllm", "template": ""}}
+
+    def stuck_counters(request):
+        if request.command != "GET":
+            return time.sleep(2)
+        return request.answer(200, b'vllm:prompt_tokens_total{engine="0",model_name="m"} 7.0\n')
+
+    with closing(Server(stuck_counters)) as server:
+
+        def state(**changes):
+            cluster = open_cluster(rig.settings_with(**changes))
+            return cluster.probe(plan.owner, Endpoint(url=server.url, model="m"), 1).state
+
+        assert state() == "busy"
+        assert state(gpu={"model": "H100", "memory_gib": 80, "per_node": 1}) == "failing"
+        child.send_signal(signal.SIGSTOP)
+        assert state() == "failing"
 
 
 @pytest.mark.slow

@@ -184,14 +184,17 @@ class LocalCluster(Cluster, OnOneMachine):
         )
 
     def probe(self, owner: AttemptRef, endpoint: Endpoint, timeout_seconds: float) -> ProbeResult:
-        """Requests may queue here, so a server that is computing is busy however long it takes."""
+        """A server that is computing is busy however long it takes: on a CPU, one long prompt can
+        outlast a probe before any counter rises. On a GPU, a stuck server spins the CPU too."""
         running = processes.find(replicas.mark_of(owner, int(endpoint.replica or 0)))
         before = processes.cpu_seconds(running)
         result = blocking(probe_engine(self.client(endpoint), timeout_seconds))
         is_computing = processes.cpu_seconds(running) - before > _BUSY_CORES * timeout_seconds
+        may_be_busy = ("silent",) if self._settings.gpu.per_node else ("silent", "failing")
+        if is_computing and result.state in may_be_busy:
+            return result.replace(state="busy")
         if result.state in ("silent", "unreachable"):  # There is no network to blame.
-            state = "busy" if is_computing and result.state == "silent" else "failing"
-            return ProbeResult(state=state, message=result.message)
+            return result.replace(state="failing")
         return result
 
     def log_tail(self, owner: AttemptRef) -> list[str]:
