@@ -3,11 +3,12 @@
 import hashlib
 import re
 import secrets
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Literal
 
 import sqlalchemy as sa
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationError, field_validator
 
 from corral.basics.documents import validate
 from corral.basics.errors import ConflictError, NotFoundError, RefusedError
@@ -33,12 +34,20 @@ class TokenRequest(Value):
     expires_at: datetime | None = None
     """When it stops working. A date means the start of that day, and the default zone is UTC."""
 
-    @field_validator("expires_at")
+    @field_validator("expires_at", mode="wrap")
     @classmethod
-    def _in_utc(cls, moment: datetime | None) -> datetime | None:
+    def _in_utc(cls, given: object, parse: Callable[[object], datetime | None]) -> datetime | None:
+        try:
+            moment = parse(given)
+        except ValidationError as error:
+            raise ValueError("is not a time; write YYYY-MM-DD or YYYY-MM-DDTHH:MM") from error
         if moment and not 1 < moment.year < 9999:
             raise ValueError("is too far off; leave it out for a token with no end")
         return moment and moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= now()
 
 
 class Token(TokenRequest):
@@ -106,7 +115,7 @@ def _require_possible(asked: TokenRequest) -> None:
         raise RefusedError("Only an app's token can be limited to routes.", "Use the role app.")
     for route in asked.routes or ():
         require_route_name(route)
-    if asked.expires_at and asked.expires_at <= now():
+    if asked.has_expired:
         raise RefusedError(
             f"The token would have expired at {asked.expires_at:%Y-%m-%d %H:%M:%S} UTC.",
             "Name a time to come, as YYYY-MM-DD or YYYY-MM-DDTHH:MM.",

@@ -55,7 +55,7 @@ def list_(*, json: Json = False, registry: Registry) -> None:
             f"{each.role} on {', '.join(each.routes)}" if each.routes else each.role,
             f"{in_utc(each.created_at)} by {each.created_by}",
             in_utc(each.last_used_at) if each.last_used_at else "",
-            in_utc(each.expires_at) if each.expires_at else "",
+            in_utc(each.expires_at) + " (expired)" * each.has_expired if each.expires_at else "",
             f"{in_utc(each.revoked_at)} by {each.revoked_by}" if each.revoked_at else "",
         )
         for each in found

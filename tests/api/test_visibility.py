@@ -123,6 +123,7 @@ def test_a_limited_token_calls_its_routes_and_nothing_else_until_it_expires(
     rig.registry.database.write(tokens.update().values(expires_at=now() - timedelta(seconds=1)))
     wait_until(lambda: "The token app expired at" in api.get("/v1/models", headers=app).text)
     assert statuses(api, "story", app) == [401] * 4
+    assert "(expired)" in rig.shows("tokens", "list").stdout
     assert api.post("/tokens", json=asked).status_code == 201
 
 
@@ -133,7 +134,7 @@ def test_a_limited_token_calls_its_routes_and_nothing_else_until_it_expires(
         ("app", {"routes": []}, "at least 1"),
         ("app", {"routes": ["acme_1_v1"]}, "name of a route"),
         ("app", {"expires_at": "2020-01-01"}, "would have expired"),
-        ("app", {"expires_at": "01/02/2999"}, "expires_at"),
+        ("app", {"expires_at": "01/02/2999"}, "expires_at: is not a time; write YYYY-MM-DD"),
         ("app", {"expires_at": "9999-12-31T23:59-05:00"}, "too far off"),
     ],
 )
