@@ -47,7 +47,8 @@ def move(
 def note(
     connection: sa.Connection, server_id: str, kind: Kind, reason: str, at: datetime | None = None
 ) -> None:
-    replicas = sa.select(servers.c.replicas).filter_by(id=server_id).scalar_subquery()
+    wanted = sa.select(servers.c.replicas).filter_by(id=server_id).scalar_subquery()
+    replicas = 0 if kind == "stopped" else wanted
     change = {"server_id": server_id, "kind": kind, "at": at or now(), "reason": redact(reason)}
     connection.execute(server_changes.insert().values(replicas=replicas, **change))
 

@@ -13,6 +13,7 @@ from corral.registry.registry import Registry
 from corral.registry.schema import server_changes
 from corral.registry.server import Server
 from corral.registry.server_history import read_history
+from corral.spec.ids import as_id
 from corral.spec.settings.cluster import LOCAL
 from corral_app.commands.options import Id, Json
 from corral_app.hosting.prefect_server import connect
@@ -30,9 +31,16 @@ def servers(*, json: Json = False, registry: Registry) -> None:
     print_result(json, found, *listed, *cards_section(cards))
 
 
-def history(submission_id: Id, /, *, json: Json = False, registry: Registry) -> None:
-    """Show when a model's server started, slept, woke, died or was scaled, and why."""
-    server_id = registry.attempt(submission_id).server_id
+def history(
+    name: Annotated[str, Parameter(name="id", help="A server's id, or a submission's.")],
+    /,
+    *,
+    json: Json = False,
+    registry: Registry,
+) -> None:
+    """Show when a server started, slept, woke, died or was scaled, and why."""
+    is_server = name in registry.servers.owners([name])
+    server_id = name if is_server else registry.attempt(as_id(name)).server_id
     changes = read_history(registry.database, server_changes.c.server_id == server_id)
     rows: list[Row] = [
         (f"{each.at:%Y-%m-%d %H:%M:%S}", each.kind, str(each.replicas), each.reason)

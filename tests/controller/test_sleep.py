@@ -151,7 +151,9 @@ def test_commands_wake_what_they_need_with_nothing_else_running(rig, fleet, rout
         put_to_sleep(fleet, old)
         rig.run(*command)
         assert (fleet.server(old).state, len(fleet.engines(old))) == ("ready", 1)
-    assert [it["kind"] for it in rig.run("history", old)].count("asleep") == 3
+    history = rig.run("history", old)
+    assert [it["kind"] for it in history].count("asleep") == 3
+    assert rig.run("history", fleet.server(old).server_id) == history
 
     put_to_sleep(fleet, new)
     rig.run("promote", new, "--to", "story", "--now")
