@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Container, Mapping
 from random import Random, SystemRandom
+from typing import NamedTuple
 
 from corral.arena.ledger import open_battle
 from corral.arena.sleepers import next_to_wake, ready_to_battle
@@ -45,6 +46,14 @@ class Entrants(Value):
     """Those of them that have not just failed to answer."""
 
 
+class Contestants(NamedTuple):
+    battles: dict[str, int]
+    """The models that may battle, with their battles so far."""
+    policies: dict[str, ArenaPolicy]
+    """Of every deployed model."""
+    server_states: dict[str, str | None]
+
+
 class RecentFailures:
     """The models that have just hung or failed, so that not every voter waits for them."""
 
@@ -63,21 +72,35 @@ class RecentFailures:
         return {it: n for it, n in entrants.items() if self._until.get(it, moment) <= moment}
 
 
+def find_contestants(registry: Registry, among: Container[str] | None = None) -> Contestants:
+    """At least two. With `among`, any model that it lacks is as if it did not exist."""
+    found = _admitted(registry, among)
+    if len(found.battles) < 2:
+        raise ConflictError(
+            f"A battle needs two deployed models that policy admits. Deployed: "
+            f"{len(found.policies)}. Held back for want of a finished evaluation or a good enough "
+            f"safety score: {len(found.policies) - len(found.battles)}.",
+            Remedy(
+                "Wait for the evaluations, or deploy another model with ", Command("deploy"), "."
+            ),
+        )
+    return found
+
+
 async def hold_battle(
     registry: Registry,
+    contestants: Contestants,
     conversation: Conversation,
     ask: Ask,
-    among: Container[str] | None = None,
     recent: RecentFailures | None = None,
     wake_ahead: Callable[[str], None] = lambda model: None,
 ) -> Battle:
-    """Ask two models at once. With `among`, any that it lacks is as if it did not exist.
+    """Ask two models at once.
 
     A model that fails to answer gives no battle, and another pair is tried. Otherwise a broken
     newcomer, which has the fewest battles and so is nearly always drawn, would stop them all.
     """
-    admitted, policies, states = await in_thread(_admitted, registry, among)
-    _require_two(len(admitted), len(policies))
+    admitted, policies, states = contestants
     needy = [model for model, count in admitted.items() if count < policies[model].min_battles]
     if sleeper := next_to_wake(admitted, states, needy):
         wake_ahead(sleeper)
@@ -116,7 +139,7 @@ async def hold_battle(
 def count_entrants(
     registry: Registry, among: Container[str] | None, recent: RecentFailures
 ) -> Entrants:
-    entrants, *_ = _admitted(registry, among)
+    entrants = _admitted(registry, among).battles
     return Entrants(models=len(entrants), answering=len(recent.without_them(entrants)))
 
 
@@ -147,11 +170,7 @@ def _failure_in(answer: str | CorralError) -> CorralError | None:
     return None if answer else TransientError("The reply was empty.")
 
 
-def _admitted(
-    registry: Registry, among: Container[str] | None
-) -> tuple[dict[str, int], dict[str, ArenaPolicy], dict[str, str | None]]:
-    """The models that may battle, with their battles so far; and each deployed model's policy,
-    and its server's state."""
+def _admitted(registry: Registry, among: Container[str] | None) -> Contestants:
     where = submissions.c.status == "deployed", ~submissions.c.is_judge
     deployed = {
         each.owner.submission_id: each
@@ -167,16 +186,4 @@ def _admitted(
         and admits(attempt.policy.family_friendly, record.family_friendly_score)
         and (record.evaluation_has_ended or not policies[record.submission_id].wait_for_evaluation)
     }
-    return admitted, policies, {it.submission_id: it.server_state for it in records}
-
-
-def _require_two(admitted: int, deployed: int) -> None:
-    if admitted < 2:
-        raise ConflictError(
-            f"A battle needs two deployed models that policy admits. Deployed: {deployed}. "
-            "Held back for want of a finished evaluation or a good enough safety score: "
-            f"{deployed - admitted}.",
-            Remedy(
-                "Wait for the evaluations, or deploy another model with ", Command("deploy"), "."
-            ),
-        )
+    return Contestants(admitted, policies, {it.submission_id: it.server_state for it in records})

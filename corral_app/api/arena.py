@@ -5,18 +5,17 @@ from itertools import count
 from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse
 
-from corral.arena.battle import Battle, Entrants, count_entrants, hold_battle
+from corral.arena.battle import Battle, Entrants, count_entrants, find_contestants, hold_battle
 from corral.arena.export import Layout, export_battles
 from corral.arena.leaderboard import Standing, refresh_leaderboard
 from corral.arena.ledger import Outcome, Vote, count_vote
-from corral.basics.errors import ConflictError
 from corral.basics.loop import in_thread
 from corral.basics.table_writing import Format
 from corral.chat.conversation import Conversation
 from corral.registry.visibility import hidden_from
 from corral_app.api.callers import FOR_ALL, Caller, Calling
 from corral_app.api.dependencies import OpenGateway, OpenRegistry, Scratch
-from corral_app.api.turns import IN_TURN, queue_of
+from corral_app.api.turns import IN_TURN, in_turn_once_refused
 from corral_app.gateway.gateway import Gateway
 from corral_app.gateway.responses import unless_hung_up
 
@@ -32,13 +31,13 @@ async def battle(
     caller: Calling,
 ) -> Battle:
     """Blind replies from two deployed models, in random order."""
-    await (queue := queue_of(request)).wait_until_rested()  # Voters share a token, so no turns.
     visible, recent = await _visible_to(caller, gateway), request.app.state.recent_failures
+    async with in_turn_once_refused(request):
+        contestants = await in_thread(find_contestants, registry, visible)
     holding = hold_battle(
-        registry, conversation, gateway.battle_reply, visible, recent, gateway.wake_ahead
+        registry, contestants, conversation, gateway.battle_reply, recent, gateway.wake_ahead
     )
-    with queue.resting_after(ConflictError):
-        return await unless_hung_up(request.receive, holding)
+    return await unless_hung_up(request.receive, holding)
 
 
 @router.get("/battles", openapi_extra=FOR_ALL)

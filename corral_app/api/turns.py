@@ -1,9 +1,10 @@
 """Keeping one token's costly requests from taking the process from everyone else."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 
 from fastapi import Depends, Request
 
@@ -20,7 +21,7 @@ class Queue:
     def __init__(self) -> None:
         self._lock = asyncio.Lock()
         self._waiting = 0
-        self._rested_at = 0.0
+        self._rested_at = -math.inf
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
@@ -31,30 +32,31 @@ class Queue:
         self._waiting += 1
         try:
             async with self._lock:
-                await self.wait_until_rested()
+                while (seconds := self._rested_at - time.monotonic()) > 0:
+                    await asyncio.sleep(seconds)
                 yield
         finally:
             self._waiting -= 1
 
-    async def wait_until_rested(self) -> None:
-        while (seconds := self._rested_at - time.monotonic()) > 0:
-            await asyncio.sleep(seconds)
+    @property
+    def was_just_refused(self) -> bool:
+        return time.monotonic() < self._rested_at + _LONGEST_REST_SECONDS
 
     def rest(self, seconds: float) -> None:
         now = time.monotonic()
         self._rested_at = min(max(now, self._rested_at) + seconds, now + _LONGEST_REST_SECONDS)
 
     @contextmanager
-    def resting_after(self, refusal: type[RefusedError]) -> Iterator[None]:
+    def resting_if_refused(self) -> Iterator[None]:
         began_at = time.monotonic()
         try:
             yield
-        except refusal:
+        except RefusedError:
             self.rest(_REST_AFTER_THREAD * (time.monotonic() - began_at))
             raise
 
 
-def queue_of(request: Request) -> Queue:
+def _queue_of(request: Request) -> Queue:
     """That of its token at its route."""
     key = request.scope["caller"].actor, request.scope["route"].path
     queue: Queue = request.app.state.queues[key]
@@ -62,8 +64,17 @@ def queue_of(request: Request) -> Queue:
 
 
 async def _in_turn(request: Request) -> AsyncIterator[None]:
-    async with (queue := queue_of(request)).turn():
-        with queue.resting_after(RefusedError):
+    async with (queue := _queue_of(request)).turn():
+        with queue.resting_if_refused():
+            yield
+
+
+@asynccontextmanager
+async def in_turn_once_refused(request: Request) -> AsyncIterator[None]:
+    """For a route where many users share a token, and may all ask at once."""
+    queue = _queue_of(request)
+    async with queue.turn() if queue.was_just_refused else nullcontext():
+        with queue.resting_if_refused():
             yield
 
 

@@ -34,12 +34,12 @@ def battle(
 
     With --json it does not ask for the vote; give it with `corral battles vote`.
     """
-    from corral.arena.battle import hold_battle
+    from corral.arena.battle import find_contestants, hold_battle
     from corral.controller.chat import chat_with
 
     asked = read_conversation(conversation, message)
     ask = partial(chat_with, registry, with_secrets)
-    held = asyncio.run(hold_battle(registry, asked, ask))
+    held = asyncio.run(hold_battle(registry, find_contestants(registry), asked, ask))
     replies = Section("A", (), [], held.reply_a), Section("B", (), [], held.reply_b), ""
     print_result(json, held, *replies)
     if json:

@@ -6,12 +6,14 @@ import random
 import select
 import socket
 import time
+from collections import defaultdict
+from types import SimpleNamespace
 
 import pytest
 
-from corral.basics.errors import QuotaError
+from corral.basics.errors import ConflictError, QuotaError
 from corral.basics.json_bytes import has_more_values_than, parse_json
-from corral_app.api.turns import MOST_WAITING, Queue
+from corral_app.api.turns import MOST_WAITING, Queue, in_turn_once_refused
 from tests.daemons import TOKEN
 from tests.fixtures.gateway import HELLO, text_of
 from tests.fixtures.up import serving_api
@@ -137,6 +139,36 @@ def test_a_resting_token_s_requests_wait_and_only_so_many():
 
     *waited, refused = asyncio.run(ask_at_once())
     assert waited == [True] * MOST_WAITING and isinstance(refused, QuotaError)
+
+
+def test_voters_take_turns_only_while_their_token_is_being_refused():
+    queues = defaultdict(Queue)
+    scope = {"caller": SimpleNamespace(actor="app"), "route": SimpleNamespace(path="/battles")}
+    request = SimpleNamespace(
+        scope=scope, app=SimpleNamespace(state=SimpleNamespace(queues=queues))
+    )
+
+    async def most_at_once(count):
+        inside = []
+
+        async def ask():
+            async with in_turn_once_refused(request):
+                inside.append(None)
+                await asyncio.sleep(0)
+                seen = len(inside)
+                inside.pop()
+                return seen
+
+        return max(await asyncio.gather(*(ask() for _ in range(count))))
+
+    async def ask_around_a_refusal():
+        before = await most_at_once(2 * MOST_WAITING)
+        with pytest.raises(ConflictError):
+            async with in_turn_once_refused(request):
+                raise ConflictError("No battle.")
+        return before, await most_at_once(4)
+
+    assert asyncio.run(ask_around_a_refusal()) == (2 * MOST_WAITING, 1)
 
 
 @pytest.mark.slow

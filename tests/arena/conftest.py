@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from corral.arena.battle import hold_battle
+from corral.arena.battle import find_contestants, hold_battle
 from corral.arena.ledger import Vote, count_vote
 from corral.chat.conversation import Conversation
 
@@ -24,7 +24,8 @@ class Arena:
             return SimpleNamespace(model_output=self.says[model])
 
         conversation = Conversation(chat_history=[{"sender": "user", "message": message}])
-        return asyncio.run(hold_battle(self.rig.registry, conversation, ask))
+        registry = self.rig.registry
+        return asyncio.run(hold_battle(registry, find_contestants(registry), conversation, ask))
 
     def vote(self, reply, message="Hello", voter=None):
         """A battle that `reply` wins, or a tie if it is None."""
