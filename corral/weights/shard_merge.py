@@ -10,9 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from threadpoolctl import threadpool_limits
 
 from corral.basics.errors import RefusedError
@@ -23,7 +22,6 @@ from corral.sources.pinned import abridged
 
 BLOCK_VALUES = 2**21
 _COPY_BYTES = 8 * MIB
-_TYPES = {"BF16": ml_dtypes.bfloat16, "F16": np.float16, "F32": np.float32, "F64": np.float64}
 
 Floats = NDArray[np.float32]
 
@@ -53,7 +51,7 @@ class _Safetensors:
         row_bytes = tensor.columns * tensor.element_bits // 8
         span = range(_rows_of(tensor))[rows]
         content = self._read(name, span.start * row_bytes, len(span) * row_bytes)
-        values = np.frombuffer(content, _TYPES[tensor.dtype])
+        values = np.frombuffer(content, _dtype(tensor))
         return values.astype(np.float32).reshape(len(span), tensor.columns)
 
     def kept(self, name: str) -> Floats:
@@ -114,7 +112,7 @@ def _header(tensors: dict[str, Tensor], metadata: object) -> bytes:
 def _rounded(name: str, edit: Edit, base: _Safetensors, adapter: _Safetensors) -> Iterator[bytes]:
     with np.errstate(all="ignore"):  # The result is checked instead.
         for block in _merged(edit, base, adapter):
-            rounded = block.astype(_TYPES[edit.result.dtype])
+            rounded = block.astype(_dtype(edit.result))
             if not np.isfinite(rounded).all():
                 raise _diverged("Merging", name)
             yield rounded.tobytes()
@@ -164,6 +162,14 @@ def _with_experts(
         for at in range(0, height, step):
             product, first = left[at : at + step] @ right, place * height + at
             yield start(slice(first, first + len(product))) + np.float32(scale) * product
+
+
+def _dtype(tensor: Tensor) -> DTypeLike:
+    if tensor.dtype == "BF16":
+        import ml_dtypes  # It takes half a second, and most adapters are in float32.
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return {"F16": "float16", "F32": "float32", "F64": "float64"}[tensor.dtype]
 
 
 def _rows_of(tensor: Tensor) -> int:
