@@ -36,6 +36,6 @@ def has_hub_token(hub: HubSettings) -> bool:
 
 def bucket_exists(store: StoreSettings) -> bool:
     """Whether the store's bucket exists. Raises unless the keys are accepted."""
-    from corral.weights.stores.s3 import S3Store  # boto3 is slow to import.
+    from corral.weights.stores.s3 import S3Store  # botocore is slow to import.
 
     return S3Store(store, Deadline(CHECK_SECONDS), CHECK_SECONDS).exists()

@@ -52,6 +52,6 @@ class Sources:
         self.bounds.require(real(repo), named=repo)
         if repo.startswith("/"):
             return FolderSource(self.bounds)
-        from corral.sources.bucket import BucketSource  # The others do not pay for boto3.
+        from corral.sources.bucket import BucketSource  # The others do not pay for botocore.
 
         return BucketSource(self.store.replace(url=repo), self.deadline, self.timeout_seconds)

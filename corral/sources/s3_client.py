@@ -1,4 +1,4 @@
-"""A boto3 client that suits AWS and compatible stores alike, and what its failures mean."""
+"""A botocore client that suits AWS and compatible stores alike, and what its failures mean."""
 
 import base64
 import hashlib
@@ -7,12 +7,13 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from http.client import HTTPException
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
-import boto3
 import botocore.exceptions as boto
+import botocore.session
 import urllib3
 from botocore.config import Config
+from botocore.loaders import create_loader
 from botocore.parsers import ResponseParserError
 from zlib_ng.zlib_ng import crc32  # Four times as fast as zlib's.
 
@@ -30,6 +31,8 @@ MAX_CONNECTIONS = 256
 Result = TypeVar("Result")
 Role = Literal["store", "source"]
 
+_LOADER = create_loader()
+"""Shared, or each client would parse megabytes of botocore's descriptions of AWS again."""
 _RIGHTS = {"store": "list, read, write and delete", "source": "list and read"}
 _MISSING = {"InvalidRange", "NoSuchBucket", "NoSuchKey", "NoSuchUpload"}
 _BAD_KEY = {"ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch"}
@@ -146,7 +149,7 @@ class S3Session:
 
 
 def fill_from(response: Any, buffer: memoryview) -> None:
-    """Read on in an answer. boto3's and urllib3's own `readinto` would copy each byte again."""
+    """Read on in an answer. botocore's and urllib3's own `readinto` would copy each byte again."""
     try:
         if response._fp.readinto(buffer) < len(buffer):
             raise ConnectionError("the body ended early")
@@ -157,35 +160,36 @@ def fill_from(response: Any, buffer: memoryview) -> None:
 
 
 def _connect(settings: StoreSettings, timeout_seconds: float) -> "S3Client":
-    session = boto3.Session(
-        aws_access_key_id=settings.access_key_id.get_secret_value() or None,
-        aws_secret_access_key=conceal(settings.secret_access_key.get_secret_value()) or None,
-        region_name=settings.region or os.environ.get("AWS_REGION") or None,
-    )
+    session = botocore.session.get_session()
+    session.register_component("data_loader", _LOADER)
+    if region := settings.region or os.environ.get("AWS_REGION"):
+        session.set_config_variable("region", region)  # Also for whatever gives it credentials.
     config = Config(
         connect_timeout=min(10, timeout_seconds),
         read_timeout=timeout_seconds,
         retries={"total_max_attempts": 1},
         parameter_validation=False,
         max_pool_connections=MAX_CONNECTIONS,
-        # Many stores reject boto3's checksum trailers, and signing a payload hashes it again on
+        # Many stores reject botocore's checksum trailers, and signing a payload hashes it again on
         # both sides. `S3Session.send` protects the bytes instead.
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
         s3={"addressing_style": settings.addressing, "payload_signing_enabled": False},
     )
-    client = session.client(
+    client = session.create_client(
         "s3",
-        session.region_name or "us-east-1",
+        session.get_config_variable("region") or "us-east-1",
         endpoint_url=settings.endpoint or None,
+        aws_access_key_id=settings.access_key_id.get_secret_value() or None,
+        aws_secret_access_key=conceal(settings.secret_access_key.get_secret_value()) or None,
         config=config,
     )
     client.meta.events.register("before-call.s3.DeleteObjects", _use_content_md5)
-    return client
+    return cast("S3Client", client)
 
 
 def _use_content_md5(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:
-    """boto3 now sends a CRC in its place, which older stores do not accept."""
+    """botocore now sends a CRC in its place, which older stores do not accept."""
     context.pop("checksum", None)
     params["headers"]["Content-MD5"] = _md5(params["body"])
 
@@ -195,7 +199,7 @@ def _md5(content: bytes | memoryview) -> str:
 
 
 class _Body(io.RawIOBase):
-    """Hands boto3 slices of a buffer. Given the buffer itself, it would copy all of it."""
+    """Hands botocore slices of a buffer. Given the buffer itself, it would copy all of it."""
 
     def __init__(self, content: memoryview) -> None:
         self._content = content

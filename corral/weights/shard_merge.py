@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -168,7 +168,7 @@ def _dtype(tensor: Tensor) -> DTypeLike:
     if tensor.dtype == "BF16":
         import ml_dtypes  # It takes half a second, and most adapters are in float32.
 
-        return np.dtype(ml_dtypes.bfloat16)
+        return cast("DTypeLike", ml_dtypes.bfloat16)
     return {"F16": "float16", "F32": "float32", "F64": "float64"}[tensor.dtype]
 
 

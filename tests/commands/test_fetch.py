@@ -38,7 +38,7 @@ def test_a_stopped_fetch_is_resumed_and_loads_no_prefect(
     document = json.loads(result.stdout)
     assert (document["bytes_total"], document["bytes_fetched"]) == (MIB + 23, MIB)
     assert {path.name for path in folder.iterdir()} == {*model_files(MIB), MANIFEST_NAME}
-    assert " boto3\n" in result.stderr
+    assert " botocore\n" in result.stderr
     assert " prefect\n" not in result.stderr
 
 

@@ -80,7 +80,7 @@ def test_it_stores_only_what_serving_needs_and_imports_no_prefect(corral, hub, f
     assert staged["bytes_total"] == staged["bytes_from_source"] == size
     assert {path.name for path in folder.iterdir()} == {*files, MANIFEST_NAME}
     assert "Staged 29.0 MiB of 29.0 MiB (100%)" in result.stderr
-    assert not re.search(r"\| +(prefect|torch|boto3)$", result.stderr, re.MULTILINE)
+    assert not re.search(r"\| +(prefect|torch|botocore)$", result.stderr, re.MULTILINE)
 
 
 def test_a_terminal_shows_bytes_rate_and_time_left(hub, files, to_folder):

@@ -7,7 +7,7 @@ IMPORT_THE_FLOWS = """
 import sys
 import flows.cleanup, flows.deploy, flows.deploy_submitted, flows.teardown
 
-print(sorted({"boto3", "kubernetes", "numpy", "pandas", "sklearn", "torch"} & set(sys.modules)))
+print(sorted({"botocore", "kubernetes", "numpy", "pandas", "sklearn", "torch"} & set(sys.modules)))
 """
 
 

@@ -9,6 +9,6 @@ from corral.weights.stores.store import Store
 def open_store(settings: StoreSettings, deadline: Deadline) -> Store:
     if settings.folder:
         return FolderStore(settings.folder)
-    from corral.weights.stores.s3 import S3Store  # boto3 is slow to import.
+    from corral.weights.stores.s3 import S3Store  # botocore is slow to import.
 
     return S3Store(settings, deadline)

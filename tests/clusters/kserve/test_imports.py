@@ -7,7 +7,7 @@ from corral.clusters.kserve.cluster import KServeCluster
 from corral.spec.settings.cluster import ClusterSettings
 
 KServeCluster(ClusterSettings(name="models"))
-print(sorted({"boto3", "botocore", "kubernetes"} & set(sys.modules)))
+print(sorted({"botocore", "kubernetes"} & set(sys.modules)))
 """
 
 
