@@ -6,6 +6,8 @@ from urllib.parse import quote
 
 import sqlalchemy as sa
 from fastapi import Depends, Request
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.params import Query
 
 from corral.basics.errors import NotAllowedError, NotFoundError
 from corral.basics.loop import in_thread
@@ -114,7 +116,7 @@ def require_within_reach(registry: Registry, caller: Caller, submission_id: str)
 
 
 def _warn_of_unknown_parameters(request: Request, caller: Caller) -> None:
-    operation = request.app.openapi()["paths"][request.scope["route"].path][request.method.lower()]
-    known = {each["name"] for each in operation.get("parameters", ()) if each["in"] == "query"}
+    parameters = get_flat_params(request.scope["route"].dependant)
+    known = {each.alias for each in parameters if isinstance(each.field_info, Query)}
     if unknown := [quote(name[:50]) for name in request.query_params if name not in known]:
         caller.warnings.append(f"Unknown query parameters were ignored: {', '.join(unknown[:10])}")
