@@ -93,6 +93,14 @@ def _group_of(item):
     return item.path.stem
 
 
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would walk all that was imported.
+
+
+def pytest_sessionfinish():
+    gc.freeze()
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

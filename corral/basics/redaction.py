@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Mapping
 
-_SECRET_VARIABLE = re.compile(r"(TOKEN|SECRET|SECRET_ACCESS_KEY|PASSWORD|API_KEY|AUTH_STRING)$")
+_SECRET_NAMES = ("TOKEN", "SECRET", "SECRET_ACCESS_KEY", "PASSWORD", "API_KEY", "AUTH_STRING")
 _SHORTEST_SECRET = 8  # Masking anything shorter would garble ordinary words.
 _SHAPES = (
     re.compile(r"(://[^/\s:@]*:)[^/\s]+(?=@)"),
@@ -28,7 +28,7 @@ def conceal(secret: str) -> str:
 
 
 def redact(text: str) -> str:
-    in_environment = {os.environ[name] for name in os.environ if _SECRET_VARIABLE.search(name)}
+    in_environment = {os.environ[name] for name in os.environ if name.endswith(_SECRET_NAMES)}
     for secret in sorted(_known | in_environment, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "***")
@@ -47,4 +47,4 @@ def without_secrets(environment: Mapping[str, str], but: str = "") -> dict[str, 
 
 
 def _is_plain(name: str, value: str) -> bool:
-    return not _SECRET_VARIABLE.search(name) and not any(shape.search(value) for shape in _SHAPES)
+    return not name.endswith(_SECRET_NAMES) and not any(shape.search(value) for shape in _SHAPES)
