@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from prefect.client.schemas.objects import State
 
+from blocks.server import prefect_errors
 from corral.basics.errors import PermanentError
 from corral.basics.remedies import Command, Remedy
 from corral.checks.reports import StressReport
@@ -26,5 +27,8 @@ def start_evaluation(attempt: Attempt, flow: Evaluation, *, as_child: bool) -> N
     name = attempt.owner.submission_id
     if is_on_worker():
         launch("family-friendly/evaluate", attempt, linked=as_child, once=as_child)
-    elif not flow(name, return_state=True).is_completed():
+        return
+    with prefect_errors():
+        ended = flow(name, return_state=True)
+    if not ended.is_completed():
         raise PermanentError("The evaluation failed.", Remedy("See ", Command("logs", name), "."))

@@ -62,6 +62,12 @@ class PrefectServer:
         reply = http.post(f"{self.url}/{kind}/filter", json=filters, auth=self.auth)
         return reply.raise_for_status().json()
 
+    def forget_clusters(self):
+        """Or a later test's cluster of the same name would come under their policy."""
+        slugs = [f"corral-{each}" for each in ("cluster", "hub", "store", "policy")]
+        for block in self.find("block_documents", block_types={"slug": {"any_": slugs}}):
+            http.delete(f"{self.url}/block_documents/{block['id']}", auth=self.auth)
+
     def runs_of(self, submission_id, since=""):
         """{flow name: [runs]}."""
         tag = {"tags": {"all_": [f"submission:{submission_id}"]}}

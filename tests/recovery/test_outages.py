@@ -33,6 +33,7 @@ def server_with_workers(tmp_path_factory):
 def server(server_with_workers, rig):
     rig.environment["PREFECT_API_URL"] = server_with_workers.url
     yield server_with_workers
+    server_with_workers.forget_clusters()
     for run in server_with_workers.find("flow_runs"):
         httpx.delete(f"{server_with_workers.url}/flow_runs/{run['id']}", timeout=60)
 
@@ -175,6 +176,7 @@ def test_a_prefect_outage_that_outlasts_the_run_leaves_a_model_or_nothing(rig, s
     rig.reconcile()
 
     record = rig.only_record()
+    assert not any("Unexpected" in stage.message for stage in record.stages)
     if record.status == "deployed":
         wait_until_scored(rig, record.submission_id)
     else:
