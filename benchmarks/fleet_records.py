@@ -17,7 +17,7 @@ from tests.rig import Rig
 
 SIZES = (1000, 3000, 10_000)
 TARGET_MIB = 150
-COMMANDS = ("list --json", "leaderboard --json", "reconcile --dry-run --json")
+COMMANDS = ("list", "list --json", "leaderboard --json", "reconcile --dry-run --json")
 STAGES = (
     *("Preflight", "VLLMUploader", "VLLMUploaderAMD", "VLLMTemplater", "VLLMDeployer"),
     *("StressChecker", "OfflineFamilyFriendlyTriggerPipeline", "FamilyFriendlyScorer"),
@@ -28,7 +28,7 @@ def measure_records(home, database_url):
     rig, chance = Rig(home, database_url=database_url), random.Random(0)
     originals = [add_record(rig, is_live) for is_live in (True, False)]
     names = [owner.submission_id for owner in originals]
-    print(f"{'Records':>8}", *(f"{command.split()[0]:>12}" for command in COMMANDS))
+    print(f"{'Records':>8}", *(f"{command[:11]:>12}" for command in COMMANDS))
     for size in (len(names), *SIZES):
         grow(rig.registry, originals, names, size, chance)
         seconds = [time_command(command, database_url) for command in COMMANDS]
