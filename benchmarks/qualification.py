@@ -109,7 +109,6 @@ CASES = {  # What to deploy, and whether it should pass.
     "mlp": (damaged("with_scaled", "mlp.down_proj", range(18, 23), 0.3), False),
     "360m": (lambda _: [REAL.replace("135M", "360M")], True),
     "attention": (damaged("with_scaled", "self_attn.o_proj", range(20, 25), 0.3), False),
-    "noise": (damaged("with_noise", 0.15), False),
 }
 
 

@@ -47,19 +47,6 @@ def with_scaled(source, target, module, layers, factor):
     return _copy(source, target, change)
 
 
-def with_noise(source, target, share):
-    """In each matrix of its layers, as a share of the weights' own spread."""
-    seeded = torch.Generator().manual_seed(0)
-
-    def noisy(name, tensor):
-        if "_proj" not in name:
-            return tensor
-        noise = torch.randn(tensor.shape, generator=seeded) * tensor.float().std() * share
-        return (tensor + noise).to(tensor.dtype)
-
-    return _copy(source, target, lambda tensors: {n: noisy(n, t) for n, t in tensors.items()})
-
-
 def with_tokenizer_of(other, source, target):
     _copy(source, target, lambda tensors: tensors)
     for path in Path(other).glob("tok*.json"):

@@ -38,7 +38,10 @@ def deployed(kube, prefect, corral):
         corral("teardown", record["submission_id"])
         assert (kube.contents(), kube.bucket.keys()) == ([], [])
 
-    return deployed
+    yield deployed
+    for pod in kube.node.pods.values():  # Shown if the test fails.
+        for runs in pod.logs.values():
+            print(b"".join(line for run in runs for _, line in run[-150:]).decode())
 
 
 def alike(record, gateway, engine, ask):
