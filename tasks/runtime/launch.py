@@ -17,7 +17,8 @@ from corral.registry.attempt import Attempt
 
 
 def is_on_worker() -> bool:
-    return this_deployment.id is not None
+    with prefect_errors():  # Within a task, this asks the server.
+        return this_deployment.id is not None
 
 
 def launch(
