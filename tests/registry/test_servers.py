@@ -121,6 +121,8 @@ def test_a_server_goes_through_its_states_and_never_comes_back(database_url, rig
     for _ in range(2):
         rig.teardown_on_paper(second)
         assert state() == "stopped"
+    last = read_history(rig.registry.database)[-1]
+    assert (last.kind, last.replicas) == ("stopped", 0)
     with pytest.raises(ConflictError, match="is stopped"):
         rig.ask_for_gpus(second, 1)
 
