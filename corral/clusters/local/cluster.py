@@ -184,8 +184,8 @@ class LocalCluster(Cluster, OnOneMachine):
         )
 
     def probe(self, owner: AttemptRef, endpoint: Endpoint, timeout_seconds: float) -> ProbeResult:
-        """A server that is computing is busy however long it takes: on a CPU, one long prompt can
-        outlast a probe before any counter rises. On a GPU, a stuck server spins the CPU too."""
+        """A server that is computing is busy, since one long prompt can outlast a probe before any
+        counter rises. But a stuck GPU server spins the CPU too, so there its counters decide."""
         running = processes.find(replicas.mark_of(owner, int(endpoint.replica or 0)))
         before = processes.cpu_seconds(running)
         result = blocking(probe_engine(self.client(endpoint), timeout_seconds))
