@@ -14,6 +14,7 @@ from corral.basics.errors import ConflictError
 from corral.engines.engine import Endpoint
 from corral.registry.budget import resize
 from corral.registry.server import Health
+from corral.registry.server_history import read_history
 
 GPUS = {
     "kind": "kserve",
